@@ -1,0 +1,44 @@
+"""The `roomfor` command: finds the subcommands, and turns failures into one message and an exit code."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+from roomfor.cli import commands
+from roomfor.errors import RoomforError
+from roomfor.views.words import printable
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs, so that start-up stays quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RoomforError as error:
+            click.echo("\n".join(map(printable, f"Error: {error}".split("\n"))), err=True)
+            ctx.exit(error.exit_code)
+
+
+@click.group("roomfor", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="roomfor")
+def main() -> None:
+    """What a cluster has, why a job is waiting, and the cheapest nodes that would start it.
+
+    \b
+    Start with:
+      roomfor status
+      roomfor why
+      roomfor demo
+    """

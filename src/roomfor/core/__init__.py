@@ -1,0 +1,1 @@
+"""Pure reasoning about a snapshot: no clock, no randomness, no I/O."""

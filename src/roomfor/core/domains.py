@@ -1,0 +1,70 @@
+"""The room that domain rules leave, as work is placed on trial."""
+
+from typing import Self
+
+import numpy as np
+
+from roomfor.core.node_table import Ints, NodeTable
+from roomfor.model.constraints import DomainRule
+from roomfor.model.record import MAX_COUNT
+
+
+class Domains:
+    """Room is kept per label value, or for a rule without a label per row of the `Room`."""
+
+    def __init__(self, table: NodeTable, empty: bool) -> None:
+        self._table, self._empty = table, empty
+        self._left: dict[DomainRule, Ints] = {}
+        self._listed: dict[DomainRule, Ints] = {}  # 1 for the domains that a spread levels over
+
+    def fork(self) -> Self:
+        fork = type(self)(self._table, self._empty)
+        fork._left = {rule: left.copy() for rule, left in self._left.items()}
+        fork._listed = dict(self._listed)
+        return fork
+
+    def room(self, rule: DomainRule, origin: Ints) -> Ints:
+        """For each row, how many more copies its domain may take."""
+        if rule not in self._left:
+            self._open(rule, origin)
+        left = np.maximum(self._left[rule], 0)
+        return left if rule.label is None else left[self._table.label(rule.label)[1][origin]]
+
+    def clip(self, rule: DomainRule, entries: Ints, shares: Ints) -> Ints:
+        """Cut what each row would take, in order, so that no domain gets more than its room."""
+        if rule.label is None:
+            return shares
+        domains = self._table.label(rule.label)[1][entries]
+        order = np.argsort(domains, kind="stable")
+        before = shares[order].cumsum() - shares[order]
+        before -= before[np.searchsorted(domains[order], domains[order])]
+        clipped = np.empty_like(shares)
+        clipped[order] = np.clip(self._left[rule][domains[order]] - before, 0, shares[order])
+        return clipped
+
+    def use(self, rule: DomainRule, origin: Ints, rows: Ints, each: Ints, nodes: Ints) -> None:
+        left, listed = self._left[rule], self._listed[rule] > 0
+        most_before = left[listed].max(initial=0)
+        if rule.label is None:
+            left[rows] -= each
+        else:
+            np.subtract.at(left, self._table.label(rule.label)[1][origin[rows]], each * nodes)
+        if rule.levels:
+            left[listed] += most_before - left[listed].max(initial=0)
+
+    def split(self, row: int) -> None:
+        for columns in (self._left, self._listed):
+            for rule, column in columns.items():
+                if rule.label is None:
+                    columns[rule] = np.append(column, column[row])
+
+    def _open(self, rule: DomainRule, origin: Ints) -> None:
+        room: dict[str | None, int] = dict(rule.room)
+        if rule.label is None:
+            domains: list[str | None] = [self._table.nodes[entry].name for entry in origin.tolist()]
+        else:
+            domains = self._table.label(rule.label)[0]
+        if self._empty and not rule.lasting:
+            room = dict.fromkeys(room, MAX_COUNT if rule.levels else max(rule.default, 1))
+        self._left[rule] = np.array([room.get(domain, rule.default) for domain in domains], np.int64)
+        self._listed[rule] = np.array([domain in room for domain in domains], np.int64)

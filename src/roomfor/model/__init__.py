@@ -1,0 +1,1 @@
+"""The immutable picture of a cluster that every other package reads."""

@@ -1,0 +1,117 @@
+"""Work that is waiting, always as a shape and a count."""
+
+from collections import Counter
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from roomfor.model.constraints import ANYWHERE, DomainRule, Selector, Toleration
+from roomfor.model.record import Count, NonNegative, Record
+from roomfor.model.resources import GPU, UNIT, Amount, Resources
+
+
+class Need(NamedTuple):
+    """All that decides whether one copy of some work fits a node."""
+
+    resources: Resources
+    selectors: tuple[Selector, ...] = (ANYWHERE,)  # any one will do; the first is preferred
+    tolerations: tuple[Toleration, ...] = ()
+    rules: tuple[DomainRule, ...] = ()
+    gpu_share: Amount = 0  # set when the GPU amount is several equal fractions, each on one device
+
+    @property
+    def gpu_pieces(self) -> tuple[Amount, int]:
+        """The size of the pieces that must each sit on one device, and how many there are."""
+        amount = self.resources.of(GPU)
+        size = self.gpu_share or min(amount, UNIT)
+        return size, -(-amount // size) if amount else 0
+
+
+class Demand(Record, frozen=True):
+    """`count` equal requests, each placed on its own."""
+
+    name: str
+    resources: Resources
+    count: Count = 1
+    selector: Selector = ANYWHERE
+    fallbacks: tuple[Selector, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    rules: tuple[DomainRule, ...] = ()
+    kind: str = "request"  # a singular noun: task, actor, pod, container
+    state: Literal["waiting", "starting", "held"] = "waiting"
+    note: str | None = None  # what starts or holds it, or else the scheduler's own words
+    unmodelled: tuple[str, ...] = ()  # its constraints that the fit rule does not know
+    ids: tuple[str, ...] = ()  # other names by which users ask for it
+    job: str | None = None
+    queue: str | None = None
+    quotas: tuple[str, ...] = ()  # those that must admit it
+    charge: Resources | None = None  # what a copy costs those quotas, if not `resources`
+    group: str | None = None  # the reservation, made or still waiting, that it must run in
+    bundle: int | None = None
+    parents: tuple[str, ...] = ()  # the holders that submitted it, and so may be waiting for it
+    waiting_seconds: NonNegative | None = None  # of the oldest copy
+    passed_over: bool = False  # it has seemed to fit for a while, yet the scheduler leaves it waiting
+
+    @property
+    def need(self) -> Need:
+        return Need(self.resources, (self.selector, *self.fallbacks), self.tolerations, self.rules)
+
+    @property
+    def members(self) -> tuple[tuple[Need, int], ...]:
+        return ((self.need, 1),)
+
+    @property
+    def wants_a_node(self) -> bool:
+        """Whether more capacity could be what it lacks."""
+        return self.state == "waiting" and self.group is None
+
+
+class Strategy(StrEnum):
+    PACK = "PACK"
+    SPREAD = "SPREAD"
+    STRICT_PACK = "STRICT_PACK"
+    STRICT_SPREAD = "STRICT_SPREAD"
+
+
+class Gang(Record, frozen=True):
+    """`count` equal sets of bundles, each set placed whole or not at all."""
+
+    name: str
+    bundles: tuple[Resources, ...]
+    strategy: Strategy = Strategy.PACK
+    count: Count = 1
+    selector: Selector = ANYWHERE  # for every bundle
+    bundle_selectors: tuple[Selector, ...] = ()  # none, or one for each bundle
+    occupied: tuple[str, ...] = ()  # nodes that still hold its other bundles, after a node died
+    kind: str = "gang"
+    unmodelled: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    job: str | None = None
+    queue: str | None = None
+    waiting_seconds: NonNegative | None = None
+
+    def __post_init__(self) -> None:
+        if not self.bundles:
+            raise ValueError("a gang needs at least one bundle")
+        if len(self.bundle_selectors) not in (0, len(self.bundles)):
+            raise ValueError("bundle_selectors needs one selector for each bundle")
+
+    @property
+    def resources(self) -> Resources:
+        return Resources.total((bundle, 1) for bundle in self.bundles)
+
+    @property
+    def members(self) -> tuple[tuple[Need, int], ...]:
+        """Each distinct bundle, with how often one copy of the gang has it."""
+        rules: tuple[DomainRule, ...] = ()
+        if self.occupied and self.strategy is Strategy.STRICT_SPREAD:
+            taken = tuple((node, 0) for node in self.occupied)
+            rules = (DomainRule(f"one bundle of {self.name} per node", room=taken, default=1, lasting=True),)
+        selectors = self.bundle_selectors or (ANYWHERE,) * len(self.bundles)
+        distinct = Counter(zip(self.bundles, selectors, strict=True))
+        return tuple(
+            (Need(bundle, (self.selector & selector,), rules=rules), count)
+            for (bundle, selector), count in distinct.items()
+        )
+
+
+Work = Demand | Gang

@@ -1,0 +1,59 @@
+"""Who is using the cluster."""
+
+from roomfor.model.record import Count, NonNegative, Record
+from roomfor.model.resources import Resources
+
+
+class Job(Record, frozen=True):
+    """An unfinished job, application or workload."""
+
+    id: str
+    name: str | None = None
+    kind: str = "job"
+    ids: tuple[str, ...] = ()  # other names for it, such as a submission id
+    user: str | None = None
+    queue: str | None = None
+    running: Count = 0  # its tasks, actors, pods or task containers that run; drivers do not count
+    master_only: bool = False  # its application master runs, and nothing else
+    age_seconds: NonNegative | None = None
+
+
+class Holder(Record, frozen=True):
+    """`count` equal pieces of running work on one node, each holding `resources`."""
+
+    name: str
+    node: str
+    resources: Resources
+    kind: str = "task"
+    count: Count = 1
+    id: str | None = None
+    job: str | None = None
+    queue: str | None = None
+    group: str | None = None  # the reservation that it runs in, which is what holds the node
+    parent: str | None = None  # the holder that submitted it
+    blocked: bool | None = None  # whether it is waiting for other work; None: cannot be told
+    age_seconds: NonNegative | None = None
+
+
+class Slot(Record, frozen=True):
+    """What a reservation holds on one node: in all, or with `bundle` that one part of it."""
+
+    node: str
+    resources: Resources
+    unused: Resources
+    bundle: Count | None = None
+
+
+class Reservation(Record, frozen=True):
+    """Capacity set aside for particular work: a placement group, a reserved container."""
+
+    id: str
+    slots: tuple[Slot, ...]
+    name: str | None = None
+    kind: str = "placement group"
+    job: str | None = None
+    age_seconds: NonNegative | None = None
+
+    @property
+    def per_node(self) -> tuple[Slot, ...]:
+        return tuple(slot for slot in self.slots if slot.bundle is None)

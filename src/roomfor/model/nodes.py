@@ -1,0 +1,91 @@
+"""Machines that exist, and the kinds that may be launched."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from roomfor.model.constraints import NO_LABELS, Labels, Taint
+from roomfor.model.record import Count, NonNegative, Record
+from roomfor.model.resources import GPU, NOTHING, UNIT, Resources
+
+
+class NodeState(StrEnum):
+    READY = "ready"
+    STARTING = "starting"
+    DRAINING = "draining"  # also cordoned or decommissioning
+    UNHEALTHY = "unhealthy"
+
+
+class Node(Record, frozen=True):
+    """`count` equal nodes. The name is unique in its snapshot."""
+
+    name: str
+    resources: Resources
+    available: Resources  # free for new work: neither used nor reserved
+    type: str | None = None
+    count: Count = 1
+    state: NodeState = NodeState.READY
+    labels: Labels = NO_LABELS
+    taints: tuple[Taint, ...] = ()
+    head: bool = False
+    idle_seconds: NonNegative | None = None  # None: the scheduler does not call it idle
+    gpu_free: tuple[Annotated[float, Meta(ge=0, le=1)], ...] | None = None  # per device, where known
+    gpus_shared: bool = False  # some work here holds a fraction of a GPU
+    withdrawn: Resources = NOTHING  # installed but not offered, such as a failed GPU
+    id: str | None = None  # the scheduler's
+    instance_id: str | None = None  # the provider's
+    address: str | None = None
+    note: str | None = None  # why it is in its state: a health report, a boot stage
+
+    @property
+    def usable(self) -> bool:
+        return self.state is NodeState.READY
+
+    @property
+    def gpu_layout_unknown(self) -> bool:
+        """Whether its free GPU total may be spread over more devices than it seems."""
+        free, total = self.available.of(GPU), self.resources.of(GPU)
+        in_doubt = self.gpu_free is None and 0 < free < total and total > UNIT
+        return in_doubt and (self.gpus_shared or free % UNIT != 0)
+
+    @property
+    def whole_gpus_free(self) -> int:
+        return self.available.of(GPU) // UNIT if self.gpu_free is None else self.gpu_free.count(1)
+
+
+class NodeType(Record, frozen=True):
+    name: str
+    resources: Resources
+    price: NonNegative | None = None  # USD per hour
+    min_workers: Count = 0
+    max_workers: Count | None = None  # None: no limit
+    labels: Labels = NO_LABELS
+    taints: tuple[Taint, ...] = ()
+    priority: int = 0  # Ray's: of types that serve equally well, the higher is chosen
+    idle_timeout_minutes: NonNegative | None = None  # None: the cluster's
+    step: Annotated[int, Meta(ge=1)] = 1  # nodes come and go in groups of this many, as TPU hosts do
+    unavailable: str | None = None  # the provider's refusal, while the type is backed off
+    avoid: tuple[Resources, ...] = ()  # shapes that did not start on the nodes bought for them
+    boot_seconds: tuple[NonNegative, NonNegative] | None = None  # the quickest and slowest observed
+
+    def new_nodes(self, count: int = 1) -> Node:
+        return Node(
+            self.name,
+            self.resources,
+            self.resources,
+            self.name,
+            count,
+            labels=self.labels,
+            taints=self.taints,
+        )
+
+
+class Failure(Record, frozen=True):
+    """A launch that was refused, or a node that was lost."""
+
+    type: str | None
+    reason: str
+    count: Count = 1
+    node: str | None = None
+    age_seconds: NonNegative | None = None

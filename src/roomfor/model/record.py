@@ -1,0 +1,18 @@
+"""The base of every model type."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+# The bound keeps products of counts inside the 64-bit integers that the fit rule computes with.
+MAX_COUNT = 10**9
+
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+NonNegative = Annotated[float, Meta(ge=0, le=1e18)]
+
+
+class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Immutable, and saved in a snapshot file under its own field names.
+
+    That makes each field name and default part of the file format: add fields, never rename them.
+    """

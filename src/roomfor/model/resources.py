@@ -1,0 +1,171 @@
+"""Amounts of resources, as exact integers: bytes for memory, ten-thousandths otherwise."""
+
+import re
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import Self
+
+Amount = int
+
+UNIT = 10_000  # Ray's fixed-point resolution
+CPU, GPU, MEMORY = "CPU", "GPU", "memory"
+MAX_AMOUNT = 2**53  # 8 PiB; JSON readers lose digits past it
+
+_BYTE_RESOURCES = frozenset({MEMORY, "object_store_memory", "ephemeral-storage", "storage"})
+_DISPLAY_ORDER = {CPU: 0, GPU: 1, MEMORY: 2}
+_QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)\s*([A-Za-z]*)", re.ASCII)
+_MULTIPLIERS = {
+    letter + ending: Decimal(base) ** power
+    for power, letter in enumerate("kmgtpe", start=1)
+    for base, endings in ((1000, ("", "b")), (1024, ("i", "ib")))
+    for ending in endings
+} | {"": Decimal(1), "b": Decimal(1)}
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in _BYTE_RESOURCES or resource.startswith("hugepages-")
+
+
+def is_marker(resource: str) -> bool:
+    """Ray pins work to a node with resources such as node:IP. They must fit, but are no capacity."""
+    return resource.startswith("node:")
+
+
+def scale(resource: str) -> int:
+    return 1 if is_bytes(resource) else UNIT
+
+
+def display_order(resource: str) -> tuple[int, str]:
+    return _DISPLAY_ORDER.get(resource, len(_DISPLAY_ORDER)), resource
+
+
+def to_number(resource: str, amount: Amount) -> int | float:
+    """In the units that users see: cores, devices, bytes."""
+    whole, rest = divmod(amount, scale(resource))
+    return amount / UNIT if rest else whole
+
+
+def from_number(resource: str, number: float) -> Amount:
+    # Cut off like Ray, so that three tasks of 2/3 fit in 2; rounding first absorbs binary noise.
+    return int(round(number * scale(resource), 4))
+
+
+def parse_amount(resource: str, value: object) -> Amount:
+    """From a number, or a quantity such as 500m, 32Gi or 1.5G."""
+    if type(value) is int or (type(value) is float and abs(value) < MAX_AMOUNT):
+        number: float = value
+    else:
+        number = _parse_quantity(resource, value)
+    if number < 0:
+        raise ValueError(f"{resource} is {value}, but an amount cannot be negative")
+    amount = from_number(resource, number)
+    if amount > MAX_AMOUNT:
+        raise ValueError(f"{resource} is {value}, more than any cluster has")
+    if amount == 0 and number > 1e-9:
+        smallest = "one byte (m is a thousandth; write Mi or M)" if is_bytes(resource) else "0.0001"
+        raise ValueError(f"{resource} is {value}, less than {smallest}")
+    return amount
+
+
+def _parse_quantity(resource: str, value: object) -> float:
+    match = _QUANTITY.fullmatch(value.strip()) if isinstance(value, str) else None
+    if match is None or match[2].lower() not in _MULTIPLIERS:
+        raise ValueError(f"{resource} is {value!r}, not an amount such as 2, 0.5, 500m or 32Gi")
+    if match[2] == "m":
+        if is_bytes(resource) and Decimal(match[1]) < 10**6:
+            raise ValueError(f"{resource} is {value!r}, but m is a thousandth: write Mi or M")
+        return float(Decimal(match[1]) / 1000)
+    if match[2] and resource in (CPU, GPU):
+        raise ValueError(f"{resource} is {value!r}, but the only suffix that it takes is m, a thousandth")
+    return float(Decimal(match[1]) * _MULTIPLIERS[match[2].lower()])
+
+
+class Amounts(Mapping[str, Amount]):
+    """An immutable, hashable mapping from resource to amount."""
+
+    __slots__ = ("_amounts", "_hash")
+
+    def __init__(self, amounts: Mapping[str, Amount] | None = None) -> None:
+        self._amounts = dict(amounts.items()) if amounts else {}
+        self._hash: int | None = None
+
+    @classmethod
+    def parse(cls, written: object) -> Self:
+        """From what users write: {CPU: 4, memory: 32Gi}."""
+        if not isinstance(written, Mapping):
+            raise ValueError(f"expected resources such as {{CPU: 4, memory: 16Gi}}, not {written!r:.60}")
+        return cls({str(name): parse_amount(str(name), value) for name, value in written.items()})
+
+    def numbers(self) -> dict[str, int | float]:
+        """The inverse of `parse`."""
+        return {name: to_number(name, self[name]) for name in sorted(self, key=display_order)}
+
+    def of(self, resource: str) -> Amount:
+        return self._amounts.get(resource, 0)
+
+    def items(self) -> ItemsView[str, Amount]:
+        return self._amounts.items()
+
+    def __getitem__(self, resource: str) -> Amount:
+        return self._amounts[resource]
+
+    def __contains__(self, resource: object) -> bool:
+        return resource in self._amounts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._amounts)
+
+    def __len__(self) -> int:
+        return len(self._amounts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Amounts) and self._amounts == other._amounts
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self._amounts.items()))
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.numbers()})"
+
+
+class Limits(Amounts):
+    """Upper bounds: an absent resource is unlimited, and zero forbids it."""
+
+    __slots__ = ()
+
+
+class Resources(Amounts):
+    """What something has or needs: absent and zero are the same, and nothing is negative."""
+
+    __slots__ = ()
+
+    def __init__(self, amounts: Mapping[str, Amount] | None = None) -> None:
+        self._amounts = {name: amount for name, amount in amounts.items() if amount > 0} if amounts else {}
+        self._hash = None
+
+    @classmethod
+    def total(cls, counted: Iterable[tuple[Amounts, int]]) -> Self:
+        sums: dict[str, Amount] = {}
+        for resources, count in counted:
+            for name, amount in resources.items():
+                sums[name] = sums.get(name, 0) + amount * count
+        return cls(sums)
+
+    def __add__(self, other: Amounts) -> Self:
+        return self.total(((self, 1), (other, 1)))
+
+    def __sub__(self, other: Amounts) -> Self:
+        """Stops at zero, so `need - free` is the shortfall."""
+        return self.total(((self, 1), (other, -1)))
+
+    def __mul__(self, count: int) -> Self:
+        return self.total(((self, count),))
+
+    def capped(self, most: Amounts) -> Self:
+        """Each amount, but no more than `most` has."""
+        return type(self)({name: min(amount, most.of(name)) for name, amount in self.items()})
+
+
+NOTHING = Resources()

@@ -1,0 +1,45 @@
+"""Everything known about a cluster at one moment."""
+
+from roomfor.model.demand import Demand, Gang, Work
+from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.nodes import Failure, Node, NodeType
+from roomfor.model.queues import Queue, Quota
+from roomfor.model.record import Count, NonNegative, Record
+
+
+class Snapshot(Record, frozen=True):
+    source: str | None = None  # for people: "Ray at 10.0.0.5:6379"
+    taken_at: NonNegative | None = None  # seconds since the epoch
+
+    nodes: tuple[Node, ...] = ()
+    demands: tuple[Demand, ...] = ()
+    gangs: tuple[Gang, ...] = ()
+    floor: tuple[Demand, ...] = ()  # a total size to hold, not extra demand
+
+    node_types: tuple[NodeType, ...] = ()
+    max_workers: Count | None = None
+    max_usd_per_hour: NonNegative | None = None
+    idle_timeout_minutes: NonNegative = 5.0
+    autoscaler: str | None = None  # who is scaling the cluster
+    hidden_types: bool = False  # an autoscaler may launch types, or labels, that are not listed here
+    failures: tuple[Failure, ...] = ()
+
+    jobs: tuple[Job, ...] = ()
+    holders: tuple[Holder, ...] = ()
+    reservations: tuple[Reservation, ...] = ()
+    queues: tuple[Queue, ...] = ()
+    quotas: tuple[Quota, ...] = ()
+
+    partial: bool = False  # some nodes or work could not be seen; `warnings` says which
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def work(self) -> tuple[Work, ...]:
+        """Plans and verdicts refer to work by its position here, since names may repeat."""
+        return self.demands + self.gangs
+
+    @property
+    def workers(self) -> tuple[Node, ...]:
+        """The nodes, in any state, that count against the worker caps and the budget."""
+        types = {node_type.name for node_type in self.node_types}
+        return tuple(node for node in self.nodes if node.type in types and not node.head)

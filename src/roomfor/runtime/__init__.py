@@ -1,0 +1,1 @@
+"""The control loop and everything in it that touches the world."""

@@ -1,0 +1,1 @@
+"""Readers that turn a live cluster or saved files into a snapshot."""

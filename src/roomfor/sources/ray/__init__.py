@@ -1,0 +1,1 @@
+"""Ray as a source, read from its GCS without importing Ray."""

@@ -1,0 +1,132 @@
+"""The snapshot file: written by `roomfor snapshot`, or typed for a what-if."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from roomfor.documents import Document, near_spelling, to_written
+from roomfor.errors import InputError
+from roomfor.model.nodes import Node, NodeType
+from roomfor.model.resources import GPU, UNIT, Resources, to_number
+from roomfor.model.snapshot import Snapshot
+
+FORMAT_VERSION = 1
+MAX_GPUS_PER_NODE = 1024
+
+_DEFAULT_NAMES = {
+    "node_types": "type",
+    "nodes": "node",
+    "demands": "demand",
+    "gangs": "gang",
+    "floor": "floor",
+}
+
+
+def to_plain(snapshot: Snapshot) -> dict[str, Any]:
+    return {"version": FORMAT_VERSION, **msgspec.to_builtins(snapshot, enc_hook=to_written)}
+
+
+def read(document: Document) -> Snapshot:
+    written = document.single()
+    try:
+        if not isinstance(written, dict):
+            raise ValueError("a snapshot is a mapping, with keys such as nodes and demands.")
+        if document.repeated_keys:
+            raise ValueError(f"the key {document.repeated_keys[0]} is given twice. Merge the two.")
+        snapshot = document.convert(_with_defaults(written), Snapshot)
+        _check(snapshot)
+    except ValueError as error:
+        raise InputError(f"{document.name}: {error}") from error
+    return snapshot
+
+
+def _with_defaults(written: dict[str, Any]) -> dict[str, Any]:
+    filled = _without_blanks(written)
+    if str(version := filled.pop("version", FORMAT_VERSION)) not in ("1", "1.0"):
+        raise ValueError(f"version {version} is not one that this roomfor reads (1). Upgrade roomfor.")
+    for section, noun in _DEFAULT_NAMES.items():
+        entries = filled.get(section)
+        if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
+            filled[section] = [_tidied(entry, f"{noun}-{n}") for n, entry in enumerate(entries, start=1)]
+    types = {entry["name"]: entry for entry in _entries(filled, "node_types")}
+    for index, node in enumerate(_entries(filled, "nodes")):
+        _inherit(node, types, f"nodes[{index}]")
+    return filled
+
+
+def _entries(filled: dict[str, Any], section: str) -> list[dict[str, Any]]:
+    """Malformed entries are left for the typed conversion to name."""
+    entries = filled.get(section)
+    return [
+        entry
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict) and isinstance(entry.get("name"), str)
+    ]
+
+
+def _without_blanks(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if value is not None}
+
+
+def _tidied(entry: dict[str, Any], default_name: str) -> dict[str, Any]:
+    tidied = {"name": default_name} | _without_blanks(entry)
+    for key, tidy in (("name", str), ("type", str), ("state", str.lower), ("strategy", str.upper)):
+        if isinstance(tidied.get(key), str | int | float):
+            tidied[key] = tidy(str(tidied[key]))
+    return tidied
+
+
+def _inherit(node: dict[str, Any], types: dict[str, dict[str, Any]], place: str) -> None:
+    type_name = str(node.get("type", ""))
+    if type_name and type_name not in types:
+        # A saved cluster has nodes of types that cannot be launched, but those carry an id or are the head.
+        if "resources" not in node or (types and not node.keys() & {"id", "instance_id", "head"}):
+            advice = near_spelling(type_name, types) or " List it under node_types."
+            raise ValueError(f"{place}.type: unknown node type '{type_name}'.{advice}")
+    elif type_name:
+        for key in ("resources", "taints"):
+            if key in types[type_name] and (key == "resources" or "id" not in node):
+                node.setdefault(key, types[type_name][key])
+        shared, own = types[type_name].get("labels"), node.get("labels", {})
+        if isinstance(shared, dict) and isinstance(own, dict) and "id" not in node:
+            node["labels"] = shared | own
+    if "resources" in node:
+        node.setdefault("available", node["resources"])
+
+
+def _check(snapshot: Snapshot) -> None:
+    named: dict[str, Sequence[Node | NodeType]] = {"nodes": snapshot.nodes, "node_types": snapshot.node_types}
+    for section, entries in named.items():
+        for name, times in Counter(entry.name for entry in entries).items():
+            if times > 1:
+                raise ValueError(f"{section}: the name '{name}' is used {times} times.")
+        for index, entry in enumerate(entries):
+            if entry.resources.of(GPU) > MAX_GPUS_PER_NODE * UNIT:
+                raise ValueError(f"{section}[{index}]: over the limit of {MAX_GPUS_PER_NODE} GPUs on one node.")
+    for index, node_type in enumerate(snapshot.node_types):
+        if node_type.max_workers is not None and node_type.min_workers > node_type.max_workers:
+            raise ValueError(f"node_types[{index}]: min_workers is above max_workers.")
+    for index, node in enumerate(snapshot.nodes):
+        for resource, free in node.available.items():
+            if free > (total := node.resources.of(resource)):
+                raise ValueError(
+                    f"nodes[{index}].available: {resource} is {to_number(resource, free)}, but the node has "
+                    f"{to_number(resource, total)}.{'' if total else near_spelling(resource, node.resources)}"
+                )
+        if node.gpu_free is not None and (
+            sum(round(share * UNIT) for share in node.gpu_free) != node.available.of(GPU)
+            or (len(node.gpu_free) - 1) * UNIT >= node.resources.of(GPU)
+        ):
+            raise ValueError(f"nodes[{index}].gpu_free: list one share per GPU, adding up to the available GPU.")
+    for work in (*snapshot.work, *snapshot.floor):
+        for need, _ in work.members:
+            check_request(need.resources, work.name)
+
+
+def check_request(resources: Resources, name: str) -> None:
+    if resources.of(GPU) > UNIT and resources.of(GPU) % UNIT:
+        raise ValueError(
+            f"{name} asks for {to_number(GPU, resources[GPU])} GPU. Ask for whole GPUs, or a fraction of one."
+        )

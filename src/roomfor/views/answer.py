@@ -1,0 +1,21 @@
+"""The base of every object that `--json`, the HTTP API and the Python API return."""
+
+from typing import Any
+
+import msgspec
+
+JSON_VERSION = 1
+
+Numbers = dict[str, int | float]  # resource -> cores, devices or bytes
+
+
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Field names are a promise to users' scripts. A field with a default is left out while it has it."""
+
+
+def to_plain(answer: Answer) -> dict[str, Any]:
+    return {"version": JSON_VERSION, **msgspec.to_builtins(answer)}
+
+
+def to_json(answer: Answer) -> str:
+    return msgspec.json.format(msgspec.json.encode(to_plain(answer)), indent=2).decode()
