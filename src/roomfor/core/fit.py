@@ -8,6 +8,7 @@ import numpy as np
 
 from roomfor.core.domains import Domains
 from roomfor.core.node_table import Ints, Mask, NodeTable
+from roomfor.model.constraints import DomainRule
 from roomfor.model.demand import Need
 from roomfor.model.nodes import Node
 from roomfor.model.record import MAX_COUNT
@@ -61,6 +62,19 @@ class Room:
             self._free[resource] = column[self.origin]
         return self._free[resource]
 
+    def devices(self) -> Ints:
+        """For each row, what is free on each GPU."""
+        if self._devices is None:
+            self._devices = self.table.devices(self._empty, self._cautious)[self.origin]
+        return self._devices
+
+    def left_by(self, rule: DomainRule) -> Ints:
+        """For each row, how many more copies the rule lets its domain take."""
+        return self._domains.room(rule, self.origin)
+
+    def holds(self, row: int) -> Holds:
+        return self._holds.get(row, ())
+
     def grant(self, resource: str, amount: Amount) -> None:
         """Give every node `amount` of a made-up resource, to limit what one node takes."""
         self._free[resource] = np.full(len(self.origin), amount)
@@ -78,21 +92,23 @@ class Room:
                 np.minimum(most, self._free[resource][rows] // amount, out=most)
             size, pieces = need.gpu_pieces
             if pieces:
-                np.minimum(most, (self._gpu_devices()[rows] // size).sum(axis=1) // pieces, out=most)
+                np.minimum(most, (self.devices()[rows] // size).sum(axis=1) // pieces, out=most)
             for rule in need.rules:
-                np.minimum(most, self._domains.room(rule, self.origin)[rows], out=most)
+                np.minimum(most, self.left_by(rule)[rows], out=most)
             copies[rows] = most
         return copies
 
-    def take(self, need: Need, wanted: int, tag: Hashable = None, rank: Ints | None = None) -> int:
-        """Place up to `wanted` copies and return how many.
+    def take(
+        self, need: Need, wanted: int, tag: Hashable = None, rank: Ints | None = None, among: Mask | None = None
+    ) -> int:
+        """Place up to `wanted` copies, on any node or `among` some entries, and return how many.
 
         Nodes fill one by one, in the table's order or by lowest `rank` (one for each of its entries).
         """
         placed = 0
         for selector in need.selectors:
             preferred = need._replace(selectors=(selector,))
-            while placed < wanted and (more := self._fill(preferred, wanted - placed, tag, rank)):
+            while placed < wanted and (more := self._fill(preferred, wanted - placed, tag, rank, among)):
                 placed += more
                 if not need.rules:  # only a rule can open room, or hold some back, within a round
                     break
@@ -109,9 +125,9 @@ class Room:
             for row, holds in sorted(self._holds.items())
         ]
 
-    def _fill(self, need: Need, wanted: int, tag: Hashable, rank: Ints | None) -> int:
+    def _fill(self, need: Need, wanted: int, tag: Hashable, rank: Ints | None, among: Mask | None) -> int:
         copies = self.copies(need)
-        rows = copies.nonzero()[0]
+        rows = (copies if among is None else copies * among[self.origin]).nonzero()[0]
         if not len(rows):
             return 0
         entries = self.origin[rows]
@@ -154,17 +170,12 @@ class Room:
         if GPU in need.resources:
             size, pieces = need.gpu_pieces
             # Like Ray, fill the fullest device that has room, which keeps whole devices free.
-            devices = np.sort(self._gpu_devices()[rows], axis=1)
+            devices = np.sort(self.devices()[rows], axis=1)
             fit = devices // size
             taken = np.clip((each * pieces)[:, None] - (fit.cumsum(axis=1) - fit), 0, fit)
-            self._gpu_devices()[rows] = devices - taken * size
+            self.devices()[rows] = devices - taken * size
         for rule in need.rules:
             self._domains.use(rule, self.origin, rows, each, self.counts[rows])
         if tag is not None:
             for row, count in zip(rows.tolist(), each.tolist(), strict=True):
                 self._holds[row] = (*self._holds.get(row, ()), (tag, count))
-
-    def _gpu_devices(self) -> Ints:
-        if self._devices is None:
-            self._devices = self.table.devices(self._empty, self._cautious)[self.origin]
-        return self._devices

@@ -65,6 +65,10 @@ class NodeTable:
         return self._once(("label", key), lambda: _coded([node.labels.value(key) for node in self.nodes]))
 
     @cached_property
+    def ready(self) -> Mask:
+        return np.array([node.usable for node in self.nodes], bool)
+
+    @cached_property
     def _taint_sets(self) -> tuple[list[tuple[Taint, ...]], Ints]:
         return _coded([node.taints for node in self.nodes])
 

@@ -51,3 +51,8 @@ class Plan:
     usd_per_hour: float | None = 0.0  # of the launches; None when one of them has no price
     placements: tuple[Placement, ...] = ()
     unplaced: tuple[Unplaced, ...] = ()
+    minimum: Mapping[str, int] = field(default_factory=dict)  # the part of `launch` that min_workers asks for
+    for_floor: Mapping[str, int] = field(default_factory=dict)  # the part that only the floor asks for
+    floor_nodes: Mapping[str, int] = field(default_factory=dict)  # existing nodes that make up the floor, by entry
+    floor_unmet: int = 0  # the floor's requests that no allowed fleet holds
+    lower_bound: float | None = None  # no plan that places the same work costs fewer USD per hour

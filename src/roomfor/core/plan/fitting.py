@@ -1,0 +1,152 @@
+"""Fit a list of work onto a site, every gang whole or not at all."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from roomfor.core.plan.allowance import Allowance
+from roomfor.core.plan.encoding import Claim, Encoding, Share
+from roomfor.core.plan.problem import Packing
+from roomfor.core.plan.result import Effort, Hold
+from roomfor.core.plan.search import pack
+from roomfor.core.plan.site import Site, holds_of, parts_of, spans_nodes
+from roomfor.model.demand import Demand, Gang, Strategy, Work
+from roomfor.model.resources import Resources
+
+_ADMISSION_ROUNDS = 16
+
+
+class Load(NamedTuple):
+    """Equal nodes, and what each holds."""
+
+    entry: int  # in the site's table: its nodes, then its types
+    nodes: int
+    holds: tuple[Hold, ...]
+
+
+class Fitted(NamedTuple):
+    loads: list[Load]
+    placed: Counter[int]  # copies of each work
+    spent: Allowance
+
+
+class _Attempt(NamedTuple):
+    claims: Sequence[Claim]
+    encoding: Encoding
+    packing: Packing
+    shares: list[Share]
+    whole: dict[int, int]  # the copies of each work that have all their parts
+    broken: list[int]  # gangs that have further parts placed, the least complete first
+
+
+def fit_work(site: Site, work: Mapping[int, Work], effort: Effort) -> Fitted:
+    placed: Counter[int] = Counter()
+    ordered = sorted(work.items(), key=lambda pair: pair[1].name)
+    pinned: dict[int, dict[int, int]] = {}
+    for index, each in ordered:
+        if isinstance(each, Gang) and site.only_fits_existing(each):
+            placed[index], pinned[index] = site.place_gang(index, each), {}
+        elif isinstance(each, Demand) and spans_nodes(each):
+            placed[index], pinned[index] = site.place_spanning(index, each)
+    claims = [claim for index, each in ordered for claim in _claims(site, index, each, pinned.get(index))]
+    attempt = _admit(site, claims, {index for index, each in ordered if isinstance(each, Gang)}, effort)
+    placed.update(attempt.whole)
+    return Fitted(_loads(site, work, attempt), placed, attempt.encoding.problem.spent(attempt.packing))
+
+
+def _claims(site: Site, index: int, work: Work, pinned: Mapping[int, int] | None) -> list[Claim]:
+    if pinned is not None:
+        offers = np.arange(len(site.cost) + np.count_nonzero(site.room.counts))
+        return [Claim(index, work.members[0][0], 1, count, offers == kind) for kind, count in pinned.items()]
+    passed_over = isinstance(work, Demand) and work.passed_over
+    spread = isinstance(work, Gang) and work.strategy is Strategy.STRICT_SPREAD
+    return [
+        Claim(index, need, each, work.count, site.allowed(need, passed_over), spread) for need, each in parts_of(work)
+    ]
+
+
+def _admit(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
+    """Packers know nothing of gangs. Where they break one, bisect for how many of its copies to ask for."""
+    attempt = _attempt(site, claims, gangs, effort)
+    if not attempt.broken:
+        return attempt
+    asked = {claim.work: claim.copies for claim in claims if claim.work in gangs}
+    most, sound = dict(asked), []
+    for _ in range(_ADMISSION_ROUNDS):
+        if attempt.broken:
+            for gang in attempt.broken[: -(-len(attempt.broken) // 2)]:
+                most[gang] = asked[gang] - 1
+                asked[gang] = (attempt.whole[gang] + asked[gang]) // 2
+        else:
+            sound.append(attempt)
+            growing = [gang for gang in asked if attempt.whole[gang] == asked[gang] < most[gang]]
+            if not growing:
+                break
+            asked |= {gang: (asked[gang] + most[gang] + 1) // 2 for gang in growing}
+        attempt = _attempt(site, _asking(claims, asked), gangs, "fast")
+    while attempt.broken:
+        attempt = _attempt(site, _asking(claims, {gang: attempt.whole[gang] for gang in gangs}), gangs, "fast")
+    quick = min([*sound, attempt], key=_score)
+    if effort == "fast":
+        return quick
+    thorough = _attempt(site, _asking(claims, {gang: quick.whole[gang] for gang in gangs}), gangs, effort)
+    return quick if thorough.broken else min(quick, thorough, key=_score)
+
+
+def _asking(claims: Sequence[Claim], copies: Mapping[int, int]) -> list[Claim]:
+    return [claim._replace(copies=copies.get(claim.work, claim.copies)) for claim in claims]
+
+
+def _score(attempt: _Attempt) -> tuple[int, int, float]:
+    problem = attempt.encoding.problem
+    served = sum(copies > 0 for copies in attempt.whole.values())
+    return -served, -int(problem.placed(attempt.packing).sum()), problem.score(attempt.packing)[2]
+
+
+def _attempt(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
+    encoding = Encoding(site, claims)
+    packing = pack(encoding.problem, effort) if len(encoding.problem.wanted) else []
+    shares = encoding.shares(packing)
+    got = [0] * len(claims)
+    for share in shares:
+        for index, count in share.claims:
+            got[index] += count * share.nodes
+    whole: dict[int, int] = {}
+    for claim, count in zip(claims, got, strict=True):
+        if claim.work in gangs:
+            whole[claim.work] = min(whole.get(claim.work, claim.copies), count // claim.each)
+        else:
+            whole[claim.work] = whole.get(claim.work, 0) + count
+    # Fewer copies of a strict spread than were asked for may have been put too close together.
+    completeness = {
+        claim.work: count / (claim.each * claim.copies)
+        for claim, count in zip(claims, got, strict=True)
+        if claim.work in gangs and count
+        if count > whole[claim.work] * claim.each or (claim.spread and whole[claim.work] < claim.copies)
+    }
+    return _Attempt(claims, encoding, packing, shares, whole, sorted(completeness, key=completeness.__getitem__))
+
+
+def _loads(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[Load]:
+    def holds(parts: Sequence[tuple[int, Resources | None, int]]) -> tuple[Hold, ...]:
+        counts: dict[tuple[int, Resources | None], int] = {}
+        for index, resources, count in parts:
+            counts[index, resources] = counts.get((index, resources), 0) + count
+        return tuple([hold for (index, part), n in counts.items() for hold in holds_of(index, work[index], part, n)])
+
+    loads, origin, untouched = [], site.room.origin.tolist(), site.room.counts.tolist()
+    known = [(claim.work, claim.need.resources) for claim in attempt.claims]
+    for offer, nodes, claims in attempt.shares:
+        parts: list[tuple[int, Resources | None, int]] = [(*known[index], count) for index, count in claims]
+        if offer < len(site.cost):
+            loads.append(Load(site.first_type + offer, nodes, holds(parts)))
+        else:
+            row = attempt.encoding.row(offer)
+            untouched[row] -= nodes
+            loads.append(Load(origin[row], nodes, holds(site.placed_directly(row) + parts)))
+    for row, nodes in enumerate(untouched):
+        if nodes and site.room.holds(row):
+            loads.append(Load(origin[row], nodes, holds(site.placed_directly(row))))
+    return loads

@@ -1,0 +1,112 @@
+"""The order of planning: the minimums, then the waiting work, then the floor."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from roomfor.core.plan.allowance import Allowance
+from roomfor.core.plan.costs import hourly_price
+from roomfor.core.plan.fitting import Fitted, fit_work
+from roomfor.core.plan.result import Effort, Placement, Plan, Unplaced
+from roomfor.core.plan.site import Site
+from roomfor.model.demand import Gang
+from roomfor.model.nodes import Node, NodeState
+from roomfor.model.snapshot import Snapshot
+
+_TAKES_WORK = (NodeState.READY, NodeState.STARTING)
+
+
+def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
+    types = sorted(snapshot.node_types, key=lambda each: each.name)
+    allowance = Allowance(snapshot, types)
+    _launch_minimums(snapshot, allowance)
+    nodes = _in_order_of_use(snapshot, ())
+    work = {
+        i: each for i, each in enumerate(snapshot.work) if each.count and (isinstance(each, Gang) or each.wants_a_node)
+    }
+    site = Site([*nodes, *_ordered(allowance)], allowance, empty=False)
+    fitted = fit_work(site, work, effort)
+    placements = _placements(site, len(nodes), fitted)
+
+    spent, floor_nodes, floor_unmet = fitted.spent, Counter[str](), 0
+    if any(each.count for each in snapshot.floor):
+        spent, floor_nodes, floor_unmet = _hold_floor(snapshot, spent, {each.node for each in placements}, effort)
+    launch = _launches(spent)
+    return Plan(
+        launch=launch,
+        usd_per_hour=hourly_price((each, launch[each.name]) for each in types if each.name in launch),
+        placements=placements,
+        unplaced=tuple(
+            Unplaced(index, each.count - fitted.placed[index], site.limit(each, spent))
+            for index, each in work.items()
+            if fitted.placed[index] < each.count
+        ),
+        minimum=_launches(allowance),
+        for_floor=dict(Counter(launch) - Counter(_launches(fitted.spent))),
+        floor_nodes=dict(floor_nodes),
+        floor_unmet=floor_unmet,
+    )
+
+
+def _launch_minimums(snapshot: Snapshot, allowance: Allowance) -> None:
+    staying: Counter[str | None] = Counter()
+    for node in snapshot.workers:
+        if node.state in _TAKES_WORK:
+            staying[node.type] += node.count
+    for kind, node_type in enumerate(allowance.types):
+        if (short := node_type.min_workers - staying[node_type.name]) > 0:
+            allowance.use(kind, min(-(-short // node_type.step) * node_type.step, allowance.most(kind)))
+
+
+def _launches(allowance: Allowance) -> dict[str, int]:
+    return {each.name: allowance.launched(kind) for kind, each in enumerate(allowance.types) if allowance.used[kind]}
+
+
+def _ordered(allowance: Allowance) -> list[Node]:
+    """The nodes that the plan has ordered so far."""
+    return [
+        replace(each.new_nodes(allowance.launched(kind)), state=NodeState.STARTING)
+        for kind, each in enumerate(allowance.types)
+        if allowance.used[kind]
+    ]
+
+
+def _in_order_of_use(snapshot: Snapshot, wanted: Collection[str | None]) -> list[Node]:
+    """Nodes that stay anyway come first, so that those which have idled longest are left free to go."""
+    with_minimum = {each.name for each in snapshot.node_types if each.min_workers}
+    workers = {node.name for node in snapshot.workers}
+
+    def rank(node: Node) -> tuple[bool, bool, bool, float, str]:
+        may_go = node.idle_seconds is not None and node.name in workers and node.name not in wanted
+        starting = node.state is NodeState.STARTING and not snapshot.floor
+        return starting, may_go, may_go and node.type not in with_minimum, node.idle_seconds or 0, node.name
+
+    return sorted((node for node in snapshot.nodes if node.state in _TAKES_WORK), key=rank)
+
+
+def _placements(site: Site, existing: int, fitted: Fitted) -> tuple[Placement, ...]:
+    entries = site.room.table.nodes
+    return tuple(
+        Placement(nodes, holds, node=entries[entry].name)
+        if entry < existing
+        else Placement(nodes, holds, type=entries[entry].type)
+        for entry, nodes, holds in fitted.loads
+    )
+
+
+def _hold_floor(
+    snapshot: Snapshot, spent: Allowance, wanted: Collection[str | None], effort: Effort
+) -> tuple[Allowance, Counter[str], int]:
+    """The floor is a size to hold, so it is packed on whole nodes, whatever runs on them."""
+    ordered, nodes = _ordered(spent), _in_order_of_use(snapshot, wanted)
+    spent = spent.fork()
+    for kind in range(len(spent.types)):
+        spent.use(kind, spent.launched(kind) - spent.used[kind])
+    floor = {index: each for index, each in enumerate(snapshot.floor) if each.count}
+    fitted = fit_work(Site([*ordered, *nodes], spent, empty=True), floor, effort)
+    held: Counter[str] = Counter()
+    for load in fitted.loads:
+        if 0 <= load.entry - len(ordered) < len(nodes):
+            held[nodes[load.entry - len(ordered)].name] += load.nodes
+    return fitted.spent, held, sum(each.count for each in snapshot.floor) - fitted.placed.total()
