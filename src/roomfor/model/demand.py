@@ -49,6 +49,7 @@ class Demand(Record, frozen=True):
     bundle: int | None = None
     parents: tuple[str, ...] = ()  # the holders that submitted it, and so may be waiting for it
     waiting_seconds: NonNegative | None = None  # of the oldest copy
+    starts_per_second: tuple[NonNegative, NonNegative] | None = None  # the slowest and quickest observed
     passed_over: bool = False  # it has seemed to fit for a while, yet the scheduler leaves it waiting
 
     @property

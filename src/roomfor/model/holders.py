@@ -27,6 +27,7 @@ class Holder(Record, frozen=True):
     kind: str = "task"
     count: Count = 1
     id: str | None = None
+    ids: tuple[str, ...] = ()  # other names by which users ask for it
     job: str | None = None
     queue: str | None = None
     group: str | None = None  # the reservation that it runs in, which is what holds the node

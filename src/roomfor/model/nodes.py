@@ -37,6 +37,7 @@ class Node(Record, frozen=True):
     instance_id: str | None = None  # the provider's
     address: str | None = None
     note: str | None = None  # why it is in its state: a health report, a boot stage
+    ready_in_seconds: tuple[NonNegative, NonNegative] | None = None  # while starting, from observed boots
 
     @property
     def usable(self) -> bool:

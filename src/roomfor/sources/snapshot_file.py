@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+import yaml
 
 from roomfor.documents import Document, near_spelling, to_written
 from roomfor.errors import InputError
@@ -26,6 +27,17 @@ _DEFAULT_NAMES = {
 
 def to_plain(snapshot: Snapshot) -> dict[str, Any]:
     return {"version": FORMAT_VERSION, **msgspec.to_builtins(snapshot, enc_hook=to_written)}
+
+
+def to_text(snapshot: Snapshot, *, as_yaml: bool = False) -> str:
+    if as_yaml:
+        return yaml.dump(to_plain(snapshot), Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
+    return msgspec.json.format(msgspec.json.encode(to_plain(snapshot))).decode() + "\n"
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
 
 
 def read(document: Document) -> Snapshot:
@@ -130,3 +142,15 @@ def check_request(resources: Resources, name: str) -> None:
         raise ValueError(
             f"{name} asks for {to_number(GPU, resources[GPU])} GPU. Ask for whole GPUs, or a fraction of one."
         )
+
+
+def joined(documents: Sequence[Document]) -> Document:
+    """Several files as one, such as a saved cluster and a what-if: lists add up, and a later setting wins."""
+    whole: dict[str, Any] = {}
+    for document in documents:
+        if not isinstance(written := document.single(), dict) or document.repeated_keys:
+            read(document)  # which refuses it
+        for key, value in _without_blanks(written).items():
+            both_lists = isinstance(value, list) and isinstance(whole.get(key), list)
+            whole[key] = whole[key] + value if both_lists else value
+    return Document(" + ".join(document.name for document in documents), msgspec.json.encode(whole))

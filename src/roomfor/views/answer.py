@@ -17,5 +17,5 @@ def to_plain(answer: Answer) -> dict[str, Any]:
     return {"version": JSON_VERSION, **msgspec.to_builtins(answer)}
 
 
-def to_json(answer: Answer) -> str:
-    return msgspec.json.format(msgspec.json.encode(to_plain(answer)), indent=2).decode()
+def to_json(answer: Answer, *, one_line: bool = False) -> str:
+    return msgspec.json.format(msgspec.json.encode(to_plain(answer)), indent=-1 if one_line else 2).decode()

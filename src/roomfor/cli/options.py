@@ -1,0 +1,69 @@
+"""Flags and steps that the commands share."""
+
+import functools
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import click
+
+from roomfor.model.snapshot import Snapshot
+from roomfor.runtime.sources import SourceChoice
+from roomfor.views.answer import Answer, to_json
+
+AnswerType = TypeVar("AnswerType", bound=Answer)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show everything.")
+config_option = click.option(
+    "--config", "config_path", metavar="FILE", help="Take node types, prices and limits from this cluster config."
+)
+ray_option = click.option(
+    "--ray", metavar="HOST:PORT", help="A Ray head's GCS. Default: RAY_ADDRESS, then a Ray on this machine."
+)
+
+_SOURCE_OPTIONS = (
+    ray_option,
+    click.option("--kube", is_flag=True, help="Kubernetes, from your kubeconfig or the pod's account."),
+    click.option("--context", metavar="NAME", help="The kubeconfig context."),
+    click.option("--kubeconfig", metavar="FILE", help="The kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
+    click.option("-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Read only these namespaces."),
+    click.option("--yarn", metavar="URL", multiple=True, help="A YARN ResourceManager. Repeat it for a standby."),
+    click.option("--yarn-user", metavar="NAME", help="Sent as user.name, for simple authentication."),
+    click.option("--yarn-ca", metavar="FILE", help="The private CA that signed the ResourceManager's certificate."),
+    click.option("--yarn-kerberos", is_flag=True, help="Authenticate with your Kerberos ticket."),
+    click.option(
+        "--file",
+        "files",
+        metavar="PATH",
+        multiple=True,
+        help="A snapshot, `kubectl get` output or saved ResourceManager replies. May repeat; - is standard input.",
+    ),
+    click.option("--server", metavar="URL", help="A running `roomfor serve` or `roomfor autoscale`."),
+)
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the source flags, and hands them to the command as `choice`."""
+
+    @functools.wraps(command)
+    def with_choice(**arguments: Any) -> None:
+        choice = SourceChoice(**{field.name: arguments.pop(field.name) for field in fields(SourceChoice)})
+        command(choice=choice, **arguments)
+
+    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_SOURCE_OPTIONS), with_choice)
+
+
+def observe(choice: SourceChoice, *, names: bool, config_path: str | None = None) -> Snapshot:
+    """One reading of the chosen source, with a config's node types laid over it if one is given."""
+    if config_path is None:
+        with closing(choice.open()) as source:
+            return source.observe(names=names)
+    from roomfor import config
+
+    return config.apply(config.load(config_path), observe(choice, names=names))
+
+
+def show(answer: AnswerType, as_json: bool, text: Callable[[AnswerType], str]) -> None:
+    click.echo(to_json(answer) if as_json else text(answer))

@@ -1,0 +1,141 @@
+"""Why work waits, as data. Views turn it into words. The classes stand in the order of precedence."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from roomfor.model.constraints import DomainRule, Taint, Term
+from roomfor.model.demand import Need
+from roomfor.model.holders import Holder, Reservation
+from roomfor.model.nodes import Node, NodeType
+from roomfor.model.queues import Quota
+from roomfor.model.resources import Amount, Resources
+
+
+@dataclass(frozen=True, slots=True)
+class Starting:
+    reason: ClassVar[str] = "starting"
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    reason: ClassVar[str] = "held"
+    gang: int | None = None  # the position in Snapshot.work of the group that it waits for
+
+
+@dataclass(frozen=True, slots=True)
+class UnknownResource:
+    reason: ClassVar[str] = "unknown_resource"
+    resource: str
+    near: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class NoMatchingNode:
+    """One of: no node has the labels, all that are large enough are tainted, or a lasting rule excludes them."""
+
+    reason: ClassVar[str] = "no_matching_node"
+    need: Need
+    term: Term | None = None  # one that no node satisfies even on its own
+    values: tuple[str, ...] = ()  # those that nodes do have for that label
+    near_key: str | None = None
+    taints: tuple[Taint, ...] = ()
+    rule: DomainRule | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TooLarge:
+    reason: ClassVar[str] = "too_large"
+    need: Resources
+    largest: Resources  # of each needed resource, the most that any allowed node or type has
+    quota: Quota | None = None  # set when a per-request maximum is the bound
+
+
+@dataclass(frozen=True, slots=True)
+class TooFewNodes:
+    reason: ClassVar[str] = "too_few_nodes"
+    nodes: int  # present or launchable, that could hold one of its bundles
+    most: Resources  # what they have together, or for STRICT_PACK the most that one has
+
+
+@dataclass(frozen=True, slots=True)
+class Unhealthy:
+    reason: ClassVar[str] = "unhealthy"
+    nodes: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class OverQuota:
+    reason: ClassVar[str] = "quota"
+    quota: Quota  # with what earlier waiting work was given counted as used
+    short: Resources  # for one more copy
+
+
+@dataclass(frozen=True, slots=True)
+class Fits:
+    reason: ClassVar[str] = "fits"
+    nodes: tuple[str, ...]
+    uncertain: bool  # it counts on shared GPUs whose per-device use is not known
+
+
+@dataclass(frozen=True, slots=True)
+class Launching:
+    reason: ClassVar[str] = "launching"
+    nodes: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Deadlock:
+    reason: ClassVar[str] = "deadlock"
+    holders: tuple[Holder, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reserved:
+    reason: ClassVar[str] = "reserved"
+    reservations: tuple[Reservation, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Fragmented:
+    reason: ClassVar[str] = "fragmented"
+    need: Resources
+    resource: str | None  # None: each resource is free on some node, but never all of them on one
+    free_in_total: Amount = 0
+    most_on_one_node: Amount = 0  # for GPUs, in whole devices or on one device, as the need counts them
+
+
+@dataclass(frozen=True, slots=True)
+class Full:
+    reason: ClassVar[str] = "full"
+    short: tuple[str, ...]
+    free: Resources
+    total: Resources
+    rule: DomainRule | None = None  # set when resources are free, and other work's presence is the obstacle
+
+
+@dataclass(frozen=True, slots=True)
+class NeedsNode:
+    reason: ClassVar[str] = "needs_node"
+    types: tuple[NodeType, ...]
+
+
+Cause = (
+    Starting
+    | Held
+    | UnknownResource
+    | NoMatchingNode
+    | TooLarge
+    | TooFewNodes
+    | Unhealthy
+    | OverQuota
+    | Fits
+    | Launching
+    | Deadlock
+    | Reserved
+    | Fragmented
+    | Full
+    | NeedsNode
+)
+
+REASONS: tuple[str, ...] = tuple(cause.reason for cause in Cause.__args__)
+NEVER = (UnknownResource, NoMatchingNode, TooLarge, TooFewNodes)

@@ -1,0 +1,177 @@
+"""The views of one snapshot that explanations try work on. Each is built when first needed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from roomfor.core.fit import Room
+from roomfor.core.gangs import place, single_node_needs
+from roomfor.core.node_table import Ints, Mask
+from roomfor.model.constraints import Taint
+from roomfor.model.demand import Demand, Need, Work
+from roomfor.model.holders import Holder, Reservation, Slot
+from roomfor.model.nodes import Node, NodeState, NodeType
+from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources
+from roomfor.model.snapshot import Snapshot
+
+_PLENTY = 10**6
+
+
+class Cluster:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        present = [node for node in snapshot.nodes if node.count]
+        self.usable = [node for node in present if node.usable]
+        self.starting = [node for node in present if node.state is NodeState.STARTING]
+        self.ailing = [node for node in present if node.state in (NodeState.DRAINING, NodeState.UNHEALTHY)]
+        self.ailing += [node for node in self.usable if node.withdrawn]
+        # What is free after the work that fits has been given its places. Starting nodes are hidden at first.
+        self.room = Room.of(self.usable + self.starting)
+        self.table = self.room.table
+        self.show_starting(False)
+
+    def show_starting(self, shown: bool) -> None:
+        """For a room whose starting nodes have taken nothing yet."""
+        rows = slice(len(self.usable), len(self.table.nodes))
+        self.room.counts[rows] = self.table.counts[rows] * shown
+
+    @cached_property
+    def emptied(self) -> Room:
+        """The usable nodes, once running work has ended."""
+        room = Room(self.table, empty=True)
+        room.counts[len(self.usable) :] = 0
+        return room
+
+    @cached_property
+    def healthy(self) -> Room:
+        """Every sound node that is or may be, empty."""
+        return Room.of([*self.usable, *self.starting, *self._launchable], empty=True)
+
+    @cached_property
+    def anything(self) -> Room:
+        """`healthy`, and the ailing nodes as if they were mended."""
+        if not self.ailing:
+            return self.healthy
+        sound = [node for node in self.usable if not node.withdrawn]
+        return Room.of([*sound, *self.starting, *self._launchable, *self.mended], empty=True)
+
+    @cached_property
+    def mended(self) -> list[Node]:
+        return [
+            replace(node, resources=node.resources + node.withdrawn, available=node.available + node.withdrawn)
+            for node in self.ailing
+        ]
+
+    @cached_property
+    def new_nodes(self) -> Room:
+        """One node of each type."""
+        return Room.of([node_type.new_nodes() for node_type in self.snapshot.node_types])
+
+    @cached_property
+    def type_costs(self) -> list[NDArray[np.float64]]:
+        """Sort keys for node types, least important first: size, then price, then being on offer."""
+        types, sizes = self.snapshot.node_types, self.new_nodes.table
+        prices = np.array([np.inf if each.price is None else each.price for each in types])
+        refused = np.array([each.unavailable is not None for each in types], float)
+        return [*(sizes.total(name).astype(float) for name in (MEMORY, CPU, GPU)), prices, refused]
+
+    @cached_property
+    def entry_named(self) -> Mapping[str, int]:
+        return {node.name: entry for entry, node in enumerate(self.table.nodes)}
+
+    @cached_property
+    def _launchable(self) -> list[Node]:
+        running = Counter[str | None]()
+        for node in self.snapshot.workers:
+            running[node.type] += node.count
+
+        def allowance(node_type: NodeType) -> int:
+            caps = (node_type.max_workers, self.snapshot.max_workers)
+            most = min((cap for cap in caps if cap is not None), default=_PLENTY)
+            # A type whose cap is zero still counts once: the cap, not the size, is then what is reported.
+            return max(most - running[node_type.name], 0 if running[node_type.name] else 1)
+
+        return [node_type.new_nodes(allowance(node_type)) for node_type in self.snapshot.node_types]
+
+    @cached_property
+    def resource_names(self) -> set[str]:
+        return {name for node in self.anything.table.nodes for name in node.resources}
+
+    @cached_property
+    def holders_on(self) -> Mapping[str, list[Holder]]:
+        """Work inside a reservation is left out: the reservation is what holds the node."""
+        holders = defaultdict(list)
+        for holder in self.snapshot.holders:
+            if holder.group is None and holder.resources:
+                holders[holder.node].append(holder)
+        return dict(holders)
+
+    @cached_property
+    def reservations_on(self) -> Mapping[str, list[tuple[Reservation, Slot]]]:
+        slots = defaultdict(list)
+        for reservation in self.snapshot.reservations:
+            for slot in reservation.per_node:
+                slots[slot.node].append((reservation, slot))
+        return dict(slots)
+
+    @cached_property
+    def gpu_layout_unknown(self) -> Mask:
+        return np.array([node.gpu_layout_unknown for node in self.table.nodes], bool)
+
+    @cached_property
+    def without_taint(self) -> Mapping[Taint, Mask]:
+        masks: defaultdict[Taint, Mask] = defaultdict(lambda: np.ones(len(self.table.nodes), bool))
+        for entry, node in enumerate(self.table.nodes):
+            for taint in node.taints:
+                masks[taint][entry] = False
+        return dict(masks)
+
+    def allowed_rows(self, needs: Iterable[Need]) -> Ints:
+        """Rows of `room` that some of the needs may use."""
+        allowed = np.logical_or.reduce([self.table.allows(need) for need in needs])
+        rows: Ints = (allowed[self.room.origin] & (self.room.counts > 0)).nonzero()[0]
+        return rows
+
+    def node_at(self, row: int) -> Node:
+        node: Node = self.table.nodes[self.room.origin[row]]
+        return node
+
+    def as_left(self, work: Work, freed: Callable[[Node], Resources] | None = None) -> list[Node]:
+        """The nodes that the work may use as `room` has left them, for a what-if. Only its resources are kept."""
+        rows = self.allowed_rows(need for need, _ in work.members)
+        return self.rows_as_left(rows.tolist(), list(work.resources), freed)
+
+    def rows_as_left(
+        self, rows: Sequence[int], resources: Sequence[str], freed: Callable[[Node], Resources] | None = None
+    ) -> list[Node]:
+        nodes = []
+        for row in rows:
+            node = self.node_at(row)
+            left = Resources({name: int(self.room.free(name)[row]) for name in resources})
+            more = freed(node) if freed else Resources()
+            devices = node.gpu_free if left.of(GPU) == node.available.of(GPU) else None
+            if devices is not None and GPU in more:
+                devices = tuple(sorted((*devices, *[1.0] * (more[GPU] // UNIT)), reverse=True))
+                devices = devices[: -(-node.resources.of(GPU) // UNIT)]
+            available = (left + more).capped(node.resources)
+            nodes.append(replace(node, available=available, gpu_free=devices, count=int(self.room.counts[row])))
+        return nodes
+
+
+def how_many(room: Room, work: Work, wanted: int = 1) -> int:
+    """How many copies, up to `wanted`, the room could take. It is left as it was."""
+    if isinstance(work, Demand) and (wanted == 1 or not work.rules):
+        return min(wanted, int(room.copies(work.need).astype(float) @ room.counts))
+    if not all(room.copies(need).any() for need in single_node_needs(work)):
+        return 0
+    return place(room.fork(), work, wanted)[1]
+
+
+def hosts(room: Room, work: Work) -> list[Node]:
+    """The nodes that could take some part of the work."""
+    fits = np.logical_or.reduce([room.copies(need) > 0 for need in single_node_needs(work)])
+    return [room.table.nodes[entry] for entry in np.unique(room.origin[fits]).tolist()]

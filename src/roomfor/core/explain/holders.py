@@ -1,0 +1,114 @@
+"""Who holds what waiting work lacks, and the fewest of them whose ending would make room."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations_with_replacement, islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from roomfor.core.explain.cluster import Cluster
+from roomfor.core.explain.funnel import Sieve
+from roomfor.core.explain.verdict import End
+from roomfor.model.holders import Holder, Reservation
+from roomfor.model.resources import GPU, UNIT, Resources
+
+_NODES_SEARCHED = 50
+_SETS_TRIED = 500  # for each node; past it, the greedy answer stands
+_MOST_LISTED = 10
+
+
+class _Candidate(NamedTuple):
+    who: Holder | Reservation
+    frees: Resources
+    times: int
+
+
+def largest_holders(cluster: Cluster, sieve: Sieve) -> tuple[Holder | Reservation, ...]:
+    found: dict[int, tuple[float, Holder | Reservation]] = {}
+    for position in _searched(cluster, sieve)[:_MOST_LISTED]:
+        short = sieve.shortfall(position)
+        for who, frees, times in _candidates(cluster, cluster.node_at(sieve.rows[position]).name, short):
+            share = times * sum(frees.of(name) / sieve.need.resources[name] for name in short)
+            found.setdefault(id(who), (share, who))
+    return tuple(who for _, who in sorted(found.values(), key=lambda pair: -pair[0])[:_MOST_LISTED])
+
+
+def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:
+    best: list[_Candidate] = []
+    for position in _searched(cluster, sieve):
+        node, short = cluster.node_at(sieve.rows[position]), sieve.shortfall(position)
+        candidates = _candidates(cluster, node.name, short)
+        if GPU in short and any(each.frees.of(GPU) % UNIT for each in candidates):
+            chosen = _with_shared_gpus(candidates, short, sieve.need.resources)
+        else:
+            chosen = _smallest_cover(candidates, short, len(best) or None)
+        if chosen and (not best or len(chosen) < len(best)):
+            best = chosen
+        if len(best) == 1:
+            break
+    if not best:
+        return None
+    times = Counter(id(each.who) for each in best)
+    distinct = {id(each.who): each.who for each in best}
+    return End(
+        tuple(replace(who, count=times[key]) for key, who in distinct.items() if isinstance(who, Holder)),
+        tuple(who for who in distinct.values() if isinstance(who, Reservation)),
+    )
+
+
+def _searched(cluster: Cluster, sieve: Sieve) -> list[int]:
+    if not (cluster.holders_on or cluster.reservations_on):
+        return []
+    return [at for at in sieve.nearest(_NODES_SEARCHED) if sieve.distance[at] and not sieve.too_small[at]]
+
+
+def _candidates(cluster: Cluster, node: str, short: Resources) -> list[_Candidate]:
+    found = [_Candidate(holder, holder.resources, holder.count) for holder in cluster.holders_on.get(node, ())]
+    found += [_Candidate(reservation, slot.resources, 1) for reservation, slot in cluster.reservations_on.get(node, ())]
+    return [each for each in found if any(name in each.frees for name in short)]
+
+
+def _smallest_cover(candidates: Sequence[_Candidate], short: Resources, beat: int | None) -> list[_Candidate]:
+    greedy = _greedy_cover(candidates, short)
+    if len(short) == 1 or len(greedy) < 2:  # with one resource, largest first is the smallest set
+        return greedy
+    sizes = range(2, min(len(greedy), beat or len(greedy)))
+    sets = (chosen for size in sizes for chosen in combinations_with_replacement(candidates, size))
+    for chosen in islice(sets, _SETS_TRIED):
+        exist = all(sum(other is each for other in chosen) <= each.times for each in chosen)
+        if exist and not short - Resources.total((each.frees, 1) for each in chosen):
+            return list(chosen)
+    return greedy
+
+
+def _greedy_cover(candidates: Sequence[_Candidate], short: Resources) -> list[_Candidate]:
+    if short - Resources.total((each.frees, each.times) for each in candidates):
+        return []
+    chosen: list[_Candidate] = []
+    left = {index: each.times for index, each in enumerate(candidates) if each.times}
+    while short:
+        index = max(left, key=lambda index: _usefulness(candidates[index].frees, short))
+        chosen.append(candidates[index])
+        short -= candidates[index].frees
+        left[index] -= 1
+        if not left[index]:
+            del left[index]
+    return chosen
+
+
+def _usefulness(frees: Resources, short: Resources) -> tuple[float, float]:
+    """How much of the shortfall it covers, and then how little else is lost with it."""
+    shares = [frees.of(name) / amount for name, amount in short.items()]
+    return sum(min(share, 1) for share in shares), -sum(shares)
+
+
+def _with_shared_gpus(candidates: Sequence[_Candidate], short: Resources, need: Resources) -> list[_Candidate]:
+    """Nobody says which device a fraction is on, so a fraction counts only if it is enough alone, or all go."""
+    enough = Resources({**short, GPU: need[GPU] if need[GPU] < UNIT else -(-short[GPU] // UNIT) * UNIT})
+    sure = [each for each in candidates if not 0 < each.frees.of(GPU) % UNIT < enough[GPU]]
+    if chosen := _greedy_cover(sure, enough):
+        return chosen
+    sharers = [each for each in candidates for _ in range(each.times) if each.frees.of(GPU) % UNIT]
+    rest = short - Resources.total((each.frees, 1) for each in sharers)
+    return sharers + _greedy_cover([each for each in candidates if not each.frees.of(GPU) % UNIT], rest)

@@ -1,0 +1,89 @@
+"""Causes that no amount of waiting removes."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from roomfor.core.explain.causes import Cause, NoMatchingNode, TooFewNodes, TooLarge, Unhealthy, UnknownResource
+from roomfor.core.explain.cluster import Cluster, hosts, how_many
+from roomfor.core.fit import Room
+from roomfor.core.node_table import Mask, NodeTable, untolerated
+from roomfor.model.constraints import Toleration
+from roomfor.model.demand import Gang, Need, Strategy, Work
+from roomfor.model.resources import CPU, GPU, MEMORY, Resources, is_marker
+
+_EVERYTHING = (Toleration(),)
+_OTHER_NAMES = {"num_cpus": CPU, "cores": CPU, "vcores": CPU, "num_gpus": GPU, "nvidia.com/gpu": GPU, "ram": MEMORY}
+
+
+def lasting_causes(cluster: Cluster, work: Work) -> list[Cause]:
+    if how_many(cluster.emptied, work) or how_many(cluster.healthy, work):
+        return []
+    causes = [cause for need, _ in work.members for cause in _never_fits(cluster, need)]
+    if causes:
+        return causes
+    if isinstance(work, Gang) and not how_many(cluster.anything, work):
+        return [_too_few_nodes(cluster.anything, work)]
+    names = {node.name for node in hosts(Room.of(cluster.mended, empty=True), work)}
+    return [Unhealthy(tuple(node for node in cluster.ailing if node.name in names))]
+
+
+def near(word: str, known: Iterable[str]) -> str | None:
+    by_lowercase = {name.lower(): name for name in sorted(known)}
+    # A stricter cut-off than difflib's own, under which TPU and GPU would be misspellings of CPU.
+    matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)
+    swapped = (name for name in by_lowercase if sorted(name) == sorted(word.lower()))
+    return by_lowercase.get(next(iter(matches), None) or next(swapped, ""))
+
+
+def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
+    room, table = cluster.anything, cluster.anything.table
+    if room.copies(need).any():
+        return
+    unknown = [name for name in sorted(need.resources) if not table.total(name).any()]
+    for name in unknown:
+        known = {other for other in cluster.resource_names if is_marker(other) == is_marker(name)}
+        alias = _OTHER_NAMES.get(name.lower())
+        yield UnknownResource(name, alias if alias in known else near(name, known - set(need.resources)))
+    need = need._replace(resources=Resources({k: v for k, v in need.resources.items() if k not in unknown}))
+    matching = table.matching(need.selectors)
+    if not matching.any():
+        if any(need.selectors) or not unknown:
+            yield _unmatched(table, need)
+        return
+    if room.copies(need).any():
+        return
+    anywhere = need._replace(rules=(), tolerations=_EVERYTHING)
+    if not (large_enough := room.copies(anywhere) > 0).any():
+        largest = {name: int(table.total(name)[matching].max()) for name in need.resources}
+        yield TooLarge(need.resources, Resources(largest))
+    elif not room.copies(need._replace(rules=())).any():
+        yield _tainted(table, need, large_enough)
+    else:
+        alone = (rule for rule in need.rules if not room.copies(need._replace(rules=(rule,))).any())
+        yield NoMatchingNode(need, rule=next(alone, need.rules[0]))
+
+
+def _unmatched(table: NodeTable, need: Need) -> NoMatchingNode:
+    term = next((term for term in need.selectors[0].terms if not table.accepted(term).any()), None)
+    if term is None:
+        return NoMatchingNode(need)
+    values = tuple(sorted(value for value in table.label(term.key)[0] if value is not None))
+    near_key = None if values else near(term.key, {key for node in table.nodes for key in node.labels})
+    return NoMatchingNode(need, term, values, near_key)
+
+
+def _tainted(table: NodeTable, need: Need, large_enough: Mask) -> NoMatchingNode:
+    nodes = (table.nodes[row] for row in large_enough.nonzero()[0].tolist())
+    taints = {taint: None for node in nodes for taint in untolerated(node.taints, need.tolerations)}
+    return NoMatchingNode(need, taints=tuple(taints))
+
+
+def _too_few_nodes(room: Room, gang: Gang) -> TooFewNodes:
+    counts = room.counts * np.logical_or.reduce([room.copies(need) > 0 for need, _ in gang.members])
+    if gang.strategy is Strategy.STRICT_PACK:
+        most = {name: int(room.free(name)[counts > 0].max()) for name in gang.resources}
+    else:
+        most = {name: int(room.free(name).astype(float) @ counts) for name in gang.resources}
+    return TooFewNodes(int(counts.sum()), Resources(most))

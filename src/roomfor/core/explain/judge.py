@@ -1,0 +1,118 @@
+"""Gives each free place out once, oldest work first, and finds the causes for what is left."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from roomfor.core.explain import causes, groups
+from roomfor.core.explain.cluster import Cluster, hosts, how_many
+from roomfor.core.explain.deadlock import Deadlocks
+from roomfor.core.explain.funnel import Sieve
+from roomfor.core.explain.holders import largest_holders
+from roomfor.core.explain.impossible import lasting_causes
+from roomfor.core.explain.quotas import Ledger
+from roomfor.core.explain.remedies import remedies
+from roomfor.core.explain.shortage import hardest_need, passing_causes
+from roomfor.core.explain.verdict import AddNodes, Verdict
+from roomfor.core.gangs import place, single_node_needs
+from roomfor.model.demand import Demand, Work
+from roomfor.model.resources import GPU
+from roomfor.model.snapshot import Snapshot
+
+_NODES_NAMED = 5
+
+
+def judge(snapshot: Snapshot, evidence: bool) -> list[Verdict]:
+    verdicts: list[Verdict] = []
+    free_standing: dict[int, Work] = {}
+    grouped: defaultdict[str, dict[int, Demand]] = defaultdict(dict)
+    for index, work in sorted(enumerate(snapshot.work), key=lambda entry: -(entry[1].waiting_seconds or 0)):
+        if not work.count:
+            continue
+        if isinstance(work, Demand) and work.state != "waiting":
+            verdicts.append(Verdict(index, work.count, causes.Held() if work.state == "held" else causes.Starting()))
+        elif isinstance(work, Demand) and work.group is not None:
+            grouped[work.group][index] = work
+        else:
+            free_standing[index] = work
+    verdicts += _Hearing(snapshot, free_standing, evidence).verdicts()
+    for group, members in grouped.items():
+        verdicts += _in_group(snapshot, group, members, evidence)
+    return sorted(verdicts, key=lambda verdict: verdict.work)
+
+
+class _Hearing:
+    def __init__(self, snapshot: Snapshot, work: dict[int, Work], evidence: bool) -> None:
+        self._work, self._evidence = work, evidence
+        self._cluster, self._ledger = Cluster(snapshot), Ledger(snapshot.quotas)
+        self._left = {index: entry.count for index, entry in work.items()}
+
+    def verdicts(self) -> Iterator[Verdict]:
+        cluster = self._cluster
+        yield from self._fitting()
+        if cluster.starting:
+            ready_only = cluster.room.fork()
+            cluster.show_starting(True)
+            yield from self._launching()
+            cluster.room = ready_only
+        unplaced = {index: self._work[index] for index, count in self._left.items() if count}
+        deadlocks = Deadlocks(cluster, list(unplaced.values()))
+        for index, work in unplaced.items():
+            yield self._unplaced(index, work, deadlocks)
+
+    def _fitting(self) -> Iterator[Verdict]:
+        cluster = self._cluster
+        for index, work in self._work.items():
+            copies = sum(cluster.room.copies(need) for need in single_node_needs(work)) * cluster.room.counts
+            entries = cluster.room.origin[copies > 0]
+            if len(entries) and (placed := self._give(index, work)):
+                names = dict.fromkeys(cluster.table.nodes[entry].name for entry in entries[:_NODES_NAMED].tolist())
+                uncertain = False
+                if GPU in work.resources and (in_doubt := cluster.gpu_layout_unknown[entries]).any():
+                    sure = copies[copies > 0][~in_doubt].astype(float).sum()
+                    uncertain = not isinstance(work, Demand) or bool(sure < placed)
+                yield Verdict(index, placed, causes.Fits(tuple(names), uncertain))
+
+    def _launching(self) -> Iterator[Verdict]:
+        for index, work in self._work.items():
+            nodes = [node for node in hosts(self._cluster.room, work) if not node.usable] if self._left[index] else []
+            if nodes and (placed := self._give(index, work)):
+                yield Verdict(index, placed, causes.Launching(tuple(nodes)))
+
+    def _give(self, index: int, work: Work) -> int:
+        self._cluster.room, placed = place(self._cluster.room, work, self._ledger.admits(work, self._left[index]))
+        self._ledger.charge(work, placed)
+        self._left[index] -= placed
+        return placed
+
+    def _unplaced(self, index: int, work: Work, deadlocks: Deadlocks) -> Verdict:
+        cluster, count = self._cluster, self._left[index]
+        found = lasting_causes(cluster, work)
+        refusals = list(self._ledger.refusals(work))
+        if not found and not (refusals and how_many(cluster.room, work)):
+            found += passing_causes(cluster, deadlocks, work)
+        found = sorted([*found, *refusals], key=lambda cause: causes.REASONS.index(cause.reason))
+        verdict = Verdict(index, count, found[0], tuple(dict.fromkeys(found[1:])))
+        if not self._evidence:
+            return verdict
+        sieve = Sieve(cluster, hardest_need(cluster, work))
+        return replace(
+            verdict,
+            funnel=sieve.funnel(),
+            holders=() if isinstance(found[0], causes.NEVER) else largest_holders(cluster, sieve),
+            remedies=remedies(cluster, self._ledger, sieve, work, count, found),
+        )
+
+
+def _in_group(snapshot: Snapshot, group: str, members: dict[int, Demand], evidence: bool) -> Iterator[Verdict]:
+    reservation = next((each for each in snapshot.reservations if group in (each.id, each.name)), None)
+    waiting = (at for at, gang in enumerate(snapshot.gangs, len(snapshot.demands)) if group in (gang.name, *gang.ids))
+    gang = next(waiting, None)
+    if reservation is None or gang is not None:
+        yield from (Verdict(index, demand.count, causes.Held(gang)) for index, demand in members.items())
+        return
+    indexes = list(members)
+    for verdict in judge(groups.inside(reservation, list(members.values()), snapshot), evidence):
+        # A group does not grow with the cluster.
+        useful = tuple(remedy for remedy in verdict.remedies if not isinstance(remedy.change, AddNodes))
+        yield replace(verdict, work=indexes[verdict.work], within=reservation, remedies=useful)

@@ -1,0 +1,147 @@
+"""Changes that would start waiting work. Each is tried with the fit rule before it is offered."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from roomfor.core.explain import causes
+from roomfor.core.explain.cluster import Cluster, how_many
+from roomfor.core.explain.funnel import Sieve
+from roomfor.core.explain.holders import fewest_to_end
+from roomfor.core.explain.new_nodes import by_adding_nodes
+from roomfor.core.explain.quotas import Ledger
+from roomfor.core.explain.verdict import (
+    Change,
+    ChangeStrategy,
+    DropTerm,
+    End,
+    FreeUp,
+    RaiseQuotas,
+    Remedy,
+    Respell,
+    Restore,
+    Shrink,
+    Tolerate,
+)
+from roomfor.core.fit import Room
+from roomfor.model.constraints import Selector, Toleration
+from roomfor.model.demand import Demand, Gang, Strategy, Work
+from roomfor.model.nodes import Node
+from roomfor.model.resources import GPU, UNIT, Resources
+
+
+def remedies(
+    cluster: Cluster, ledger: Ledger, sieve: Sieve, work: Work, count: int, found: Sequence[causes.Cause]
+) -> tuple[Remedy, ...]:
+    offers = [
+        Remedy(change, ledger.admits(edited, how_many(cluster.room, edited, count)))
+        for change in _edits(sieve, work, found)
+        for edited in (edit(work, change),)
+    ]
+    if admitted := ledger.admits(work, count):
+        offers = [*_by_making_room(cluster, sieve, work, admitted, found), *offers]
+        offers += by_adding_nodes(cluster, work, admitted, misspelt=any(_is_misspelt(cause) for cause in found))
+    else:
+        offers.append(Remedy(RaiseQuotas(tuple(ledger.shortfalls(work))), how_many(cluster.room, work)))
+    return tuple(offer for offer in offers if offer.starts)
+
+
+def edit(work: Work, change: Change) -> Work:
+    """The work as it would be submitted after a change to the request itself."""
+    match change, work:
+        case Respell(wrong, right), Demand():
+            return replace(work, resources=_renamed(work.resources, wrong, right))
+        case Respell(wrong, right), Gang():
+            return replace(work, bundles=tuple(_renamed(bundle, wrong, right) for bundle in work.bundles))
+        case Shrink(resources), Demand():
+            return replace(work, resources=resources)
+        case Tolerate(taints), Demand():
+            more = (Toleration(taint.key, taint.value, taint.effect) for taint in taints)
+            return replace(work, tolerations=(*work.tolerations, *more))
+        case DropTerm(term), _:
+            work = replace(work, selector=Selector(set(work.selector.terms) - {term}))
+            if isinstance(work, Demand):
+                return work
+            return replace(work, bundle_selectors=tuple(Selector(set(s.terms) - {term}) for s in work.bundle_selectors))
+        case ChangeStrategy(strategy), Gang():
+            return replace(work, strategy=strategy)
+    return work
+
+
+def _edits(sieve: Sieve, work: Work, found: Sequence[causes.Cause]) -> Iterator[Change]:
+    for cause in found:
+        if isinstance(cause, causes.UnknownResource) and cause.near:
+            yield Respell(cause.resource, cause.near)
+        elif isinstance(cause, causes.NoMatchingNode) and cause.taints:
+            yield from (Tolerate((taint,)) for taint in cause.taints[:3])
+        elif isinstance(cause, causes.TooLarge) and cause.quota:
+            yield Shrink(Resources({**work.resources, **work.resources.capped(cause.largest)}))
+    if isinstance(work, Gang):
+        if work.strategy in (Strategy.STRICT_PACK, Strategy.STRICT_SPREAD):
+            yield ChangeStrategy(Strategy(work.strategy.removeprefix("STRICT_")))
+    elif smaller := _largest_that_fits(sieve):
+        yield Shrink(smaller)
+    yield from map(DropTerm, sieve.need.selectors[0].terms)
+
+
+def _largest_that_fits(sieve: Sieve) -> Resources | None:
+    """It keeps some of every resource: a GPU task without its GPU is no smaller version of itself."""
+    keeps_all = np.logical_and.reduce([sieve.distance > 0, *(offered > 0 for offered in sieve.offered.values())])
+    if not keeps_all.any():
+        return None
+    return sieve.need.resources - sieve.shortfall(int(np.where(keeps_all, sieve.distance, np.inf).argmin()))
+
+
+def _by_making_room(
+    cluster: Cluster, sieve: Sieve, work: Work, count: int, found: Sequence[causes.Cause]
+) -> Iterator[Remedy]:
+    if any(isinstance(cause, (*causes.NEVER, causes.NeedsNode)) for cause in found):
+        return
+    if ailing := next((cause.nodes for cause in found if isinstance(cause, causes.Unhealthy)), None):
+        mended = [node for node in cluster.mended if node.name in {each.name for each in ailing}]
+        others = [node for node in cluster.as_left(work) if not node.withdrawn]
+        yield Remedy(Restore(ailing), how_many(Room.of(others + mended), work, count))
+        return
+    ending = fewest_to_end(cluster, sieve)
+    if ending and (starts := _starts_after(cluster, work, count, _freed_by(ending))):
+        yield Remedy(ending, starts)
+        return
+    if reserved := next((cause.reservations for cause in found if isinstance(cause, causes.Reserved)), None):
+        ending = End(reservations=reserved)
+        yield Remedy(ending, _starts_after(cluster, work, count, _freed_by(ending)))
+        return
+    for position in sieve.nearest(1):
+        node, short = cluster.node_at(sieve.rows[position]), sieve.shortfall(position)
+        if short and not sieve.too_small[position] and not short.of(GPU) % UNIT:
+            yield Remedy(FreeUp(node.name, short), min(_starts_after(cluster, work, 1, {node.name: short}), 1))
+
+
+def _freed_by(ending: End) -> dict[str, Resources]:
+    freed: dict[str, Resources] = {}
+    parts = [(holder.node, holder.resources * holder.count) for holder in ending.holders]
+    parts += [(slot.node, slot.resources) for each in ending.reservations for slot in each.per_node]
+    for node, resources in parts:
+        freed[node] = freed.get(node, Resources()) + resources
+    return freed
+
+
+def _starts_after(cluster: Cluster, work: Work, count: int, freed: dict[str, Resources]) -> int:
+    def more(node: Node) -> Resources:
+        return freed.get(node.name, Resources())
+
+    if isinstance(work, Gang):
+        return how_many(Room.of(cluster.as_left(work, more)), work, count)
+    # No node has room for it now, so only the changed ones need a look.
+    rows = np.isin(cluster.room.origin, [cluster.entry_named[name] for name in freed if name in cluster.entry_named])
+    nodes = cluster.rows_as_left((rows & (cluster.room.counts > 0)).nonzero()[0].tolist(), list(work.resources), more)
+    return how_many(Room.of([replace(node, count=1) for node in nodes[: len(freed)]]), work, count)
+
+
+def _is_misspelt(cause: causes.Cause) -> bool:
+    return isinstance(cause, causes.UnknownResource) and cause.near is not None
+
+
+def _renamed(resources: Resources, wrong: str, right: str) -> Resources:
+    # Memory is counted in bytes and all else in ten-thousandths, so the number is carried over, not the amount.
+    return Resources.parse({right if name == wrong else name: number for name, number in resources.numbers().items()})

@@ -1,0 +1,97 @@
+"""Causes that end when other work does, or when a node arrives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from roomfor.core.explain.causes import Cause, Fragmented, Full, NeedsNode, Reserved
+from roomfor.core.explain.cluster import Cluster, hosts, how_many
+from roomfor.core.explain.deadlock import Deadlocks
+from roomfor.core.fit import Room
+from roomfor.core.gangs import single_node_needs
+from roomfor.core.node_table import Ints
+from roomfor.model.constraints import DomainRule
+from roomfor.model.demand import Need, Work
+from roomfor.model.nodes import Node
+from roomfor.model.resources import GPU, UNIT, Amount, Resources, display_order
+
+
+def passing_causes(cluster: Cluster, deadlocks: Deadlocks, work: Work) -> Iterator[Cause]:
+    if not how_many(cluster.emptied, work):
+        types = {node.type for node in hosts(cluster.new_nodes, work)}
+        if types:
+            yield NeedsNode(tuple(each for each in cluster.snapshot.node_types if each.name in types))
+            return
+    elif deadlock := deadlocks.cause(work):
+        yield deadlock
+    if reserved := _reserved(cluster, work):
+        yield reserved
+    yield _crowded(cluster, work)
+
+
+def hardest_need(cluster: Cluster, work: Work) -> Need:
+    """The part of the work that has the fewest places to go."""
+    needs = single_node_needs(work)
+    if len(needs) == 1:
+        return needs[0]
+    return min(needs, key=lambda need: how_many_places(cluster.room, need))
+
+
+def how_many_places(room: Room, need: Need) -> float:
+    return float(room.copies(need).astype(float) @ room.counts)
+
+
+def largest_gpu_request(room: Room, rows: Ints) -> Ints:
+    """For each row, the most GPU that one request could get: its whole devices, else one device's rest."""
+    devices = room.devices()[rows]
+    largest: Ints = np.maximum((devices == UNIT).sum(axis=1) * UNIT, devices.max(axis=1, initial=0))
+    return largest
+
+
+def _reserved(cluster: Cluster, work: Work) -> Reserved | None:
+    def unused(node: Node) -> Resources:
+        return Resources.total((slot.unused, 1) for _, slot in cluster.reservations_on.get(node.name, ()))
+
+    useful = {
+        node
+        for node, slots in cluster.reservations_on.items()
+        if any(slot.unused.keys() & work.resources.keys() for _, slot in slots)
+    }
+    if not useful or not how_many(room := Room.of(cluster.as_left(work, unused)), work):
+        return None
+    found = {
+        reservation.id: reservation
+        for node in hosts(room, work)
+        for reservation, slot in cluster.reservations_on.get(node.name, ())
+        if slot.unused.keys() & work.resources.keys()
+    }
+    return Reserved(tuple(found.values())) if found else None
+
+
+def _crowded(cluster: Cluster, work: Work) -> Fragmented | Full:
+    room = cluster.room
+    rows = cluster.allowed_rows(need for need, _ in work.members)
+    counts = room.counts[rows].astype(float)
+    wanted = work.resources
+    free = Resources({name: int(room.free(name)[rows] @ counts) for name in wanted})
+    need = hardest_need(cluster, work)
+    short = tuple(sorted(wanted - free, key=display_order))
+    if (rule := _blocking_rule(room, need)) or short:
+        total = Resources({name: int(cluster.table.total(name)[room.origin[rows]] @ counts) for name in wanted})
+        return Full(short, free, total, rule)
+    rows = cluster.allowed_rows([need])
+    for name in sorted(need.resources, key=lambda name: (name != GPU, display_order(name))):
+        if (most := _most_on_one_node(room, rows, name)) < need.resources[name]:
+            return Fragmented(need.resources, name, free[name], most)
+    return Fragmented(need.resources, None)
+
+
+def _most_on_one_node(room: Room, rows: Ints, resource: str) -> Amount:
+    amounts = largest_gpu_request(room, rows) if resource == GPU else room.free(resource)[rows]
+    return int(amounts.max(initial=0))
+
+
+def _blocking_rule(room: Room, need: Need) -> DomainRule | None:
+    if not need.rules or room.copies(need).any() or not room.copies(need._replace(rules=())).any():
+        return None
+    return next((rule for rule in need.rules if not room.copies(need._replace(rules=(rule,))).any()), need.rules[0])

@@ -1,0 +1,121 @@
+"""One waiting entry's explanation: its causes, the evidence, and what would start it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from roomfor.core.explain.causes import Cause
+from roomfor.core.plan.result import Limit
+from roomfor.model.constraints import DomainRule, Selector, Taint, Term
+from roomfor.model.demand import Strategy
+from roomfor.model.holders import Holder, Reservation
+from roomfor.model.nodes import Node, NodeState, NodeType
+from roomfor.model.queues import Quota
+from roomfor.model.resources import NOTHING, Resources
+
+Filter = NodeState | Term | tuple[Selector, ...] | Taint | DomainRule
+
+
+@dataclass(frozen=True, slots=True)
+class Funnel:
+    """Each node falls out at the first filter that it fails. One that passes all may be short of several resources."""
+
+    seen: int
+    excluded: tuple[tuple[Filter, int], ...]
+    short: tuple[tuple[str, int], ...]
+    with_room: int
+    closest: Node | None = None
+    shortfall: Resources = NOTHING
+
+
+@dataclass(frozen=True, slots=True)
+class Respell:
+    wrong: str
+    right: str
+
+
+@dataclass(frozen=True, slots=True)
+class Shrink:
+    resources: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class DropTerm:
+    term: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Tolerate:
+    taints: tuple[Taint, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ChangeStrategy:
+    strategy: Strategy
+
+
+@dataclass(frozen=True, slots=True)
+class Restore:
+    nodes: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RaiseQuotas:
+    by: tuple[tuple[Quota, Resources], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    """Stop these, each holder's `count` times."""
+
+    holders: tuple[Holder, ...] = ()
+    reservations: tuple[Reservation, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class FreeUp:
+    """As `End`, where the holders are not known."""
+
+    node: str
+    resources: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class AddNodes:
+    type: NodeType
+    count: int
+    listed: bool = True  # False: the type is made up to suit the work, since no listed one does
+
+
+Change = Respell | Shrink | DropTerm | Tolerate | ChangeStrategy | Restore | RaiseQuotas | End | FreeUp | AddNodes
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    change: Change
+    starts: int  # how many of the waiting copies fit once it is made
+
+
+@dataclass(frozen=True, slots=True)
+class Scaling:
+    launch: Mapping[str, int] = field(default_factory=dict)  # new nodes that would hold it, maybe beside other work
+    usd_per_hour: float | None = None
+    limit: Limit | None = None
+    blocked: int = 0  # copies that the limit leaves waiting
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    work: int  # its position in Snapshot.work
+    count: int
+    cause: Cause
+    blockers: tuple[Cause, ...] = ()
+    within: Reservation | None = None  # the group whose bundles it was judged against
+    funnel: Funnel | None = None
+    holders: tuple[Holder | Reservation, ...] = ()  # the largest holders of what it lacks
+    remedies: tuple[Remedy, ...] = ()
+    scaling: Scaling | None = None
+    starts_in_seconds: tuple[float, float] | None = None
+
+    @property
+    def reason(self) -> str:
+        return self.cause.reason

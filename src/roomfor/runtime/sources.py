@@ -1,0 +1,73 @@
+"""Which source the user's flags choose. Each is imported only when chosen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from roomfor.errors import InputError
+from roomfor.sources.base import Source
+from roomfor.sources.ray.settings import default_address
+
+_CHOICES = """No cluster was named, and no Ray is running on this machine. Choose one:
+  --ray HOST:PORT   a Ray head (or set RAY_ADDRESS)
+  --kube            Kubernetes, from your kubeconfig
+  --yarn URL        a YARN ResourceManager
+  --file PATH       a snapshot, `kubectl get` output or saved ResourceManager replies
+Or try it all on a throw-away cluster: roomfor demo"""
+
+
+@dataclass(frozen=True)
+class SourceChoice:
+    ray: str | None = None
+    files: Sequence[str] = ()
+    kube: bool = False
+    context: str | None = None
+    kubeconfig: str | None = None
+    namespaces: Sequence[str] = ()
+    yarn: Sequence[str] = ()
+    yarn_user: str | None = None
+    yarn_ca: str | None = None
+    yarn_kerberos: bool = False
+    server: str | None = None
+
+    @property
+    def wants_kubernetes(self) -> bool:
+        return bool(self.kube or self.context or self.kubeconfig or self.namespaces)
+
+    def ray_address(self) -> str:
+        if (address := default_address() if self.ray in (None, "auto") else self.ray) is None:
+            raise InputError(_CHOICES)
+        return address
+
+    def open(self) -> Source:
+        flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}
+        given = [flag for flag, value in (flags | {"--server": self.server}).items() if value]
+        if given == ["--ray", "--kube"]:
+            from roomfor.runtime.layers import RayOnKubernetes
+
+            return RayOnKubernetes(self._ray(), self._kubernetes())
+        if len(given) > 1:
+            raise InputError(f"{' and '.join(given)} name different clusters. Give one, or --ray with --kube.")
+        if self.files:
+            from roomfor.sources.files import FileSource
+
+            return FileSource(self.files)
+        if self.yarn:
+            from roomfor.sources.yarn.source import YarnSource
+
+            return YarnSource(self.yarn, user=self.yarn_user, ca=self.yarn_ca, kerberos=self.yarn_kerberos)
+        if self.server:
+            from roomfor.sources.server import ServerSource
+
+            return ServerSource(self.server)
+        return self._kubernetes() if self.wants_kubernetes else self._ray()
+
+    def _ray(self) -> Source:
+        address = self.ray_address()
+        from roomfor.sources.ray.source import RaySource
+
+        return RaySource(address)
+
+    def _kubernetes(self) -> Source:
+        from roomfor.sources.kubernetes.source import KubernetesSource
+
+        return KubernetesSource(context=self.context, kubeconfig=self.kubeconfig, namespaces=self.namespaces)

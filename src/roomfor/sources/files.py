@@ -1,0 +1,69 @@
+"""Saved files as a source. A file's content, not its name, says what it is."""
+
+import os
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from roomfor.documents import Document
+from roomfor.errors import InputError
+from roomfor.model.snapshot import Snapshot
+from roomfor.sources import snapshot_file
+
+_KUBERNETES_KEYS = {"apiVersion", "kind", "items", "metadata"}
+_YARN_KEYS = {"scheduler", "apps", "app", "node", "clusterMetrics", "clusterInfo", "RemoteException"}
+_CONFIG_KEYS = {"cluster_name", "provider", "available_node_types"}
+
+
+class FileSource:
+    """Under `serve`, the files are read again whenever one of them changes."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = tuple(dict.fromkeys(paths))
+        self._last: tuple[list[int], Snapshot] | None = None
+
+    def observe(self, *, names: bool = False) -> Snapshot:
+        changed_at = [Path(path).stat().st_mtime_ns for path in self._paths if os.access(path, os.R_OK)]
+        if self._last is None or (self._last[0] != changed_at and "-" not in self._paths):
+            self._last = changed_at, read_documents([Document.read(path) for path in self._paths])
+        return self._last[1]
+
+    def close(self) -> None:
+        self._last = None
+
+
+def read_documents(documents: Sequence[Document]) -> Snapshot:
+    kinds = {_kind(document): document.name for document in documents}
+    if len(kinds) > 1:
+        mixed = " and ".join(f"{name} ({kind})" for kind, name in kinds.items())
+        raise InputError(f"{mixed} describe different clusters. Give files of one kind.")
+    if "snapshot" not in kinds:
+        snapshot: Snapshot = import_module(f"roomfor.sources.{next(iter(kinds))}.saved").read(documents)
+    elif len(documents) == 1:
+        snapshot = snapshot_file.read(documents[0])
+    else:
+        snapshot = snapshot_file.read(snapshot_file.joined(documents))
+    return replace(snapshot, source=snapshot.source or ", ".join(document.name for document in documents))
+
+
+def _kind(document: Document) -> str:
+    top = _top_level(document)
+    if not isinstance(top, dict) or top.keys() & _KUBERNETES_KEYS:
+        return "kubernetes" if isinstance(top, dict | list) else "snapshot"
+    if top.keys() & _CONFIG_KEYS:
+        raise InputError(f"{document.name} is a cluster config, not a cluster's state. Pass it with --config.")
+    # A ResourceManager wraps its node list in an object, or gives null; a snapshot's is a plain list.
+    yarn_nodes = document.is_json and top.keys() == {"nodes"} and not isinstance(document.single()["nodes"], list)
+    return "yarn" if yarn_nodes or top.keys() & _YARN_KEYS else "snapshot"
+
+
+def _top_level(document: Document) -> object:
+    if document.is_json:
+        try:  # without building what is inside, which may be a gigabyte
+            return msgspec.json.decode(document.data, type=dict[str, msgspec.Raw] | list[msgspec.Raw])
+        except (msgspec.DecodeError, RecursionError):
+            pass  # the full parser says what is wrong, and where
+    return document.values[0] if document.values else document.single()

@@ -1,0 +1,130 @@
+"""The answer to `status`."""
+
+from collections import defaultdict
+
+from roomfor.core.decide import Report
+from roomfor.core.explain.floor import floor_reasons
+from roomfor.core.usage import Use, usage
+from roomfor.model.holders import Reservation
+from roomfor.model.nodes import Node, NodeState
+from roomfor.model.resources import Resources, is_marker, to_number
+from roomfor.views.answer import Answer, Numbers
+from roomfor.views.histograms import Histograms, histograms_answer
+from roomfor.views.why.answer import Waiting, waiting_entries
+from roomfor.views.why.wording import Wording, shape
+
+UNTYPED = "local"
+
+
+class NodeAnswer(Answer, frozen=True):
+    name: str
+    type: str
+    state: str
+    count: int
+    resources: Numbers
+    available: Numbers  # with an entry for each of `resources`
+    labels: dict[str, str]
+    head: bool = False
+    unused_reserved: Numbers | None = None  # held by reservations, and used by nothing
+    withdrawn: Numbers | None = None
+    taints: list[str] | None = None
+    idle_seconds: float | None = None
+    id: str | None = None
+    address: str | None = None
+    note: str | None = None
+
+
+class UseAnswer(Answer, frozen=True):
+    used: int | float
+    total: int | float
+    free: int | float
+    reserved: int | float
+    reserved_used: int | float  # the part of `reserved` that is also in `used`
+
+
+class FloorAnswer(Answer, frozen=True):
+    resources: Numbers
+    count: int
+    shape: str
+    reason: str  # `fits` once the cluster is this large
+
+
+class FailureAnswer(Answer, frozen=True):
+    type: str
+    count: int
+    reason: str
+    node: str | None = None
+    age_seconds: float | None = None
+
+
+class Status(Answer, frozen=True):
+    source: str | None
+    taken_at: float | None
+    autoscaler: str | None
+    nodes: list[NodeAnswer]
+    usage: dict[str, UseAnswer]
+    histograms: Histograms
+    demands: list[Waiting]
+    floor: list[FloorAnswer]
+    pending_nodes: list[NodeAnswer]
+    failures: list[FailureAnswer]
+    warnings: list[str]
+
+
+def status_answer(report: Report) -> Status:
+    snapshot = report.snapshot
+    usable = [node for node in snapshot.nodes if node.usable]
+    unused = _unused_reserved(snapshot.reservations)
+    nodes = [_node(node, unused.get(node.name)) for node in snapshot.nodes if node.count]
+    return Status(
+        snapshot.source,
+        snapshot.taken_at,
+        snapshot.autoscaler,
+        nodes,
+        {name: _use(name, use) for name, use in usage(usable, snapshot.reservations).items()},
+        histograms_answer(usable),
+        waiting_entries(report.verdicts, report, Wording(snapshot)),
+        [
+            FloorAnswer(each.resources.numbers(), each.count, shape(each), reason)
+            for each, reason in zip(snapshot.floor, floor_reasons(snapshot), strict=True)
+        ],
+        [node for node in nodes if node.state == NodeState.STARTING],
+        [
+            FailureAnswer(each.type or UNTYPED, each.count, each.reason, each.node, each.age_seconds)
+            for each in snapshot.failures
+        ],
+        list(snapshot.warnings),
+    )
+
+
+def _unused_reserved(reservations: tuple[Reservation, ...]) -> dict[str, Resources]:
+    unused: defaultdict[str, Resources] = defaultdict(Resources)
+    for slot in (slot for reservation in reservations for slot in reservation.per_node):
+        unused[slot.node] += slot.unused
+    return unused
+
+
+def _node(node: Node, unused: Resources | None) -> NodeAnswer:
+    resources = {name: number for name, number in node.resources.numbers().items() if not is_marker(name)}
+    return NodeAnswer(
+        node.name,
+        node.type or UNTYPED,
+        node.state.value,
+        node.count,
+        resources,
+        {name: to_number(name, node.available.of(name)) for name in resources},
+        dict(node.labels),
+        node.head,
+        unused.numbers() if unused else None,
+        node.withdrawn.numbers() or None,
+        list(map(str, node.taints)) or None,
+        node.idle_seconds,
+        node.id,
+        node.address,
+        node.note,
+    )
+
+
+def _use(name: str, use: Use) -> UseAnswer:
+    amounts = (use.used, use.total, use.free, use.reserved, use.reserved_used)
+    return UseAnswer(*(to_number(name, amount) for amount in amounts))

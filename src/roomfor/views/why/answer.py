@@ -1,0 +1,229 @@
+"""The answer to `why`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from roomfor.core.decide import Report
+from roomfor.core.explain import causes
+from roomfor.core.explain.verdict import Filter, Funnel, Verdict
+from roomfor.core.lookup import Found, look_up
+from roomfor.documents import near_spelling
+from roomfor.errors import InputError
+from roomfor.model.constraints import DomainRule, Taint, Term
+from roomfor.model.demand import Demand, Gang
+from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.nodes import NodeState
+from roomfor.model.resources import Resources
+from roomfor.views import words
+from roomfor.views.answer import Answer, Numbers
+from roomfor.views.why.causes import describe
+from roomfor.views.why.remedies import describe_remedy, describe_scaling
+from roomfor.views.why.wording import Wording, shape
+
+_IDS_LISTED = 10
+
+
+class FunnelAnswer(Answer, frozen=True):
+    seen: int
+    excluded: dict[str, int]  # constraint -> nodes, each under the first that it fails
+    short: dict[str, int]  # resource -> nodes
+    with_room: int
+    closest: str | None
+    shortfall: Numbers
+
+
+class HolderAnswer(Answer, frozen=True):
+    name: str
+    kind: str
+    count: int
+    node: str
+    resources: Numbers  # of one
+    message: str
+    id: str | None = None
+    job: str | None = None
+    age_seconds: float | None = None
+
+
+class ScalingAnswer(Answer, frozen=True):
+    launch: dict[str, int]
+    message: str
+    usd_per_hour: float | None = None
+    blocked_by: str | None = None
+
+
+class Waiting(Answer, frozen=True):
+    name: str
+    count: int
+    resources: Numbers  # of one copy; for a gang, all its bundles together
+    reason: str
+    message: str
+    remedies: list[str]
+    blockers: list[str]  # the other reasons that apply
+    kind: str
+    shape: str  # the request in words, with its selectors or bundles
+    selector: dict[str, str] | None = None
+    bundles: list[Numbers] | None = None
+    strategy: str | None = None
+    ids: list[str] | None = None
+    job: str | None = None
+    queue: str | None = None
+    group: str | None = None
+    waiting_seconds: float | None = None
+    uncertain: bool = False
+    funnel: FunnelAnswer | None = None
+    holders: list[HolderAnswer] | None = None
+    scaling: ScalingAnswer | None = None
+    starts_in_seconds: tuple[float, float] | None = None
+
+
+class JobAnswer(Answer, frozen=True):
+    id: str
+    name: str | None
+    state: str  # waiting (nothing of it runs), partly_waiting, running, or idle (it has asked for nothing)
+    running: int
+    waiting: int
+    message: str
+
+
+class Why(Answer, frozen=True):
+    waiting: list[Waiting]
+    jobs: list[JobAnswer]
+    running: list[HolderAnswer]  # what WHO names that is not waiting
+    warnings: list[str]
+
+
+def why_answer(report: Report, who: str | None = None) -> Why:
+    """Longest waiting first."""
+    snapshot, wording = report.snapshot, Wording(report.snapshot)
+    verdicts, found = list(report.verdicts), Found(frozenset(), (), ())
+    if who is not None:
+        if not (found := look_up(snapshot, who)):
+            names = [each.name for each in wording.work] + [job.name or job.id for job in snapshot.jobs]
+            advice = near_spelling(who, names) or " Run `roomfor why` to list what waits."
+            raise InputError(f"Nothing that waits or runs is called '{who}'.{advice}")
+        verdicts = [verdict for verdict in verdicts if verdict.work in found.work]
+        gangs = {verdict.cause.gang for verdict in verdicts if isinstance(verdict.cause, causes.Held)} - found.work
+        verdicts += [verdict for verdict in report.verdicts if verdict.work in gangs]
+    waiting = waiting_entries(verdicts, report, wording)
+    counts = Counter[str | None]()
+    for verdict in report.verdicts:
+        counts[wording.work[verdict.work].job] += verdict.count
+    shown = {entry.job for entry in waiting} | {job.id for job in found.jobs}
+    return Why(
+        sorted(waiting, key=lambda entry: -(entry.waiting_seconds or 0)),
+        [_job(job, counts[job.id], wording) for job in snapshot.jobs if job.id in shown],
+        [_holder(holder, wording) for holder in found.running],
+        list(snapshot.warnings),
+    )
+
+
+def waiting_entries(verdicts: Sequence[Verdict], report: Report, wording: Wording) -> list[Waiting]:
+    last_reason = {verdict.work: verdict.reason for verdict in report.verdicts}
+    return [_waiting(verdict, wording, last_reason) for verdict in verdicts]
+
+
+def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) -> Waiting:
+    work, cause = wording.work[verdict.work], verdict.cause
+    sentences = [f"Inside {wording.holder(verdict.within)}:"] if verdict.within else []
+    sentences.append(describe(cause, verdict, wording))
+    if isinstance(cause, causes.Held) and cause.gang in last_reason:
+        sentences.append(f"That group's reason is {last_reason[cause.gang]}.")
+    sentences += (
+        f"Also {other.reason}: {describe(other, verdict, wording)}" for other in verdict.blockers if _adds(other, cause)
+    )
+    if work.unmodelled and not isinstance(cause, causes.Fits):
+        sentences.append(f"Not modelled: {words.listed(work.unmodelled)}.")
+    if (
+        isinstance(work, Demand)
+        and work.note
+        and work.state == "waiting"
+        and (work.unmodelled or isinstance(cause, causes.Fits))
+    ):
+        sentences.append(f'The scheduler says: "{work.note}"')
+    return Waiting(
+        work.name,
+        verdict.count,
+        work.resources.numbers(),
+        verdict.reason,
+        " ".join(sentences),
+        [describe_remedy(remedy, verdict.count, wording) for remedy in verdict.remedies],
+        list(dict.fromkeys(other.reason for other in verdict.blockers if other.reason != verdict.reason)),
+        work.kind,
+        shape(work),
+        selector=work.selector.written() or None,
+        bundles=[bundle.numbers() for bundle in work.bundles] if isinstance(work, Gang) else None,
+        strategy=work.strategy.value if isinstance(work, Gang) else None,
+        ids=[alias for alias in work.ids[: _IDS_LISTED + 1] if alias != work.name][:_IDS_LISTED] or None,
+        job=work.job,
+        queue=work.queue,
+        group=work.group if isinstance(work, Demand) else None,
+        waiting_seconds=work.waiting_seconds,
+        uncertain=isinstance(cause, causes.Fits) and cause.uncertain,
+        funnel=_funnel(verdict.funnel) if verdict.funnel else None,
+        holders=[_holder(holder, wording) for holder in verdict.holders] or None,
+        scaling=_scaling(verdict, wording),
+        starts_in_seconds=verdict.starts_in_seconds,
+    )
+
+
+def _scaling(verdict: Verdict, wording: Wording) -> ScalingAnswer | None:
+    if (scaling := verdict.scaling) is None:
+        return None
+    message = describe_scaling(scaling, verdict, wording.snapshot)
+    limit = scaling.limit.setting if scaling.limit else None
+    return ScalingAnswer(dict(scaling.launch), message, scaling.usd_per_hour, limit)
+
+
+def _adds(other: causes.Cause, first: causes.Cause) -> bool:
+    """A deadlock or a reservation is the reason that the nodes are full, so saying both adds nothing."""
+    crowded = isinstance(other, causes.Full | causes.Fragmented)
+    return not (crowded and isinstance(first, causes.Deadlock | causes.Reserved))
+
+
+def _funnel(funnel: Funnel) -> FunnelAnswer:
+    return FunnelAnswer(
+        funnel.seen,
+        {_filter(condition): nodes for condition, nodes in funnel.excluded},
+        dict(funnel.short),
+        funnel.with_room,
+        funnel.closest.name if funnel.closest else None,
+        funnel.shortfall.numbers(),
+    )
+
+
+def _filter(condition: Filter) -> str:
+    match condition:
+        case NodeState():
+            return f"being {condition}"
+        case Term():
+            return f"selector {condition}"
+        case Taint():
+            return f"taint {condition}"
+        case DomainRule():
+            return condition.description
+        case _:
+            return f"selector {' or '.join(map(str, condition))}"
+
+
+def _holder(holder: Holder | Reservation, wording: Wording) -> HolderAnswer:
+    if isinstance(holder, Holder):
+        count, node, held = holder.count, holder.node, holder.resources
+    else:
+        count, node = 1, words.listed(slot.node for slot in holder.per_node)
+        held = Resources.total((slot.resources, 1) for slot in holder.per_node)
+    message = f"{wording.holder(holder)}: {words.resources(held * count)} on {node}"
+    name = holder.name or str(holder.id)
+    return HolderAnswer(
+        name, holder.kind, count, node, held.numbers(), message, holder.id, holder.job, holder.age_seconds
+    )
+
+
+def _job(job: Job, waiting: int, wording: Wording) -> JobAnswer:
+    master = " but its application master" if job.master_only else ""
+    state, message = {
+        (False, True): ("waiting", f"is waiting: nothing of it runs{master}"),
+        (True, True): ("partly_waiting", f"is partly waiting: {job.running:,} running, {waiting:,} waiting"),
+        (True, False): ("running", f"is running, and nothing of it waits: {job.running:,} running"),
+        (False, False): ("idle", f"has nothing waiting, and nothing running{master}"),
+    }[bool(job.running), bool(waiting)]
+    return JobAnswer(job.id, job.name, state, job.running, waiting, f"{wording.job(job.id)} {message}.")

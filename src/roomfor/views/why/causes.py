@@ -1,0 +1,144 @@
+"""A cause as one or two sentences: the verdict and its numbers."""
+
+from roomfor.core.explain import causes
+from roomfor.core.explain.verdict import Verdict
+from roomfor.model.demand import Demand, Gang, Strategy, Work
+from roomfor.model.nodes import Node
+from roomfor.model.resources import GPU, UNIT, Resources, display_order
+from roomfor.views import words
+from roomfor.views.why.wording import Wording, shape
+
+
+def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
+    work = wording.work[verdict.work]
+    node, nodes = ("bundle", "bundle") if verdict.within else ("node", wording.nodes)
+    note = work.note if isinstance(work, Demand) else None
+    match cause:
+        case causes.Starting():
+            return f"It has a node and is starting{f': {note}' if note else ''}."
+        case causes.Held(None) if isinstance(work, Demand) and work.state == "waiting":
+            return f"It waits for placement group {work.group}, which is not made yet or has been removed."
+        case causes.Held(None):
+            return f"It waits for {note}." if note else "It is held back, and not yet offered to the scheduler."
+        case causes.Held(int(gang)):
+            return f"It waits for its placement group, which needs {shape(wording.work[gang])}."
+        case causes.UnknownResource(resource, near):
+            return f"No {nodes} has the resource '{resource}'.{_did_you_mean(near)}"
+        case causes.NoMatchingNode():
+            return _no_match(cause, nodes)
+        case causes.TooLarge(need, largest, quota):
+            bounded = Resources({name: amount for name, amount in need.items() if not quota or name in quota.limit})
+            over = sorted(bounded - largest, key=display_order)
+            if not over:
+                return f"Needs {words.resources(need)} on one {node}, and no {nodes} has all of that together."
+            asked, most = (
+                words.listed(words.quantity(name, each.of(name)) for name in over) for each in (need, largest)
+            )
+            if quota:
+                return f"Needs {asked}, but {quota.name} allows at most {most} in one request.{_set_by(quota.setting)}"
+            never = "" if wording.snapshot.hidden_types or wording.snapshot.partial else ", so it can never fit"
+            return f"Needs {asked} on one {node}, but the largest {nodes} has {most}{never}."
+        case causes.TooFewNodes() if isinstance(work, Gang):
+            return _too_few(cause, work, nodes)
+        case causes.Unhealthy(ailing):
+            return f"Only nodes that are out of service could hold it: {words.listed(map(_ailment, ailing))}."
+        case causes.OverQuota(quota, short):
+            use = (
+                f"{words.amount(name, quota.used.of(name))} of {words.quantity(name, quota.limit[name])}"
+                for name in short
+            )
+            return (
+                f"It is over {quota.name}, which has {words.listed(use)} taken. "
+                f"Short by {words.resources(short)}.{_set_by(quota.setting)}"
+            )
+        case causes.Fits():
+            return _fits(cause, work)
+        case causes.Launching(starting):
+            named = (f"{each.name}{f' ({each.note})' if each.note else ''}" for each in starting)
+            return f"A node that will hold it is on its way: {words.listed(named)}."
+        case causes.Deadlock(holders):
+            sure = (
+                "Almost certain: they have given back their CPUs, as tasks do inside ray.get."
+                if all(holder.blocked for holder in holders)
+                else "Likely, not proven: Ray does not say whether they are blocked on that work."
+            )
+            held_by = words.listed(map(wording.holder, holders))
+            return f"What it needs is held by {held_by}, each waiting on work that cannot start. {sure}"
+        case causes.Reserved(reservations):
+            unused = Resources.total((slot.unused, 1) for each in reservations for slot in each.per_node)
+            relevant = Resources({name: unused.of(name) for name in work.resources})
+            owners = words.listed(map(wording.holder, reservations))
+            return f"It would fit in the {words.resources(relevant)} reserved and left unused by {owners}."
+        case causes.Fragmented():
+            return _fragmented(cause, work, node)
+        case causes.Full(rule=rule) if rule:
+            return f"Every {node} with room is ruled out by {rule.description}, until other work ends."
+        case causes.Full(short, free, total):
+            asked = words.listed(words.quantity(name, work.resources[name]) for name in short)
+            left = (f"{words.amount(name, free.of(name))} of {words.quantity(name, total.of(name))}" for name in short)
+            return f"Needs {asked}, with {words.listed(left)} left for it. It fits once running work ends."
+        case causes.NeedsNode(types):
+            names = words.listed((each.name for each in types), "or")
+            return f"Needs {shape(work)}. The running nodes could not hold it even when empty, but {names} could."
+    raise AssertionError(cause)
+
+
+def _did_you_mean(near: str | None) -> str:
+    return f" Did you mean '{near}'?" if near else ""
+
+
+def _set_by(setting: str | None) -> str:
+    return f" That is set by {setting}." if setting else ""
+
+
+def _no_match(cause: causes.NoMatchingNode, nodes: str) -> str:
+    if cause.taints:
+        taints = words.listed(map(str, cause.taints), "or")
+        return f"Every node that is large enough has a taint that it does not tolerate: {taints}."
+    if cause.rule:
+        return f"No {nodes} satisfies {cause.rule.description}."
+    if not any(cause.need.selectors):
+        return f"There is no {nodes} at all."
+    sentence = f"No {nodes} matches {' or '.join(map(str, cause.need.selectors))}."
+    if cause.term is None:
+        return sentence
+    if cause.values:
+        return f"{sentence} Nodes have {cause.term.key}={words.listed(cause.values, 'or')}."
+    return f"{sentence} None has the label '{cause.term.key}'.{_did_you_mean(cause.near_key)}"
+
+
+def _too_few(cause: causes.TooFewNodes, gang: Gang, nodes: str) -> str:
+    total, most = words.resources(gang.resources), words.resources(cause.most)
+    if gang.strategy is Strategy.STRICT_PACK:
+        return f"Each bundle fits, but STRICT_PACK needs {total} on one node, and the largest {nodes} has {most}."
+    able = words.counted(cause.nodes, "current node" if nodes == "current node" else "node")
+    if gang.strategy is Strategy.STRICT_SPREAD:
+        return f"STRICT_SPREAD needs {len(gang.bundles)} different nodes, and only {able} could hold a bundle."
+    return f"Each bundle fits, but not all {len(gang.bundles)} together: they need {total}, on {able} with {most}."
+
+
+def _ailment(node: Node) -> str:
+    state = f"{words.resources(node.withdrawn)} withdrawn" if node.usable else node.state
+    return f"{node.name} ({state}{f': {node.note}' if node.note else ''})"
+
+
+def _fits(cause: causes.Fits, work: Work) -> str:
+    room = f"There is room on {words.listed(cause.nodes, most=3)}."
+    if cause.uncertain:
+        return f"{room} This is uncertain: the GPUs there are shared, and the free amount may be split over devices."
+    if work.unmodelled:
+        return f"{room} The scheduler may be obeying {words.listed(work.unmodelled)}, which roomfor does not model."
+    if isinstance(work, Demand) and work.passed_over:
+        return f"{room} The scheduler has passed it over, so it obeys a rule that roomfor does not model."
+    return f"{room} The scheduler has not acted yet."
+
+
+def _fragmented(cause: causes.Fragmented, work: Work, node: str) -> str:
+    if cause.resource is None:
+        if isinstance(work, Gang) and work.strategy is not Strategy.STRICT_PACK:
+            return f"Needs {shape(work)}. Enough is free in total, but not on enough separate nodes."
+        return f"Needs {words.resources(cause.need)} on one {node}. Each is free somewhere, but no {node} has them all."
+    name, needed = cause.resource, cause.need[cause.resource]
+    place = "device" if name == GPU and needed < UNIT else node
+    free, most = (words.amount(name, amount) for amount in (cause.free_in_total, cause.most_on_one_node))
+    return f"Needs {words.quantity(name, needed)} on one {place}. {free} are free, but at most {most} on any {place}."

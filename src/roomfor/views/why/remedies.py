@@ -1,0 +1,83 @@
+"""Remedies and the prospect of scaling, in words."""
+
+from roomfor.core.explain import verdict as changes
+from roomfor.core.explain.causes import NEVER
+from roomfor.core.explain.verdict import Remedy, Scaling, Verdict
+from roomfor.core.plan.result import Limit
+from roomfor.model.holders import Holder
+from roomfor.model.snapshot import Snapshot
+from roomfor.views import words
+from roomfor.views.why.wording import Wording
+
+
+def describe_remedy(remedy: Remedy, waiting: int, wording: Wording) -> str:
+    part = f" (starts {remedy.starts:,} of {waiting:,})" if remedy.starts < waiting else ""
+    return _change(remedy.change, wording) + part
+
+
+def _change(change: changes.Change, wording: Wording) -> str:
+    match change:
+        case changes.Respell(wrong, right):
+            return f"ask for '{right}' instead of '{wrong}'"
+        case changes.Shrink(resources):
+            return f"ask for {words.resources(resources)}, the most that fits now"
+        case changes.DropTerm(term):
+            return f"drop {term} from its selector"
+        case changes.Tolerate(taints):
+            return f"tolerate {words.listed(map(str, taints))}"
+        case changes.ChangeStrategy(strategy):
+            return f"use the {strategy} strategy"
+        case changes.Restore(nodes):
+            return f"bring {words.listed(node.name for node in nodes)} back into service"
+        case changes.RaiseQuotas(by):
+            return f"raise {words.listed(f'{quota.name} by {words.resources(more)}' for quota, more in by)}"
+        case changes.End(holders, reservations):
+            steps = [f"stop {_stopped(holders, wording)} on {holders[0].node}"] if holders else []
+            steps += [f"remove {words.listed(map(wording.holder, reservations))}"] if reservations else []
+            return " and ".join(steps)
+        case changes.FreeUp(node, resources):
+            return f"free {words.resources(resources)} on {node}"
+        case changes.AddNodes(node_type, count, listed=False):
+            labels = "".join(f", label {key}={value}" for key, value in node_type.labels.items())
+            return f"add {words.counted(count, 'node')} with at least {words.resources(node_type.resources)}{labels}"
+        case changes.AddNodes(node_type, count):
+            price = "" if node_type.price is None else f" ({words.price(node_type.price * count)})"
+            return f"add {words.counted(count, f'{node_type.name} node')}{price}"
+
+
+def _stopped(holders: tuple[Holder, ...], wording: Wording) -> str:
+    return words.listed(map(wording.holder, holders), most=8)
+
+
+def describe_scaling(scaling: Scaling, verdict: Verdict, snapshot: Snapshot) -> str:
+    sentences = []
+    if scaling.launch:
+        nodes = words.listed(words.counted(count, f"{name} node") for name, count in scaling.launch.items())
+        price = "" if scaling.usd_per_hour is None else f" ({words.price(scaling.usd_per_hour)})"
+        sentences.append(f"Launching {nodes}{price} would start {'some of ' if scaling.limit else ''}it.")
+    if scaling.limit:
+        which = f" for {scaling.blocked:,} of {verdict.count:,}" if scaling.blocked < verdict.count else ""
+        sentences.append(f"Blocked{which} by {describe_limit(scaling.limit, snapshot)}.")
+    if sentences:
+        return " ".join(sentences)
+    needless = verdict.reason in ("starting", "fits", "launching")
+    return (
+        "No launch is needed."
+        if needless
+        else f"No {'node type' if isinstance(verdict.cause, NEVER) else 'launch'} would help."
+    )
+
+
+def describe_limit(limit: Limit, snapshot: Snapshot) -> str:
+    node_type = next((each for each in snapshot.node_types if each.name == limit.type), None)
+    match limit.setting:
+        case "max_usd_per_hour":
+            return f"the budget, max_usd_per_hour ({words.price(snapshot.max_usd_per_hour or 0)})"
+        case "type_max_workers" if node_type:
+            return f"max_workers of {node_type.name} ({node_type.max_workers})"
+        case "unavailable" if node_type:
+            return f"the provider's refusal of {node_type.name}: {str(node_type.unavailable).rstrip('.')}"
+        case "avoided":
+            return f"a pause on {limit.type}, since this shape did not start on the nodes last bought for it"
+        case _:
+            return f"the cluster's max_workers ({snapshot.max_workers})"

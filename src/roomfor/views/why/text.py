@@ -1,0 +1,79 @@
+"""`why` for a terminal."""
+
+from collections import Counter
+
+from roomfor.core.explain.causes import NEVER
+from roomfor.model.resources import Resources
+from roomfor.views import words
+from roomfor.views.page import Page
+from roomfor.views.why.answer import FunnelAnswer, Waiting, Why
+
+_ENTRIES_SHOWN = 25
+_HOLDERS_SHOWN = 3
+_ON_ITS_WAY = ("starting", "fits", "launching")
+_NEEDS_A_PERSON = ("deadlock", *(cause.reason for cause in NEVER))
+
+
+def reason_colour(reason: str) -> str:
+    return "green" if reason in _ON_ITS_WAY else "red" if reason in _NEEDS_A_PERSON else "yellow"
+
+
+def why_text(why: Why, verbose: bool = False) -> str:
+    page = Page()
+    shown = why.waiting if verbose else why.waiting[:_ENTRIES_SHOWN]
+    jobs = {entry.job for entry in shown}
+    for job in why.jobs:
+        if job.id in jobs or not job.waiting:
+            page.line(job.message[0].upper() + job.message[1:])
+    for holder in why.running[: None if verbose else _ENTRIES_SHOWN]:
+        page.line(f"Running: {holder.message}.")
+    for entry in shown:
+        add_entry(page, entry, verbose)
+    if rest := Counter(entry.reason for entry in why.waiting[len(shown) :]):
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in rest.most_common())
+        page.heading(f"And {rest.total():,} more entries ({reasons}). Name one, or add -v to see all.")
+    if not (why.waiting or why.jobs or why.running):
+        page.line("Nothing is waiting.")
+    page.warnings(why.warnings)
+    return str(page)
+
+
+def add_entry(page: Page, entry: Waiting, verbose: bool = False) -> None:
+    facts = [words.counted(entry.count, entry.kind)]
+    facts += [f"job {entry.job}"] if entry.job and entry.job != entry.name else []
+    facts += [f"waiting {words.duration(entry.waiting_seconds)}"] if entry.waiting_seconds is not None else []
+    page.heading(f"{entry.name} ({', '.join(facts)}): {entry.reason}", reason_colour(entry.reason))
+    add_details(page, entry, verbose)
+
+
+def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
+    if f"eeds {entry.shape}" not in entry.message:
+        page.line(f"Asks for {entry.shape}.", 2)
+    page.line(entry.message, 2)
+    if entry.funnel and entry.funnel.seen:
+        page.line(funnel_text(entry.funnel, "bundle" if entry.group else "node"), 2)
+    holders = entry.holders or []
+    for holder in holders[: None if verbose else _HOLDERS_SHOWN]:
+        page.line(f"In the way: {holder.message}.", 2)
+    if len(entry.remedies) == 1:
+        page.line(f"To start it: {entry.remedies[0]}.", 2)
+    elif entry.remedies:
+        page.line("To start it, do one of these:", 2)
+        for remedy in entry.remedies:
+            page.line(f"- {remedy}", 4)
+    if (entry.scaling and entry.reason not in (*_ON_ITS_WAY, "held")) or (entry.scaling and entry.scaling.launch):
+        page.line(f"Scaling: {entry.scaling.message}", 2)
+    if entry.starts_in_seconds:
+        page.line(
+            f"Expected to start in {' to '.join(dict.fromkeys(map(words.duration, entry.starts_in_seconds)))}.", 2
+        )
+
+
+def funnel_text(funnel: FunnelAnswer, noun: str = "node") -> str:
+    steps = [f"{nodes:,} ruled out by {constraint}" for constraint, nodes in funnel.excluded.items()]
+    steps += [f"{nodes:,} short of {resource}" for resource, nodes in funnel.short.items()]
+    steps += [f"{funnel.with_room:,} with room"] if funnel.with_room else []
+    text = f"Of {words.counted(funnel.seen, noun)}: {', '.join(steps)}."
+    if funnel.closest and funnel.shortfall:
+        text += f" Closest: {funnel.closest}, short by {words.resources(Resources.parse(funnel.shortfall))}."
+    return text

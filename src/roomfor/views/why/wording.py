@@ -1,0 +1,58 @@
+"""What all sentences about one snapshot share: how its work, jobs and holders are named."""
+
+from functools import cached_property
+
+from roomfor.model.demand import Demand, Gang, Work
+from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.snapshot import Snapshot
+from roomfor.views import words
+
+
+class Wording:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.work = snapshot.work
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        return {job.id: job for job in self.snapshot.jobs}
+
+    @property
+    def nodes(self) -> str:
+        """What a claim about all nodes covers. It says "current" where other nodes may yet appear."""
+        if self.snapshot.hidden_types:
+            return "current node"
+        if self.snapshot.partial:
+            return "visible node"
+        return "node or node type" if self.snapshot.node_types else "node"
+
+    def job(self, key: str) -> str:
+        job = self.jobs.get(key, Job(key))
+        return f"{job.kind} {job.name or job.id}"
+
+    def holder(self, holder: Holder | Reservation) -> str:
+        """actor Embedder (job 02000000), or 3 tasks of train (job 02000000)."""
+        name = holder.name or str(holder.id)[:12]
+        several = isinstance(holder, Holder) and holder.count > 1 and holder.count
+        title = f"{words.counted(several, holder.kind)} of {name}" if several else f"{holder.kind} {name}"
+        facts = [self.job(holder.job)] if holder.job and holder.job != name else []
+        if isinstance(holder, Reservation) and holder.age_seconds is not None:
+            facts.append(f"{words.duration(holder.age_seconds)} old")
+        return f"{title} ({', '.join(facts)})" if facts else title
+
+
+def shape(work: Work) -> str:
+    """4 CPU, 1 GPU with zone=a; or 2 × (1 GPU), STRICT_SPREAD."""
+    if isinstance(work, Gang):
+        bundles = (
+            f"{count} × ({words.resources(need.resources)}{f' with {need.selectors[0]}' if need.selectors[0] else ''})"
+            for need, count in work.members
+        )
+        return f"{words.listed(bundles)}, {work.strategy}"
+    return words.resources(work.resources) + _selectors(work)
+
+
+def _selectors(demand: Demand) -> str:
+    if not (demand.selector or demand.fallbacks):
+        return ""
+    return " with " + ", else ".join(str(selector) or "any labels" for selector in demand.need.selectors)
