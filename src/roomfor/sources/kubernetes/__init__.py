@@ -1,0 +1,1 @@
+"""Kubernetes, live or from `kubectl get` output, reduced to the model."""

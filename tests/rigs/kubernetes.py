@@ -1,0 +1,169 @@
+"""A real etcd, API server, scheduler and controller manager on loopback, which end with the `with` block.
+
+There is no kubelet. Nodes are objects that a test creates, and a bound pod stays Pending until `run` says otherwise.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import trustme
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from roomfor.errors import SourceError
+from roomfor.sources.kubernetes.client import Client
+from tests.rigs.ray import free_port
+from tests.support import ROOT, eventually, require
+
+BIN = ROOT / ".rigs" / "kubernetes" / "bin"
+# Not node-lifecycle, which would find that the nodes send no heartbeat.
+_CONTROLLERS = "resourcequota,serviceaccount,namespace,garbagecollector,deployment,replicaset,statefulset,job"
+_GROUPS = {"v1": "/api/v1"}
+
+
+class ControlPlane:
+    """`client` and `kubeconfig` are an administrator's, and `env` points commands at the latter."""
+
+    def __init__(self, *api_server_flags, scheduler=True, controllers=True):
+        require((BIN / "kube-apiserver").exists(), "Kubernetes: run tests/rigs/install_kubernetes.sh")
+        self._flags, self._scheduler, self._controllers = api_server_flags, scheduler, controllers
+        self._processes = {}
+        self.folder = Path(tempfile.mkdtemp(prefix="roomfor-kubernetes-"))
+        self.port, self._etcd = free_port(), f"http://127.0.0.1:{free_port()}"
+        self.ca, self.authority = self.folder / "ca.crt", trustme.CA()
+        self.admin_token = secrets.token_hex(16)
+
+    def __enter__(self):
+        try:
+            self._write_keys()
+            self.kubeconfig = self.write_kubeconfig("admin", {"token": self.admin_token})
+            self.env = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder)}
+            self.client = Client(kubeconfig=str(self.kubeconfig))
+            peer = f"http://127.0.0.1:{free_port()}"
+            self._start(
+                "etcd",
+                f"--data-dir={self.folder}/etcd --unsafe-no-fsync --initial-cluster=default={peer}",
+                f"--listen-client-urls={self._etcd} --advertise-client-urls={self._etcd}",
+                f"--listen-peer-urls={peer} --initial-advertise-peer-urls={peer}",
+            )
+            self.start_api_server()
+            common = f"--kubeconfig={self.kubeconfig} --leader-elect=false --secure-port=0"
+            quick = "--kube-api-qps=1000 --kube-api-burst=1000"
+            if self._scheduler:
+                self._start("kube-scheduler", common, quick)
+            if self._controllers:
+                self._start("kube-controller-manager", common, quick, f"--controllers={_CONTROLLERS}")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for program in reversed(list(self._processes)):
+            self.stop(program)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start_api_server(self):
+        self._start(
+            "kube-apiserver",
+            f"--etcd-servers={self._etcd} --bind-address=127.0.0.1 --secure-port={self.port}",
+            "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24",
+            f"--tls-cert-file={self.folder}/tls.pem --tls-private-key-file={self.folder}/tls.pem",
+            f"--client-ca-file={self.ca} --token-auth-file={self.folder}/tokens.csv --authorization-mode=RBAC",
+            f"--service-account-issuer=https://rig.invalid --service-account-key-file={self.folder}/sa.key",
+            f"--service-account-signing-key-file={self.folder}/sa.key",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self._flags,
+        )
+        eventually(self._is_ready, 180)
+
+    def stop(self, program):
+        process = self._processes.pop(program)
+        process.kill()
+        process.wait()
+
+    def write_kubeconfig(self, name, user, namespace="default"):
+        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": self.ca.name}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "clusters": [{"name": "rig", "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": {"cluster": "rig", "user": name, "namespace": namespace}}],
+        }
+        path = self.folder / f"{name}.kubeconfig"
+        path.touch(0o600)
+        path.write_text(json.dumps(config))
+        return path
+
+    def token(self, account, namespace="default"):
+        return self.kubectl("create", "token", account, "-n", namespace).strip()
+
+    def kubeconfig_of(self, account, namespace="default"):
+        """For a service account that exists, with only the rights that it has been given."""
+        return self.write_kubeconfig(account, {"token": self.token(account, namespace)}, namespace)
+
+    def kubectl(self, *arguments, stdin=None):
+        return self._tool("kubectl", arguments, stdin)
+
+    def helm(self, *arguments):
+        return self._tool("helm", arguments, None)
+
+    def get(self, path):
+        return json.loads(self.client.request("GET", path))
+
+    def create(self, manifest):
+        """Much quicker than kubectl. The manifest has apiVersion and kind, and a namespace if its kind has one."""
+        return json.loads(self.client.request("POST", _collection(manifest), manifest))
+
+    def patch(self, manifest, change, subresource=""):
+        path = f"{_collection(manifest)}/{manifest['metadata']['name']}/{subresource}".rstrip("/")
+        return json.loads(self.client.request("PATCH", path, change, content_type="application/merge-patch+json"))
+
+    def run(self, pod, phase="Running", **status):
+        """What a kubelet would report."""
+        return self.patch(pod, {"status": {"phase": phase, **status}}, "status")
+
+    def delete(self, manifest, grace_seconds=0):
+        path = f"{_collection(manifest)}/{manifest['metadata']['name']}"
+        self.client.request("DELETE", path, params={"gracePeriodSeconds": grace_seconds})
+
+    def _tool(self, program, arguments, stdin):
+        command, env = [BIN / program, *map(str, arguments)], os.environ | self.env
+        result = subprocess.run(command, input=stdin, env=env, capture_output=True, text=True, timeout=120)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def _write_keys(self):
+        self.authority.cert_pem.write_to_path(self.ca)
+        self.authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(self.folder / "tls.pem")
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        (self.folder / "sa.key").write_bytes(ec.generate_private_key(ec.SECP256R1()).private_bytes(*form))
+        (self.folder / "tokens.csv").write_text(f"{self.admin_token},admin,admin,system:masters\n")
+
+    def _start(self, program, *flags):
+        with (self.folder / f"{program}.log").open("w") as log:
+            command = [BIN / program, *" ".join(flags).split()]
+            self._processes[program] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def _is_ready(self):
+        for program in ("etcd", "kube-apiserver"):
+            if self._processes[program].poll() is not None:
+                raise RuntimeError((self.folder / f"{program}.log").read_text()[-3000:])
+        try:
+            return self.client.request("GET", "/readyz") and self.get("/api/v1/namespaces/default")
+        except SourceError as error:
+            raise AssertionError(error) from error
+
+
+def _collection(manifest):
+    version, kind = manifest["apiVersion"], manifest["kind"].lower()
+    namespace = manifest["metadata"].get("namespace")
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{_GROUPS.get(version, f'/apis/{version}')}{scope}/{kind}{'es' if kind.endswith('s') else 's'}"
