@@ -1,0 +1,144 @@
+"""The answer to `queues`."""
+
+from collections import defaultdict
+from functools import cache
+
+from roomfor.core.decide import Report
+from roomfor.core.queue_room import QueueRooms, Selectors, lineage
+from roomfor.core.queues import Backlog, all_queues, backlogs, find_queue, users
+from roomfor.model.queues import Queue
+from roomfor.model.resources import Amounts, Resources
+from roomfor.views.answer import Answer, Numbers
+from roomfor.views.histograms import Histograms, histograms_answer
+
+
+class WaitingJob(Answer, frozen=True):
+    id: str
+    name: str | None
+    user: str | None
+    master_only: bool
+    pending_containers: int
+    reasons: list[str]  # none: it has asked for nothing more
+    age_seconds: float | None = None
+
+
+class UserAnswer(Answer, frozen=True):
+    name: str
+    used: Numbers
+
+
+class QueueAnswer(Answer, frozen=True):
+    name: str
+    parent: str | None
+    leaf: bool  # a parent's figures include its children's
+    pending_jobs: int
+    master_only_jobs: int  # the part of `pending_jobs` whose application master runs
+    pending_containers: int
+    pending: Numbers  # what the known requests add up to
+    used: Numbers
+    guarantee: Numbers | None
+    maximum: Numbers | None
+    free: Numbers  # up to its maximum, on usable nodes
+    free_guaranteed: Numbers | None  # the part of `free` that is within its guarantee
+    largest_request: Numbers  # that could start now: the most GPUs, then memory, then CPU
+    most_in_one_request: Numbers  # of each resource, perhaps on different nodes
+    histograms: Histograms
+    sure_of: Numbers | None = None  # set when usable nodes cannot honour every guarantee
+    used_percent: dict[str, float] | None = None  # of its maximum
+    selectors: list[str] | None = None
+    note: str | None = None
+    waiting_jobs: list[WaitingJob] | None = None  # this and `users`: only for a queue asked for by name
+    users: list[UserAnswer] | None = None
+
+
+class Queues(Answer, frozen=True):
+    source: str | None
+    queues: list[QueueAnswer]  # a parent comes before its children
+    histograms: Histograms  # of the whole cluster, as are the next two
+    free: Numbers
+    largest_request: Numbers
+    warnings: list[str]
+
+
+def queues_answer(report: Report, name: str | None = None) -> Queues:
+    snapshot = report.snapshot
+    queues = all_queues(snapshot)
+    rooms, waiting = QueueRooms(snapshot, queues), backlogs(snapshot, queues)
+    parents = {queue.parent for queue in queues.values()}
+
+    @cache
+    def histograms(selectors: Selectors) -> Histograms:
+        return histograms_answer(rooms.pool(selectors).nodes)
+
+    def answer(queue: Queue) -> QueueAnswer:
+        room, backlog = rooms.of(queue), waiting[queue.name]
+        percent = {
+            key: round(100 * queue.used.of(key) / most, 2) for key, most in (queue.maximum or {}).items() if most
+        }
+        in_depth = name is not None
+        return QueueAnswer(
+            queue.name,
+            queue.parent,
+            queue.name not in parents,
+            len(backlog.jobs) + backlog.unlisted_jobs,
+            sum(job.master_only for job, _ in backlog.jobs),
+            backlog.containers,
+            Resources(backlog.asked).numbers(),
+            queue.used.numbers(),
+            _numbers(queue.guarantee),
+            _numbers(queue.maximum),
+            room.free.numbers(),
+            _numbers(room.free_guaranteed),
+            room.largest.numbers(),
+            room.most.numbers(),
+            histograms(queue.selectors),
+            sure_of=_numbers(room.sure_of) if room.sure_of != queue.guarantee else None,
+            used_percent=percent or None,
+            selectors=list(map(str, queue.selectors)) or None,
+            note=queue.note,
+            waiting_jobs=_waiting_jobs(backlog, report) if in_depth else None,
+            users=_biggest(users(snapshot, queues, queue.name), rooms.pool().total or queue.used) if in_depth else None,
+        )
+
+    shown = _listed(queues) if name is None else [find_queue(name, queues.values())]
+    whole = rooms.of(Queue("", step=next(iter(queues.values())).step))
+    return Queues(
+        snapshot.source,
+        list(map(answer, shown)),
+        histograms(()),
+        whole.free.numbers(),
+        whole.largest.numbers(),
+        list(snapshot.warnings),
+    )
+
+
+def _listed(queues: dict[str, Queue]) -> list[Queue]:
+    """In the order of the tree. A single root is left out, since it is the cluster itself."""
+    paths = sorted([each.name for each in lineage(queue, queues)][::-1] for queue in queues.values())
+    has_root = len(paths) > 1 and paths[0][0] == paths[-1][0]
+    return [queues[path[-1]] for path in paths[has_root:]]
+
+
+def _numbers(amounts: Amounts | None) -> Numbers | None:
+    return None if amounts is None else amounts.numbers()
+
+
+def _waiting_jobs(backlog: Backlog, report: Report) -> list[WaitingJob]:
+    verdicts = defaultdict(list)
+    for verdict in report.verdicts:
+        verdicts[verdict.work].append(verdict)
+    jobs = []
+    for job, positions in backlog.jobs:
+        own = [verdict for position in positions for verdict in verdicts[position]]
+        count, reasons = sum(each.count for each in own), list(dict.fromkeys(each.reason for each in own))
+        jobs.append(WaitingJob(job.id, job.name, job.user, job.master_only, count, reasons, job.age_seconds))
+    return sorted(jobs, key=lambda job: -(job.age_seconds or 0))
+
+
+def _biggest(held: dict[str, Resources], total: Resources) -> list[UserAnswer]:
+    """By the largest part that each holds of any one resource."""
+
+    def dominant_share(user: str) -> float:
+        return max((held[user].of(name) / amount for name, amount in total.items()), default=0)
+
+    return [UserAnswer(user, held[user].numbers()) for user in sorted(held, key=dominant_share, reverse=True)]

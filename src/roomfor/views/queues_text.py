@@ -1,0 +1,131 @@
+"""`queues` for a terminal."""
+
+from roomfor.model.resources import CPU, GPU, MEMORY, Amounts, from_number
+from roomfor.views import words
+from roomfor.views.answer import Numbers
+from roomfor.views.histograms import Histograms, bars
+from roomfor.views.page import Page
+from roomfor.views.queues import QueueAnswer, Queues
+
+_ROWS_SHOWN = 20
+_COLUMNS = (GPU, CPU, MEMORY)
+
+
+def queues_text(answer: Queues, verbose: bool = False) -> str:
+    page = Page()
+    first = answer.queues[0]
+    if first.waiting_jobs is None:
+        _overview(page, answer, verbose)
+    else:
+        _in_depth(page, first, verbose)
+    page.warnings(answer.warnings)
+    return str(page)
+
+
+def _overview(page: Page, answer: Queues, verbose: bool) -> None:
+    names = [name for name in _COLUMNS if any(name in queue.free for queue in answer.queues)]
+    guarantees = any(queue.free_guaranteed is not None for queue in answer.queues)
+    rows = [
+        [
+            queue.name + (f" ({queue.note})" if queue.note else ""),
+            f"{queue.pending_jobs:,}" + (f" ({queue.master_only_jobs:,})" if queue.master_only_jobs else ""),
+            f"{queue.pending_containers:,}",
+            *(
+                (f"{_cell(queue.free_guaranteed, name)} / " if guarantees else "") + _cell(queue.free, name)
+                for name in names
+            ),
+            _request(queue.largest_request, queue.histograms),
+        ]
+        for queue in answer.queues
+    ]
+    header = ["QUEUE", "JOBS WAITING", "PENDING", *(f"FREE {name.upper()}" for name in names), "LARGEST REQUEST NOW"]
+    page.table(rows, header=header, right=range(1, 3 + len(names)), indent=0)
+    page.line()
+    if any(queue.master_only_jobs for queue in answer.queues):
+        page.line("In brackets: waiting jobs that run only their application master.")
+    if guarantees and names:
+        page.line("Free is shown as: within its guarantee / up to its maximum.")
+    if short := [queue.name for queue in answer.queues if queue.sure_of is not None]:
+        page.line(f"Usable nodes cannot honour every guarantee: see {words.listed(short)}.", colour="yellow")
+    page.line("`roomfor queues NAME` lists a queue's waiting jobs and biggest users.")
+    _histograms(page, "Nodes", answer.histograms, answer.free)
+    pools: dict[tuple[str, ...], list[QueueAnswer]] = {}
+    for queue in answer.queues:
+        if queue.histograms != answer.histograms:
+            pools.setdefault(tuple(queue.selectors or ()), []).append(queue)
+    for members in list(pools.values())[: None if verbose else _ROWS_SHOWN]:
+        title = f"Nodes of {words.listed(queue.name for queue in members)}"
+        _histograms(page, title, members[0].histograms, members[0].free)
+
+
+def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
+    page.heading(f"Queue {queue.name}{f' ({queue.note})' if queue.note else ''}")
+    masters = f" ({queue.master_only_jobs:,} with only an application master)" if queue.master_only_jobs else ""
+    pending = words.counted(queue.pending_containers, "container")
+    page.line(f"{words.counted(queue.pending_jobs, 'job')} waiting{masters}, {pending} pending.", 1)
+    page.line(f"Largest request that could start now: {_request(queue.largest_request, queue.histograms)}.", 1)
+    if more := {
+        name: most for name, most in queue.most_in_one_request.items() if most != queue.largest_request.get(name)
+    }:
+        page.line(f"On other nodes, up to {words.listed((_resources({name: more[name]}) for name in more), 'or')}.", 1)
+    if queue.selectors:
+        page.line(f"It may use nodes with {words.listed(queue.selectors, 'or')}.", 1)
+    page.line()
+    figures = {
+        "used": dict.fromkeys(queue.free, 0) | queue.used,
+        "pending": (dict.fromkeys(queue.free, 0) | queue.pending) if queue.pending else None,
+        "guarantee": queue.guarantee,
+        "sure of, on usable nodes": queue.sure_of,
+        "maximum": queue.maximum,
+        "free within guarantee": queue.free_guaranteed,
+        "free up to maximum": queue.free,
+    }
+    names = list(dict.fromkeys(name for numbers in figures.values() for name in numbers or ()))
+    rows = [[label, *(_cell(numbers, name) for name in names)] for label, numbers in figures.items() if numbers]
+    if queue.used_percent:
+        percents = (f"{words.number(queue.used_percent[n])}%" if n in queue.used_percent else "-" for n in names)
+        rows.append(["used of maximum", *percents])
+    if rows:
+        page.table(rows, header=["", *names], right=range(1, 1 + len(names)))
+    jobs = [
+        [
+            job.id,
+            job.name or "-",
+            job.user or "-",
+            "-" if job.age_seconds is None else words.duration(job.age_seconds),
+            f"{job.pending_containers:,}",
+            (", ".join(job.reasons) or "no request seen") + (" (master only)" if job.master_only else ""),
+        ]
+        for job in queue.waiting_jobs or ()
+    ]
+    _listing(page, "Waiting jobs:", ["JOB", "NAME", "USER", "AGE", "PENDING", "REASON"], jobs, verbose)
+    held = [[user.name, _resources(user.used)] for user in queue.users or ()]
+    _listing(page, "Biggest users:", ["USER", "HOLDS"], held, verbose)
+    _histograms(page, "Its nodes", queue.histograms, queue.free)
+
+
+def _listing(page: Page, title: str, header: list[str], rows: list[list[str]], verbose: bool) -> None:
+    if rows:
+        page.heading(title)
+        page.table(rows[: None if verbose else _ROWS_SHOWN], header=header)
+    if not verbose and len(rows) > _ROWS_SHOWN:
+        page.line(f"(and {len(rows) - _ROWS_SHOWN:,} more; -v lists all)", 1)
+
+
+def _histograms(page: Page, title: str, histograms: Histograms, known: Numbers) -> None:
+    for name in _COLUMNS:
+        if name in known and histograms[name]:
+            page.heading(f"{title} by free {'GPUs' if name == GPU else name}:")
+            page.bars(bars(name, histograms[name]))
+
+
+def _cell(numbers: Numbers | None, name: str) -> str:
+    return words.amount(name, from_number(name, numbers[name])) if numbers and name in numbers else "-"
+
+
+def _resources(numbers: Numbers) -> str:
+    return words.resources(Amounts({name: from_number(name, number) for name, number in numbers.items()}))
+
+
+def _request(numbers: Numbers, histograms: Histograms) -> str:
+    return _resources(numbers) if numbers else "none" if histograms[GPU] else "no usable node seen"
