@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -18,6 +19,12 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show everything.")
 config_option = click.option(
     "--config", "config_path", metavar="FILE", help="Take node types, prices and limits from this cluster config."
+)
+root_option = click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default="/",
+    help="Read proc and sys under this folder, for a host that is mounted into a container.",
 )
 ray_option = click.option(
     "--ray", metavar="HOST:PORT", help="A Ray head's GCS. Default: RAY_ADDRESS, then a Ray on this machine."

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from roomfor.model.constraints import NO_LABELS, Labels, Taint
+from roomfor.model.measurement import Measurement
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import GPU, NOTHING, UNIT, Resources
 
@@ -38,6 +39,7 @@ class Node(Record, frozen=True):
     address: str | None = None
     note: str | None = None  # why it is in its state: a health report, a boot stage
     ready_in_seconds: tuple[NonNegative, NonNegative] | None = None  # while starting, from observed boots
+    measured: Measurement | None = None  # what an agent on it last reported
 
     @property
     def usable(self) -> bool:

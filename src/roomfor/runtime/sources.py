@@ -1,11 +1,13 @@
 """Which source the user's flags choose. Each is imported only when chosen."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from roomfor.errors import InputError
 from roomfor.sources.base import Source
-from roomfor.sources.ray.settings import default_address
+from roomfor.sources.ray.settings import default_address, gcs_target
 
 _CHOICES = """No cluster was named, and no Ray is running on this machine. Choose one:
   --ray HOST:PORT   a Ray head (or set RAY_ADDRESS)
@@ -37,6 +39,17 @@ class SourceChoice:
         if (address := default_address() if self.ray in (None, "auto") else self.ray) is None:
             raise InputError(_CHOICES)
         return address
+
+    def cluster_key(self) -> str:
+        """The same text whenever the flags name the same cluster, to file its history under."""
+        if self.files or self.yarn or self.server:
+            return " ".join(
+                [*(str(Path(file).resolve()) for file in self.files), *sorted(self.yarn), self.server or ""]
+            )
+        if self.wants_kubernetes and not self.ray:
+            kubeconfig = self.kubeconfig or os.environ.get("KUBECONFIG", "")
+            return " ".join([kubeconfig, "kube", self.context or "", *self.namespaces])
+        return f"ray {gcs_target(self.ray_address())}"
 
     def open(self) -> Source:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}

@@ -6,10 +6,12 @@ from roomfor.core.decide import Report
 from roomfor.core.explain.floor import floor_reasons
 from roomfor.core.usage import Use, usage
 from roomfor.model.holders import Reservation
+from roomfor.model.measurement import Measurement
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources, is_marker, to_number
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
+from roomfor.views.measured import measured_warnings
 from roomfor.views.why.answer import Waiting, waiting_entries
 from roomfor.views.why.wording import Wording, shape
 
@@ -32,6 +34,7 @@ class NodeAnswer(Answer, frozen=True):
     id: str | None = None
     address: str | None = None
     note: str | None = None
+    measured: Measurement | None = None
 
 
 class UseAnswer(Answer, frozen=True):
@@ -93,7 +96,7 @@ def status_answer(report: Report) -> Status:
             FailureAnswer(each.type or UNTYPED, each.count, each.reason, each.node, each.age_seconds)
             for each in snapshot.failures
         ],
-        list(snapshot.warnings),
+        [*snapshot.warnings, *measured_warnings(snapshot.nodes)],
     )
 
 
@@ -122,6 +125,7 @@ def _node(node: Node, unused: Resources | None) -> NodeAnswer:
         node.id,
         node.address,
         node.note,
+        node.measured,
     )
 
 

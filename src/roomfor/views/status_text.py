@@ -7,6 +7,7 @@ from datetime import datetime
 from roomfor.model.resources import CPU, GPU, MEMORY, from_number, is_bytes
 from roomfor.views import words
 from roomfor.views.histograms import bars
+from roomfor.views.measured import measured_text
 from roomfor.views.page import Page
 from roomfor.views.status import FailureAnswer, NodeAnswer, Status, UseAnswer
 from roomfor.views.why.answer import Waiting
@@ -101,7 +102,7 @@ def _section(page: Page, title: str, lines: list[str], empty: str, verbose: bool
 
 
 def _node_table(page: Page, nodes: list[NodeAnswer]) -> None:
-    page.heading("Nodes (taken/total):")
+    page.heading("Nodes (reserved/total, and measured use/limit):")
     columns = [name for name in (CPU, GPU, MEMORY) if any(name in node.resources for node in nodes)]
 
     def taken(node: NodeAnswer, name: str) -> str:
@@ -114,6 +115,7 @@ def _node_table(page: Page, nodes: list[NodeAnswer]) -> None:
             node.type,
             node.state if node.idle_seconds is None else f"idle {words.duration(node.idle_seconds)}",
             *(taken(node, name) for name in columns),
+            measured_text(node.measured),
             ", ".join(
                 [f"{taken(node, name)} {name}" for name in node.resources if name not in columns]
                 + [f"{key}={value}" for key, value in node.labels.items() if value != node.id and "/" not in key]
@@ -122,4 +124,4 @@ def _node_table(page: Page, nodes: list[NodeAnswer]) -> None:
         ]
         for node in nodes
     ]
-    page.table(rows, header=["NODE", "TYPE", "STATE", *columns, "OTHER"], right=range(3, 3 + len(columns)))
+    page.table(rows, header=["NODE", "TYPE", "STATE", *columns, "MEASURED", "OTHER"], right=range(3, 3 + len(columns)))

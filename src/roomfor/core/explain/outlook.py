@@ -7,7 +7,7 @@ from dataclasses import replace
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import AddNodes, Scaling, Verdict
 from roomfor.core.plan.result import Plan
-from roomfor.model.demand import Demand
+from roomfor.model.demand import Demand, Work
 from roomfor.model.snapshot import Snapshot
 
 _NEEDS_NO_LAUNCH = (causes.Starting, causes.Held, causes.Launching, causes.OverQuota)
@@ -47,11 +47,12 @@ def with_outlook(verdicts: Iterable[Verdict], snapshot: Snapshot, plan: Plan | N
         yield replace(verdict, starts_in_seconds=_start(verdict, snapshot, work[verdict.work]))
 
 
-def _start(verdict: Verdict, snapshot: Snapshot, work: object) -> tuple[float, float] | None:
+def _start(verdict: Verdict, snapshot: Snapshot, work: Work) -> tuple[float, float] | None:
     """From the first copy at the quickest observed pace to the last at the slowest. With no basis, None."""
     spans: list[tuple[float, float] | None] = []
     if isinstance(verdict.cause, causes.Launching):
-        spans = [node.ready_in_seconds for node in verdict.cause.nodes]
+        at_worst = {each.name: (0.0, each.boot_seconds[1]) for each in snapshot.node_types if each.boot_seconds}
+        spans = [node.ready_in_seconds or at_worst.get(node.type or "") for node in verdict.cause.nodes]
     elif verdict.scaling and not verdict.scaling.limit and snapshot.autoscaler:
         spans = [each.boot_seconds for each in snapshot.node_types if each.name in verdict.scaling.launch]
     known = [span for span in spans if span]

@@ -1,0 +1,65 @@
+"""What the long-running commands share."""
+
+import functools
+import logging
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from threading import Event
+from typing import Any
+
+import click
+
+from roomfor.sources.server_address import DEFAULT_PORT
+from roomfor.views.words import printable
+from roomfor.web.options import SiteOptions
+
+_SERVER_OPTIONS = (
+    click.option("--host", default="127.0.0.1", show_default=True, help="Any other address needs ROOMFOR_TOKEN."),
+    click.option(
+        "--port", type=click.IntRange(0, 65535), help=f"Default: {DEFAULT_PORT}, or a free one if it is taken."
+    ),
+    click.option("--history", metavar="FILE", help="Default: a file for this cluster in ~/.local/state/roomfor."),
+    click.option(
+        "--history-days", type=click.FloatRange(0, 3650), default=7.0, show_default=True, help="0 keeps no history."
+    ),
+    click.option("--history-mib", type=click.IntRange(1), default=256, show_default=True, help="Its largest size."),
+)
+
+
+def server_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the flags of the dashboard and its history, and hands them to the command as `site`."""
+
+    @functools.wraps(command)
+    def with_site(**arguments: Any) -> None:
+        site = SiteOptions(**{field.name: arguments.pop(field.name) for field in fields(SiteOptions)})
+        command(site=site, **arguments)
+
+    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_SERVER_OPTIONS), with_site)
+
+
+class _OneLine(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+@contextmanager
+def running_until_stopped() -> Iterator[Event]:
+    """Logs to standard error, and turns SIGTERM, SIGHUP and Ctrl-C into the event."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log = logging.getLogger("roomfor")
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    stop = Event()
+    numbers = [signal.SIGTERM, signal.SIGINT]
+    numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN)  # nohup ignores it
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+        log.removeHandler(handler)

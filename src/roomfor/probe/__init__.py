@@ -1,0 +1,1 @@
+"""What this machine or container really has and uses."""

@@ -1,0 +1,28 @@
+"""A time as a user writes it."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+
+from roomfor.errors import InputError
+
+_AGO = re.compile(r"-?([0-9]{1,6}(?:\.[0-9]+)?)\s*(s|sec|second|m|min|minute|h|hour|d|day)s?(?:\s+ago)?", re.IGNORECASE)
+_EPOCH = re.compile(r"[0-9]{9,10}(\.[0-9]+)?")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def parse_moment(written: str, now: float) -> float:
+    """Seconds since the epoch. A time without a zone is local, and one without a date is the last such."""
+    text = written.strip()
+    if ago := _AGO.fullmatch(text):
+        return now - float(ago[1]) * _SECONDS[ago[2][0].lower()]
+    if _EPOCH.fullmatch(text):
+        return float(text)
+    with suppress(ValueError, OverflowError):
+        if re.match(r"[0-9]{1,2}:", text):
+            clock = time.fromisoformat(text if text[2:3] == ":" else f"0{text}")
+            today = datetime.combine(datetime.fromtimestamp(now, clock.tzinfo), clock)
+            return (today if today.timestamp() <= now else today - timedelta(days=1)).timestamp()
+        if (moment := datetime.fromisoformat(text).timestamp()) >= 0:
+            return moment
+    raise InputError(f"'{written}' is not a time such as 03:30, '2026-01-31 03:30', 2026-01-31T03:30Z or '2h ago'.")
