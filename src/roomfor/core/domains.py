@@ -32,6 +32,10 @@ class Domains:
 
     def clip(self, rule: DomainRule, entries: Ints, shares: Ints) -> Ints:
         """Cut what each row would take, in order, so that no domain gets more than its room."""
+        if rule.gathers:
+            first = int(shares.astype(bool).argmax())
+            places = np.arange(len(entries)) if rule.label is None else self._table.label(rule.label)[1][entries]
+            shares = shares * (places == places[first])
         if rule.label is None:
             return shares
         domains = self._table.label(rule.label)[1][entries]
@@ -45,10 +49,10 @@ class Domains:
     def use(self, rule: DomainRule, origin: Ints, rows: Ints, each: Ints, nodes: Ints) -> None:
         left, listed = self._left[rule], self._listed[rule] > 0
         most_before = left[listed].max(initial=0)
-        if rule.label is None:
-            left[rows] -= each
-        else:
-            np.subtract.at(left, self._table.label(rule.label)[1][origin[rows]], each * nodes)
+        domains = rows if rule.label is None else self._table.label(rule.label)[1][origin[rows]]
+        np.subtract.at(left, domains, each if rule.label is None else each * nodes)
+        if rule.gathers:
+            left[~np.isin(np.arange(len(left)), domains)] = 0
         if rule.levels:
             left[listed] += most_before - left[listed].max(initial=0)
 
@@ -66,5 +70,7 @@ class Domains:
             domains = self._table.label(rule.label)[0]
         if self._empty and not rule.lasting:
             room = dict.fromkeys(room, MAX_COUNT if rule.levels else max(rule.default, 1))
-        self._left[rule] = np.array([room.get(domain, rule.default) for domain in domains], np.int64)
         self._listed[rule] = np.array([domain in room for domain in domains], np.int64)
+        if rule.unlabelled is not None:
+            room[None] = rule.unlabelled
+        self._left[rule] = np.array([room.get(domain, rule.default) for domain in domains], np.int64)

@@ -181,3 +181,5 @@ class DomainRule(Record, frozen=True, cache_hash=True):
     default: int = 0  # the room of a domain that is not listed
     levels: bool = False  # a spread: every listed domain gains room as the emptiest one fills
     lasting: bool = False  # still binds when running work ends, as affinity does and a port does not
+    unlabelled: int | None = None  # the room of all nodes that lack `label`, if not `default`
+    gathers: bool = False  # the first copy may go to any domain, and the others must follow it

@@ -1,0 +1,219 @@
+"""Rules about other pods (host ports, affinity, anti-affinity, spread), as the room that they leave in each domain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+
+from roomfor.model.constraints import DomainRule, Selector, Toleration
+from roomfor.model.record import MAX_COUNT
+from roomfor.sources.kubernetes.nodes import NodeSummary
+from roomfor.sources.kubernetes.objects import PodSpec, Spread
+from roomfor.sources.kubernetes.pods import EVERY_ADDRESS, HostPort, PodSummary
+from roomfor.sources.kubernetes.selectors import PodTerm, matches, node_selectors, pod_term, tolerations
+
+_HOSTNAME = "kubernetes.io/hostname"
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+Eligibility = tuple[frozenset[str], tuple[Selector, ...] | None, tuple[Toleration, ...] | None]
+
+
+class Neighbours:
+    """Each rule is worked out once, however many pods state it."""
+
+    def __init__(
+        self, nodes: Sequence[NodeSummary], pods: Iterable[PodSummary], namespaces: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        self._nodes = {node.empty.name: node for node in nodes}
+        self._bound = [pod for pod in pods if pod.node in self._nodes]
+        self._namespaces = namespaces
+        self._domain_of = cache(self._domains)
+        self._pods_by_value = cache(self._by_value)
+        self._eligible_nodes = cache(self._eligible)
+        self._port_rule = cache(self._port)
+        self._avoiding_rule = cache(self._avoiding)
+        self._avoided_rule = cache(self._avoided)
+        self._joining_rules = cache(self._joining)
+        self._spread_rule = cache(self._spread)
+
+    def rules(self, pod: PodSummary, spec: PodSpec) -> tuple[DomainRule, ...]:
+        rules = [self._port_rule(port) for port in pod.ports]
+        if terms := _attractions(pod, spec):
+            rules += self._joining_rules(terms, all(self._covers(term, pod) for term in terms))
+        rules += [self._avoiding_rule(term, self._covers(term, pod)) for term in pod.repels]
+        # Anti-affinity binds both ways. A term that the pod itself states has been counted above.
+        against = [*self._repelling_in.get(pod.namespace, ()), *self._repelling_in.get(None, ())]
+        rules += [self._avoided_rule(term) for term in against if self._covers(term, pod) and self._adds(term, pod)]
+        return tuple(dict.fromkeys([*rules, *self._spreads(pod, spec)]))
+
+    def unmodelled(self, pod: PodSummary, spec: PodSpec) -> Iterator[str]:
+        selectors = (term.namespace_labels for term in (*_attractions(pod, spec), *pod.repels))
+        keys = {term.key for selector in selectors if selector for term in selector.terms}
+        if keys - {_NAMESPACE_NAME} and not self._namespaces:
+            yield "the labels of namespaces that were not read"
+
+    def _port(self, port: HostPort) -> DomainRule:
+        users = [
+            pod
+            for address, pod in self._port_users.get((port.number, port.protocol), ())
+            if EVERY_ADDRESS in (address, port.address) or address == port.address
+        ]
+        protocol = "" if port.protocol == "TCP" else f"/{port.protocol}"
+        taken = tuple((node, 0) for node in dict.fromkeys(pod.node for pod in users))
+        return DomainRule(f"host port {port.number}{protocol}{_naming(users)}", None, taken, default=1)
+
+    def _avoiding(self, term: PodTerm, itself: bool) -> DomainRule:
+        others = self._matching(term)
+        description = f"its anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
+        return self._keeping_out(description, term.topology_key, others, 1 if itself else MAX_COUNT)
+
+    def _avoided(self, term: PodTerm) -> DomainRule:
+        others = self._repellers[term]
+        description = f"another pod's anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
+        return self._keeping_out(description, term.topology_key, others, MAX_COUNT)
+
+    def _keeping_out(self, description: str, key: str, others: Iterable[PodSummary], default: int) -> DomainRule:
+        room = tuple((domain, 0) for domain in self._count(key, others))
+        return DomainRule(description, self._label(key), room, default, unlabelled=MAX_COUNT)
+
+    def _joining(self, terms: tuple[PodTerm, ...], itself: bool) -> list[DomainRule]:
+        """A pod counts only if it matches every term. The first of a set that attracts itself may go anywhere."""
+        others = [pod for pod in self._matching(terms[0]) if all(self._covers(term, pod) for term in terms[1:])]
+        near = {term: self._count(term.topology_key, others) for term in terms}
+        first = itself and not any(near.values())
+        return [
+            DomainRule(
+                f"its affinity to {term} in the same {term.topology_key}",
+                self._label(term.topology_key),
+                tuple((domain, MAX_COUNT) for domain in domains),
+                MAX_COUNT if first else 0,
+                lasting=True,
+                unlabelled=0,
+                gathers=first,
+            )
+            for term, domains in near.items()
+        ]
+
+    def _spreads(self, pod: PodSummary, spec: PodSpec) -> Iterator[DomainRule]:
+        hard = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable == "DoNotSchedule"]
+        for spread in hard:
+            term = pod_term(spread, pod.namespace, pod.labels)
+            eligibility = _eligibility(spread, hard, spec)
+            yield self._spread_rule(term, self._covers(term, pod), spread.max_skew, spread.min_domains, eligibility)
+
+    def _spread(self, term: PodTerm, itself: bool, skew: int, min_domains: int, eligibility: Eligibility) -> DomainRule:
+        key, nodes = term.topology_key, self._eligible_nodes(eligibility)
+        # The scheduler counts no pod for an empty selector, nor one that is terminating.
+        counted = self._matching(term) if term.labels else []
+        counts = self._count(key, (pod for pod in counted if pod.node in nodes and not pod.terminating))
+        domains = dict.fromkeys(map(self._domain_of(key).__getitem__, nodes))
+        levels = len(domains) >= min_domains
+        most = skew + (min((counts[domain] for domain in domains), default=0) if levels else 0)
+        description = f"its spread of {term} over {key} (maxSkew {skew})"
+        if itself and term.labels:
+            room = tuple((domain, most - counts[domain]) for domain in domains)
+            return DomainRule(description, self._label(key), room, skew, levels, unlabelled=0)
+        crowded = tuple((domain, 0) for domain, count in counts.items() if count > most)
+        return DomainRule(description, self._label(key), crowded, MAX_COUNT, unlabelled=0)
+
+    def _eligible(self, eligibility: Eligibility) -> dict[str, NodeSummary]:
+        keys, selectors, tolerated = eligibility
+        return {
+            name: node
+            for name, node in self._nodes.items()
+            if all(key in node.empty.labels for key in keys)
+            and (selectors is None or any(selector.matches(node.empty.labels) for selector in selectors))
+            and (tolerated is None or all(any(t.tolerates(taint) for t in tolerated) for taint in node.all_taints))
+        }
+
+    def _adds(self, term: PodTerm, pod: PodSummary) -> bool:
+        return term not in pod.repels or term in self._one_sided
+
+    def _covers(self, term: PodTerm, pod: PodSummary) -> bool:
+        if not matches(term.labels, pod.labels):
+            return False
+        if pod.namespace in term.namespaces:
+            return True
+        return matches(
+            term.namespace_labels, {**self._namespaces.get(pod.namespace, {}), _NAMESPACE_NAME: pod.namespace}
+        )
+
+    def _matching(self, term: PodTerm) -> list[PodSummary]:
+        if term.labels is None:
+            return []
+        listing = next((each for each in term.labels.terms if each.operator == "in" and not each.negated), None)
+        candidates: Iterable[PodSummary] = self._bound
+        if listing:
+            candidates = (pod for value in listing.values for pod in self._pods_by_value(listing.key).get(value, ()))
+        return [pod for pod in candidates if self._covers(term, pod)]
+
+    def _count(self, key: str, pods: Iterable[PodSummary]) -> Counter[str]:
+        domains = self._domain_of(key)
+        return Counter(domains[pod.node] for pod in pods if pod.node in domains)
+
+    def _label(self, key: str) -> str | None:
+        return None if key == _HOSTNAME and self._hostnames_differ else key
+
+    def _domains(self, key: str) -> dict[str, str]:
+        if self._label(key) is None:
+            return {name: name for name in self._nodes}
+        return {name: node.empty.labels[key] for name, node in self._nodes.items() if key in node.empty.labels}
+
+    def _by_value(self, key: str) -> dict[str | None, list[PodSummary]]:
+        pods = defaultdict(list)
+        for pod in self._bound:
+            if key in pod.labels:
+                pods[pod.labels.get(key)].append(pod)
+        return pods
+
+    @cached_property
+    def _hostnames_differ(self) -> bool:
+        """Then each node is a domain, and so is a node that is yet to be added and has no hostname."""
+        return len({node.empty.labels.value(_HOSTNAME) for node in self._nodes.values()} - {None}) == len(self._nodes)
+
+    @cached_property
+    def _port_users(self) -> dict[tuple[int, str], list[tuple[str, PodSummary]]]:
+        users = defaultdict(list)
+        for pod in self._bound:
+            for port in pod.ports:
+                users[port.number, port.protocol].append((port.address, pod))
+        return users
+
+    @cached_property
+    def _repellers(self) -> dict[PodTerm, list[PodSummary]]:
+        pods = defaultdict(list)
+        for pod in self._bound:
+            for term in pod.repels:
+                pods[term].append(pod)
+        return pods
+
+    @cached_property
+    def _one_sided(self) -> set[PodTerm]:
+        """The terms that some pod states without matching them."""
+        return {term for term, pods in self._repellers.items() if not all(self._covers(term, pod) for pod in pods)}
+
+    @cached_property
+    def _repelling_in(self) -> dict[str | None, list[PodTerm]]:
+        """By the namespace whose pods they may repel; under None, those that select namespaces by label."""
+        terms: defaultdict[str | None, list[PodTerm]] = defaultdict(list)
+        for term in self._repellers:
+            for namespace in term.namespaces if term.namespace_labels is None else (None,):
+                terms[namespace].append(term)
+        return terms
+
+
+def _attractions(pod: PodSummary, spec: PodSpec) -> tuple[PodTerm, ...]:
+    return tuple(pod_term(term, pod.namespace, pod.labels) for term in spec.affinity.pod_affinity.required)
+
+
+def _eligibility(spread: Spread, all_spreads: Iterable[Spread], spec: PodSpec) -> Eligibility:
+    """Which nodes a spread is measured over: the labels that they need, and what else is honoured."""
+    return (
+        frozenset(each.topology_key for each in all_spreads),
+        node_selectors(spec) if spread.node_affinity_policy == "Honor" else None,
+        tolerations(spec) if spread.node_taints_policy == "Honor" else None,
+    )
+
+
+def _naming(pods: Sequence[PodSummary]) -> str:
+    more = f" and {len(pods) - 1:,} more" if len(pods) > 1 else ""
+    return f" (pod {pods[0].full_name}{more})" if pods else ""

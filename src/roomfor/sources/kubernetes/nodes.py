@@ -1,0 +1,61 @@
+"""Kubernetes nodes as the model's, before any pod is counted against them."""
+
+from msgspec import Struct
+
+from roomfor.model.constraints import Labels, Taint
+from roomfor.model.nodes import Node, NodeState
+from roomfor.model.resources import Resources
+from roomfor.sources.kubernetes import objects
+from roomfor.sources.kubernetes.gpus import is_gpu
+from roomfor.sources.kubernetes.quantities import resources
+from roomfor.sources.kubernetes.selectors import NODE_NAME
+
+_CORDON = Taint("node.kubernetes.io/unschedulable")
+_NOT_READY = {"False": Taint("node.kubernetes.io/not-ready"), "Unknown": Taint("node.kubernetes.io/unreachable")}
+_LEAVING = {
+    _CORDON.key: "cordoned",
+    "ToBeDeletedByClusterAutoscaler": "being removed by Cluster Autoscaler",
+    "karpenter.sh/disrupted": "being removed by Karpenter",
+}
+_AILING = {
+    f"node.kubernetes.io/{name}": name.replace("-", " ")
+    for name in (
+        *("not-ready", "unreachable", "out-of-service"),
+        *("memory-pressure", "disk-pressure", "pid-pressure", "network-unavailable"),
+    )
+}
+_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+
+
+class NodeSummary(Struct, frozen=True):
+    empty: Node  # GPUs still have their vendors' names
+    all_taints: tuple[Taint, ...]  # with those that became its state
+    seen_at: float | None
+
+
+def summary(node: objects.Node) -> NodeSummary:
+    metadata, status = node.metadata, node.status
+    taints = tuple(Taint(t.key, t.value, t.effect) for t in node.spec.taints if t.effect in ("NoSchedule", "NoExecute"))
+    ready = objects.condition(status.conditions, "Ready") or objects.Condition()
+    out_of_service = [taint for taint in taints if taint.key in _AILING or taint.key in _LEAVING]
+    out_of_service += [_NOT_READY[ready.status]] if ready.status in _NOT_READY else []
+    out_of_service += [_CORDON] if node.spec.unschedulable else []
+    keys = dict.fromkeys(taint.key for taint in out_of_service)
+    state = NodeState.UNHEALTHY if keys.keys() & _AILING else NodeState.DRAINING if keys else NodeState.READY
+    report = f": {ready.message.rstrip('.')}" if ready.status in _NOT_READY and ready.message else ""
+    capacity = resources(status.capacity)
+    allocatable = capacity if status.allocatable is None else resources(status.allocatable)
+    empty = Node(
+        metadata.name,
+        allocatable,
+        allocatable,
+        next((metadata.labels[key] for key in _TYPE_LABELS if key in metadata.labels), "node"),
+        state=state,
+        labels=Labels(metadata.labels | {NODE_NAME: metadata.name}),
+        taints=tuple(taint for taint in taints if taint.key not in keys),
+        withdrawn=Resources({name: n - allocatable.of(name) for name, n in capacity.items() if is_gpu(name)}),
+        instance_id=node.spec.provider_id.rpartition("/")[2] or None,
+        address=next((each.address for each in status.addresses if each.type == "InternalIP"), None),
+        note=", ".join(_AILING.get(key) or _LEAVING[key] for key in keys) + report or None,
+    )
+    return NodeSummary(empty, taints, objects.seconds(ready.last_heartbeat_time))

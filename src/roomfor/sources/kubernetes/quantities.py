@@ -1,0 +1,42 @@
+"""Kubernetes quantities, in Kubernetes's own grammar: letter case matters, and amounts round up."""
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+
+from roomfor.model.resources import CPU, MAX_AMOUNT, Amount, Resources, scale
+
+Quantity = str | int | float
+Quantities = Mapping[str, Quantity]
+
+_QUANTITY = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:([eE][+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII)
+_MULTIPLIERS = {suffix: Decimal(1000) ** power for power, suffix in enumerate("num kMGTPE", start=-3)} | {
+    f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", start=1)
+}
+
+
+def quantity(written: Quantity) -> Decimal:
+    if (match := _QUANTITY.fullmatch(str(written).strip())) is None:
+        raise ValueError(f"{written!r:.60} is not a quantity such as 2, 500m or 32Gi")
+    return Decimal(match[1] + (match[2] or "")) * _MULTIPLIERS.get(match[3], 1)
+
+
+def amount(resource: str, written: Quantity) -> Amount:
+    try:
+        thousandths = math.ceil(quantity(written) * 1000)
+    except ValueError as error:
+        raise ValueError(f"{resource}: {error}") from None
+    return min(-(-thousandths * scale(resource) // 1000), MAX_AMOUNT)
+
+
+def resources(written: Quantities) -> Resources:
+    """`cpu` becomes CPU. What counts as a GPU depends on the cluster, and is left to `GpuNames`."""
+    return _resources(tuple(written.items()))
+
+
+@lru_cache(maxsize=2**14)
+def _resources(written: tuple[tuple[str, Quantity], ...]) -> Resources:
+    named = ((CPU if name == "cpu" else name, value) for name, value in written)
+    return Resources({name: amount(name, value) for name, value in named})

@@ -1,0 +1,144 @@
+"""`kubectl get -o json|yaml` output, and the API's own replies, from files."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from roomfor.documents import Document
+from roomfor.errors import InputError
+from roomfor.model.snapshot import Snapshot
+from roomfor.sources.kubernetes import objects
+from roomfor.sources.kubernetes.inventory import KINDS, NODE, POD, QUOTA, Inventory, Kind
+from roomfor.sources.kubernetes.reduce import snapshot_of
+
+_COMMAND = "kubectl get nodes,pods,resourcequotas -A -o json"
+_NAMED = {kind.name.lower(): kind for kind in KINDS}
+# Lists from the API, and tools that save them, leave `kind` out of the items.
+_TELLTALES = {
+    POD: {"containers", "nodeName", "containerStatuses", "podIP", "hostIP", "qosClass"},
+    NODE: {"allocatable", "capacity", "nodeInfo", "podCIDR", "unschedulable", "taints"},
+    QUOTA: {"hard"},
+}
+
+
+class _Paging(Struct):
+    more: str | None = msgspec.field(name="continue", default=None)
+
+
+class _Top(Struct):
+    """A list, or one object."""
+
+    kind: str | None = None
+    items: list[Raw] | msgspec.UnsetType | None = msgspec.UNSET
+    metadata: _Paging | None = None
+    message: Any = None
+
+
+class _Outline(Struct):
+    kind: str | None = None
+    spec: dict[str, Raw] | None = None
+    status: dict[str, Raw] | str | None = None
+    items: list[Raw] | None = None
+    api_version: Raw = Raw()
+
+
+def read(documents: Sequence[Document]) -> Snapshot:
+    dump = _Dump()
+    for document in documents:
+        dump.add(document)
+    inventory = Inventory({kind: [each for each in kept.values() if each] for kind, kept in dump.kept.items()})
+    if not any(dump.kept.values()):
+        names = ", ".join(document.name for document in documents)
+        raise InputError(f"{names} holds no nodes, pods or quotas. Save them with: {_COMMAND}")
+    if not inventory.nodes:
+        inventory.warnings.append(f"The input has no nodes, so what fits cannot be told. Save them too: {_COMMAND}")
+    elif not dump.kept[POD]:
+        inventory.warnings.append(f"The input has no pods, so every node looks empty. To include them: {_COMMAND}")
+    for name in dump.unfinished:
+        inventory.all_pods = False
+        inventory.warnings.append(f"{name} is one page of a longer list, so nodes or pods may be missing.")
+    # A dump does not say when it was made, so ages run to the last moment that it mentions.
+    moments = [node.seen_at for node in inventory.nodes] + [pod.created_at for pod in inventory.pods]
+    moments += [objects.seconds(each.metadata.creation_timestamp) for _, each in inventory.workloads]
+    return snapshot_of(inventory, max(filter(None, moments), default=0))
+
+
+class _Dump:
+    """An object that comes twice counts once, as it was last seen."""
+
+    def __init__(self) -> None:
+        self.kept: dict[Kind, dict[tuple[str, str], Any]] = {kind: {} for kind in KINDS}
+        self.unfinished: list[str] = []
+
+    def add(self, document: Document) -> None:
+        number = 0
+        try:
+            for data in _as_json(document):
+                for implied, item in self._items(document, data):
+                    number += 1
+                    self._add(item, implied)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise _bad_item(document, number, error) from error
+
+    def _items(self, document: Document, data: bytes) -> Iterator[tuple[str, Raw]]:
+        try:
+            top: _Top | list[Raw] = msgspec.json.decode(data, type=_Top | list[Raw])
+        except msgspec.ValidationError as error:
+            raise InputError(f"{document.name} is not `kubectl get` output: {error}.") from error
+        except msgspec.DecodeError:
+            _ = document.values  # the full parser says what is wrong, and on which line
+            raise
+        if isinstance(top, list):
+            yield from (("", item) for item in top)
+        elif top.kind == "Status":
+            raise InputError(f"{document.name} holds an error from the API server: {top.message}")
+        elif top.items is msgspec.UNSET:
+            yield "", Raw(data)
+        else:
+            self.unfinished += [document.name] if top.metadata and top.metadata.more else []
+            yield from (((top.kind or "").removesuffix("List"), item) for item in top.items or ())
+
+    def _add(self, item: Raw, implied: str) -> None:
+        try:  # nearly every item is a pod, and is then read just once
+            read: objects.Object | None = msgspec.json.decode(item, type=objects.Pod)
+        except msgspec.ValidationError:
+            read = None
+        kind: Kind | None = POD
+        if read is None or read.kind != POD.name:
+            outline = msgspec.json.decode(item, type=_Outline)
+            for inner in outline.items or ():  # `jq -s` puts whole lists in an array
+                self._add(inner, (outline.kind or "").removesuffix("List"))
+            if outline.items is not None or (kind := _kind(outline, implied)) is None:
+                return
+            read = objects.decode(item, kind.type)
+        assert kind is not None
+        try:
+            self.kept[kind][read.metadata.namespace, read.metadata.name] = kind.keep(read)
+        except ValueError as error:
+            raise ValueError(f"{kind.name} {read.metadata.name}: {error}") from None
+
+
+def _as_json(document: Document) -> Iterator[bytes]:
+    if document.is_json:
+        yield document.data
+    else:
+        yield from map(msgspec.json.encode, document.values)
+
+
+def _kind(outline: _Outline, implied: str) -> Kind | None:
+    """None for kinds that have no bearing on room, such as the Services of `kubectl get all`."""
+    if outline.api_version:
+        raise ValueError("its keys are in snake_case, as the Python client prints them")
+    if name := outline.kind or implied:
+        return _NAMED.get(name.lower())
+    keys = {*(outline.spec or ()), *(outline.status or ())}
+    if found := next((kind for kind, telltales in _TELLTALES.items() if keys & telltales), None):
+        return found
+    raise ValueError("it has no `kind`, and looks like no pod, node or quota")
+
+
+def _bad_item(document: Document, number: int, error: Exception) -> InputError:
+    cause = str(error).replace(" - at `$.", " at `")
+    return InputError(f"{document.name}, item {max(number, 1):,}: {cause}. Save it again with: {_COMMAND}")

@@ -1,0 +1,122 @@
+"""A running Kubernetes cluster as a source, as far as the user's rights let it be seen."""
+
+import re
+import time
+from collections.abc import Sequence
+from http import HTTPStatus
+
+from msgspec.structs import replace
+
+from roomfor.documents import near_spelling
+from roomfor.errors import InputError, SourceError
+from roomfor.model.snapshot import Snapshot
+from roomfor.sources.kubernetes.client import ApiError, Client
+from roomfor.sources.kubernetes.inventory import KINDS, NAMESPACE, NODE, POD, Inventory, Kind
+from roomfor.sources.kubernetes.mirror import Mirror
+from roomfor.sources.kubernetes.reduce import snapshot_of
+
+_NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_MOST_NAMESPACES_TRIED = 100
+_RIGHTS_SECONDS = 300  # how long a refusal is believed
+
+
+class KubernetesSource:
+    def __init__(self, context: str | None = None, kubeconfig: str | None = None, namespaces: Sequence[str] = ()):
+        if wrong := [name for name in namespaces if not _NAMESPACE_NAME.fullmatch(name)]:
+            raise InputError(f"'{wrong[0]}' cannot be a namespace's name. Repeat -n to name several.")
+        self._client, self._namespaces = Client(context, kubeconfig), tuple(dict.fromkeys(namespaces))
+        self._view: _View | None = None
+
+    def observe(self, *, names: bool = False) -> Snapshot:
+        inventory, now = self.inventory(), time.time()
+        return replace(snapshot_of(inventory, now), source=self._client.name, taken_at=now)
+
+    def inventory(self) -> Inventory:
+        """The first call only lists. A second shows that more will follow, and starts the watches."""
+        if self._view is None or not self._view.refresh():
+            view = _View(self._client, self._namespaces)
+            self._close_view()
+            self._view = view
+        return self._view.inventory()
+
+    def close(self) -> None:
+        self._close_view()
+        self._client.close()
+
+    def _close_view(self) -> None:
+        for mirrors in self._view.mirrors.values() if self._view else ():
+            for mirror in mirrors.values():
+                mirror.close()
+
+
+class _View:
+    """Each kind is read across the cluster where that is allowed, and otherwise namespace by namespace."""
+
+    def __init__(self, client: Client, asked: tuple[str, ...]) -> None:
+        self._client, self._asked, self._made_at = client, asked, time.monotonic()
+        self._refused = False
+        self.mirrors: dict[Kind, dict[str | None, Mirror]] = {}
+        for kind in KINDS:
+            self.mirrors[kind] = self._allowed(kind, [None])
+            if kind.namespaced and not self.mirrors[kind]:
+                self.mirrors[kind] = self._allowed(kind, self._namespaces_to_try(kind))
+        if not (self.mirrors[POD] or self.mirrors[NODE]):
+            raise SourceError(
+                f"{client.name} allows you to list neither nodes nor pods. "
+                "Name a namespace that you may read with -n, or ask for the `view` role in one."
+            )
+        known = self._known_namespaces()
+        if unknown := [name for name in asked if known and name not in known]:
+            raise InputError(f"{client.name} has no namespace '{unknown[0]}'.{near_spelling(unknown[0], known)}")
+
+    def refresh(self) -> bool:
+        """False if the rights may have changed."""
+        if self._refused and time.monotonic() - self._made_at > _RIGHTS_SECONDS:
+            return False
+        return all(_refreshed(mirror, watch=True) for mirrors in self.mirrors.values() for mirror in mirrors.values())
+
+    def inventory(self) -> Inventory:
+        kept = {
+            kind: [each for one in mirrors.values() for each in one.values()] for kind, mirrors in self.mirrors.items()
+        }
+        readable = [name for name in self.mirrors[POD] if name]
+        return Inventory(kept, frozenset(self._asked or readable), None in self.mirrors[POD], self._warnings(readable))
+
+    def _warnings(self, readable: list[str]) -> list[str]:
+        warnings = []
+        if not self.mirrors[NODE]:
+            warnings.append("You may not list nodes, so what the cluster has, and what fits, cannot be told.")
+        if None not in self.mirrors[POD]:
+            seen = f"pods only in {', '.join(readable)} (name others with -n)" if readable else "no pods"
+            warnings.append(f"You may list {seen}. Pods that cannot be seen use the nodes too, so less may be free.")
+            warnings += [f"You may not list pods in {name}." for name in self._asked if name not in readable]
+        if hidden := [kind.plural for kind in KINDS if kind.namespaced and kind != POD and not self.mirrors[kind]]:
+            warnings.append(f"You may not list {', '.join(hidden)}, so pods that a quota refuses may be missed.")
+        return warnings
+
+    def _allowed(self, kind: Kind, namespaces: Sequence[str | None]) -> dict[str | None, Mirror]:
+        mirrors = {namespace: Mirror(self._client, kind, namespace) for namespace in namespaces}
+        allowed = {namespace: mirror for namespace, mirror in mirrors.items() if _refreshed(mirror, watch=False)}
+        self._refused |= len(allowed) < len(mirrors)
+        return allowed
+
+    def _namespaces_to_try(self, kind: Kind) -> Sequence[str | None]:
+        if self._asked:
+            return self._asked
+        if kind != POD and None not in self.mirrors[POD]:
+            return list(self.mirrors[POD])
+        return list(dict.fromkeys([self._client.namespace, *self._known_namespaces()]))[:_MOST_NAMESPACES_TRIED]
+
+    def _known_namespaces(self) -> list[str]:
+        return [each.metadata.name for mirror in self.mirrors[NAMESPACE].values() for each in mirror.values()]
+
+
+def _refreshed(mirror: Mirror, watch: bool) -> bool:
+    """False if it is forbidden."""
+    try:
+        mirror.refresh(watch)
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        return False
+    return True
