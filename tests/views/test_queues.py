@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roomfor.core.decide import decide
-from roomfor.core.queues import submitted_to
+from roomfor.core.queues import in_queue
 from roomfor.core.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.model.demand import Demand
@@ -101,7 +101,7 @@ def test_the_largest_request_starts_and_one_more_gpu_does_not(free, most):
     cluster, largest = snapshot(text), queues(text)["q"].largest_request
 
     def fits(numbers):
-        return room_for(cluster, submitted_to(cluster.queues[0], Demand("x", Resources.parse(numbers)))).fits_now
+        return room_for(cluster, in_queue(Demand("x", Resources.parse(numbers)), "q", cluster)).fits_now
 
     assert fits(largest)
     assert not fits({"GPU": largest.get("GPU", 0) + 1})

@@ -88,7 +88,7 @@ class QueueRooms:
                 sure.append(_left(share.guarantee, missing))
             quotas = (self._quotas[name] for name in share.quotas if name in self._quotas)
             bounds = (_left(quota.limit, quota.used) for quota in quotas if not quota.overshoots)
-            requests += pool.largest(_least(left, *bounds), queue.step)
+            requests += pool.largest(_least(left, *bounds, Amounts(dict.fromkeys(queue.ignored, 0))), queue.step)
         return QueueRoom(
             add_up(free),
             add_up(guaranteed) if guaranteed else None,

@@ -60,16 +60,24 @@ def find_queue(name: str, queues: Iterable[Queue]) -> Queue:
     return known[found[0]]
 
 
-def submitted_to(queue: Queue, demand: Demand) -> Demand:
-    """The work as the queue would see it: bound by its quotas, on the nodes that it may use."""
-    asked = set(demand.selector.terms)
+def in_queue(work: Work, name: str | None, snapshot: Snapshot) -> Work:
+    """The work as its queue would see it. With none named, only what holds for every queue is applied."""
+    if name is None:
+        roots = [queue for queue in snapshot.queues if queue.parent is None]
+        if len(roots) != 1 or len(snapshot.queues) == 1 or not isinstance(work, Demand):
+            return work
+        return replace(work, resources=_counted(work.resources, roots[0]) or work.resources, quotas=roots[0].quotas)
+    queue = find_queue(name, all_queues(snapshot).values())
+    if not isinstance(work, Demand):
+        raise InputError("A queue's limits cannot be checked for a gang. Ask about its members with --count.")
+    asked = set(work.selector.terms)
     share = next((each for each in queue.shares if set(each.selector.terms) <= asked), next(iter(queue.shares), None))
     selectors = (share.selector,) if share else queue.selectors
-    first, *others = [demand.selector & selector for selector in selectors] or [demand.selector]
-    rounded = {name: max(-(-demand.resources.of(name) // step), 1) * step for name, step in queue.step.items()}
+    first, *others = [work.selector & selector for selector in selectors] or [work.selector]
+    rounded = {key: max(-(-work.resources.of(key) // step), 1) * step for key, step in queue.step.items()}
     return replace(
-        demand,
-        resources=Resources({**demand.resources, **rounded}),
+        work,
+        resources=_counted(Resources({**work.resources, **rounded}), queue),
         queue=queue.name,
         quotas=(share or queue).quotas,
         selector=first,
@@ -109,12 +117,16 @@ def users(snapshot: Snapshot, queues: dict[str, Queue], name: str) -> dict[str, 
     return {user: total for user, parts in held.items() if (total := Resources.total(parts))}
 
 
+def _counted(resources: Resources, queue: Queue) -> Resources:
+    return Resources({name: amount for name, amount in resources.items() if name not in queue.ignored})
+
+
 def _is_placed(work: Work) -> bool:
     return isinstance(work, Demand) and work.state == "starting"
 
 
 def _waiting_jobs(snapshot: Snapshot) -> Iterator[tuple[Job, list[int]]]:
-    """Nothing of the job runs, and either it has asked for something or its master is up."""
+    """Nothing of the job runs, and it has asked for something. A YARN application needs no request to count."""
     asked = defaultdict(list)
     everything = snapshot.work
     for position, work in enumerate(everything):
@@ -124,5 +136,5 @@ def _waiting_jobs(snapshot: Snapshot) -> Iterator[tuple[Job, list[int]]]:
             yield Job(work.name, kind=work.kind, queue=work.queue, age_seconds=work.waiting_seconds), [position]
     jobs = {key: Job(key, queue=everything[positions[0]].queue) for key, positions in asked.items()}
     for job in (jobs | {job.id: job for job in snapshot.jobs}).values():
-        if not job.running and (job.master_only or job.id in asked):
+        if not job.running and (job.id in asked or job.master_only or job.kind == "application"):
             yield job, asked.get(job.id, [])

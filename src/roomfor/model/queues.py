@@ -46,3 +46,4 @@ class Queue(Record, frozen=True):
     users: tuple[UserUse, ...] = ()  # where the holders do not tell
     step: Resources = NOTHING  # every request is rounded up to a multiple of this, and to at least one
     note: str | None = None  # its state, if it is not simply open
+    ignored: tuple[str, ...] = ()  # resources that the scheduler does not count

@@ -1,0 +1,1 @@
+"""A YARN ResourceManager, live or from saved replies."""
