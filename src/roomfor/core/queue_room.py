@@ -83,7 +83,8 @@ class QueueRooms:
             free.append(left if self._nodes_unseen else self._within(pool.free, left))
             if share.guarantee is not None:
                 unused = _left(share.guarantee, share.used)
-                guaranteed.append(_least(unused, left) if self._nodes_unseen else self._within(free[-1], unused))
+                within = _least(unused, free[-1]) if self._nodes_unseen else self._within(free[-1], unused)
+                guaranteed.append(Amounts({name: within[name] for name in within if name in unused}))
                 missing = NOTHING if self._nodes_unseen else self._promised[selectors] - pool.total
                 sure.append(_left(share.guarantee, missing))
             quotas = (self._quotas[name] for name in share.quotas if name in self._quotas)

@@ -1,13 +1,16 @@
 """The answer to `queues`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 
 from roomfor.core.decide import Report
+from roomfor.core.explain import Verdict
 from roomfor.core.queue_room import QueueRooms, Selectors, lineage
 from roomfor.core.queues import Backlog, all_queues, backlogs, find_queue, users
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Amounts, Resources
+from roomfor.model.snapshot import Snapshot
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
 
@@ -61,7 +64,11 @@ class Queues(Answer, frozen=True):
 
 
 def queues_answer(report: Report, name: str | None = None) -> Queues:
-    snapshot = report.snapshot
+    return snapshot_queues(report.snapshot, name, report.verdicts)
+
+
+def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Verdict]) -> Queues:
+    """The verdicts, which are most of the cost on a large cluster, are needed only with a name."""
     queues = all_queues(snapshot)
     rooms, waiting = QueueRooms(snapshot, queues), backlogs(snapshot, queues)
     parents = {queue.parent for queue in queues.values()}
@@ -96,7 +103,7 @@ def queues_answer(report: Report, name: str | None = None) -> Queues:
             used_percent=percent or None,
             selectors=list(map(str, queue.selectors)) or None,
             note=queue.note,
-            waiting_jobs=_waiting_jobs(backlog, report) if in_depth else None,
+            waiting_jobs=_waiting_jobs(backlog, verdicts) if in_depth else None,
             users=_biggest(users(snapshot, queues, queue.name), rooms.pool().total or queue.used) if in_depth else None,
         )
 
@@ -123,13 +130,13 @@ def _numbers(amounts: Amounts | None) -> Numbers | None:
     return None if amounts is None else amounts.numbers()
 
 
-def _waiting_jobs(backlog: Backlog, report: Report) -> list[WaitingJob]:
-    verdicts = defaultdict(list)
-    for verdict in report.verdicts:
-        verdicts[verdict.work].append(verdict)
+def _waiting_jobs(backlog: Backlog, verdicts: Sequence[Verdict]) -> list[WaitingJob]:
+    by_work = defaultdict(list)
+    for verdict in verdicts:
+        by_work[verdict.work].append(verdict)
     jobs = []
     for job, positions in backlog.jobs:
-        own = [verdict for position in positions for verdict in verdicts[position]]
+        own = [verdict for position in positions for verdict in by_work[position]]
         count, reasons = sum(each.count for each in own), list(dict.fromkeys(each.reason for each in own))
         jobs.append(WaitingJob(job.id, job.name, job.user, job.master_only, count, reasons, job.age_seconds))
     return sorted(jobs, key=lambda job: -(job.age_seconds or 0))

@@ -2,7 +2,7 @@
 
 import click
 
-from roomfor.cli.options import json_option, observe, show, source_options, verbose_option
+from roomfor.cli.options import json_option, show, source_options, verbose_option
 from roomfor.runtime.sources import SourceChoice
 
 
@@ -21,9 +21,10 @@ def command(choice: SourceChoice, name: str | None, verbose: bool, as_json: bool
     Example:
       roomfor queues root.ml --yarn http://rm.example.com:8088
     """
-    from roomfor.core.decide import decide
-    from roomfor.views.queues import queues_answer
+    from roomfor.core.explain import explain
+    from roomfor.views.queues import snapshot_queues
     from roomfor.views.queues_text import queues_text
 
-    report = decide(observe(choice, names=True), "fast", evidence=False)
-    show(queues_answer(report, name), as_json, lambda queues: queues_text(queues, verbose))
+    snapshot = choice.read(names=True)
+    answer = snapshot_queues(snapshot, name, () if name is None else explain(snapshot, evidence=False))
+    show(answer, as_json, lambda queues: queues_text(queues, verbose))

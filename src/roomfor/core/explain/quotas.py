@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from roomfor.core.explain.causes import OverQuota, TooLarge
 from roomfor.model.demand import Demand, Work
 from roomfor.model.queues import Quota
-from roomfor.model.resources import NOTHING, Amount, Resources
+from roomfor.model.resources import Amount, Resources
 
 
 class Ledger:
@@ -17,16 +17,14 @@ class Ledger:
     def admits(self, work: Work, wanted: int) -> int:
         cost = _cost(work)
         for quota in self._binding(work):
-            if quota.overshoots and _excess(quota, NOTHING):
-                return 0
-            for name in cost.keys() & quota.limit.keys():
-                copies = _copies(quota, name, cost[name])
-                wanted = min(wanted, wanted * copies if quota.per_request else copies)
+            for name, most in quota.limit.items():
+                if (copies := _copies(quota, name, most, cost.of(name))) is not None:
+                    wanted = min(wanted, wanted * copies if quota.per_request else copies)
         return wanted
 
     def charge(self, work: Work, count: int) -> None:
         for quota in self._binding(work):
-            if not quota.per_request:
+            if count and not quota.per_request:
                 self._quotas[quota.name] = replace(quota, used=quota.used + _cost(work) * count)
 
     def refusals(self, work: Work) -> Iterator[OverQuota | TooLarge]:
@@ -37,7 +35,11 @@ class Ledger:
     def shortfalls(self, work: Work) -> Iterator[tuple[Quota, Resources]]:
         cost = _cost(work)
         for quota in self._binding(work):
-            short = {name: amount for name, amount in _excess(quota, cost).items() if _refuses(quota, name, cost)}
+            short = {
+                name: quota.used.of(name) + cost.of(name) - most
+                for name, most in quota.limit.items()
+                if _copies(quota, name, most, cost.of(name)) == 0
+            }
             if short:
                 yield quota, Resources(short)
 
@@ -46,19 +48,13 @@ class Ledger:
         return [self._quotas[name] for name in names if name in self._quotas]
 
 
-def _copies(quota: Quota, resource: str, each: Amount) -> int:
+def _copies(quota: Quota, resource: str, most: Amount, each: Amount) -> int | None:
+    """None: no limit. Once it is passed in any resource, a quota that overshoots refuses everything."""
     used = quota.used.of(resource)
-    left = max(quota.limit[resource] - used, 0)
-    return max(-(-left // each), not used) if quota.overshoots else left // each
-
-
-def _excess(quota: Quota, cost: Resources) -> Resources:
-    return Resources({name: quota.used.of(name) + cost.of(name) - most for name, most in quota.limit.items()})
-
-
-def _refuses(quota: Quota, resource: str, cost: Resources) -> bool:
-    """Once passed in any resource, a quota that overshoots refuses everything."""
-    return not _copies(quota, resource, cost[resource]) if resource in cost else quota.overshoots
+    if not each:
+        return 0 if quota.overshoots and used > most else None
+    left = max(most - used, 0)
+    return max(-(-left // each), int(not used)) if quota.overshoots else left // each
 
 
 def _cost(work: Work) -> Resources:

@@ -13,7 +13,7 @@ from roomfor.documents import Document
 from roomfor.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, UNIT, Limits, Resources
 
 MIB = 2**20
-UNBOUNDED = 2**31 - 1  # Java's largest int, or anything above it, stands for no limit
+UNBOUNDED = 2**31 - 1  # Java's largest int stands for no limit, as does its largest long
 
 _NAMES = {"memory-mb": MEMORY, "vcores": CPU, "yarn.io/gpu": GPU, "nvidia.com/gpu": GPU}
 Item = TypeVar("Item")
@@ -27,9 +27,10 @@ def amounts(pairs: Iterable[tuple[str, int | None]]) -> dict[str, int]:
     """From Hadoop's names and units. Amounts may be negative."""
     found: dict[str, int] = {}
     for written, value in pairs:
-        if value is not None and value < UNBOUNDED:
+        if value is not None and value != UNBOUNDED:
             name = _NAMES.get(written, written)
-            found[name] = found.get(name, 0) + max(value * (MIB if name == MEMORY else UNIT), -MAX_AMOUNT)
+            if abs(amount := value * (MIB if name == MEMORY else UNIT)) <= MAX_AMOUNT:
+                found[name] = found.get(name, 0) + amount
     return found
 
 

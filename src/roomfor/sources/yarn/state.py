@@ -166,15 +166,12 @@ class _Reading:
             )
 
     def _shares(self, branch: Branch) -> tuple[Share, ...]:
-        def counted(limit: Limits | None) -> Limits | None:
-            return limit and Limits({name: limit[name] for name in limit if name not in self._ignored})
-
         first = branch.info.default_node_label_expression or ""
         return tuple(
             Share(
                 self._selector(partition),
-                counted(each.guarantee),
-                counted(each.maximum),
+                each.guarantee,
+                each.maximum,
                 each.used,
                 self._quotas.of_newcomer(branch, partition),
             )
