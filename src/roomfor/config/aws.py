@@ -1,0 +1,120 @@
+"""Sizes, prices and places of AWS node types, before any node of them exists."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from roomfor.config.ec2 import Catalog, CatalogError
+from roomfor.config.placeholders import refuse_placeholders
+from roomfor.config.schema import Draft, Settings, apply_settings
+from roomfor.core.scaling.sizes import ACCELERATOR_LABEL
+from roomfor.errors import InputError, RoomforError
+from roomfor.model.resources import CPU, GPU, MEMORY, UNIT
+
+_OBJECT_STORE_SHARE, _OBJECT_STORE_CAP = 0.3, 200 * 10**9
+_OBJECT_STORE_FLAG = re.compile(r"--object-store-memory[= ]+['\"]?(\d+)\b")
+
+
+def complete(
+    drafts: list[Draft],
+    workers: list[Draft],
+    written: Mapping[str, Any],
+    settings: Settings,
+    path: str,
+    warnings: list[str],
+) -> list[Draft]:
+    """The workers that the region offers, with their figures filled in. `drafts` also has the head."""
+    provider = written["provider"]
+    refuse_placeholders({key: provider.get(key) for key in ("region", "availability_zone")}, "provider", path)
+    if not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", str(provider.get("region"))):
+        raise InputError(f"{path}: provider.region must be an AWS region, such as us-west-2.")
+    listed = provider.get("availability_zone") or ""
+    zones = tuple(map(str, listed)) if isinstance(listed, list) else tuple(str(listed).replace(",", " ").split())
+    try:
+        catalog = Catalog(provider)
+        for draft in workers:
+            _place(draft, zones, catalog, path)
+    except CatalogError as error:
+        raise RoomforError(
+            f"{path}: cannot use EC2 in {provider['region']}: {error}. Check your AWS settings."
+        ) from error
+    instance_types = [str(each.definition["node_config"].get("InstanceType")) for each in drafts]
+    apply_settings(drafts, settings, f"{path}: provider", instance_types)
+    start_commands = str(written.get("worker_start_ray_commands"))
+    offered = [draft for draft in workers if _size(draft, catalog, start_commands, provider["region"], path, warnings)]
+    unpriced: dict[str, list[str]] = {}
+    for draft in offered:
+        try:
+            _price(draft, catalog, zones)
+        except CatalogError as error:
+            unpriced.setdefault(str(error), []).append(draft.node_type.name)
+    for reason, names in unpriced.items():
+        warnings.append(
+            f"AWS gave no price for {', '.join(names)} ({reason}). Set provider.prices, or size stands for cost."
+        )
+    return offered
+
+
+def _is_spot(node_config: Mapping[str, Any]) -> bool:
+    options = node_config.get("InstanceMarketOptions")
+    return isinstance(options, Mapping) and options.get("MarketType") == "spot"
+
+
+def _place(draft: Draft, zones: tuple[str, ...], catalog: Catalog, path: str) -> None:
+    node_config, place = draft.definition["node_config"], f"available_node_types.{draft.node_type.name}.node_config"
+    draft.hardware = node_config.get("InstanceType")
+    refuse_placeholders(draft.hardware, f"{place}.InstanceType", path)
+    if draft.hardware is None and isinstance(node_config.get("LaunchTemplate"), dict):
+        draft.hardware = catalog.template_instance_type(node_config["LaunchTemplate"])
+    if not isinstance(draft.hardware, str):
+        raise InputError(f"{path}: {place} needs an InstanceType, such as m5.xlarge.")
+    subnets = node_config.get("SubnetIds") or []
+    if not isinstance(subnets, list):
+        raise InputError(f"{path}: {place}.SubnetIds must be a list.")
+    placement = node_config.get("Placement")
+    zoned = isinstance(placement, dict) and "AvailabilityZone" in placement
+    if not node_config.keys() & {"NetworkInterfaces", "SubnetId"}:
+        draft.pools = tuple(dict.fromkeys(map(str, subnets or (() if zoned else zones)))) or draft.pools
+
+
+def _size(draft: Draft, catalog: Catalog, start_commands: str, region: str, path: str, warnings: list[str]) -> bool:
+    name, hardware = draft.node_type.name, draft.hardware or ""
+    try:
+        found = catalog.specification(hardware)
+    except CatalogError as error:
+        problem = f"cannot ask EC2 in {region} what {hardware} has: {error}"
+        if CPU not in draft.written:
+            raise RoomforError(f"{path}: {problem}. Give AWS credentials, or write the resources of {name}.") from error
+        warnings.append(f"{name} has only its written resources: {problem}.")
+        return True
+    if found is None:
+        warnings.append(f"{name} is left out: {region} does not offer the instance type {hardware}.")
+        return False
+    draft.offer(CPU, found["VCpuInfo"]["DefaultVCpus"] * UNIT, hardware)
+    total = found["MemoryInfo"]["SizeInMiB"] * 2**20
+    flag = _OBJECT_STORE_FLAG.search(start_commands)
+    store = draft.amounts.get("object_store_memory") or (flag and int(flag[1]))
+    store = store or min(int(total * _OBJECT_STORE_SHARE), _OBJECT_STORE_CAP)
+    draft.offer(MEMORY, max(total - store, 0), f"{hardware}, less the object store")
+    for gpu in found.get("GpuInfo", {}).get("Gpus", ())[:1]:
+        # A share of a GPU has a Count of 0, and shows in the guest as one device.
+        _accelerate(draft, GPU, gpu.get("Count") or gpu.get("LogicalGpuCount", 0), gpu["Name"])
+    for device in found.get("NeuronInfo", {}).get("NeuronDevices", ())[:1]:
+        _accelerate(draft, "neuron_cores", device["Count"] * device["CoreInfo"]["Count"], "aws-neuron-core")
+    return True
+
+
+def _accelerate(draft: Draft, resource: str, count: int, model: str) -> None:
+    draft.offer(resource, count * UNIT, draft.hardware or "")
+    if draft.amounts[resource]:
+        draft.offer(f"accelerator_type:{model}", UNIT, draft.hardware or "")
+        draft.labels[ACCELERATOR_LABEL] = model
+
+
+def _price(draft: Draft, catalog: Catalog, zones: tuple[str, ...]) -> None:
+    if draft.price is not None or draft.hardware is None:
+        return
+    if _is_spot(draft.definition["node_config"]):
+        draft.offer_price(catalog.spot_price(draft.hardware, zones), "EC2's spot price")
+    else:
+        draft.offer_price(catalog.on_demand_price(draft.hardware), "AWS's price list")

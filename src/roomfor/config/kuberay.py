@@ -1,0 +1,235 @@
+"""KubeRay's manifests: a RayCluster, or the one inside a RayJob, RayService or RayCronJob."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+from msgspec import Struct
+
+from roomfor.config.placeholders import refuse_placeholders
+from roomfor.config.schema import Config, Draft, Settings, apply_settings, finish, repeated_key_warnings
+from roomfor.core.scaling.policy import Policy
+from roomfor.documents import Document, near_spelling
+from roomfor.errors import InputError
+from roomfor.model.constraints import NO_LABELS, Labels
+from roomfor.model.nodes import NodeType
+from roomfor.model.record import MAX_COUNT, NonNegative
+from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, parse_amount, scale
+
+SETTINGS_ANNOTATION = "roomfor/settings"
+_SPEC_PATHS = ((), ("rayClusterSpec",), ("rayClusterConfig",), ("jobTemplate", "rayClusterSpec"))
+_KINDS = ("RayCluster", "RayJob", "RayService", "RayCronJob")
+_START_PARAMETERS = {"num-cpus": CPU, "num-gpus": GPU, "memory": MEMORY, "object-store-memory": "object_store_memory"}
+_ACCELERATORS = {"google.com/tpu": "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
+_GPU = re.compile(r".*gpu|nvidia\.com/mig-\d+g\.\d+gb")
+_TPU_GENERATIONS = {
+    "tpu-v4-podslice": ("v4", 2),  # the name, and the cores that a chip counts for in it
+    "tpu-v5p-slice": ("v5p", 2),
+    "tpu-v5-lite-device": ("v5litepod", 1),
+    "tpu-v5-lite-podslice": ("v5litepod", 1),
+    "tpu-v6e-slice": ("v6e", 1),
+    "tpu7x": ("v7x", 2),
+}
+_OTHER_GROUP_KEYS = ("replicas", "scaleStrategy", "template")
+_BOOT_SECONDS, _JOIN_MINUTES = 60.0, 20.0
+
+
+class _Group(Struct, frozen=True, rename="camel"):
+    group_name: str
+    min_replicas: int = 0
+    max_replicas: int | None = None
+    num_of_hosts: int = 1
+    idle_timeout_seconds: NonNegative | None = None
+    priority: int = 0
+    suspend: bool = False
+    labels: Labels = NO_LABELS
+    resources: dict[str, Any] = {}
+    ray_start_params: dict[str, Any] = {}
+
+
+class _Options(Struct, frozen=True, rename="camel"):
+    idle_timeout_seconds: NonNegative = 60
+    upscaling_mode: str = "Default"
+
+
+def read(document: Document) -> Config:
+    manifest, spec = _find_cluster(document)
+    path, warnings = document.name, repeated_key_warnings(document)
+    metadata = _at(manifest, "metadata")
+    settings = _settings(_at(metadata, "annotations").get(SETTINGS_ANNOTATION), path)
+    groups = spec.get("workerGroupSpecs") or []
+    if not isinstance(groups, list):
+        raise InputError(f"{path}: workerGroupSpecs must be a list of groups.")
+    drafts = [_draft(group, f"{path}: workerGroupSpecs[{index}]", warnings) for index, group in enumerate(groups)]
+    names = [draft.node_type.name for draft in drafts]
+    for name in {name for name in names if names.count(name) > 1}:
+        raise InputError(f"{path}: workerGroupSpecs: the groupName '{name}' is used more than once.")
+    if not drafts:
+        warnings.append("It has no workerGroupSpecs, so there is nothing to scale.")
+    if spec.get("enableInTreeAutoscaling"):
+        warnings.append("enableInTreeAutoscaling is on. `roomfor autoscale` refuses a cluster until it is off.")
+    apply_settings(drafts, settings, f"{path}: {SETTINGS_ANNOTATION}")
+    types = finish(drafts, settings, path, _BOOT_SECONDS)
+    written = _at(spec, "autoscalerOptions")
+    options = _checked(written, _Options, f"{path}: autoscalerOptions")
+    policy = Policy(
+        {name: each.offering for name, each in types.items()},
+        max_usd_per_hour=settings.max_usd_per_hour,
+        idle_timeout_minutes=options.idle_timeout_seconds / 60,
+        upscaling_speed=1.0 if options.upscaling_mode == "Conservative" else None,
+        join_timeout_seconds=60 * (settings.join_timeout_minutes or _JOIN_MINUTES),
+    )
+    unused = (key for key, value in written.items() if value and key not in _Options.__struct_encode_fields__)
+    ignored = {f"autoscalerOptions.{key}": "it configures Ray's own autoscaler container" for key in unused}
+    name = str(metadata.get("name") or metadata.get("generateName") or "")
+    return Config(path, "kuberay", name, types, policy, settings, manifest, ignored, tuple(warnings))
+
+
+def container_resources(pod_spec: object) -> dict[str, Any]:
+    """Of the first container, which is Ray's."""
+    containers = _at(pod_spec).get("containers")
+    return _at(containers[0], "resources") if isinstance(containers, list) and containers else {}
+
+
+def _find_cluster(document: Document) -> tuple[dict[str, Any], dict[str, Any]]:
+    path = document.name
+    objects = [each for value in document.values for each in _at(value).get("items") or [value]]
+    found = [each for each in objects if _at(each).get("kind") in _KINDS]
+    if len(found) != 1:
+        names = ", ".join(
+            f"{_at(each).get('kind')} {_at(each, 'metadata').get('name')}" for each in (found or objects)[:8]
+        )
+        cause = f"{len(found)} Ray clusters" if found else "no RayCluster, RayJob or RayService"
+        raise InputError(f"{path} holds {cause}: {names}. Give a file with exactly one.")
+    (manifest,) = found
+    if str(manifest.get("apiVersion")).startswith("cluster.ray.io/"):
+        raise InputError(
+            f"{path}: cluster.ray.io/v1 is the RayCluster of Ray's legacy operator, which roomfor has no provider for. "
+            "It scales KubeRay's ray.io/v1."
+        )
+    for keys in _SPEC_PATHS:
+        if (spec := _at(manifest, "spec", *keys)).keys() & {"headGroupSpec", "workerGroupSpecs"}:
+            for key in spec.keys() - {"workerGroupSpecs"}:
+                if re.fullmatch("worker_?group_?(spec)?s?", str(key), re.IGNORECASE):
+                    raise InputError(f"{path}: unknown key '{key}'. Did you mean 'workerGroupSpecs'?")
+            return manifest, spec
+    selects = "clusterSelector" in _at(manifest, "spec")
+    cause = (
+        "uses an existing cluster (clusterSelector) and has no rayClusterSpec" if selects else "has no headGroupSpec"
+    )
+    raise InputError(
+        f"{path}: this {manifest['kind']} {cause}. Give the RayCluster: kubectl get raycluster NAME -o yaml."
+    )
+
+
+def _settings(text: object, path: str) -> Settings:
+    annotation = Document(
+        f"{path}: {SETTINGS_ANNOTATION}", (text if isinstance(text, str) else yaml.dump(text)).encode()
+    )
+    return annotation.convert(annotation.single(), Settings) if annotation.values else Settings()
+
+
+def _at(value: object, *keys: str) -> dict[str, Any]:
+    """The mapping at a path, without its empty keys, or an empty one."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return {key: inner for key, inner in value.items() if inner is not None} if isinstance(value, dict) else {}
+
+
+def _checked(written: Mapping[str, Any], kind: Any, place: str) -> Any:
+    needed = {key: written[key] for key in kind.__struct_encode_fields__ if key in written}
+    parameters = _at(needed, "rayStartParams")
+    used = {key: parameters[key] for key in (*_START_PARAMETERS, "resources") if key in parameters}
+    refuse_placeholders(needed | {"rayStartParams": used}, "", place)
+    return Document(place, b"").convert(needed, kind)
+
+
+def _draft(written: object, place: str, warnings: list[str]) -> Draft:
+    entry = _at(written)
+    for key in entry.keys() - {*_Group.__struct_encode_fields__, *_OTHER_GROUP_KEYS}:
+        if advice := near_spelling(str(key), _Group.__struct_encode_fields__):
+            raise InputError(f"{place}: unknown key '{key}'.{advice}")
+    group: _Group = _checked(entry, _Group, place)
+    for key, least in (("minReplicas", 0), ("maxReplicas", 0), ("numOfHosts", 1)):
+        if not least <= int(entry.get(key, least)) < 2**31:
+            raise InputError(f"{place}: {key} is {entry[key]}, but must be at least {least} and fit in 32 bits.")
+    hosts = 0 if group.suspend else group.num_of_hosts
+    # The API server fills in the largest 32-bit number for an absent maxReplicas.
+    most = None if group.max_replicas is None or group.max_replicas * hosts > MAX_COUNT else group.max_replicas * hosts
+    node_type = NodeType(
+        group.group_name,
+        NOTHING,
+        min_workers=min(group.min_replicas * hosts, MAX_COUNT),
+        max_workers=0 if group.suspend else most,
+        labels=Labels({**_parameter_labels(group), **group.labels}),
+        priority=group.priority,
+        idle_timeout_minutes=None if group.idle_timeout_seconds is None else group.idle_timeout_seconds / 60,
+        step=group.num_of_hosts,
+    )
+    draft, pod = Draft(node_type, entry), _at(entry, "template", "spec")
+    for resource, value, origin, stated in _figures(group, pod, place):
+        if resource not in draft.amounts:
+            refuse_placeholders(value, origin, place)
+            try:
+                amount = parse_amount(resource, value)
+            except ValueError as error:
+                raise InputError(f"{place}: {origin}: {error}.") from error
+            whole = math.ceil(amount / scale(resource)) * scale(resource)
+            if whole or stated:
+                draft.offer(resource, whole if resource in (CPU, GPU) else amount, origin, written=stated)
+            if resource == CPU and whole != amount:
+                warnings.append(
+                    f"{group.group_name}: Ray rounds {value} CPU up to {whole // UNIT}, more than a pod has: "
+                    f"4 pods hold only {4 * amount / UNIT:g} real cores."
+                )
+    if CPU not in draft.amounts:
+        draft.offer(CPU, UNIT, "assumed, until a pod has joined")
+        warnings.append(
+            f"{group.group_name} states no CPU, so 1 is assumed until a pod has joined. Set a limit or num-cpus."
+        )
+    if "TPU" in draft.amounts and (slice_name := _tpu_slice(_at(pod, "nodeSelector"))):
+        draft.offer(f"TPU-{slice_name}-head", UNIT, "nodeSelector")
+    return draft
+
+
+def _figures(group: _Group, pod: Mapping[str, Any], place: str) -> Iterator[tuple[str, object, str, bool]]:
+    """Each resource, value, origin and whether it is stated for Ray, in the operator's order of precedence."""
+    for resource, value in group.resources.items():
+        yield {"cpu": CPU, "gpu": GPU}.get(resource, resource), value, "resources", True
+    for parameter, resource in _START_PARAMETERS.items():
+        if group.ray_start_params.get(parameter) is not None:
+            yield resource, group.ray_start_params[parameter], f"rayStartParams.{parameter}", True
+    for resource, value in _custom_resources(group.ray_start_params.get("resources"), place).items():
+        yield resource, value, "rayStartParams.resources", True
+    for section in ("limits", "requests"):
+        for key, value in _at(container_resources(pod), section).items():
+            name = GPU if _GPU.fullmatch(str(key)) else {"cpu": CPU, "memory": MEMORY, **_ACCELERATORS}.get(key)
+            if name is not None:
+                yield name, value, f"{section}.{key}", False
+
+
+def _custom_resources(written: object, place: str) -> dict[str, Any]:
+    """JSON, in as many layers of quotes as a shell would need."""
+    if written is None or isinstance(written, dict):
+        return _at(written)
+    try:
+        return dict(json.loads(str(written).strip().strip("'\"").replace("\\", "") or "{}"))
+    except (ValueError, TypeError) as error:
+        example = r"""'"{\"a\": 2}"'"""
+        raise InputError(f"{place}: rayStartParams.resources is not quoted JSON such as {example}.") from error
+
+
+def _parameter_labels(group: _Group) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in str(group.ray_start_params.get("labels") or "").strip("'\" ").split(","))
+    return {key.strip(): value.strip() for key, equals, value in pairs if equals}
+
+
+def _tpu_slice(selector: Mapping[str, Any]) -> str | None:
+    generation = _TPU_GENERATIONS.get(str(selector.get("cloud.google.com/gke-tpu-accelerator")))
+    topology = str(selector.get("cloud.google.com/gke-tpu-topology"))
+    if generation is None or not re.fullmatch(r"\d{1,4}(x\d{1,4}){0,3}", topology):
+        return None
+    return f"{generation[0]}-{math.prod(map(int, topology.split('x'))) * generation[1]}"

@@ -1,0 +1,214 @@
+"""Ray's cluster YAML, in every style that `ray up` has accepted."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import psutil
+
+from roomfor.config.placeholders import PLACEHOLDER, refuse_placeholders
+from roomfor.config.ray_keys import check_keys
+from roomfor.config.schema import (
+    SETTINGS,
+    Config,
+    Draft,
+    ProviderName,
+    Settings,
+    apply_settings,
+    finish,
+    repeated_key_warnings,
+)
+from roomfor.core.scaling.policy import Policy
+from roomfor.documents import Document, near_spelling
+from roomfor.errors import InputError
+from roomfor.model.constraints import NO_LABELS, Labels
+from roomfor.model.nodes import NodeType
+from roomfor.model.record import Count, NonNegative, Record
+from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Amounts
+
+_DEFAULT_HEAD, _DEFAULT_WORKER = "ray.head.default", "ray.worker.default"
+_LEGACY_HEAD, _LEGACY_WORKER = "ray-legacy-head-node-type", "ray-legacy-worker-node-type"
+_DEFAULT_TYPES = {
+    _DEFAULT_HEAD: {"node_config": {"InstanceType": "m5.large"}},
+    _DEFAULT_WORKER: {"node_config": {"InstanceType": "m5.large", "InstanceMarketOptions": {"MarketType": "spot"}}},
+}
+_BOOT_SECONDS = {"process": 5.0, "aws": 180.0}
+_JOIN_MINUTES = {"process": 10.0, "aws": 20.0}
+_LISTING_LAG_SECONDS = {"process": 0.0, "aws": 300.0}  # EC2 advises allowing up to five minutes
+_RAYS_SHARE = 0.7  # of a machine's memory; the object store gets the rest
+
+
+class _Type(Record, frozen=True):
+    resources: Amounts = NOTHING
+    labels: Labels = NO_LABELS
+    min_workers: Count = 0
+    max_workers: Count | None = None
+    idle_timeout_s: NonNegative | None = None
+    priority: int = 0
+
+
+class _Cluster(Record, frozen=True):
+    """The defaults are Ray's."""
+
+    cluster_name: str | int = "default"
+    max_workers: Count = 2
+    upscaling_speed: NonNegative = 1.0
+    idle_timeout_minutes: NonNegative = 5.0
+
+
+def read(document: Document) -> Config:
+    written, path = _mapping(document.single(), "the file", document), document.name
+    provider = _provider(written, document)
+    for name, entry in _mapping(written.get("available_node_types", {}), "available_node_types", document).items():
+        entry = written["available_node_types"][name] = _mapping(entry or {}, f"available_node_types.{name}", document)
+        entry["node_config"] = _mapping(
+            entry.get("node_config", {}), f"available_node_types.{name}.node_config", document
+        )
+    ignored, warnings = check_keys(written, provider, path), repeated_key_warnings(document)
+    cluster = _part(document, written, _Cluster, "")
+    settings = _part(document, {key: written["provider"].get(key) for key in SETTINGS}, Settings, "provider")
+    written = _with_node_types(written, provider, cluster, document)
+    entries, head = written["available_node_types"], written["head_node_type"]
+
+    drafts = [_draft(str(name), entry, name == head, cluster, document) for name, entry in entries.items()]
+    workers = [draft for draft in drafts if draft.node_type.name != head or draft.node_type.max_workers]
+    _check_caps(workers, cluster, "max_workers" in written, path, warnings)
+    if provider == "process":
+        apply_settings(drafts, settings, f"{path}: provider")
+        for draft in workers:
+            _size_process(draft, path)
+    else:
+        from roomfor.config import aws  # boto3 is an extra, and slow to import
+
+        workers = aws.complete(drafts, workers, written, settings, path, warnings)
+    types = finish(workers, settings, path, _BOOT_SECONDS[provider])
+    policy = Policy(
+        {name: each.offering for name, each in types.items()},
+        cluster.max_workers,
+        settings.max_usd_per_hour,
+        cluster.idle_timeout_minutes,
+        cluster.upscaling_speed,
+        60 * (settings.join_timeout_minutes or _JOIN_MINUTES[provider]),
+        _LISTING_LAG_SECONDS[provider],
+    )
+    return Config(path, provider, str(cluster.cluster_name), types, policy, settings, written, ignored, tuple(warnings))
+
+
+def blame_template(document: Document, error: InputError) -> InputError:
+    """Placeholders often make a template invalid YAML, and then they are the cause to name."""
+    if (line := re.search(r", line (\d+): not valid YAML", str(error))) is not None:
+        text = document.data.decode().splitlines()[int(line[1]) - 1 :][:1]
+        if found := PLACEHOLDER.search("".join(text)[:500]):
+            return InputError(
+                f"{document.name}, line {line[1]}: the template placeholder {found[0]} is not valid YAML. "
+                "Render the template first."
+            )
+    return error
+
+
+def _mapping(value: object, place: str, document: Document) -> dict[str, Any]:
+    """A key with no value counts as absent."""
+    if not isinstance(value, dict):
+        refuse_placeholders(value, place, document.name)
+        raise InputError(f"{document.name}: {place} must be a mapping of keys to values, not {value!r:.40}.")
+    return {key: inner for key, inner in value.items() if inner is not None}
+
+
+def _provider(written: dict[str, Any], document: Document) -> ProviderName:
+    if "provider" not in written:
+        misspelt = next((key for key in written if near_spelling(str(key), ["provider"])), None)
+        cause = f"unknown key '{misspelt}'. Did you mean 'provider'?" if misspelt else "'provider' is missing."
+        raise InputError(f"{document.name}: {cause} A config is Ray's cluster YAML, or a RayCluster manifest.")
+    written["provider"] = _mapping(written["provider"], "provider", document)
+    kind = written["provider"].get("type")
+    refuse_placeholders(kind, "provider.type", document.name)
+    if kind == "process" or kind == "aws":
+        return "process" if kind == "process" else "aws"
+    advice = {
+        "local": " Ray's 'local' means fixed hosts over SSH; for workers on this machine, write 'process'.",
+        "kuberay": " For KubeRay, give the RayCluster manifest itself.",
+    }.get(str(kind)) or near_spelling(str(kind), ["process", "aws"])
+    cause = "it is missing" if kind is None else f"roomfor has no '{kind}' provider"
+    raise InputError(f"{document.name}: provider.type: {cause}. It scales aws, process and KubeRay.{advice}")
+
+
+def _part(document: Document, written: Mapping[str, Any], kind: Any, place: str) -> Any:
+    """The keys that `kind` has, checked."""
+    needed = {key: written[key] for key in kind.__struct_fields__ if written.get(key) is not None}
+    refuse_placeholders(needed, place, document.name)
+    return Document(f"{document.name}: {place}" if place else document.name, b"").convert(needed, kind)
+
+
+def _with_node_types(written: dict[str, Any], provider: str, cluster: _Cluster, document: Document) -> dict[str, Any]:
+    types, head = written.get("available_node_types"), written.get("head_node_type")
+    if types is None and provider == "process":
+        raise InputError(f"{document.name}: available_node_types is missing. List at least one type of worker.")
+    if types is None and ("head_node" in written or "worker_nodes" in written):
+        limits = {"min_workers": written.get("min_workers"), "max_workers": cluster.max_workers}
+        types = {
+            _LEGACY_HEAD: _legacy_type(written, "head_node", {}, document) or _DEFAULT_TYPES[_DEFAULT_HEAD],
+            _LEGACY_WORKER: _legacy_type(written, "worker_nodes", limits, document) or _DEFAULT_TYPES[_DEFAULT_WORKER],
+        }
+        head = _LEGACY_HEAD
+    types = _DEFAULT_TYPES if types is None else types
+    if head is None:
+        head = next((name for name in (_DEFAULT_HEAD, "head") if name in types), None)
+        if head is None and provider == "aws":
+            raise InputError(f"{document.name}: head_node_type is missing. Name one of: {', '.join(map(str, types))}.")
+    elif str(head) not in map(str, types):
+        advice = near_spelling(str(head), map(str, types)) or " List it under available_node_types."
+        raise InputError(f"{document.name}: head_node_type: unknown node type '{head}'.{advice}")
+    named = {str(name): entry for name, entry in types.items()}
+    return written | {"available_node_types": named, "head_node_type": head and str(head)}
+
+
+def _legacy_type(written: dict[str, Any], key: str, limits: dict[str, Any], document: Document) -> dict[str, Any]:
+    node_config = _mapping(written.get(key, {}), key, document)
+    return node_config and {"resources": node_config.pop("resources", {}), "node_config": node_config, **limits}
+
+
+def _draft(name: str, entry: Mapping[str, Any], is_head: bool, cluster: _Cluster, document: Document) -> Draft:
+    if is_head and not entry.get("max_workers"):
+        return Draft(NodeType(name, NOTHING, max_workers=0), entry)  # the head's own figures come from the live node
+    read: _Type = _part(document, entry, _Type, f"available_node_types.{name}")
+    node_type = NodeType(
+        name,
+        NOTHING,
+        min_workers=read.min_workers,
+        max_workers=cluster.max_workers if read.max_workers is None else read.max_workers,
+        labels=read.labels,
+        priority=read.priority,
+        idle_timeout_minutes=None if read.idle_timeout_s is None else read.idle_timeout_s / 60,
+    )
+    draft = Draft(node_type, entry)
+    for resource, amount in read.resources.items():
+        draft.offer(resource, amount, "resources", written=True)
+    return draft
+
+
+def _check_caps(workers: list[Draft], cluster: _Cluster, stated: bool, path: str, warnings: list[str]) -> None:
+    cap = f"max_workers, {cluster.max_workers}" + ("" if stated else " (Ray's default)")
+    if (least := sum(draft.node_type.min_workers for draft in workers)) > cluster.max_workers:
+        raise InputError(f"{path}: the min_workers add up to {least}, which is above {cap}.")
+    if not stated and sum(draft.node_type.max_workers or 0 for draft in workers) > cluster.max_workers:
+        warnings.append(f"The whole cluster is held to {cap}. Set max_workers at the top of the file.")
+    for draft in workers:
+        for resource in draft.written - {CPU, GPU, MEMORY}:
+            if meant := next(
+                (each for each in (CPU, GPU, MEMORY) if resource.lower() in (each.lower(), f"{each.lower()}s")), None
+            ):
+                warnings.append(
+                    f"{draft.node_type.name}: '{resource}' is a custom resource to Ray. Did you mean '{meant}'?"
+                )
+
+
+def _size_process(draft: Draft, path: str) -> None:
+    draft.offer(CPU, (os.cpu_count() or 1) * UNIT, "this machine's cores")
+    draft.offer(MEMORY, int(psutil.virtual_memory().total * _RAYS_SHARE), "70% of this machine's memory")
+    for resource in (CPU, GPU):
+        if draft.amounts.get(resource, 0) % UNIT:
+            place = f"available_node_types.{draft.node_type.name}.resources"
+            raise InputError(
+                f"{path}: {place}: {resource} must be a whole number, since `ray start` takes no fraction."
+            )

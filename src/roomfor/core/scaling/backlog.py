@@ -1,0 +1,139 @@
+"""What waiting work does over time: drains by itself, is passed over, or ignores the nodes bought for it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from math import ceil
+from statistics import median
+
+from msgspec.structs import replace
+
+from roomfor.core.fit import Room
+from roomfor.core.scaling.decisions import Decision
+from roomfor.core.scaling.memory import Avoidance, Backlog, Backoff, Machine, Memory
+from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.tracking import Matches
+from roomfor.model.demand import Demand, Need
+from roomfor.model.nodes import Node
+from roomfor.model.snapshot import Snapshot
+
+PASSED_OVER_SECONDS = 30.0
+TRIAL_SECONDS = 30.0  # for a new node to start what it was bought for
+SETTLE_SECONDS = 10.0  # Ray samples use and backlog apart, so for a moment started tasks still show as waiting
+_FIRST_AVOIDANCE_SECONDS = 600.0
+_MEASURING_SHARE = 1 / 30  # of a boot: the delay that is worth knowing whether a backlog drains by itself
+
+
+def follow_backlogs(memory: Memory, snapshot: Snapshot, now: float) -> Snapshot:
+    """Measure each shape's backlog, and mark those that seem to fit but do not start."""
+    ready = [node for node in snapshot.nodes if node.usable]
+    free, emptied = Room.of(ready), Room.of(ready, empty=True)
+    on_trial = {shape for machine in memory.machines.values() if machine.joined_at for shape in machine.shapes}
+    earlier, memory.backlogs, passed_over = memory.backlogs, {}, set()
+    for need, count in _waiting(snapshot).items():
+        slots = int(emptied.copies(need) @ emptied.counts.astype(float))
+        fits = need.resources not in on_trial and bool(free.copies(need).any())
+        backlog = memory.backlogs[_key(need)] = _measured(earlier.get(_key(need)), count, slots, fits, now)
+        if backlog.fits_since is not None and now - backlog.fits_since >= PASSED_OVER_SECONDS:
+            passed_over.add(need)
+    demands = (replace(each, passed_over=True) if each.need in passed_over else each for each in snapshot.demands)
+    return replace(snapshot, demands=tuple(demands)) if passed_over else snapshot
+
+
+def worth_buying_for(snapshot: Snapshot, memory: Memory, policy: Policy, now: float) -> tuple[Demand, ...]:
+    """The demands, each cut to the copies that new nodes would usefully run at once."""
+    boots = (median(memory.boots.get(name) or (each.boot_seconds,)) for name, each in policy.offerings.items())
+    boot = min(boots, default=0.0)
+    demands = []
+    for demand in snapshot.demands:
+        backlog = memory.backlogs.get(_key(demand.need)) if demand.wants_a_node and not demand.passed_over else None
+        share = 1.0 if backlog is None else _useful_share(backlog, boot, now)
+        demands.append(demand if share == 1 else replace(demand, count=ceil(demand.count * share)))
+    return tuple(demands)
+
+
+def judge_trials(memory: Memory, snapshot: Snapshot, matches: Matches, now: float) -> Iterator[Decision]:
+    """Avoid a type for a shape that stayed waiting beside an empty node bought for it."""
+    for machine_id, nodes in matches.items():
+        machine = memory.machines[machine_id]
+        if not machine.shapes or machine.joined_at is None:
+            continue
+        unused = machine.booting and all(node.idle_seconds is not None for node in nodes)
+        ignored = list(_ignored_work(snapshot, machine, nodes[0])) if unused else []
+        if ignored and now - machine.joined_at < TRIAL_SECONDS:
+            continue
+        memory.change(machine_id, shapes=())
+        for name, count, need in ignored:
+            key = (machine.instance.type, need.resources)
+            others = {(each.type, each.shape): each for each in memory.avoidances}
+            earlier = others.pop(key).backoff if key in others else None
+            backoff = Backoff.after(earlier, name, now, _FIRST_AVOIDANCE_SECONDS)
+            memory.avoidances = (*others.values(), Avoidance(*key, backoff))
+            if earlier is None or earlier.until <= now:
+                yield Decision(
+                    now, "avoid", key[0], nodes=(machine_id,), work=((name, count),), seconds=backoff.seconds
+                )
+    memory.avoidances = tuple(each for each in memory.avoidances if now < each.backoff.until + each.backoff.seconds)
+
+
+def settling(memory: Memory, now: float) -> Counter[str]:
+    """Nodes, by type, whose effect on the backlog may not show yet."""
+    return Counter(
+        machine.instance.type
+        for machine in memory.machines.values()
+        if machine.booting and machine.joined_at is not None
+        if machine.shapes or now - machine.joined_at < SETTLE_SECONDS
+    )
+
+
+def _waiting(snapshot: Snapshot) -> Counter[Need]:
+    counts: Counter[Need] = Counter()
+    for demand in snapshot.demands:
+        if demand.wants_a_node:
+            counts[demand.need] += demand.count
+    return counts
+
+
+def _key(need: Need) -> str:
+    return f"{sorted(need.resources.items())} {need.selectors}"
+
+
+def _measured(earlier: Backlog | None, count: int, slots: int, fits: bool, now: float) -> Backlog:
+    if earlier is None:
+        return Backlog(now, count, slots, now, count, fits_since=now if fits else None)
+    stuck = earlier.fits_since is not None and count >= earlier.count
+    later = replace(earlier, count=count, slots=slots, fits_since=earlier.fits_since if stuck else now)
+    if not fits:
+        later = replace(later, fits_since=None)
+    if slots != earlier.slots or count > earlier.counted:
+        # Work that starts on a new node has not drained, so the measurement begins again.
+        rate = earlier.drains_per_slot if slots != earlier.slots else 0.0
+        return replace(later, counted_at=now, counted=count, drains_per_slot=rate)
+    if not slots or now <= earlier.counted_at:
+        return later
+    rate = (earlier.counted - count) / (now - earlier.counted_at) / slots
+    if now - earlier.counted_at >= SETTLE_SECONDS:
+        later = replace(later, counted_at=now, counted=count)
+    return replace(later, drains_per_slot=rate)
+
+
+def _useful_share(backlog: Backlog, boot: float, now: float) -> float:
+    if not backlog.slots or not backlog.count:
+        return 1.0
+    if backlog.drains_per_slot is None:
+        measuring = backlog.count > backlog.slots and now - backlog.counted_at < boot * _MEASURING_SHARE
+        return 0.0 if measuring else 1.0
+    turns = backlog.drains_per_slot * boot  # how many copies one slot gets through while a node boots
+    left = max(backlog.count - backlog.slots * turns, 0.0)
+    # Enough to clear what is left in one more boot time. More would be booted for longer than they work.
+    return left / max(turns, 1.0) / backlog.count
+
+
+def _ignored_work(snapshot: Snapshot, machine: Machine, node: Node) -> Iterator[tuple[str, int, Need]]:
+    for demand in snapshot.demands:
+        if demand.wants_a_node and demand.resources in machine.shapes:
+            yield demand.name, demand.count, demand.need
+    # A gang also waits for its other nodes, so it tells against this one only if no bundle fits.
+    for gang in snapshot.gangs:
+        needs = [need for need, _ in gang.members if need.resources in machine.shapes]
+        if needs and not any(Room.of([node]).copies(need).any() for need in needs):
+            yield gang.name, gang.count, needs[0]

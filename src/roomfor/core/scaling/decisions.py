@@ -1,0 +1,36 @@
+"""What the autoscaler did or saw, as data. `views.decisions` puts it into words."""
+
+from typing import Literal
+
+from roomfor.model.record import Record
+
+Kind = Literal[
+    "launch",
+    "unconfirmed",
+    "refused",
+    "joined",
+    "adopted",
+    "drain",
+    "drain_refused",
+    "terminate",
+    "removed",
+    "failed",
+    "avoid",
+    "hold",
+    "blocked",
+    "paused",
+    "resumed",
+]
+
+
+class Decision(Record, frozen=True):
+    at: float
+    kind: Kind
+    type: str | None = None
+    count: int = 1
+    nodes: tuple[str, ...] = ()
+    work: tuple[tuple[str, int], ...] = ()  # the name and count of each thing that it concerns
+    reason: str | None = None
+    seconds: float | None = None  # taken to join, spent idle, or until the next attempt
+    usd_per_hour: float | None = None
+    dry_run: bool = False

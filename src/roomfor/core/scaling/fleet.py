@@ -1,0 +1,74 @@
+"""The machines that a provider lists as ours, and what can be asked of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from roomfor.model.record import Record
+from roomfor.model.resources import Resources
+
+
+class Instance(Record, frozen=True):
+    """A `requested` one stands for a machine that the provider has yet to create and name."""
+
+    id: str
+    type: str
+    state: Literal["requested", "up", "failed", "terminating", "gone"] = "up"
+    token: str | None = None  # of the launch that made it
+    address: str | None = None  # private, and only where it tells machines apart
+    launched_at: float | None = None
+    group: str | None = None  # hosts of one group are removed together
+    outdated: bool = False  # made from an earlier definition of its type
+    note: str | None = None  # its boot stage, or why it failed or went
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    workers: tuple[Instance, ...] = ()
+    head: Instance | None = None
+    rival: str | None = None  # if the provider sees another autoscaler at work, how to switch that off
+
+
+class Launch(Record, frozen=True):
+    """Sent again unchanged until its outcome is known. The token makes that safe."""
+
+    token: str
+    type: str
+    count: int
+    pool: str = ""
+    shapes: tuple[Resources, ...] = ()  # what the nodes are bought for
+
+
+@dataclass(frozen=True, slots=True)
+class Drain:
+    """Ask the scheduler to give up nodes. It refuses those that are not idle."""
+
+    nodes: tuple[tuple[str, str], ...]  # a machine's id, and the scheduler's id of a node on it
+
+
+@dataclass(frozen=True, slots=True)
+class Terminate:
+    instances: tuple[Instance, ...]
+
+
+Action = Launch | Drain | Terminate
+
+
+@dataclass(frozen=True, slots=True)
+class Launched:
+    count: int  # at least one, but may be fewer than were asked for
+    ids: tuple[str, ...] = ()  # none if the provider names its machines later
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """This call launched nothing. `pool`: another pool may have room. `type`: none will."""
+
+    reason: str
+    scope: Literal["pool", "type"] = "pool"
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """The call failed in a way that may have launched machines."""
+
+    reason: str

@@ -1,0 +1,130 @@
+"""Writes the policy and the fleet into a snapshot, which is all that the planner sees."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from roomfor.core.scaling.memory import Machine, Memory, Size
+from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.sizes import measure, sized_types
+from roomfor.core.scaling.tracking import Matches
+from roomfor.model.nodes import Node, NodeState, NodeType
+from roomfor.model.resources import NOTHING
+from roomfor.model.snapshot import Snapshot
+
+AUTOSCALER = "roomfor"
+_RECENT_SECONDS = 1800.0
+
+
+def with_policy(snapshot: Snapshot, policy: Policy, sizes: Mapping[str, Size] | None = None) -> Snapshot:
+    """Without `sizes`, they are measured from the snapshot's own nodes."""
+    if sizes is None:
+        live = defaultdict(list)
+        for node in snapshot.nodes:
+            if node.usable and node.id and not node.head and node.type in policy.offerings:
+                live[str(node.type)].append(node)
+        sizes = {name: measure(policy.offerings[name], nodes) for name, nodes in live.items()}
+    return replace(
+        snapshot,
+        node_types=tuple(sized_types(policy, sizes)),
+        max_workers=policy.max_workers,
+        max_usd_per_hour=policy.max_usd_per_hour,
+        idle_timeout_minutes=policy.idle_timeout_minutes,
+        hidden_types=False,
+    )
+
+
+def learn_sizes(memory: Memory, matches: Matches, policy: Policy) -> None:
+    ours: dict[str, list[Node]] = defaultdict(list)
+    adopted: dict[str, list[Node]] = defaultdict(list)
+    for machine_id, nodes in matches.items():
+        machine = memory.machines[machine_id]
+        if (offering := policy.offerings.get(machine.instance.type)) and not machine.instance.outdated:
+            if machine.promised == offering.node_type.resources:
+                ours[machine.instance.type] += nodes
+            elif machine.promised is None:
+                adopted[machine.instance.type] += nodes
+    for name, nodes in (adopted | ours).items():
+        memory.sizes[name] = measure(policy.offerings[name], nodes, launched_as_written=name in ours)
+
+
+def with_fleet(snapshot: Snapshot, memory: Memory, matches: Matches, policy: Policy, now: float) -> Snapshot:
+    snapshot = with_policy(snapshot, policy, memory.sizes)
+    types = {each.name: _with_experience(each, memory, policy, now) for each in snapshot.node_types}
+    owners = {node.name: memory.machines[machine_id] for machine_id, nodes in matches.items() for node in nodes}
+    group_idle = _group_idle_seconds(memory, matches)
+    # Nodes that the source shows as starting come from an autoscaler's report: ours of the last round.
+    live = [
+        _owned(node, owners[node.name], group_idle) if node.name in owners else node
+        for node in snapshot.nodes
+        if node.state is not NodeState.STARTING
+    ]
+    failures = [
+        replace(each, age_seconds=max(now - at, 0)) for at, each in memory.failures if now - at < _RECENT_SECONDS
+    ]
+    return replace(
+        snapshot,
+        nodes=(*live, *_without_a_node(memory, matches, types), *_unconfirmed(memory, types)),
+        node_types=tuple(types.values()),
+        failures=tuple(reversed(failures)),
+        autoscaler=AUTOSCALER,
+    )
+
+
+def _with_experience(node_type: NodeType, memory: Memory, policy: Policy, now: float) -> NodeType:
+    name, refusal = node_type.name, None
+    if not memory.open_pools(name, policy.offerings[name].pools, now):
+        refusal = max(memory.backoffs[name].values(), key=lambda backoff: backoff.until).reason
+    boots = memory.boots.get(name)
+    return replace(
+        node_type,
+        unavailable=refusal,
+        avoid=tuple(each.shape for each in memory.avoidances if each.type == name and now < each.backoff.until),
+        boot_seconds=(min(boots), max(boots)) if boots else None,
+    )
+
+
+def _group_idle_seconds(memory: Memory, matches: Matches) -> dict[str, float | None]:
+    """Hosts that go together are only as idle as the busiest of them."""
+    idle: dict[str, list[float | None]] = defaultdict(list)
+    for machine_id, nodes in matches.items():
+        if group := memory.machines[machine_id].instance.group:
+            idle[group] += [node.idle_seconds for node in nodes]
+    return {group: None if None in times else min(time or 0.0 for time in times) for group, times in idle.items()}
+
+
+def _owned(node: Node, machine: Machine, group_idle: Mapping[str, float | None]) -> Node:
+    instance = machine.instance
+    state = NodeState.DRAINING if machine.ending else node.state
+    idle = group_idle[instance.group] if instance.group else node.idle_seconds
+    return replace(node, type=instance.type, instance_id=instance.id, state=state, idle_seconds=idle)
+
+
+def _without_a_node(memory: Memory, matches: Matches, types: Mapping[str, NodeType]) -> Iterator[Node]:
+    """They are paid for, so in every state they count against the caps and the budget."""
+    for machine_id, machine in memory.machines.items():
+        if machine_id in matches:
+            continue
+        instance = machine.instance
+        if machine.ending or machine.drain_asked_at is not None:
+            state, note = NodeState.DRAINING, "terminating"
+        elif instance.state == "failed" or machine.overdue_seconds or machine.joined_at is not None:
+            state, note = NodeState.UNHEALTHY, instance.note or "the machine runs no Ray node"
+        else:
+            state, note = NodeState.STARTING, instance.note or "booting"
+        node = _blank(instance.type, types, state)
+        yield replace(node, name=machine_id, instance_id=machine_id, address=instance.address, note=note)
+
+
+def _unconfirmed(memory: Memory, types: Mapping[str, NodeType]) -> Iterator[Node]:
+    seen = Counter(machine.instance.token for machine in memory.machines.values())
+    for token, intent in memory.intents.items():
+        if (unseen := intent.launch.count - seen[token]) > 0:
+            node = _blank(intent.launch.type, types, NodeState.STARTING)
+            yield replace(node, name=f"launch-{token}", count=unseen, note="requested")
+
+
+def _blank(type_name: str, types: Mapping[str, NodeType], state: NodeState) -> Node:
+    node = types.get(type_name, NodeType(type_name, NOTHING)).new_nodes()
+    return replace(node, state=state, available=node.resources if state is NodeState.STARTING else NOTHING)

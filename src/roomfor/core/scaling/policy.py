@@ -1,0 +1,30 @@
+"""What a config says about scaling, whichever provider it is for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from roomfor.core.plan.result import Effort
+from roomfor.model.nodes import NodeType
+
+
+@dataclass(frozen=True, slots=True)
+class Offering:
+    """A node type as predicted, before any node of it has joined."""
+
+    node_type: NodeType
+    boot_seconds: float  # expected, until a launch has been timed
+    written: frozenset[str] = frozenset()  # the resources that the user stated
+    hardware: str | None = None  # types on the same hardware share an observed size
+    pools: tuple[str, ...] = ("",)  # places that refuse independently, such as zones, in order of preference
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    offerings: Mapping[str, Offering]
+    max_workers: int | None = None
+    max_usd_per_hour: float | None = None
+    idle_timeout_minutes: float = 5.0
+    upscaling_speed: float | None = None  # nodes that may be starting for each that runs; None: no limit
+    join_timeout_seconds: float = 600.0
+    listing_lag_seconds: float = 0.0  # how long the provider's listing may leave out a new machine
+    effort: Effort = "fast"

@@ -1,0 +1,91 @@
+"""One round of scaling, as a function of what was read, what is remembered and the time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from roomfor.core.decide import Report, decide
+from roomfor.core.plan import plan_capacity
+from roomfor.core.plan.result import Plan
+from roomfor.core.scaling.backlog import follow_backlogs, judge_trials, worth_buying_for
+from roomfor.core.scaling.decisions import Decision
+from roomfor.core.scaling.fleet import Action, Drain, Fleet, Terminate
+from roomfor.core.scaling.launches import new_launches, repeats
+from roomfor.core.scaling.memory import Memory
+from roomfor.core.scaling.overlay import learn_sizes, with_fleet
+from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.removals import choose_removals
+from roomfor.core.scaling.tracking import Matches, follow_listing, follow_nodes, match
+from roomfor.model.nodes import NodeState
+from roomfor.model.snapshot import Snapshot
+
+STALE_SECONDS = 60.0
+_ANOTHER_CLUSTER = (
+    "No machine of this config is a node of this Ray cluster, not even its head. They are left alone: "
+    "check that the Ray address and the config are of the same cluster."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    report: Report
+    memory: Memory  # before any action: pass each through `outcomes.intend`
+    seen: tuple[Decision, ...] = ()  # what has happened since the last round
+    actions: tuple[tuple[Action, tuple[Decision, ...]], ...] = ()  # each with its reasons
+    waits: tuple[Decision, ...] = ()  # why nothing is launched for some work; the same each round while it lasts
+
+
+def step(snapshot: Snapshot, fleet: Fleet | None, memory: Memory, policy: Policy, now: float) -> Step:
+    """`fleet` is None when the provider could not be read. Then, as on a stale snapshot, nothing is done."""
+    memory = memory.copy()
+    live = [node for node in snapshot.nodes if node.state is not NodeState.STARTING]
+    if fleet is None or (snapshot.taken_at is not None and now - snapshot.taken_at > STALE_SECONDS):
+        matches = match(live, [machine.instance for machine in memory.machines.values()])
+        return Step(decide(with_fleet(snapshot, memory, matches, policy, now), policy.effort), memory)
+
+    seen = list(follow_listing(memory, fleet, policy, now))
+    matches = match(live, [machine.instance for machine in memory.machines.values()])
+    if not snapshot.partial:
+        seen += follow_nodes(memory, matches, policy, now)
+        memory.round_at = now
+    learn_sizes(memory, matches, policy)
+    seen += judge_trials(memory, snapshot, matches, now)
+    snapshot = follow_backlogs(memory, with_fleet(snapshot, memory, matches, policy, now), now)
+    mismatched = fleet.head is not None and not matches and not match(live, [fleet.head])
+    if mismatched and any(machine.pool is None and machine.overdue_seconds for machine in memory.machines.values()):
+        snapshot = replace(snapshot, warnings=(*snapshot.warnings, _ANOTHER_CLUSTER))
+    report = decide(snapshot, policy.effort)
+
+    demands = worth_buying_for(snapshot, memory, policy, now) if report.plan.launch else snapshot.demands
+    cut = replace(snapshot, demands=demands)
+    plan = report.plan if demands == snapshot.demands else plan_capacity(cut, policy.effort)
+    actions: list[tuple[Action, tuple[Decision, ...]]] = [(launch, ()) for launch in repeats(memory, policy, now)]
+    actions += [(launch, (reason,)) for launch, reason in new_launches(cut, plan, memory, policy, now)]
+    if not snapshot.partial:
+        actions += _removal_actions(report, memory, matches, policy, now, mismatched)
+    return Step(report, memory, tuple(seen), tuple(actions), tuple(_waits(report, cut, plan, now)))
+
+
+def _removal_actions(
+    report: Report, memory: Memory, matches: Matches, policy: Policy, now: float, mismatched: bool
+) -> Iterator[tuple[Action, tuple[Decision, ...]]]:
+    unneeded = {removal.node.name for removal in report.retention.remove}
+    chosen = choose_removals(memory, matches, unneeded, policy, now, spare_strangers=mismatched)
+    if chosen.drain:
+        yield Drain(tuple(chosen.drain)), tuple(each for each in chosen.decisions if each.kind == "drain")
+    if chosen.terminate:
+        yield Terminate(tuple(chosen.terminate)), tuple(each for each in chosen.decisions if each.kind != "drain")
+
+
+def _waits(report: Report, cut: Snapshot, plan: Plan, now: float) -> Iterator[Decision]:
+    snapshot = report.snapshot
+    if (spared := sum(report.plan.launch.values()) - sum(plan.launch.values())) > 0:
+        pairs = zip(snapshot.demands, cut.demands, strict=True)
+        yield Decision(
+            now, "hold", count=spared, work=tuple((full.name, full.count) for full, less in pairs if full != less)
+        )
+    for unplaced in report.plan.unplaced:
+        if limit := unplaced.limit:
+            work = ((snapshot.work[unplaced.work].name, unplaced.count),)
+            yield Decision(now, "blocked", limit.type, work=work, reason=limit.setting)

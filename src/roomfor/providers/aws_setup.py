@@ -1,0 +1,101 @@
+"""Starts Ray's own updater on new instances, in processes that outlive a restart of the autoscaler."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import filelock
+
+from roomfor.config import Config
+from roomfor.core.scaling.fleet import Instance
+from roomfor.errors import InputError, MissingExtraError
+from roomfor.model.resources import MEMORY
+from roomfor.providers.base import ProviderError
+from roomfor.sources.ray import settings
+
+STATUS_TAG = "ray-node-status"
+_HEADS_KEY = "~/ray_bootstrap_key.pem"  # where `ray up` leaves the key on the head
+_TOKEN_ON_WORKER = "~/.ray/auth_token"
+_MOST_PROCESSES = 8
+
+
+class Setups:
+    def __init__(self, config: Config, folder: Path) -> None:
+        if importlib.util.find_spec("ray") is None:
+            raise MissingExtraError("Workers on AWS are set up by Ray's own updater, which", "ray")
+        self._config, self._folder = config, folder / "workers"
+        self._running: dict[subprocess.Popen[bytes], set[str]] = {}
+        auth = {"ssh_user": "ubuntu", **config.written.get("auth", {})}
+        key = _existing(auth.pop("ssh_private_key", None), _HEADS_KEY)
+        self._auth = auth | ({"ssh_private_key": key} if key else {})
+        self._mounts = {}
+        for target, source in config.written.get("file_mounts", {}).items():
+            # On the head, a mount's source is gone, but `ray up` has left a copy at its target.
+            if (found := _existing(source, target)) is None:
+                raise InputError(f"{config.path}: file_mounts: neither {source} nor {target} exists on this machine.")
+            self._mounts[target] = found
+
+    def log(self, instance_id: str) -> Path:
+        return self._folder / f"{instance_id}.log"
+
+    def start(self, instances: Sequence[Instance], head_address: str) -> None:
+        """One process for all of `instances` that nobody is setting up yet, since importing Ray is costly."""
+        self._running = {process: ids for process, ids in self._running.items() if process.poll() is None}
+        begun = {each for ids in self._running.values() for each in ids}
+        try:
+            due = [each for each in instances if each.id not in begun and each.type in self._config.types]
+            if (due := [each for each in due if not self._locked(each.id)]) and len(self._running) < _MOST_PROCESSES:
+                self._running[self._spawn(due, head_address)] = {each.id for each in due}
+        except OSError as error:
+            raise ProviderError(f"Cannot start the set-up of new workers: {error}.") from error
+
+    def _locked(self, instance_id: str) -> bool:
+        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        try:
+            with filelock.FileLock(self.log(instance_id).with_suffix(".lock"), timeout=0):
+                return False
+        except filelock.Timeout:
+            return True
+
+    def _spawn(self, instances: Sequence[Instance], head_address: str) -> subprocess.Popen[bytes]:
+        cluster = {**self._config.written, "auth": self._auth, "file_mounts": self._mounts | self._token_mount()}
+        job = {"cluster": cluster, "head": head_address, "workers": [self._worker(each) for each in instances]}
+        with (self._folder / "updater.log").open("a") as log, tempfile.TemporaryFile("w+") as written:
+            json.dump(job, written, default=str)
+            written.seek(0)
+            command = [sys.executable, "-m", "roomfor.providers.aws_updater"]
+            return subprocess.Popen(command, stdin=written, stdout=log, stderr=log, start_new_session=True)
+
+    def _worker(self, instance: Instance) -> dict[str, object]:
+        worker = self._config.types[instance.type]
+        resources = dict.fromkeys(worker.offering.written, 0) | worker.offering.node_type.resources.numbers()
+        if MEMORY not in worker.offering.written:
+            resources.pop(MEMORY, None)  # the node knows better than our estimate
+        return {
+            "id": instance.id,
+            "type": instance.type,
+            "address": instance.address,
+            "hardware": worker.offering.hardware,
+            "resources": resources,
+            "labels": dict(worker.written_labels),
+            "log": str(self.log(instance.id)),
+        }
+
+    def _token_mount(self) -> dict[str, str]:
+        """The token travels as a file over SSH: never in user data, a tag or a command line."""
+        if (token := settings.token()) is None:
+            return {}
+        copy = self._folder / "auth_token"
+        copy.touch(0o600)
+        if copy.read_text() != token.value:
+            copy.write_text(token.value)
+        return {_TOKEN_ON_WORKER: str(copy)}
+
+
+def _existing(*paths: object) -> str | None:
+    found = (Path(str(path)).expanduser().absolute() for path in paths if path)
+    return next((str(path) for path in found if path.exists()), None)

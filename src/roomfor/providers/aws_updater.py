@@ -1,0 +1,112 @@
+"""The one place where roomfor calls into Ray: its updater, which does SSH, file mounts, Docker and the commands.
+
+Run as a module, with a job from `aws_setup` on standard input.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+from ray.autoscaler._private.providers import _get_default_config
+from ray.autoscaler._private.updater import NodeUpdater
+from ray.autoscaler.node_provider import NodeProvider
+
+from roomfor.config import ec2
+from roomfor.providers.aws_setup import STATUS_TAG
+
+
+class _OneInstance(NodeProvider):  # type: ignore[misc]
+    def __init__(self, client: Any, cluster_name: str, address: str) -> None:
+        super().__init__({}, cluster_name)
+        self._client, self._address = client, address
+
+    def internal_ip(self, node_id: str) -> str:
+        return self._address
+
+    def is_terminated(self, node_id: str) -> bool:
+        return self._described(node_id)["State"]["Name"] not in ("pending", "running")
+
+    def node_tags(self, node_id: str) -> dict[str, str]:
+        return {tag["Key"]: tag["Value"] for tag in self._described(node_id).get("Tags", ())}
+
+    def set_node_tags(self, node_id: str, tags: Mapping[str, str]) -> None:
+        self._client.create_tags(
+            Resources=[node_id], Tags=[{"Key": key, "Value": value} for key, value in tags.items()]
+        )
+
+    def _described(self, node_id: str) -> Any:
+        return self._client.describe_instances(InstanceIds=[node_id])["Reservations"][0]["Instances"][0]
+
+
+class _LoggedProcesses:
+    """Stands in for the `subprocess` module, so that each instance's output has its own file."""
+
+    def __init__(self, log: IO[str]) -> None:
+        self._log = log
+
+    def check_call(self, command: list[str], **_: object) -> int:
+        return subprocess.check_call(command, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log)
+
+    def check_output(self, command: list[str], **_: object) -> bytes:
+        return subprocess.check_output(command, stdin=subprocess.DEVNULL, stderr=self._log)
+
+
+def _set_up(client: Any, cluster: Mapping[str, Any], head: str, worker: Mapping[str, Any]) -> None:
+    provider = _OneInstance(client, str(cluster["cluster_name"]), worker["address"])
+    lock = filelock.FileLock(Path(worker["log"]).with_suffix(".lock"), timeout=2)
+    with contextlib.suppress(filelock.Timeout), lock, Path(worker["log"]).open("a") as log:
+        # The start commands begin with `ray stop`, so running them twice would end work.
+        if provider.node_tags(worker["id"]).get(STATUS_TAG) in ("up-to-date", "update-failed"):
+            return
+        own = cluster["available_node_types"][worker["type"]]
+        names = {
+            "RAY_HEAD_IP": head,
+            "RAY_CLOUD_INSTANCE_ID": worker["id"],
+            "RAY_NODE_TYPE_NAME": worker["type"],
+            "RAY_CLOUD_INSTANCE_TYPE_NAME": worker["hardware"],
+            "RAY_AUTH_MODE": cluster.get("auth_mode") or os.environ.get("RAY_AUTH_MODE"),
+        }
+        exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in names.items() if value)
+        setup = own.get("worker_setup_commands", cluster["setup_commands"] + cluster["worker_setup_commands"])
+        initialization = own.get("initialization_commands", cluster["initialization_commands"])
+        NodeUpdater(
+            node_id=worker["id"],
+            provider_config=cluster["provider"],
+            provider=provider,
+            auth_config=cluster["auth"],
+            cluster_name=provider.cluster_name,
+            file_mounts=cluster["file_mounts"],
+            initialization_commands=[exports + command for command in initialization],
+            setup_commands=[exports + command for command in setup],
+            ray_start_commands=[exports + command for command in cluster["worker_start_ray_commands"]],
+            runtime_hash="roomfor",
+            file_mounts_contents_hash=None,
+            is_head_node=False,
+            node_resources=worker["resources"],
+            node_labels=worker["labels"],
+            cluster_synced_files=cluster["cluster_synced_files"],
+            rsync_options={key: cluster[key] for key in ("rsync_exclude", "rsync_filter")},
+            process_runner=_LoggedProcesses(log),
+            use_internal_ip=True,
+            docker_config=(cluster["docker"] | own.get("docker", {})) if cluster["docker"] else None,
+        ).run()
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    cluster = _get_default_config({"type": "aws"}) | job["cluster"]
+    client = ec2.client(cluster["provider"], attempts=10)
+    for worker in job["workers"]:
+        threading.Thread(target=_set_up, args=(client, cluster, job["head"], worker)).start()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""Puts together the parts of `autoscale` for a config, and takes them apart again."""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from roomfor.config import Config
+from roomfor.errors import InputError, RoomforError, SourceError
+from roomfor.providers.base import Provider
+from roomfor.runtime.journal import Journal
+from roomfor.runtime.leader import FileLeader, Leader
+from roomfor.runtime.monitor import DEFAULT_INTERVAL_SECONDS, Monitor
+from roomfor.runtime.scaler import Scaler
+from roomfor.runtime.sources import SourceChoice
+from roomfor.sources.ray.control import RayControl
+from roomfor.sources.ray.source import RaySource
+
+if TYPE_CHECKING:
+    from roomfor.sources.kubernetes.client import Client
+
+
+@contextlib.contextmanager
+def autoscaling(
+    config: Config,
+    choice: SourceChoice,
+    *,
+    state_dir: Path | None = None,
+    dry_run: bool = False,
+    interval: float = DEFAULT_INTERVAL_SECONDS,
+) -> Iterator[Monitor]:
+    """A monitor that scales, ready to run. Whatever stands in its way at the start is an error, not a wait."""
+    with ExitStack() as stack:
+        source = stack.enter_context(closing(RaySource(choice.ray_address())))
+        source.observe()
+        folder = state_dir or _default_folder(config, source.gcs.address)
+        client = stack.enter_context(closing(_kubernetes(choice))) if config.provider == "kuberay" else None
+        provider = _provider(config, source.gcs.address, folder, client)
+        fleet = provider.fleet()
+        leader: Leader | None = None
+        if not dry_run:
+            try:
+                folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+                leader = stack.enter_context(closing(FileLeader(folder / "lock", config.cluster_name)))
+            except OSError as error:
+                raise InputError(
+                    f"Cannot keep state in {folder}: {error.strerror}. Give another --state-dir."
+                ) from error
+        journal = stack.enter_context(closing(Journal(":memory:" if dry_run else folder / "journal.sqlite")))
+        control = RayControl(source.gcs, journal.identity, watch_ray=client is None)
+        if leader is not None:
+            if client is not None:
+                leader = stack.enter_context(closing(_lease(config, journal.identity, interval, client)))
+            if rival := fleet.rival or (leader.other() is None and control.rival(patient=True)):
+                raise RoomforError(rival)
+            stack.callback(_withdraw, control)
+            stack.callback(provider.close)
+        yield Monitor(source, Scaler(config.policy, provider, control, journal, leader), interval)
+
+
+def _provider(config: Config, address: str, folder: Path, client: "Client | None") -> Provider:
+    """Each is imported only when it is used, since two need an extra."""
+    if config.provider == "aws":
+        from roomfor.providers.aws import AwsProvider
+
+        return AwsProvider(config, address, folder)
+    if client is not None:
+        from roomfor.providers.kuberay import KubeRayProvider
+
+        return KubeRayProvider(config, client)
+    from roomfor.providers.process import ProcessProvider
+
+    return ProcessProvider(config, address, folder)
+
+
+def _kubernetes(choice: SourceChoice) -> "Client":
+    from roomfor.sources.kubernetes.client import Client
+
+    return Client(context=choice.context, kubeconfig=choice.kubeconfig)
+
+
+def _lease(config: Config, identity: str, interval: float, client: "Client") -> Leader:
+    from roomfor.providers.kuberay import namespace_of
+    from roomfor.runtime.lease import LeaseLeader
+
+    return LeaseLeader(client, namespace_of(config, client), f"roomfor-{config.cluster_name}", identity, interval)
+
+
+def _default_folder(config: Config, address: str) -> Path:
+    """One for each fleet: the same whichever copy of the config, and on AWS whichever address, is given."""
+    where = config.written["provider"]["region"] if config.provider == "aws" else address
+    digest = hashlib.sha256(f"{config.provider} {config.cluster_name} {where}".encode()).hexdigest()[:8]
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return home / "roomfor" / f"{re.sub(r'[^A-Za-z0-9_-]', '-', config.cluster_name)[:60]}-{digest}"
+
+
+def _withdraw(control: RayControl) -> None:
+    with contextlib.suppress(SourceError):  # the head may have gone first
+        control.withdraw()

@@ -1,0 +1,50 @@
+"""What an autoscaler asks of Ray's GCS and tells it."""
+
+import json
+import time
+from collections.abc import Sequence
+
+from roomfor.model.nodes import Node
+from roomfor.model.snapshot import Snapshot
+from roomfor.sources.ray import scaling_state
+from roomfor.sources.ray.gcs import Gcs
+from roomfor.sources.ray.rivals import CLAIM_KEY, Rivals
+from roomfor.sources.ray.state import ClusterState
+from roomfor.sources.ray.stock_status import V1_KEY, v1_status, v2_state
+
+_IDLE_TERMINATION = 1
+
+
+class RayControl:
+    def __init__(self, gcs: Gcs, identity: str, *, watch_ray: bool = True) -> None:
+        self._gcs, self._rivals = gcs, Rivals(gcs, identity, watch_ray=watch_ray)
+        self._reported = False
+
+    def drain(self, node_id: str) -> str | None:
+        node = bytes.fromhex(node_id)
+        reply = self._gcs.call("DrainNode", node_id=node, reason=_IDLE_TERMINATION, reason_message="idle (roomfor)")
+        return None if reply.is_accepted else reply.rejection_reason_message or "it is busy"
+
+    def nodes(self) -> Sequence[Node]:
+        return ClusterState(self._gcs.call("GetClusterResourceState").cluster_resource_state).nodes
+
+    def rival(self, *, patient: bool = False) -> str | None:
+        return self._rivals.find(patient=patient)
+
+    def report(self, snapshot: Snapshot) -> None:
+        self._reported = True
+        self._rivals.claim()
+        scaling_state.publish(self._gcs, snapshot)
+        self._gcs.put(V1_KEY, json.dumps(v1_status(snapshot, time.time())).encode())
+        self._report_v2(snapshot)
+
+    def withdraw(self) -> None:
+        if self._reported:
+            self._report_v2(Snapshot())
+            scaling_state.withdraw(self._gcs)
+            for key in (CLAIM_KEY, V1_KEY):
+                self._gcs.put(key, b"")
+
+    def _report_v2(self, snapshot: Snapshot) -> None:
+        state = {"autoscaler_state_version": self._rivals.next_version(), **v2_state(snapshot, time.time())}
+        self._gcs.call("ReportAutoscalingState", autoscaling_state=state)

@@ -1,0 +1,61 @@
+"""One line for each thing that the autoscaler did or saw."""
+
+from roomfor.core.scaling.decisions import Decision
+from roomfor.views.words import counted, duration, listed, price, printable
+
+_LIMITS = {
+    "max_workers": "the cluster is at max_workers",
+    "type_max_workers": "{type} is at its max_workers",
+    "max_usd_per_hour": "another node would pass max_usd_per_hour",
+    "unavailable": "{type} is backed off",
+    "avoided": "it did not start on the last {type} node bought for it",
+}
+
+
+def describe(decision: Decision) -> str:
+    return printable(" ".join(_sentence(decision).split()))
+
+
+def _sentence(decision: Decision) -> str:
+    nodes = counted(decision.count, f"{decision.type} node")
+    node = f"{listed(decision.nodes)} ({decision.type})"
+    work = listed(f"{count:,} × {name}" for name, count in decision.work)
+    span, reason = duration(decision.seconds or 0), (decision.reason or "").rstrip(".")
+    retry = f" It is tried again in {span}." if decision.seconds else ""
+    match decision.kind:
+        case "launch":
+            cost = "" if decision.usd_per_hour is None else f" ({price(decision.usd_per_hour)})"
+            purpose = f"for {work}" if work else reason
+            return f"{_verb(decision, 'launch', 'Launching')} {nodes}{cost} {purpose}."
+        case "unconfirmed":
+            return f"The launch of {nodes} is unconfirmed, and is repeated with the same token: {reason}."
+        case "refused":
+            return f"The launch of {nodes} was refused: {reason}.{retry}"
+        case "joined":
+            return f"{node} joined after {span}."
+        case "adopted":
+            return f"Adopted {nodes}: {listed(decision.nodes)}."
+        case "drain":
+            return f"{_verb(decision, 'drain', 'Draining')} {node}: idle for {span}, and not needed."
+        case "drain_refused":
+            return f"Keeping {node}: Ray refused the drain: {reason}."
+        case "terminate":
+            return f"{_verb(decision, 'terminate', 'Terminating')} {node}: {reason}."
+        case "removed":
+            return f"Removed {node}."
+        case "failed":
+            return f"{node} failed: {reason}.{retry and f' {decision.type} is tried again in {span}.'}"
+        case "avoid":
+            return f"{work} did not start on {node}, so no {decision.type} node is bought for that shape for {span}."
+        case "hold":
+            return f"Holding back {counted(decision.count, 'node')}: {work} may drain before they would have booted."
+        case "blocked":
+            return f"No node is launched for {work}: {_LIMITS[reason].format(type=decision.type)}."
+        case "paused":
+            return f"Problem: {reason}. Still trying."
+        case "resumed":
+            return "Working again."
+
+
+def _verb(decision: Decision, plain: str, ongoing: str) -> str:
+    return f"Would {plain}" if decision.dry_run else ongoing
