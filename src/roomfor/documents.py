@@ -1,9 +1,11 @@
 """JSON and YAML files as people save them, within stated limits."""
 
+import codecs
 import difflib
 import json
 import re
 import sys
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -43,7 +45,7 @@ class Document:
             if path != "-" and Path(path).stat().st_size > MAX_BYTES:
                 raise InputError(f"{name} is over the limit of {MAX_BYTES // 2**30} GiB for one file.")
             data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-            return cls(name, data.decode(json.detect_encoding(data)).encode())
+            return cls(name, _as_utf8(data))
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror}.") from error
         except UnicodeError as error:
@@ -172,6 +174,15 @@ def near_spelling(word: str, known: Iterable[str]) -> str:
     by_lowercase = {name.lower(): name for name in known}
     near = difflib.get_close_matches(word.lower(), by_lowercase, n=1)
     return f" Did you mean '{by_lowercase[near[0]]}'?" if near else ""
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """A dump may be a gigabyte, so plain UTF-8 is checked piece by piece and not copied."""
+    if (encoding := json.detect_encoding(data)) != "utf-8":
+        return data.decode(encoding).encode()
+    if not data.isascii():
+        deque(codecs.iterdecode((data[at : at + 2**20] for at in range(0, len(data), 2**20)), encoding), maxlen=0)
+    return data
 
 
 def _from_written(kind: Any, value: object) -> object:

@@ -1,6 +1,8 @@
 """The `roomfor` command: finds the subcommands, and turns failures into one message and an exit code."""
 
+import gc
 import importlib
+import os
 import pkgutil
 from typing import Any
 
@@ -24,6 +26,9 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(100_000)  # at the default of 700, a third of the time on a large cluster is collection
+        # Spinning BLAS threads only slow our small matrices, and would keep the demo out of a user namespace.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
         except RoomforError as error:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,7 +34,9 @@ _SOURCE_OPTIONS = (
     click.option("--kube", is_flag=True, help="Kubernetes, from your kubeconfig or the pod's account."),
     click.option("--context", metavar="NAME", help="The kubeconfig context."),
     click.option("--kubeconfig", metavar="FILE", help="The kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
-    click.option("-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Read only these namespaces."),
+    click.option(
+        "-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Show only these namespaces' work."
+    ),
     click.option("--yarn", metavar="URL", multiple=True, help="A YARN ResourceManager. Repeat it for a standby."),
     click.option("--yarn-user", metavar="NAME", help="Sent as user.name, for simple authentication."),
     click.option("--yarn-ca", metavar="FILE", help="The private CA that signed the ResourceManager's certificate."),
@@ -63,13 +64,7 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def observe(choice: SourceChoice, *, names: bool, config_path: str | None = None) -> Snapshot:
-    """One reading of the chosen source, with a config's node types laid over it if one is given."""
-    if config_path is None:
-        with closing(choice.open()) as source:
-            return source.observe(names=names)
-    from roomfor import config
-
-    return config.apply(config.load(config_path), observe(choice, names=names))
+    return choice.read(names=names, config_path=config_path)
 
 
 def show(answer: AnswerType, as_json: bool, text: Callable[[AnswerType], str]) -> None:

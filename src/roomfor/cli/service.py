@@ -26,6 +26,8 @@ _SERVER_OPTIONS = (
         "--history-days", type=click.FloatRange(0, 3650), default=7.0, show_default=True, help="0 keeps no history."
     ),
     click.option("--history-mib", type=click.IntRange(1), default=256, show_default=True, help="Its largest size."),
+    # The demo opens the dashboard's socket before it moves to a private network.
+    click.option("--listen-fd", type=int, hidden=True),
 )
 
 

@@ -11,7 +11,7 @@ from roomfor.core.fit import Room
 from roomfor.core.gangs import place
 from roomfor.model.demand import Demand, Work
 from roomfor.model.record import MAX_COUNT
-from roomfor.model.resources import GPU
+from roomfor.model.resources import GPU, ONE_POD, PODS
 from roomfor.model.snapshot import Snapshot
 
 
@@ -27,6 +27,7 @@ class RoomFor:
 
 def room_for(snapshot: Snapshot, work: Work) -> RoomFor:
     room = Room.of([node for node in snapshot.nodes if node.usable])
+    work = _as_pods(room, work)
     fits_now = Ledger(snapshot.quotas).admits(work, place(room.fork(), work, MAX_COUNT)[1])
     where = Counter[str]()
     for load in place(room.fork(), work, min(work.count, fits_now), tag=0)[0].loads():
@@ -39,6 +40,14 @@ def room_for(snapshot: Snapshot, work: Work) -> RoomFor:
         else replace(snapshot, demands=(), gangs=(work,))
     )
     return RoomFor(work, fits_now, dict(where), _uncertain(room, work), ahead, decide(replace(alone, floor=()), "fast"))
+
+
+def _as_pods(room: Room, work: Work) -> Work:
+    """On Kubernetes each copy is a pod, which nodes and quotas count. That is spelled out where it matters."""
+    if not isinstance(work, Demand) or PODS in work.resources or not room.table.total(PODS).any():
+        return work
+    pod = replace(work, resources=work.resources + ONE_POD)
+    return replace(work, charge=pod.resources) if (room.copies(pod.need) == room.copies(work.need)).all() else pod
 
 
 def _uncertain(room: Room, work: Work) -> bool:

@@ -50,6 +50,7 @@ class Demand(Record, frozen=True):
     parents: tuple[str, ...] = ()  # the holders that submitted it, and so may be waiting for it
     waiting_seconds: NonNegative | None = None  # of the oldest copy
     starts_per_second: tuple[NonNegative, NonNegative] | None = None  # the slowest and quickest observed
+    priority: int = 0  # higher is offered a free place first
     passed_over: bool = False  # it has seemed to fit for a while, yet the scheduler leaves it waiting
 
     @property

@@ -54,6 +54,7 @@ class Reservation(Record, frozen=True):
     kind: str = "placement group"
     job: str | None = None
     age_seconds: NonNegative | None = None
+    for_waiting: bool = False  # it keeps others off nodes until the job's waiting request fits there
 
     @property
     def per_node(self) -> tuple[Slot, ...]:

@@ -29,6 +29,7 @@ class Node(Record, frozen=True):
     state: NodeState = NodeState.READY
     labels: Labels = NO_LABELS
     taints: tuple[Taint, ...] = ()
+    barred_by: tuple[Taint, ...] = ()  # the taints behind its state: work that tolerates them all may still use it
     head: bool = False
     idle_seconds: NonNegative | None = None  # None: the scheduler does not call it idle
     gpu_free: tuple[Annotated[float, Meta(ge=0, le=1)], ...] | None = None  # per device, where known

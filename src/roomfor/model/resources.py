@@ -9,6 +9,7 @@ Amount = int
 
 UNIT = 10_000  # Ray's fixed-point resolution
 CPU, GPU, MEMORY = "CPU", "GPU", "memory"
+PODS = "pods"  # how many pods a Kubernetes node, or a quota, allows
 MAX_AMOUNT = 2**53  # 8 PiB; JSON readers lose digits past it
 
 _BYTE_RESOURCES = frozenset({MEMORY, "object_store_memory", "ephemeral-storage", "storage"})
@@ -23,7 +24,7 @@ _MULTIPLIERS = {
 
 
 def is_bytes(resource: str) -> bool:
-    return resource in _BYTE_RESOURCES or resource.startswith("hugepages-")
+    return resource.removeprefix("limits.") in _BYTE_RESOURCES or resource.startswith("hugepages-")
 
 
 def is_marker(resource: str) -> bool:
@@ -169,3 +170,4 @@ class Resources(Amounts):
 
 
 NOTHING = Resources()
+ONE_POD = Resources({PODS: UNIT})

@@ -30,7 +30,9 @@ CREATE TABLE IF NOT EXISTS points (
     series TEXT NOT NULL, at REAL NOT NULL, value REAL NOT NULL, PRIMARY KEY (series, at)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS points_by_time ON points (at);
-CREATE TABLE IF NOT EXISTS decisions (at REAL NOT NULL, kind TEXT NOT NULL, message TEXT NOT NULL, UNIQUE (at, message));
+CREATE TABLE IF NOT EXISTS decisions (
+    at REAL NOT NULL, kind TEXT NOT NULL, message TEXT NOT NULL, UNIQUE (at, message)
+);
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;

@@ -3,15 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
-from roomfor.documents import near_spelling
 from roomfor.errors import InputError
 from roomfor.model.constraints import Selector, Term, Toleration
 from roomfor.model.demand import Demand, Gang, Strategy, Work
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
-from roomfor.model.snapshot import Snapshot
 from roomfor.sources.snapshot_file import check_request
 
 MAX_BUNDLES = 10_000
@@ -47,22 +43,6 @@ def parse_request(
         return Gang(_NAME, _bundles(bundles), Strategy(name), count, selector)
     except ValueError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from error
-
-
-def in_queue(work: Work, name: str | None, snapshot: Snapshot) -> Work:
-    """The work as the queue would see it: bound by its quotas, on the nodes that it may use."""
-    if name is None:
-        return work
-    found = [queue for queue in snapshot.queues if queue.name == name]
-    found = found or [queue for queue in snapshot.queues if queue.name.endswith(f".{name}")]
-    if len(found) != 1:
-        names = [queue.name for queue in found or snapshot.queues]
-        advice = f" Write one of: {', '.join(names)}." if found else near_spelling(name, names)
-        raise InputError(f"{'Several queues are' if found else 'No queue is'} called '{name}'.{advice}")
-    if isinstance(work, Gang):
-        raise InputError("A queue's limits cannot be checked for a gang. Ask about its members with --count.")
-    first, *others = [work.selector & selector for selector in found[0].selectors] or [work.selector]
-    return replace(work, queue=found[0].name, quotas=found[0].quotas, selector=first, fallbacks=tuple(others))
 
 
 def _pairs(written: Sequence[str], example: str) -> list[tuple[str, str]]:

@@ -2,12 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from roomfor.errors import InputError
+from roomfor.model.snapshot import Snapshot
 from roomfor.sources.base import Source
 from roomfor.sources.ray.settings import default_address, gcs_target
+
+if TYPE_CHECKING:
+    from roomfor.sources.kubernetes.source import KubernetesSource
 
 _CHOICES = """No cluster was named, and no Ray is running on this machine. Choose one:
   --ray HOST:PORT   a Ray head (or set RAY_ADDRESS)
@@ -17,8 +23,10 @@ _CHOICES = """No cluster was named, and no Ray is running on this machine. Choos
 Or try it all on a throw-away cluster: roomfor demo"""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SourceChoice:
+    """One field for each source flag of the command line. Only the fields are public."""
+
     ray: str | None = None
     files: Sequence[str] = ()
     kube: bool = False
@@ -51,6 +59,15 @@ class SourceChoice:
             return " ".join([kubeconfig, "kube", self.context or "", *self.namespaces])
         return f"ray {gcs_target(self.ray_address())}"
 
+    def read(self, *, names: bool, config_path: str | None = None) -> Snapshot:
+        """One reading, with a config's node types laid over it if one is given."""
+        if config_path is None:
+            with closing(self.open()) as source:
+                return source.observe(names=names)
+        from roomfor import config
+
+        return config.apply(config.load(config_path), self.read(names=names))
+
     def open(self) -> Source:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}
         given = [flag for flag, value in (flags | {"--server": self.server}).items() if value]
@@ -80,7 +97,7 @@ class SourceChoice:
 
         return RaySource(address)
 
-    def _kubernetes(self) -> Source:
+    def _kubernetes(self) -> "KubernetesSource":
         from roomfor.sources.kubernetes.source import KubernetesSource
 
         return KubernetesSource(context=self.context, kubeconfig=self.kubeconfig, namespaces=self.namespaces)

@@ -1,6 +1,7 @@
 """Saved files as a source. A file's content, not its name, says what it is."""
 
 import os
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +15,9 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
 
 _KUBERNETES_KEYS = {"apiVersion", "kind", "items", "metadata"}
+_STARTS_LIKE_KUBERNETES = re.compile(rb'\s*(\[\s*)?\{\s*"(%b)"' % "|".join(_KUBERNETES_KEYS).encode())
 _YARN_KEYS = {"scheduler", "apps", "app", "node", "clusterMetrics", "clusterInfo", "RemoteException"}
+_YARN_KEYS |= {"nodeLabelInfo", "container", "schedulerType"}
 _CONFIG_KEYS = {"cluster_name", "provider", "available_node_types"}
 
 
@@ -50,6 +53,8 @@ def read_documents(documents: Sequence[Document]) -> Snapshot:
 
 
 def _kind(document: Document) -> str:
+    if _STARTS_LIKE_KUBERNETES.match(document.data):  # which spares a pass over a large dump
+        return "kubernetes"
     top = _top_level(document)
     if not isinstance(top, dict) or top.keys() & _KUBERNETES_KEYS:
         return "kubernetes" if isinstance(top, dict | list) else "snapshot"

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+import msgspec
+
 from roomfor.core.decide import Report
 from roomfor.core.explain.floor import floor_reasons
 from roomfor.core.usage import Use, usage
@@ -12,7 +14,7 @@ from roomfor.model.resources import Resources, is_marker, to_number
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
 from roomfor.views.measured import measured_warnings
-from roomfor.views.why.answer import Waiting, waiting_entries
+from roomfor.views.why.answer import waiting_entries
 from roomfor.views.why.wording import Wording, shape
 
 UNTYPED = "local"
@@ -45,6 +47,22 @@ class UseAnswer(Answer, frozen=True):
     reserved_used: int | float  # the part of `reserved` that is also in `used`
 
 
+class DemandAnswer(Answer, frozen=True):
+    name: str
+    count: int
+    resources: Numbers
+    reason: str
+    message: str
+    kind: str
+    shape: str
+    selector: dict[str, str] | None = None
+    bundles: list[Numbers] | None = None
+    strategy: str | None = None
+    queue: str | None = None
+    group: str | None = None
+    waiting_seconds: float | None = None
+
+
 class FloorAnswer(Answer, frozen=True):
     resources: Numbers
     count: int
@@ -67,7 +85,7 @@ class Status(Answer, frozen=True):
     nodes: list[NodeAnswer]
     usage: dict[str, UseAnswer]
     histograms: Histograms
-    demands: list[Waiting]
+    demands: list[DemandAnswer]
     floor: list[FloorAnswer]
     pending_nodes: list[NodeAnswer]
     failures: list[FailureAnswer]
@@ -86,7 +104,9 @@ def status_answer(report: Report) -> Status:
         nodes,
         {name: _use(name, use) for name, use in usage(usable, snapshot.reservations).items()},
         histograms_answer(usable),
-        waiting_entries(report.verdicts, report, Wording(snapshot)),
+        msgspec.convert(
+            waiting_entries(report.verdicts, report, Wording(snapshot)), list[DemandAnswer], from_attributes=True
+        ),
         [
             FloorAnswer(each.resources.numbers(), each.count, shape(each), reason)
             for each, reason in zip(snapshot.floor, floor_reasons(snapshot), strict=True)

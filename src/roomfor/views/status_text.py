@@ -9,8 +9,7 @@ from roomfor.views import words
 from roomfor.views.histograms import bars
 from roomfor.views.measured import measured_text
 from roomfor.views.page import Page
-from roomfor.views.status import FailureAnswer, NodeAnswer, Status, UseAnswer
-from roomfor.views.why.answer import Waiting
+from roomfor.views.status import DemandAnswer, FailureAnswer, NodeAnswer, Status, UseAnswer
 from roomfor.views.why.text import reason_colour
 
 _RULE = "-" * 63
@@ -88,7 +87,7 @@ def _failure(failure: FailureAnswer) -> str:
     return f"{failure.node or failure.count} ({failure.type}{when}): {failure.reason}"
 
 
-def _demand(entry: Waiting) -> str:
+def _demand(entry: DemandAnswer) -> str:
     inside = " in a placement group" if entry.group else ""
     return f"{entry.count:,} × {entry.shape} ({entry.name}{inside}): {entry.reason}"
 

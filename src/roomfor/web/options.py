@@ -10,3 +10,4 @@ class SiteOptions:
     history: str | None = None
     history_days: float = 7.0
     history_mib: int = 256
+    listen_fd: int | None = None

@@ -2,7 +2,7 @@
 
 import click
 
-from roomfor.cli.options import config_option, json_option, observe, show, source_options
+from roomfor.cli.options import config_option, json_option, show, source_options
 from roomfor.model.demand import Strategy
 from roomfor.model.record import MAX_COUNT
 from roomfor.runtime.sources import SourceChoice
@@ -42,10 +42,11 @@ def command(
       roomfor fit CPU=4 GPU=8 memory=32Gi --count 2
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
     """
+    from roomfor.core.queues import in_queue
     from roomfor.core.room_for import room_for
-    from roomfor.runtime.request import in_queue, parse_request
+    from roomfor.runtime.request import parse_request
     from roomfor.views.fit import fit_answer, fit_text
 
     work = parse_request(resources, count, selectors, bundles, strategy, tolerations)
-    snapshot = observe(choice, names=True, config_path=config_path)
+    snapshot = choice.read(names=True, config_path=config_path)
     show(fit_answer(room_for(snapshot, in_queue(work, queue, snapshot))), as_json, fit_text)

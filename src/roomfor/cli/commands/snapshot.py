@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from roomfor.cli.options import config_option, observe, source_options
+from roomfor.cli.options import config_option, source_options
 from roomfor.errors import InputError
 from roomfor.runtime.sources import SourceChoice
 from roomfor.views.words import counted, printable
@@ -25,7 +25,7 @@ def command(choice: SourceChoice, output: str, as_json: bool, config_path: str |
     """
     from roomfor.sources.snapshot_file import to_text
 
-    snapshot = observe(choice, names=True, config_path=config_path)
+    snapshot = choice.read(names=True, config_path=config_path)
     text = to_text(snapshot, as_yaml=not as_json and output.lower().endswith((".yaml", ".yml")))
     if output == "-":
         click.echo(text, nl=False)

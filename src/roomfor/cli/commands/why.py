@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from roomfor.cli.options import config_option, json_option, observe, show, source_options, verbose_option
+from roomfor.cli.options import config_option, json_option, show, source_options, verbose_option
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.sources import SourceChoice
@@ -39,7 +39,7 @@ def command(
       roomfor why train
       roomfor why --at 03:30 --server http://head:8266
     """
-    from roomfor.core.decide import decide
+    from roomfor.core.decide import decide_about
     from roomfor.views.why.answer import why_answer
     from roomfor.views.why.text import why_text
 
@@ -47,8 +47,8 @@ def command(
         raise InputError(
             "--history goes with --at, and --config does not: the history holds the node types of its time."
         )
-    snapshot = _recalled(choice, at, history) if at else observe(choice, names=True, config_path=config_path)
-    show(why_answer(decide(snapshot, "fast"), who), as_json, lambda why: why_text(why, verbose))
+    snapshot = _recalled(choice, at, history) if at else choice.read(names=True, config_path=config_path)
+    show(why_answer(decide_about(snapshot, who), who), as_json, lambda why: why_text(why, verbose))
 
 
 def _recalled(choice: SourceChoice, at: str, history: str | None) -> Snapshot:

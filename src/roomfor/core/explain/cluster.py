@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from roomfor.core.fit import Room
 from roomfor.core.gangs import place, single_node_needs
 from roomfor.core.node_table import Ints, Mask
-from roomfor.model.constraints import Taint
+from roomfor.model.constraints import Taint, Term
 from roomfor.model.demand import Demand, Need, Work
 from roomfor.model.holders import Holder, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState, NodeType
@@ -117,6 +117,19 @@ class Cluster:
             for slot in reservation.per_node:
                 slots[slot.node].append((reservation, slot))
         return dict(slots)
+
+    @cached_property
+    def held_open_for(self) -> Mapping[str | None, list[Slot]]:
+        """By job, the room that is reserved for its waiting work, and so is not taken from it."""
+        slots = defaultdict[str | None, list[Slot]](list)
+        for reservation in self.snapshot.reservations:
+            if reservation.for_waiting and reservation.job:
+                slots[reservation.job] += reservation.per_node
+        return dict(slots)
+
+    @cached_property
+    def share_terms(self) -> set[Term]:
+        return {term for queue in self.snapshot.queues for share in queue.shares for term in share.selector.terms}
 
     @cached_property
     def gpu_layout_unknown(self) -> Mask:

@@ -70,6 +70,8 @@ def _candidates(cluster: Cluster, node: str, short: Resources) -> list[_Candidat
 
 
 def _smallest_cover(candidates: Sequence[_Candidate], short: Resources, beat: int | None) -> list[_Candidate]:
+    if beat and not all(_could_cover(candidates, name, amount, beat - 1) for name, amount in short.items()):
+        return []
     greedy = _greedy_cover(candidates, short)
     if len(short) == 1 or len(greedy) < 2:  # with one resource, largest first is the smallest set
         return greedy
@@ -80,6 +82,11 @@ def _smallest_cover(candidates: Sequence[_Candidate], short: Resources, beat: in
         if exist and not short - Resources.total((each.frees, 1) for each in chosen):
             return list(chosen)
     return greedy
+
+
+def _could_cover(candidates: Sequence[_Candidate], resource: str, amount: int, most: int) -> bool:
+    sizes = [size for each in candidates for size in [each.frees.of(resource)] * min(each.times, most)]
+    return sum(sorted(sizes, reverse=True)[:most]) >= amount
 
 
 def _greedy_cover(candidates: Sequence[_Candidate], short: Resources) -> list[_Candidate]:

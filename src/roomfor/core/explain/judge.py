@@ -1,8 +1,10 @@
-"""Gives each free place out once, oldest work first, and finds the causes for what is left."""
+"""Gives each free place out once, by priority and then by age, and finds the causes for what is left."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+
+from msgspec import structs
 
 from roomfor.core.explain import causes, groups
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
@@ -15,18 +17,20 @@ from roomfor.core.explain.remedies import remedies
 from roomfor.core.explain.shortage import hardest_need, passing_causes
 from roomfor.core.explain.verdict import AddNodes, Verdict
 from roomfor.core.gangs import place, single_node_needs
-from roomfor.model.demand import Demand, Work
+from roomfor.model.demand import Demand, Need, Work
 from roomfor.model.resources import GPU
 from roomfor.model.snapshot import Snapshot
 
 _NODES_NAMED = 5
 
+Evidence = bool | frozenset[int]  # for all work, for none, or for these positions in Snapshot.work
 
-def judge(snapshot: Snapshot, evidence: bool) -> list[Verdict]:
+
+def judge(snapshot: Snapshot, evidence: Evidence) -> list[Verdict]:
     verdicts: list[Verdict] = []
     free_standing: dict[int, Work] = {}
     grouped: defaultdict[str, dict[int, Demand]] = defaultdict(dict)
-    for index, work in sorted(enumerate(snapshot.work), key=lambda entry: -(entry[1].waiting_seconds or 0)):
+    for index, work in sorted(enumerate(snapshot.work), key=lambda entry: _turn(entry[1])):
         if not work.count:
             continue
         if isinstance(work, Demand) and work.state != "waiting":
@@ -35,14 +39,43 @@ def judge(snapshot: Snapshot, evidence: bool) -> list[Verdict]:
             grouped[work.group][index] = work
         else:
             free_standing[index] = work
-    verdicts += _Hearing(snapshot, free_standing, evidence).verdicts()
+    verdicts += _with_barred_nodes(snapshot, list(_Hearing(snapshot, free_standing, evidence).verdicts()), evidence)
     for group, members in grouped.items():
         verdicts += _in_group(snapshot, group, members, evidence)
     return sorted(verdicts, key=lambda verdict: verdict.work)
 
 
+def _wanted(evidence: Evidence, index: int) -> bool:
+    return evidence if isinstance(evidence, bool) else index in evidence
+
+
+def _turn(work: Work) -> tuple[int, float]:
+    return -work.priority if isinstance(work, Demand) else 0, -(work.waiting_seconds or 0)
+
+
+def _with_barred_nodes(snapshot: Snapshot, verdicts: list[Verdict], evidence: Evidence) -> Iterator[Verdict]:
+    """Work that tolerates a cordon, as a DaemonSet's pods do, is heard again on the nodes that others cannot use."""
+    barred = [node for node in snapshot.nodes if node.barred_by]
+    bars, work = {node.barred_by for node in barred}, snapshot.work
+    again: dict[int, Verdict] = {}
+    for verdict in verdicts:
+        entry, placed = work[verdict.work], isinstance(verdict.cause, causes.Fits | causes.Launching)
+        if not placed and isinstance(entry, Demand) and not all(untolerated(bar, entry.tolerations) for bar in bars):
+            again[verdict.work] = verdict
+        else:
+            yield verdict
+    if not again:
+        return
+    nodes = tuple(structs.replace(node, state=NodeState.READY, taints=node.taints + node.barred_by) for node in barred)
+    left = {index: structs.replace(work[index], count=verdict.count) for index, verdict in again.items()}
+    for second in _Hearing(structs.replace(snapshot, nodes=nodes, node_types=()), left, evidence).verdicts():
+        first = again[second.work]
+        nowhere_else = isinstance(first.cause, causes.Unhealthy) and not isinstance(second.cause, causes.NEVER)
+        yield second if nowhere_else or isinstance(second.cause, causes.Fits) else replace(first, count=second.count)
+
+
 class _Hearing:
-    def __init__(self, snapshot: Snapshot, work: dict[int, Work], evidence: bool) -> None:
+    def __init__(self, snapshot: Snapshot, work: dict[int, Work], evidence: Evidence) -> None:
         self._work, self._evidence = work, evidence
         self._cluster, self._ledger = Cluster(snapshot), Ledger(snapshot.quotas)
         self._left = {index: entry.count for index, entry in work.items()}
@@ -63,6 +96,8 @@ class _Hearing:
     def _fitting(self) -> Iterator[Verdict]:
         cluster = self._cluster
         for index, work in self._work.items():
+            if not self._ledger.admits(work, 1):
+                continue
             copies = sum(cluster.room.copies(need) for need in single_node_needs(work)) * cluster.room.counts
             entries = cluster.room.origin[copies > 0]
             if len(entries) and (placed := self._give(index, work)):
@@ -89,11 +124,13 @@ class _Hearing:
         cluster, count = self._cluster, self._left[index]
         found = lasting_causes(cluster, work)
         refusals = list(self._ledger.refusals(work))
-        if not found and not (refusals and how_many(cluster.room, work)):
+        if cluster.snapshot.partial and not cluster.anything.table.nodes:  # only limits can be judged
+            found = [] if refusals else [causes.NoMatchingNode(Need(work.resources))]
+        elif not found and not (refusals and how_many(cluster.room, work)):
             found += passing_causes(cluster, deadlocks, work)
         found = sorted([*found, *refusals], key=lambda cause: causes.REASONS.index(cause.reason))
         verdict = Verdict(index, count, found[0], tuple(dict.fromkeys(found[1:])))
-        if not self._evidence:
+        if not _wanted(self._evidence, index):
             return verdict
         sieve = Sieve(cluster, hardest_need(cluster, work))
         return replace(
@@ -104,7 +141,7 @@ class _Hearing:
         )
 
 
-def _in_group(snapshot: Snapshot, group: str, members: dict[int, Demand], evidence: bool) -> Iterator[Verdict]:
+def _in_group(snapshot: Snapshot, group: str, members: dict[int, Demand], evidence: Evidence) -> Iterator[Verdict]:
     reservation = next((each for each in snapshot.reservations if group in (each.id, each.name)), None)
     waiting = (at for at, gang in enumerate(snapshot.gangs, len(snapshot.demands)) if group in (gang.name, *gang.ids))
     gang = next(waiting, None)
@@ -112,7 +149,9 @@ def _in_group(snapshot: Snapshot, group: str, members: dict[int, Demand], eviden
         yield from (Verdict(index, demand.count, causes.Held(gang)) for index, demand in members.items())
         return
     indexes = list(members)
-    for verdict in judge(groups.inside(reservation, list(members.values()), snapshot), evidence):
+    for verdict in judge(
+        groups.inside(reservation, list(members.values()), snapshot), any(_wanted(evidence, at) for at in indexes)
+    ):
         # A group does not grow with the cluster.
         useful = tuple(remedy for remedy in verdict.remedies if not isinstance(remedy.change, AddNodes))
         yield replace(verdict, work=indexes[verdict.work], within=reservation, remedies=useful)

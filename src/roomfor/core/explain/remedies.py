@@ -37,6 +37,8 @@ def remedies(
     offers = [
         Remedy(change, ledger.admits(edited, how_many(cluster.room, edited, count)))
         for change in _edits(sieve, work, found)
+        # A queue's shares always choose the nodes: with no selector, work goes to the first of them.
+        if not (isinstance(change, DropTerm) and change.term in cluster.share_terms)
         for edited in (edit(work, change),)
     ]
     if admitted := ledger.admits(work, count):

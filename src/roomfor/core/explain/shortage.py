@@ -74,6 +74,8 @@ def _crowded(cluster: Cluster, work: Work) -> Fragmented | Full:
     counts = room.counts[rows].astype(float)
     wanted = work.resources
     free = Resources({name: int(room.free(name)[rows] @ counts) for name in wanted})
+    own = cluster.held_open_for.get(work.job, ())
+    free += Resources.total((slot.unused, 1) for slot in own)
     need = hardest_need(cluster, work)
     short = tuple(sorted(wanted - free, key=display_order))
     if (rule := _blocking_rule(room, need)) or short:
@@ -81,7 +83,8 @@ def _crowded(cluster: Cluster, work: Work) -> Fragmented | Full:
         return Full(short, free, total, rule)
     rows = cluster.allowed_rows([need])
     for name in sorted(need.resources, key=lambda name: (name != GPU, display_order(name))):
-        if (most := _most_on_one_node(room, rows, name)) < need.resources[name]:
+        most = max([_most_on_one_node(room, rows, name), *(slot.unused.of(name) for slot in own)])
+        if most < need.resources[name]:
             return Fragmented(need.resources, name, free[name], most)
     return Fragmented(need.resources, None)
 

@@ -38,16 +38,23 @@ class _Join:
         equals: defaultdict[tuple[Any, ...], list[Unit]] = defaultdict(list)
         for unit in self.units:
             if unit.stage is not Stage.RUNNING:
-                equals[unit.stage, unit.kind, unit.name, unit.job, unit.shape, unit.has_environment].append(unit)
+                key = unit.stage, unit.kind, unit.name, unit.job, unit.shape, unit.has_environment, unit.orphan
+                equals[key].append(unit)
         for same in equals.values():
             same.sort(key=lambda unit: unit.since or self.now)
-        # Work with an environment claims last: it is the likeliest to be placed already, and still building.
-        for same in sorted(equals.values(), key=lambda same: (same[0].has_environment, same[0].since or self.now)):
+        for same in sorted(equals.values(), key=lambda same: self._claim_order(same[0])):
             yield from self._demands_of(same)
+
+    def _claim_order(self, unit: Unit) -> tuple[bool, bool, float]:
+        """Last come records that may be left over, and before them work that may be building its environment."""
+        return self._may_be_gone(unit), unit.has_environment, unit.since or self.now
+
+    def _may_be_gone(self, unit: Unit) -> bool:
+        return unit.kind == "task" and (unit.orphan or unit.job not in self.jobs)
 
     def _demands_of(self, same: list[Unit]) -> Iterator[Demand]:
         first = same[0]
-        alive = first.kind != "task" or first.job in self.jobs
+        alive = not self._may_be_gone(first)
         if first.stage is Stage.AWAITING_ARGUMENTS:
             if alive:
                 yield self._demand(same, first.shape, state="held", note="its arguments, which other tasks produce")

@@ -1,6 +1,6 @@
 """Ray's records of tasks and actors, reduced to what waits and what runs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -13,6 +13,7 @@ _NOT_EQUAL = 1
 _ACTOR_CREATION, _ACTOR_METHOD, _DRIVER = 1, 2, 3
 _ACTOR_UNREADY, _ACTOR_ALIVE, _ACTOR_RESTARTING, _ACTOR_DEAD = 0, 2, 3, 4
 _AWAITING_ARGUMENTS, _AWAITING_NODE, _SENT_TO_WORKER = 1, 2, 5
+_DRIVER_ID = b"\xff" * 20
 _GROUP_PROBE = "bundle_reservation_check_func"
 
 
@@ -29,7 +30,7 @@ def fetch(gcs: Gcs) -> Tables:
     quickly = {"skip_submission_job_info_field": True, "skip_is_running_tasks_field": True}
     return Tables(
         gcs.call("GetTaskEvents", timeout=_TIMEOUT_SECONDS, filters={"state_filters": unfinished}),
-        gcs.call("GetAllActorInfo", timeout=_TIMEOUT_SECONDS, show_dead_jobs=True).actor_table_data,
+        gcs.call("GetAllActorInfo", timeout=_TIMEOUT_SECONDS).actor_table_data,
         gcs.call("GetAllPlacementGroup", timeout=_TIMEOUT_SECONDS).placement_group_table_data,
         gcs.call("GetAllJobInfo", timeout=_TIMEOUT_SECONDS, **quickly).job_info_list,
     )
@@ -56,6 +57,7 @@ class Unit:
     parent: str | None  # the task or actor that submitted it
     has_environment: bool
     alias: str | None = None  # an actor's own name
+    orphan: bool = False  # its submitter has ended. If that was a crash, Ray never closes this record.
 
 
 def units(tables: Tables) -> Iterator[Unit]:
@@ -65,7 +67,12 @@ def units(tables: Tables) -> Iterator[Unit]:
         earlier = latest.get(event.task_id)
         if event.HasField("task_info") and (earlier is None or event.attempt_number > earlier.attempt_number):
             latest[event.task_id] = event
-    runs_on = {task: (event.task_info.actor_id or task).hex() for task, event in latest.items()}
+    runs_on = {
+        task: (event.task_info.actor_id or task).hex()
+        for task, event in latest.items()
+        if not task.startswith(_DRIVER_ID)
+    }
+    actors = {actor.actor_id: actor for actor in tables.actors if actor.state != _ACTOR_DEAD}
     creations: dict[bytes, Message] = {}
     shapes: dict[tuple[object, ...], Shape] = {}
     for task, event in latest.items():
@@ -88,10 +95,15 @@ def units(tables: Tables) -> Iterator[Unit]:
                 event.state_updates.node_id,
                 runs_on.get(info.parent_task_id),
                 _has_environment(info.runtime_env_info.serialized_runtime_env),
+                orphan=not _still_there(info.parent_task_id, latest, actors),
             )
-    for actor in tables.actors:
-        if actor.state != _ACTOR_DEAD:
-            yield _actor(actor, creations.get(actor.actor_id), runs_on)
+    for key, actor in actors.items():
+        yield _actor(actor, creations.get(key), runs_on)
+
+
+def _still_there(submitter: bytes, tasks: Container[bytes], actors: Container[bytes]) -> bool:
+    """The id of an actor's method ends with the actor's id, and that of a driver is all ones but for its job."""
+    return submitter in tasks or submitter[8:] in actors or submitter.startswith(_DRIVER_ID)
 
 
 def _actor(actor: Message, creation: Message | None, runs_on: dict[bytes, str]) -> Unit:

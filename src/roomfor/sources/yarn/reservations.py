@@ -66,6 +66,13 @@ def reserve(nodes: Sequence[Node], claimed: Sequence[Claim], tree: Tree) -> tupl
             slots[owner, is_job].append(Slot(nodes[row].name, nodes[row].available, nodes[row].available))
             left[row] = replace(nodes[row], available=NOTHING)
     return left, [
-        Reservation(f"reserved for {owner}", tuple(held), f"for {owner}", "reservation", owner if is_job else None)
+        Reservation(
+            f"reserved for {owner}",
+            tuple(held),
+            f"for {owner}",
+            "reservation",
+            owner if is_job else None,
+            for_waiting=True,
+        )
         for (owner, is_job), held in slots.items()
     ]

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RAY_PROTO := src/roomfor/sources/ray
+
+.PHONY: demo test lint rigs bench proto grafana
+
+demo: .venv/demo-ready
+	@$(BIN)/roomfor demo $(ARGS)
+
+test: lint rigs
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A server that cannot be installed here skips its tests; with CI set, those tests fail instead.
+rigs:
+	@for script in tests/rigs/install_*.sh; do PYTHON=$(PYTHON) bash $$script || echo "$$script failed"; done
+
+bench: .venv/dev-ready
+	$(BIN)/python -m benchmarks.planner $(ARGS)
+
+proto: .venv/dev-ready
+	$(BIN)/python -m grpc_tools.protoc -I$(RAY_PROTO) --descriptor_set_out=$(RAY_PROTO)/gcs.binpb gcs.proto
+
+grafana: .venv/dev-ready
+	$(BIN)/python scripts/grafana_dashboard.py > monitoring/grafana.json
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-ready: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing roomfor and Ray into .venv ..."
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
+	@touch $@
+
+.venv/dev-ready: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@! command -v krb5-config >/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[kerberos]'
+	@touch $@ .venv/demo-ready

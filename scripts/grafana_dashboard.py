@@ -1,0 +1,63 @@
+"""Prints monitoring/grafana.json. Run `make grafana` after an edit."""
+
+from grafana_foundation_sdk.builders import bargauge, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.common import VizOrientation
+from grafana_foundation_sdk.models.dashboard import DataSourceRef, DataTransformerConfig
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+PROMETHEUS = DataSourceRef(type_val="prometheus", uid="${datasource}")
+HERE = '{job="$job"}'
+
+
+def panel(kind, title, query, span, unit="short"):
+    return kind.Panel().title(title).datasource(PROMETHEUS).with_target(query).unit(unit).span(span).height(8)
+
+
+def over_time(title, expression, legend, unit="short"):
+    return panel(timeseries, title, prometheus.Dataquery().expr(expression).legend_format(legend), 12, unit)
+
+
+def queue_table(title, expression):
+    query = prometheus.Dataquery().expr(expression).instant().format(PromQueryFormat.TABLE)
+    without_time = DataTransformerConfig(id_val="organize", options={"excludeByName": {"Time": True}})
+    return panel(table, title, query, 8).with_transformation(without_time)
+
+
+def build():
+    histogram = prometheus.Dataquery().expr(f"roomfor_nodes_by_free_gpus{HERE}").instant()
+    panels = [
+        queue_table("Jobs waiting", f"sum by (queue) (roomfor_queue_jobs_waiting{HERE})"),
+        queue_table("Containers pending", f"sum by (queue) (roomfor_queue_containers_pending{HERE})"),
+        queue_table("Free resources", f"sum by (queue, resource) (roomfor_queue_free{HERE})"),
+        panel(bargauge, "Nodes by free GPUs", histogram.legend_format("{{free_gpus}} free"), 12)
+        .orientation(VizOrientation.VERTICAL)
+        .min(0),
+        over_time("Waiting, by reason", f"sum by (reason) (roomfor_waiting{HERE}) > 0", "{{reason}}"),
+        over_time(
+            "In use", f"roomfor_resource_used{HERE} / roomfor_resource_capacity{HERE}", "{{resource}}", "percentunit"
+        ),
+        over_time("Nodes", f"sum by (type, state) (roomfor_nodes{HERE})", "{{type}} {{state}}"),
+        over_time("Fleet cost per hour", f"roomfor_fleet_usd_per_hour{HERE}", "workers", "currencyUSD"),
+        panel(stat, "Age of the data", prometheus.Dataquery().expr(f"roomfor_data_age_seconds{HERE}"), 12, "s"),
+    ]
+    board = (
+        dashboard.Dashboard("roomfor")
+        .uid("roomfor")
+        .refresh("30s")
+        .time("now-6h", "now")
+        .with_variable(dashboard.DatasourceVariable("datasource").type("prometheus"))
+        .with_variable(
+            dashboard.QueryVariable("job")
+            .datasource(PROMETHEUS)
+            .query("label_values(roomfor_data_fresh, job)")
+            .refresh(1)
+        )
+    )
+    for each in panels:
+        board = board.with_panel(each)
+    return JSONEncoder(sort_keys=True, indent=1).encode(board.build()) + "\n"
+
+
+if __name__ == "__main__":
+    print(build(), end="")

@@ -1,0 +1,90 @@
+"""roomfor from Python. Each function returns the object that its command prints with --json.
+
+`source` is the address of a Ray head, a `Path` to a saved file, or a `Source`. Left out, it is the cluster
+that this process's Ray is connected to, else RAY_ADDRESS, else a Ray on this machine.
+"""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from typing import Any
+
+from roomfor.core.decide import decide, decide_about
+from roomfor.core.plan.result import Effort
+from roomfor.core.queues import in_queue
+from roomfor.core.room_for import room_for
+from roomfor.errors import InputError
+from roomfor.model.snapshot import Snapshot
+from roomfor.runtime.request import parse_request
+from roomfor.runtime.sources import SourceChoice as Source
+from roomfor.views.answer import Answer, to_json
+from roomfor.views.fit import Fit, fit_answer
+from roomfor.views.plan import PlanAnswer as Plan
+from roomfor.views.plan import plan_answer
+from roomfor.views.status import Status, status_answer
+from roomfor.views.why.answer import Why, why_answer
+
+__all__ = ["Fit", "Plan", "Source", "Status", "Why", "fit", "plan", "status", "to_dict", "why"]
+
+Where = str | PathLike[str] | Source | None
+Wanted = Mapping[str, float | str]
+
+
+def status(source: Where = None) -> Status:
+    """What the cluster has, uses and lacks."""
+    return status_answer(decide(_observe(source, names=False), "fast", evidence=False))
+
+
+def why(who: str | None = None, source: Where = None) -> Why:
+    """Why work is waiting: all of it, or what has this name, id or start of an id."""
+    return why_answer(decide_about(_observe(source), who), who)
+
+
+def fit(
+    resources: Wanted | Sequence[Wanted],
+    source: Where = None,
+    *,
+    count: int = 1,
+    selector: Mapping[str, str] | None = None,
+    strategy: str | None = None,
+    queue: str | None = None,
+) -> Fit:
+    """Whether there is room for {"GPU": 1, "memory": "16Gi"}, or for a gang given as a list of such bundles."""
+    single, bundles = (
+        (_pairs(resources), [])
+        if isinstance(resources, Mapping)
+        else ([], [" ".join(_pairs(each)) for each in resources])
+    )
+    work = parse_request(single, count, _pairs(selector or {}), bundles, strategy)
+    snapshot = _observe(source)
+    return fit_answer(room_for(snapshot, in_queue(work, queue, snapshot)))
+
+
+def plan(source: Where = None, *, config: str | PathLike[str] | None = None, effort: Effort = "best") -> Plan:
+    """What would be launched and removed. Changes nothing."""
+    if effort not in ("fast", "best"):
+        raise InputError(f"effort is {effort!r}, but must be 'fast' or 'best'.")
+    return plan_answer(decide(_observe(source, config=config), effort, evidence=False))
+
+
+def to_dict(answer: Answer) -> dict[str, Any]:
+    """As plain lists and dicts, equal to the parsed output of --json."""
+    return dict(json.loads(to_json(answer, one_line=True)))
+
+
+def _pairs(values: Mapping[str, object]) -> list[str]:
+    return [f"{name}={value}" for name, value in values.items()]
+
+
+def _observe(source: Where, *, names: bool = True, config: str | PathLike[str] | None = None) -> Snapshot:
+    if isinstance(source, PathLike):
+        source = Source(files=[fspath(source)])
+    elif not isinstance(source, Source):
+        source = Source(ray=source or _connected_ray())
+    return source.read(names=names, config_path=None if config is None else fspath(config))
+
+
+def _connected_ray() -> str | None:
+    ray = sys.modules.get("ray")
+    return str(ray.get_runtime_context().gcs_address) if ray and ray.is_initialized() else None

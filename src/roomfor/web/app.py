@@ -1,0 +1,60 @@
+"""The HTTP application: pages, API, metrics and probes. No route changes the cluster."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+
+from roomfor.errors import InputError, RoomforError
+from roomfor.web.access import Access, Tokens
+from roomfor.web.api import SCHEMAS, api_routes
+from roomfor.web.board import Board
+from roomfor.web.metrics import exposition
+from roomfor.web.pages import notice, page_routes
+
+_TITLES = {400: "That did not work", 404: "There is no such page", 503: "Nothing to show yet"}
+
+
+def create_app(board: Board, tokens: Tokens) -> Access:
+    # FastAPI's own documentation pages load scripts from a CDN.
+    app = FastAPI(title="roomfor", version=version("roomfor"), docs_url=None, redoc_url=None)
+    app.include_router(api_routes(board))
+    app.include_router(page_routes(board))
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+
+    @app.get("/healthz", response_class=PlainTextResponse)
+    async def healthz() -> str:
+        """The server is up. A cluster's outage is no reason to restart it."""
+        return "ok\n"
+
+    @app.get("/readyz", response_class=PlainTextResponse)
+    async def readyz() -> Response:
+        """It has a fresh reading of the cluster."""
+        return PlainTextResponse("ok\n") if board.is_fresh() else PlainTextResponse("no fresh reading\n", 503)
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """For Prometheus."""
+        return Response(await exposition(board), media_type=CONTENT_TYPE_LATEST)
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        match error:
+            case HTTPException():
+                status, message = error.status_code, f"{error.detail}."
+            case RequestValidationError():
+                status, message = 400, " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
+            case _:
+                status, message = 400 if isinstance(error, InputError) else 503, str(error)
+        if request.url.path.startswith("/api/"):
+            return JSONResponse({"error": message}, status)
+        return notice(board, request, _TITLES.get(status, _TITLES[400]), message, status)
+
+    for kind in (RoomforError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, refuse)
+    app.openapi().setdefault("components", {}).setdefault("schemas", {}).update(SCHEMAS)
+    return Access(app, tokens)

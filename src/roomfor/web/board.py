@@ -1,0 +1,107 @@
+"""What the server shows: the loop's latest reading, and the history."""
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from anyio import CapacityLimiter, to_thread
+
+from roomfor.core.decide import decide
+from roomfor.core.plan.costs import hourly_price
+from roomfor.errors import InputError, RoomforError
+from roomfor.runtime.history import Event, History, HistoryError
+from roomfor.runtime.measurements import Measurements
+from roomfor.runtime.moments import parse_moment
+from roomfor.runtime.monitor import Monitor, Reading
+from roomfor.views import words
+from roomfor.views.decisions import describe
+from roomfor.web.recorder import Recorder
+from roomfor.web.round import Round
+
+_ROUNDS_UNTIL_STALE = 4
+_LEAST_STALE_SECONDS = 15
+
+Built = TypeVar("Built")
+
+
+class Board:
+    def __init__(self, monitor: Monitor, measurements: Measurements, history: History | None) -> None:
+        self.monitor, self.measurements, self._history = monitor, measurements, history
+        self.recorder = Recorder(history, self._to_record) if history else None
+        self._round: Round | None = None
+        # One builder at a time, so that the control loop competes with one thread, not with every reader.
+        self._builders = CapacityLimiter(1)
+        monitor.listeners.append(self._follow)
+        self._follow(monitor.latest)
+
+    def latest(self) -> Round:
+        if self._round is None:
+            raise RoomforError(self.monitor.latest.error or "The cluster is being read for the first time.")
+        return self._round
+
+    async def cached(self, key: Hashable, build: Callable[[Round], Built]) -> Built:
+        latest = self.latest()
+        built: Built | None = latest.ready(key)
+        if built is not None:
+            return built
+        return await to_thread.run_sync(latest.once, key, lambda: build(latest), limiter=self._builders)
+
+    def age(self) -> float | None:
+        at = self.monitor.latest.at
+        return None if at is None else max(time.time() - at, 0)
+
+    def is_fresh(self) -> bool:
+        reading = self.monitor.latest
+        patience = _ROUNDS_UNTIL_STALE * max(self.monitor.interval, reading.loop_seconds)
+        return reading.fresh and (self.age() or 0) < max(patience, _LEAST_STALE_SECONDS)
+
+    def staleness(self) -> str | None:
+        if (age := self.age()) is None or self.is_fresh():
+            return None
+        cause = self.monitor.latest.error or "The cluster is slow to answer."
+        return f"Stale: the cluster was last read {words.duration(age)} ago. {cause}"
+
+    def problems(self) -> list[str]:
+        """What is wrong although the data is fresh."""
+        scaling = self.monitor.latest.error if self.is_fresh() else None
+        return [each for each in (scaling, self.recorder and self.recorder.problem) if isinstance(each, str)]
+
+    @property
+    def history(self) -> History:
+        if self._history is None:
+            raise InputError("This server keeps no history, since it was started with --history-days 0.")
+        return self._history
+
+    def recalled(self, at: str) -> Round:
+        return Round(decide(self.history.snapshot_at(parse_moment(at, time.time())), "fast"))
+
+    def series(self, name: str, seconds: float, buckets: int) -> list[tuple[float, float]]:
+        with suppress(HistoryError):  # the recorder's banner says what is wrong
+            return self._history.series(name, time.time() - seconds, time.time(), buckets) if self._history else []
+        return []
+
+    def events(self, most: int) -> list[Event]:
+        """Newest first, and from before a restart too."""
+        events = set(self._recent_events())
+        with suppress(HistoryError):
+            events.update(self._history.events(most) if self._history else ())
+        return sorted(events, reverse=True)[:most]
+
+    @staticmethod
+    def fleet_price(latest: Round) -> float | None:
+        snapshot = latest.report.snapshot
+        types = {each.name: each for each in snapshot.node_types}
+        if not any(each.price is not None for each in types.values()):
+            return None
+        return hourly_price((types[node.type or ""], node.count) for node in snapshot.workers)
+
+    def _follow(self, reading: Reading) -> None:
+        if reading.report is not None and (self._round is None or self._round.report is not reading.report):
+            self._round = Round(reading.report)
+
+    def _recent_events(self) -> list[Event]:
+        return [(each.at, each.kind, describe(each)) for each in self.monitor.latest.decisions]
+
+    def _to_record(self) -> tuple[Round, Sequence[Event]] | None:
+        return (self._round, self._recent_events()) if self._round and self.is_fresh() else None

@@ -1,0 +1,108 @@
+"""/metrics. Labels are resources, reasons, queues and node types, never the name of a job."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from roomfor.core.explain.causes import REASONS
+from roomfor.model.resources import GPU
+from roomfor.views.machine_metrics import machine_metrics
+from roomfor.web.board import Board
+from roomfor.web.round import Round
+
+MAX_RESOURCES, MAX_QUEUES = 32, 1000
+_OTHER_QUEUES = "(other)"
+_NODE_COUNTERS = {
+    "launches": ("Nodes requested.", ("launch",)),
+    "launch_failures": ("Nodes that were refused, never joined, or died.", ("refused", "failed")),
+    "removals": ("Nodes removed.", ("removed",)),
+}
+
+Samples = Iterable[tuple[Sequence[str], float | None]]
+
+
+class _Families(Collector):
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+async def exposition(board: Board) -> bytes:
+    """While the data is stale only the loop's own metrics are given, so old figures are never taken for new."""
+    loop = generate_latest(_Families(_loop(board)))
+    if not board.is_fresh():
+        return loop
+    return loop + await board.cached("metrics", lambda latest: generate_latest(_Families(_cluster(latest))))
+
+
+def _family(name: str, meaning: str, labels: Sequence[str], samples: Samples) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"roomfor_{name}", meaning, labels=labels)
+    for values, value in samples:
+        if value is not None:
+            family.add_metric(values, value)
+    return family
+
+
+def _single(name: str, meaning: str, value: float | None) -> Metric:
+    return _family(name, meaning, (), [((), value)])
+
+
+def _loop(board: Board) -> Iterator[Metric]:
+    reading = board.monitor.latest
+    yield _single("data_fresh", "1 while the cluster is being read.", int(board.is_fresh()))
+    yield _single("data_age_seconds", "Time since the cluster was last read.", board.age())
+    yield _single("loop_duration_seconds", "Time that the last round took.", reading.loop_seconds)
+    yield _single("rounds_total", "Rounds of the loop.", reading.rounds)
+    yield _single("failed_rounds_total", "Rounds in which reading or scaling failed.", reading.failed_rounds)
+    types = [each.name for each in reading.report.snapshot.node_types] if reading.report else []
+    for name, (meaning, kinds) in _NODE_COUNTERS.items():
+        counts = (([each], sum(reading.nodes_by_decision.get((kind, each), 0) for kind in kinds)) for each in types)
+        yield _family(f"{name}_total", meaning, ["type"], counts)
+
+
+def _cluster(latest: Round) -> Iterator[Metric]:
+    status, snapshot = latest.status(), latest.report.snapshot
+    usage = dict(islice(status.usage.items(), MAX_RESOURCES))
+    for name, field in {"used": "used", "capacity": "total", "free": "free", "reserved": "reserved"}.items():
+        amounts = (([resource], getattr(use, field)) for resource, use in usage.items())
+        yield _family(f"resource_{name}", f"Cores, devices or bytes on usable nodes: {field}.", ["resource"], amounts)
+    nodes = Counter[tuple[str, str]]()
+    for node in status.nodes:
+        nodes[node.type, node.state] += node.count
+    yield _family("nodes", "Nodes.", ["type", "state"], nodes.items())
+    histogram = (([gpus], count) for gpus, count in status.histograms[GPU].items())
+    yield _family("nodes_by_free_gpus", "Usable nodes by their whole free GPUs.", ["free_gpus"], histogram)
+    yield _single("fleet_usd_per_hour", "The price of all workers, where prices are known.", Board.fleet_price(latest))
+    yield _single("budget_usd_per_hour", "max_usd_per_hour, if set.", snapshot.max_usd_per_hour)
+    yield from _queues(latest, set(usage))
+    yield from machine_metrics(
+        {node.name: node.measured for node in snapshot.nodes if node.measured and not node.measured.stale}
+    )
+
+
+def _queues(latest: Round, resources: set[str]) -> Iterator[Metric]:
+    leaves = (queue for queue in latest.queues().queues if queue.leaf)
+    queues = sorted(leaves, key=lambda queue: -queue.pending_containers)[:MAX_QUEUES]
+    names = {queue.name for queue in queues}
+    only = queues[0].name if len(queues) == 1 else None
+    waiting = Counter({(reason, only): 0 for reason in REASONS} if only else {})
+    longest: dict[str, float] = {}
+    for entry in latest.status().demands:
+        waiting[entry.reason, only or (entry.queue if entry.queue in names else None) or _OTHER_QUEUES] += entry.count
+        longest[entry.reason] = max(longest.get(entry.reason, 0), entry.waiting_seconds or 0)
+    yield _family("waiting", "Requests and gangs that wait.", ["reason", "queue"], waiting.items())
+    waits = (([reason], seconds) for reason, seconds in longest.items())
+    yield _family("longest_wait_seconds", "The age of the oldest waiting work.", ["reason"], waits)
+    jobs = (([queue.name], queue.pending_jobs) for queue in queues)
+    yield _family("queue_jobs_waiting", "Unfinished jobs of which nothing runs.", ["queue"], jobs)
+    containers = (([queue.name], queue.pending_containers) for queue in queues)
+    yield _family("queue_containers_pending", "Requests that have no node.", ["queue"], containers)
+    free = (([queue.name, name], queue.free.get(name, 0)) for queue in queues for name in sorted(resources))
+    yield _family("queue_free", "What a queue could still get, up to its maximum.", ["queue", "resource"], free)

@@ -1,0 +1,57 @@
+"""Runs the HTTP server and the history recorder beside the control loop."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+
+from roomfor.runtime.enriched import EnrichedSource
+from roomfor.runtime.history import History, default_path
+from roomfor.runtime.measurements import Measurements
+from roomfor.runtime.monitor import Monitor
+from roomfor.sources.server_address import ServerAddress
+from roomfor.web.access import Tokens
+from roomfor.web.app import create_app
+from roomfor.web.board import Board
+from roomfor.web.listener import listen
+from roomfor.web.options import SiteOptions
+
+_SHUTDOWN_SECONDS = 2
+
+
+@contextmanager
+def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[ServerAddress]:
+    tokens, measurements = Tokens.for_host(site.host), Measurements()
+    path = Path(site.history) if site.history else default_path(cluster_key)
+    board = Board(
+        monitor, measurements, History(path, site.history_days, site.history_mib) if site.history_days else None
+    )
+    monitor.source = EnrichedSource(monitor.source, measurements)
+    config = uvicorn.Config(
+        create_app(board, tokens),
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    server, stop = uvicorn.Server(config), threading.Event()
+    with socket.socket(fileno=site.listen_fd) if site.listen_fd else listen(site.host, site.port) as listener:
+        threads = [threading.Thread(target=server.run, args=([listener],), name="server", daemon=True)]
+        if board.recorder:
+            threads.append(threading.Thread(target=board.recorder.run, args=(stop,), name="recorder", daemon=True))
+        address = ServerAddress(False, site.host, listener.getsockname()[1], "")
+        for thread in threads:
+            thread.start()
+        logging.getLogger("roomfor").info("The dashboard is at %s", address)
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            stop.set()
+            for thread in threads:
+                thread.join(2 * _SHUTDOWN_SECONDS)

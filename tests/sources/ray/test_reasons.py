@@ -1,0 +1,121 @@
+"""Each reason that Ray can give rise to, on a real cluster."""
+
+import pytest
+
+from tests.rigs.ray import NEWEST
+from tests.support import eventually, roomfor, roomfor_json
+
+pytestmark = pytest.mark.real
+
+
+def test_requests_that_ray_shows_alike_are_told_apart_by_name(ray, tmp_path):
+    job = ray.run("""
+        keep = [hold("left", "a", num_cpus=1, num_gpus=1), hold("right", "b", num_cpus=1, num_gpus=2)]
+        keep += [task("split", num_gpus=4) for _ in range(3)]
+        keep += [task("huge", num_gpus=8), task("typo", resources={"disc": 1})]
+        keep += [task("elsewhere", label_selector={"zone": "c"}), task("next", keep[-1])]
+        keep += [task("crowded", num_cpus=4, label_selector={"zone": "a"})]
+        ring = placement_group([{"GPU": 1}] * 3, "STRICT_SPREAD", name="ring")
+        keep += [ring.ready(), Holder.options(num_cpus=0, num_gpus=1, scheduling_strategy=In(ring)).remote()]
+        result = ray.get_runtime_context().get_job_id()
+    """)
+    split = eventually(lambda: (entry := ray.waiting("split", "fragmented")).count == 3 and entry.holders and entry)
+    assert "5 are free, but at most 3 on any node" in split.message
+    assert split.remedies[0].startswith(f"stop actor Holder 'left' (job {job}) on w1")
+    assert split.job == job and split.waiting_seconds < 120
+    assert "has 4 GPU" in ray.waiting("huge", "too_large").message
+    assert "Did you mean 'disk'?" in ray.waiting("typo", "unknown_resource").message
+    assert "zone=a or b" in ray.waiting("elsewhere", "no_matching_node").message
+    assert "arguments" in ray.waiting("next", "held").message
+    assert ray.waiting("crowded", "full").funnel.excluded == {"selector zone=a": 2}
+    assert "3 different nodes, and only 2" in ray.waiting("ring", "too_few_nodes").message
+    eventually(lambda: "That group's reason is too_few_nodes" in ray.waiting("Holder", "held").message)
+
+    env = ray.cluster.env
+    assert [each["name"] for each in roomfor_json("why", split.ids[0][:10], env=env)["waiting"]] == ["split"]
+    assert roomfor_json("why", job, env=env)["jobs"][0]["state"] == "partly_waiting"
+    assert "Running: actor Holder 'left'" in roomfor("why", "left", env=env).stdout
+
+    status = roomfor_json("status", env=env)
+    assert status["histograms"]["GPU"] == {"0": 1, "2": 1, "3": 1}
+    assert [(node["name"], node["type"]) for node in status["nodes"]] == [
+        ("head", "local"),
+        ("w1", "gpu4"),
+        ("w2", "gpu4"),
+    ]
+    assert status["autoscaler"] is None
+    assert (3, "fragmented") in [(each["count"], each["reason"]) for each in status["demands"]]
+
+    assert roomfor("snapshot", "-o", tmp_path / "saved.yaml", env=env).returncode == 0
+    saved, live = (
+        roomfor_json("why", *flags, env=env)["waiting"] for flags in (["--file", tmp_path / "saved.yaml"], [])
+    )
+    assert {each["name"]: each["remedies"] for each in saved} == {each["name"]: each["remedies"] for each in live}
+
+
+def test_a_group_is_counted_once_and_named_when_it_holds_room_unused(ray):
+    ray.run("""
+        hoard = placement_group([{"CPU": 1, "GPU": 3}] * 2, "STRICT_SPREAD", name="hoard")
+        ray.get(hoard.ready())
+        keep = [hold("member", num_cpus=1, num_gpus=1, scheduling_strategy=In(hoard, 0))]
+        keep += [task("outside", num_gpus=4), task("inside", num_gpus=1, scheduling_strategy=In(hoard, 0))]
+    """)
+    outside = ray.waiting("outside", "reserved")
+    assert "placement group hoard (job " in outside.message and " old)" in outside.message
+    inside = eventually(lambda: (entry := ray.waiting("inside", "full")).holders and entry)
+    assert inside.message.startswith("Inside placement group hoard")
+    assert inside.remedies[0].startswith("stop actor Holder 'member'")
+    usage = roomfor_json("status", env=ray.cluster.env)["usage"]
+    assert usage["GPU"] == {"used": 1, "total": 8, "free": 2, "reserved": 6, "reserved_used": 1}
+    assert set(usage) == {"CPU", "GPU", "memory", "object_store_memory", "disk"}
+
+
+def test_parents_that_each_wait_for_a_child_deadlock_but_busy_parents_only_queue(ray):
+    ray.run("""
+        @ray.remote(num_gpus=4)
+        def parent(name, blocks):
+            while ray.available_resources().get("GPU"):
+                time.sleep(0.2)
+            child = task(name, num_gpus=1)
+            ray.get(child) if blocks else time.sleep(3600)
+        parents = [parent.remote("queued", False) for _ in range(2)]
+    """)
+    eventually(lambda: sum(each.count for each in ray.why().waiting if each.name == "queued") == 2)
+    assert "deadlock" not in ray.waiting("queued", "full").blockers
+    ray.run("""
+        for each in parents:
+            ray.cancel(each, force=True)
+        parents = [parent.remote("child", True) for _ in range(2)]
+    """)
+    child = eventually(lambda: (entry := ray.waiting("child", "deadlock")).count == 2 and entry)
+    assert "task parent" in child.message and "Almost certain" in child.message
+
+
+def test_a_task_whose_environment_is_being_built_is_starting(ray, tmp_path):
+    slow = tmp_path / "slow-python"
+    slow.write_text("#!/bin/sh\nexec sleep 40\n")
+    slow.chmod(0o755)
+    ray.run(f"keep = task('slow', runtime_env={{'py_executable': '{slow}'}})")
+    assert "runtime environment" in ray.waiting("slow", "starting").message
+    assert ray.why("slow").jobs[0].state == "waiting"
+
+
+def test_shapes_past_rays_cap_are_warned_of_and_recovered(ray):
+    ray.run("keep = [task(f'wide-{n}', num_cpus=10 + n) for n in range(330)]")
+    eventually(lambda: len([each for each in ray.why().waiting if each.reason == "too_large"]) == 330)
+    bare = ray.source.observe()
+    assert len(bare.demands) < 330 and "may be truncated" in bare.warnings[0]
+
+
+def test_request_resources_is_a_floor_under_either_autoscaler(ray):
+    ray.run("from ray.autoscaler.sdk import request_resources; request_resources(num_cpus=20)")
+    floor = eventually(lambda: roomfor_json("status", env=ray.cluster.env)["floor"])
+    assert [(each["resources"], each["count"], each["reason"]) for each in floor] == [({"CPU": 1}, 20, "needs_node")]
+    ray.run("request_resources()")
+    eventually(lambda: not ray.snapshot().floor)
+
+
+def test_the_python_api_works_inside_a_driver(ray):
+    if ray.cluster.bin != NEWEST:
+        pytest.skip("roomfor is not installed beside the older Ray")
+    assert ray.run("import os, roomfor; del os.environ['RAY_ADDRESS']; result = roomfor.fit({'GPU': 3}).fits_now") == 2
