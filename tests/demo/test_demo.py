@@ -16,7 +16,8 @@ pytestmark = pytest.mark.real
 def narration_until(demo, words):
     said = ""
     while words not in said:
-        assert (line := demo.stdout.readline()), said
+        line = demo.stdout.readline()
+        assert line, said
         said += line
     return said
 

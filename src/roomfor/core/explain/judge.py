@@ -17,7 +17,9 @@ from roomfor.core.explain.remedies import remedies
 from roomfor.core.explain.shortage import hardest_need, passing_causes
 from roomfor.core.explain.verdict import AddNodes, Verdict
 from roomfor.core.gangs import place, single_node_needs
+from roomfor.core.node_table import untolerated
 from roomfor.model.demand import Demand, Need, Work
+from roomfor.model.nodes import NodeState
 from roomfor.model.resources import GPU
 from roomfor.model.snapshot import Snapshot
 
