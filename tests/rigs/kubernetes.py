@@ -34,7 +34,7 @@ class ControlPlane:
         self._flags, self._scheduler, self._controllers = api_server_flags, scheduler, controllers
         self._processes = {}
         self.folder = Path(tempfile.mkdtemp(prefix="roomfor-kubernetes-"))
-        self.port, self._etcd = free_port(), f"http://127.0.0.1:{free_port()}"
+        self.port, self.etcd = free_port(), f"http://127.0.0.1:{free_port()}"
         self.ca, self.authority = self.folder / "ca.crt", trustme.CA()
         self.admin_token = secrets.token_hex(16)
 
@@ -48,7 +48,7 @@ class ControlPlane:
             self._start(
                 "etcd",
                 f"--data-dir={self.folder}/etcd --unsafe-no-fsync --initial-cluster=default={peer}",
-                f"--listen-client-urls={self._etcd} --advertise-client-urls={self._etcd}",
+                f"--listen-client-urls={self.etcd} --advertise-client-urls={self.etcd}",
                 f"--listen-peer-urls={peer} --initial-advertise-peer-urls={peer}",
             )
             self.start_api_server()
@@ -71,7 +71,7 @@ class ControlPlane:
     def start_api_server(self):
         self._start(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd} --bind-address=127.0.0.1 --secure-port={self.port}",
+            f"--etcd-servers={self.etcd} --bind-address=127.0.0.1 --secure-port={self.port}",
             "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24",
             f"--tls-cert-file={self.folder}/tls.pem --tls-private-key-file={self.folder}/tls.pem",
             f"--client-ca-file={self.ca} --token-auth-file={self.folder}/tokens.csv --authorization-mode=RBAC",

@@ -16,11 +16,12 @@ class Domains:
         self._table, self._empty = table, empty
         self._left: dict[DomainRule, Ints] = {}
         self._listed: dict[DomainRule, Ints] = {}  # 1 for the domains that a spread levels over
+        self._positions: dict[str | None, dict[str | None, int]] = {}  # for each label, of each of its domains
 
     def fork(self) -> Self:
         fork = type(self)(self._table, self._empty)
         fork._left = {rule: left.copy() for rule, left in self._left.items()}
-        fork._listed = dict(self._listed)
+        fork._listed, fork._positions = dict(self._listed), self._positions
         return fork
 
     def room(self, rule: DomainRule, origin: Ints) -> Ints:
@@ -63,14 +64,19 @@ class Domains:
                     columns[rule] = np.append(column, column[row])
 
     def _open(self, rule: DomainRule, origin: Ints) -> None:
-        room: dict[str | None, int] = dict(rule.room)
-        if rule.label is None:
-            domains: list[str | None] = [self._table.nodes[entry].name for entry in origin.tolist()]
-        else:
-            domains = self._table.label(rule.label)[0]
-        if self._empty and not rule.lasting:
-            room = dict.fromkeys(room, MAX_COUNT if rule.levels else max(rule.default, 1))
-        self._listed[rule] = np.array([domain in room for domain in domains], np.int64)
-        if rule.unlabelled is not None:
-            room[None] = rule.unlabelled
-        self._left[rule] = np.array([room.get(domain, rule.default) for domain in domains], np.int64)
+        positions = self._positions_by(rule.label)
+        left = np.full(len(self._table.nodes) if rule.label is None else len(positions), rule.default, np.int64)
+        listed = np.zeros(len(left), np.int64)
+        present = {positions[domain]: room for domain, room in rule.room if domain in positions}
+        listed[list(present)] = 1
+        vacated = MAX_COUNT if rule.levels else max(rule.default, 1)
+        left[list(present)] = vacated if self._empty and not rule.lasting else list(present.values())
+        if rule.unlabelled is not None and None in positions:
+            left[positions[None]] = rule.unlabelled
+        self._left[rule], self._listed[rule] = (left[origin], listed[origin]) if rule.label is None else (left, listed)
+
+    def _positions_by(self, label: str | None) -> dict[str | None, int]:
+        if label not in self._positions:
+            domains = [node.name for node in self._table.nodes] if label is None else self._table.label(label)[0]
+            self._positions[label] = {domain: position for position, domain in enumerate(domains)}
+        return self._positions[label]

@@ -39,7 +39,8 @@ class Client:
     def __init__(self, context: str | None = None, kubeconfig: str | None = None) -> None:
         self._target = find_target(context, kubeconfig)
         self.namespace = self._target.namespace
-        self._http, self._renewing = self._connect(), threading.Lock()
+        self._http, self._lock = self._connect(), threading.Lock()
+        self._open_requests, self._closed = 0, False
         self.name = f"Kubernetes at {self._http.base_url.netloc.decode()} ({self._target.origin})"
 
     def request(
@@ -65,15 +66,35 @@ class Client:
                 yield from filter(None, lines)
 
     def close(self) -> None:
-        self._http.close()
+        """Takes effect once no request is open: a thread that reads a closed socket would steal from its successor."""
+        with self._lock:
+            self._closed = True
+            if not self._open_requests:
+                self._http.close()
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise SourceError(f"The connection to {self.name} has been closed.")
+            self._open_requests += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._open_requests -= 1
+            if self._closed:
+                self.close()
 
     @contextmanager
     def _reply(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
         try:
-            with closing(self._send(method, path, options)) as reply:
+            with self._counted(), closing(self._send(method, path, options)) as reply:
                 if not reply.is_success:
                     raise self._refusal(reply)
                 yield reply
+        except (httpx2.LocalProtocolError, UnicodeEncodeError):  # their messages would show the token
+            raise InputError(f"The token of {self._target.origin} has characters that no token has.") from None
         except httpx2.HTTPError as error:
             cause = "it did not answer in time" if isinstance(error, httpx2.TimeoutException) else error
             advice = "Check that `kubectl get nodes` works, or choose another --context."
@@ -95,7 +116,7 @@ class Client:
             if not expired:
                 time.sleep(attempt)
                 continue
-            with self._renewing:  # the old connections are left to the watches that still read them
+            with self._lock:  # the old connections are left to the watches that still read them
                 self._http = self._connect() if self._http is http else self._http
         return reply
 
@@ -107,7 +128,7 @@ class Client:
             timeout = httpx2.Timeout(_REPLY_SECONDS, connect=_CONNECT_SECONDS)
             parameters = client_adapter.ConnectionParams(timeout, proxy=target.cluster.get("proxy-url"))
             http = client_adapter.Client(SingleConfig("", models.Context(""), cluster, user), parameters)
-        except (ConfigError, OSError, ValueError, LookupError, TypeError, httpx2.InvalidURL) as error:
+        except (ConfigError, OSError, ValueError, LookupError, TypeError, AttributeError, httpx2.InvalidURL) as error:
             cause = f"a certificate or key cannot be read ({error.strerror})" if isinstance(error, OSError) else error
             raise InputError(f"Cannot use {target.origin} of the kubeconfig: {cause}.") from error
         groups = [("Impersonate-Group", group) for group in target.user.get("as-groups") or ()]

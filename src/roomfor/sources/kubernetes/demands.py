@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roomfor.model.demand import Demand
 from roomfor.model.nodes import Node
-from roomfor.model.resources import UNIT, Resources
+from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
 from roomfor.sources.kubernetes import pods
 from roomfor.sources.kubernetes.gpus import GpuNames
 from roomfor.sources.kubernetes.inventory import NAMESPACE, Inventory
@@ -15,7 +15,7 @@ from roomfor.sources.kubernetes.jobs import Jobs
 from roomfor.sources.kubernetes.neighbours import Neighbours
 from roomfor.sources.kubernetes.objects import Condition, Pod, PodStatus, condition
 from roomfor.sources.kubernetes.pods import PodSummary
-from roomfor.sources.kubernetes.quotas import ONE_POD, PODS, Quotas
+from roomfor.sources.kubernetes.quotas import Quotas
 from roomfor.sources.kubernetes.requests import is_sidecar
 from roomfor.sources.kubernetes.selectors import node_selectors, tolerations
 from roomfor.sources.kubernetes.workloads import Admission, Wanted
@@ -104,6 +104,7 @@ class Demands:
             self._bare(pod),
             selector=selector,
             fallbacks=tuple(fallbacks),
+            priority=whole.spec.priority,
             tolerations=tolerations(whole.spec),
             rules=self._neighbours.rules(pod, whole.spec),
             unmodelled=(*_unmodelled(whole), *self._neighbours.unmodelled(pod, whole.spec), *unseen),

@@ -50,7 +50,7 @@ class Target:
     def credentials(self) -> Settings:
         """`user`, after running its credential plug-in if it has one."""
         if not (plugin := self.user.get("exec")):
-            return self.user
+            return self.user | {"token": str(self.user.get("token") or "").strip() or None}
         issued = self._run(plugin)
         pems = {"client-certificate-data": "clientCertificateData", "client-key-data": "clientKeyData"}
         encoded = {

@@ -94,9 +94,6 @@ class Mirror:
                     return
         except (RoomforError, ValueError):
             return  # if the cause lasts, the next list reports it
-        except RuntimeError:
-            if not self._closed:  # else it is only the closed client's complaint
-                raise
 
     def _apply(self, change: str, item: Raw, kept: dict[tuple[str, str], Any]) -> None:
         read = objects.decode(item, self._kind.type)

@@ -53,6 +53,7 @@ def summary(node: objects.Node) -> NodeSummary:
         state=state,
         labels=Labels(metadata.labels | {NODE_NAME: metadata.name}),
         taints=tuple(taint for taint in taints if taint.key not in keys),
+        barred_by=tuple(dict.fromkeys(out_of_service)),
         withdrawn=Resources({name: n - allocatable.of(name) for name, n in capacity.items() if is_gpu(name)}),
         instance_id=node.spec.provider_id.rpartition("/")[2] or None,
         address=next((each.address for each in status.addresses if each.type == "InternalIP"), None),

@@ -34,10 +34,6 @@ class Metadata(Part, frozen=True):
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
 
-    @property
-    def owner(self) -> Owner | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
-
 
 class Condition(Part, frozen=True):
     type: str = ""

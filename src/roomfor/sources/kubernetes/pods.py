@@ -1,12 +1,13 @@
 """Pods, cut down as they are read, since a cluster may run 150,000."""
 
 import sys
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from roomfor.model.resources import Resources
-from roomfor.sources.kubernetes.objects import Metadata, Pod, PodSpec, seconds
+from roomfor.sources.kubernetes.objects import Metadata, Owner, Pod, PodSpec, seconds
 from roomfor.sources.kubernetes.requests import is_sidecar, requests_of
 from roomfor.sources.kubernetes.selectors import PodTerm, pod_term
 
@@ -70,20 +71,25 @@ def summary(pod: Pod) -> PodSummary | None:
 
 
 def parent_of(metadata: Metadata) -> Parent | None:
-    if (owner := metadata.owner) is None or owner.kind == "Node":  # a node owns its static pods
+    return _parent(metadata.namespace, metadata.owner_references, metadata.labels.get("pod-template-hash"))
+
+
+@lru_cache(maxsize=1024)
+def _parent(namespace: str, owners: tuple[Owner, ...], template_hash: str | None) -> Parent | None:
+    owner = next((owner for owner in owners if owner.controller), None)
+    if owner is None or owner.kind == "Node":  # a node owns its static pods
         return None
     # A Deployment names each of its ReplicaSets after itself and the template's hash.
-    ending = f"-{metadata.labels.get('pod-template-hash')}"
-    if owner.kind == "ReplicaSet" and owner.name.endswith(ending):
-        return Parent(metadata.namespace, "Deployment", owner.name.removesuffix(ending))
-    return Parent(metadata.namespace, owner.kind, owner.name)
+    if owner.kind == "ReplicaSet" and owner.name.endswith(f"-{template_hash}"):
+        return Parent(namespace, "Deployment", owner.name.removesuffix(f"-{template_hash}"))
+    return Parent(namespace, owner.kind, owner.name)
 
 
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
-    ports = [
-        HostPort(port.host_port or port.container_port, port.protocol, port.host_ip or EVERY_ADDRESS)
-        for container in (*spec.containers, *filter(is_sidecar, spec.init_containers))
-        for port in container.ports
-        if port.host_port or spec.host_network
-    ]
-    return tuple(dict.fromkeys(ports)) if ports else ()
+    ports = []
+    for container in spec.containers + spec.init_containers:
+        for port in container.ports:
+            if (port.host_port or spec.host_network) and (is_sidecar(container) or container in spec.containers):
+                number = port.host_port or port.container_port
+                ports.append(HostPort(number, port.protocol, port.host_ip or EVERY_ADDRESS))
+    return tuple(ports)

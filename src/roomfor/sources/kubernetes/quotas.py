@@ -6,15 +6,12 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from roomfor.model.queues import Quota
-from roomfor.model.resources import CPU, MEMORY, UNIT, Limits, Resources, is_bytes
+from roomfor.model.resources import CPU, MEMORY, ONE_POD, PODS, Limits, Resources, is_bytes
 from roomfor.sources.kubernetes.gpus import GpuNames
 from roomfor.sources.kubernetes.objects import Container, PodSpec, Requirements, ResourceQuota, Scope
 from roomfor.sources.kubernetes.pods import PodSummary
 from roomfor.sources.kubernetes.quantities import Quantities, amount
 from roomfor.sources.kubernetes.requests import limits_of, requests_of
-
-PODS = "pods"
-ONE_POD = Resources({PODS: UNIT})
 
 _SHORT_NAMES = {
     "cpu": CPU,

@@ -9,14 +9,14 @@ from roomfor.model.demand import Demand
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.queues import Queue
-from roomfor.model.resources import UNIT, Resources
+from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes.demands import Demands, age, with_pod_slots
 from roomfor.sources.kubernetes.gpus import GpuNames
 from roomfor.sources.kubernetes.inventory import NAMESPACE, QUOTA, Inventory
 from roomfor.sources.kubernetes.jobs import Jobs
 from roomfor.sources.kubernetes.objects import seconds
-from roomfor.sources.kubernetes.quotas import ONE_POD, PODS, Quotas
+from roomfor.sources.kubernetes.quotas import Quotas
 from roomfor.sources.kubernetes.workloads import wanted_pods
 
 
@@ -29,7 +29,7 @@ def snapshot_of(inventory: Inventory, now: float) -> Snapshot:
     for each in workloads:
         jobs.id(each.parent)
         jobs.ages[each.parent] = age(seconds(each.workload.metadata.creation_timestamp), now)
-    nodes = _nodes(inventory, holders, gpus)
+    nodes = _nodes(inventory, gpus)
     demands = Demands(inventory, gpus, jobs, now)
     waiting = with_pod_slots([*demands.of_pods(), *demands.of_workloads(workloads, quotas)], nodes)
     unseen = {holder.node for holder in holders} - {node.name for node in nodes}
@@ -70,15 +70,15 @@ def _with_slots(holders: Sequence[Holder]) -> tuple[Holder, ...]:
     return tuple(replace(holder, resources=more[holder.resources]) for holder in holders)
 
 
-def _nodes(inventory: Inventory, holders: Iterable[Holder], gpus: GpuNames) -> tuple[Node, ...]:
+def _nodes(inventory: Inventory, gpus: GpuNames) -> tuple[Node, ...]:
     held = defaultdict(list)
-    for holder in holders:
-        held[holder.node].append((holder.resources, 1))
+    for pod in inventory.pods:
+        held[pod.node].append((pod.requests, 1))
     nodes = []
     for node in (each.empty for each in inventory.nodes):
-        total = gpus.unified(node.resources)
         used = Resources.total([*held[node.name], (ONE_POD, len(held[node.name]))])
-        nodes.append(replace(node, resources=total, available=total - used, withdrawn=gpus.unified(node.withdrawn)))
+        total, free, withdrawn = map(gpus.unified, (node.resources, node.resources - used, node.withdrawn))
+        nodes.append(replace(node, resources=total, available=free, withdrawn=withdrawn))
     return tuple(nodes)
 
 

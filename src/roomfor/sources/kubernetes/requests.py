@@ -49,12 +49,12 @@ def _while_resized(container: Container, status: PodStatus) -> Resources:
     asked = _asked(container.resources)
     for each in status.container_statuses + status.init_container_statuses:
         if each.name == container.name and each.resources:
-            has, allocated = resources(each.resources.requests), resources(each.allocated_resources or {})
-            if has is asked and (allocated is asked or not allocated):
+            has, allocated = each.resources.requests, each.allocated_resources or each.resources.requests
+            if container.resources.requests == has == allocated:
                 break
             pending = condition(status.conditions, "PodResizePending")
             refused = (pending.reason if pending else status.resize) == "Infeasible"
-            return _largest(NOTHING if refused else asked, has, allocated)
+            return _largest(NOTHING if refused else asked, resources(has), resources(allocated))
     return asked
 
 

@@ -1,5 +1,6 @@
 """`kubectl get -o json|yaml` output, and the API's own replies, from files."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from roomfor.sources.kubernetes.inventory import KINDS, NODE, POD, QUOTA, Invent
 from roomfor.sources.kubernetes.reduce import snapshot_of
 
 _COMMAND = "kubectl get nodes,pods,resourcequotas -A -o json"
+_BETWEEN_VALUES = re.compile(rb"(?<=[}\]])\r?\n+(?=[{\[])")  # as `>>` and `jq` leave them
 _NAMED = {kind.name.lower(): kind for kind in KINDS}
 # Lists from the API, and tools that save them, leave `kind` out of the items.
 _TELLTALES = {
@@ -87,9 +89,13 @@ class _Dump:
             top: _Top | list[Raw] = msgspec.json.decode(data, type=_Top | list[Raw])
         except msgspec.ValidationError as error:
             raise InputError(f"{document.name} is not `kubectl get` output: {error}.") from error
-        except msgspec.DecodeError:
-            _ = document.values  # the full parser says what is wrong, and on which line
-            raise
+        except (msgspec.DecodeError, RecursionError):
+            if len(parts := _BETWEEN_VALUES.split(data)) == 1:
+                _ = document.values  # the full parser says what is wrong, and on which line
+                raise
+            for part in parts:
+                yield from self._items(Document(document.name, part), part)
+            return
         if isinstance(top, list):
             yield from (("", item) for item in top)
         elif top.kind == "Status":
@@ -120,11 +126,13 @@ class _Dump:
             raise ValueError(f"{kind.name} {read.metadata.name}: {error}") from None
 
 
-def _as_json(document: Document) -> Iterator[bytes]:
+def _as_json(document: Document) -> list[bytes]:
     if document.is_json:
-        yield document.data
-    else:
-        yield from map(msgspec.json.encode, document.values)
+        return [document.data]
+    values = [msgspec.json.encode(value) for value in document.values]
+    if repeated := next((key for key in document.repeated_keys if key.startswith(("'items'", "'kind'"))), None):
+        raise InputError(f"{document.name} repeats {repeated}. Put a line of --- between two commands' output.")
+    return values
 
 
 def _kind(outline: _Outline, implied: str) -> Kind | None:

@@ -17,6 +17,7 @@ from roomfor.sources.kubernetes.reduce import snapshot_of
 
 _NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMESPACES_TRIED = 100
+_MOST_WATCHES = 40  # each holds one of the client's 100 connections; other collections are listed every time
 _RIGHTS_SECONDS = 300  # how long a refusal is believed
 
 
@@ -73,7 +74,8 @@ class _View:
         """False if the rights may have changed."""
         if self._refused and time.monotonic() - self._made_at > _RIGHTS_SECONDS:
             return False
-        return all(_refreshed(mirror, watch=True) for mirrors in self.mirrors.values() for mirror in mirrors.values())
+        every = (mirror for mirrors in self.mirrors.values() for mirror in mirrors.values())
+        return all(_refreshed(mirror, watch=number < _MOST_WATCHES) for number, mirror in enumerate(every))
 
     def inventory(self) -> Inventory:
         kept = {

@@ -1,0 +1,117 @@
+"""Short ways to write Kubernetes objects, and to ask roomfor about them."""
+
+import json
+
+from roomfor.core.decide import decide
+from roomfor.documents import Document
+from roomfor.sources.files import read_documents
+from roomfor.views.why.answer import why_answer
+
+HOST, ZONE, NVIDIA = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "nvidia.com/gpu"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def amounts(gpu=None, **others):
+    return {name: str(value) for name, value in (others | ({NVIDIA: gpu} if gpu is not None else {})).items()}
+
+
+def node(name, labels=None, spec=None, status=None, **size):
+    allocatable = amounts(**{"cpu": 4, "memory": "16Gi", "pods": 110} | size)
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {HOST: name} | (labels or {})},
+        "spec": spec or {},
+        "status": {"allocatable": allocatable, "capacity": allocatable} | (status or {}),
+    }
+
+
+def container(name="main", sidecar=False, ports=(), **requests):
+    asked = amounts(**requests)
+    resources = {"requests": asked, "limits": {key: value for key, value in asked.items() if "/" in key}}
+    policy = {"restartPolicy": "Always"} if sidecar else {}
+    return {"name": name, "image": "app", "resources": resources, "ports": list(ports)} | policy
+
+
+def pod(name, on=None, labels=None, owner=None, spec=None, status=None, **requests):
+    """`name` may be namespace/name, and `owner` is Kind/name. A pod `on` a node is running."""
+    metadata = named(name) | {"labels": labels or {}}
+    if owner:
+        kind, owner_name = owner.split("/")
+        metadata["ownerReferences"] = [{"kind": kind, "name": owner_name, "controller": True}]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": {"containers": [container(**requests)]} | ({"nodeName": on} if on else {}) | (spec or {}),
+        "status": {"phase": "Running" if on else "Pending"} | (status or {}),
+    }
+
+
+def workload(kind, name, count, spec=None, pod_spec=None, **requests):
+    labels = {"app": named(name)["name"]}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container(**requests)]} | (pod_spec or {})}
+    own = {"replicas": count, "selector": {"matchLabels": labels}}
+    if kind == "Job":
+        own, template["spec"]["restartPolicy"] = {"parallelism": count, "completions": count}, "Never"
+    return {
+        "apiVersion": "batch/v1" if kind == "Job" else "apps/v1",
+        "kind": kind,
+        "metadata": named(name),
+        "spec": own | {"template": template} | (spec or {}),
+    }
+
+
+def quota(name, hard, used=None, **spec):
+    status = {"status": {"hard": hard, "used": used}} if used is not None else {}
+    return {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": named(name),
+        "spec": {"hard": hard} | spec,
+    } | status
+
+
+def namespace(name, **labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+def named(name):
+    space, _, short = name.rpartition("/")
+    return {"name": short, "namespace": space or "default"}
+
+
+def near(key, **labels):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": labels}}
+
+
+def affinity(kind, *terms):
+    return {
+        "affinity": {kind: {REQUIRED: {"nodeSelectorTerms": list(terms)} if kind == "nodeAffinity" else list(terms)}}
+    }
+
+
+def spread(key, skew=1, **labels):
+    return near(key, **labels) | {"maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule"}
+
+
+def dump(*items):
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+
+
+def read(*items):
+    return read_documents([Document("dump.json", dump(*items).encode())])
+
+
+def waiting(snapshot, who=None):
+    return why_answer(decide(snapshot, "fast"), who).waiting
+
+
+def verdict(*items):
+    """Of the one waiting entry."""
+    (entry,) = waiting(read(*items))
+    return entry
+
+
+def reasons(snapshot, who=None):
+    return [(entry.reason, entry.count) for entry in waiting(snapshot, who)]

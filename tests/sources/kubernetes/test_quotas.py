@@ -1,0 +1,93 @@
+import pytest
+
+from tests.sources.kubernetes.manifests import (
+    NVIDIA,
+    named,
+    node,
+    pod,
+    quota,
+    read,
+    reasons,
+    verdict,
+    waiting,
+    workload,
+)
+
+NODE = node("a", cpu=64, gpu=8)
+GPUS = f"requests.{NVIDIA}"
+
+
+@pytest.mark.parametrize("kind", ["Job", "Deployment", "StatefulSet"])
+def test_pods_that_a_quota_refuses_are_shown_though_they_do_not_exist(kind):
+    entry = verdict(NODE, quota("ml/gpus", {GPUS: "4"}, {GPUS: "3"}), workload(kind, "ml/train", 3, gpu=2))
+    assert (entry.name, entry.count, entry.reason) == ("ml/train", 3, "quota")
+    assert "raise ResourceQuota ml/gpus by 1 GPU" in entry.remedies[-1]
+
+
+def test_a_pod_that_exists_has_already_been_admitted():
+    assert verdict(NODE, quota("q", {"cpu": "2"}, {"cpu": "2"}), pod("p", cpu=2)).reason == "fits"
+
+
+def test_a_quota_that_has_not_been_counted_is_counted_from_the_pods():
+    entry = verdict(NODE, quota("q", {"pods": "1"}), pod("p", on="a"), workload("Job", "j", 1))
+    assert "1 of 1 pods" in entry.message
+
+
+def test_a_limit_ranges_defaults_count_against_a_quota_on_limits():
+    defaults = {"limits": [{"type": "Container", "default": {"memory": "2Gi"}}]}
+    limit_range = {"kind": "LimitRange", "metadata": named("defaults"), "spec": defaults}
+    entry = verdict(NODE, limit_range, quota("q", {"limits.memory": "1Gi"}, {}), workload("Job", "j", 1, cpu=1))
+    assert "Short by 1 GiB limits.memory" in entry.message
+
+
+@pytest.mark.parametrize(
+    ("scope", "binds"),
+    [
+        ({"scopes": ["NotTerminating", "NotBestEffort"]}, True),
+        ({"scopes": ["Terminating"]}, False),
+        ({"scopes": ["BestEffort"]}, False),
+        (
+            {
+                "scopeSelector": {
+                    "matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["low"]}]
+                }
+            },
+            True,
+        ),
+        ({"scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "DoesNotExist"}]}}, False),
+    ],
+)
+def test_a_quota_binds_only_the_pods_in_its_scope(scope, binds):
+    job = workload("Job", "j", 1, pod_spec={"priorityClassName": "low"}, cpu=1)
+    assert reasons(read(NODE, quota("q", {"pods": "0"}, {}, **scope), job)) == [("quota", 1)] * binds
+
+
+def test_a_stalled_rollout_is_shown_though_the_deployment_has_all_its_replicas():
+    newest = workload("ReplicaSet", "web-abc", 1, cpu=2)
+    newest["metadata"] |= {
+        "labels": {"pod-template-hash": "abc"},
+        "ownerReferences": [{"kind": "Deployment", "name": "web"}],
+    }
+    deployment = workload("Deployment", "web", 2, cpu=2) | {"status": {"replicas": 2}}
+    snapshot = read(NODE, quota("q", {"cpu": "4"}, {"cpu": "4"}), deployment, newest)
+    assert reasons(snapshot, "deploy/web") == [("quota", 1)]
+
+
+def test_a_suspended_job_is_held_and_a_finished_one_is_gone():
+    done = workload("Job", "done", 1, cpu=1) | {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}
+    entry = verdict(NODE, quota("q", {"cpu": "0"}, {}), done, workload("Job", "paused", 2, {"suspend": True}))
+    assert (entry.name, entry.reason, entry.count) == ("default/paused", "held", 2)
+
+
+def test_a_job_and_a_deployment_of_one_name_stay_apart():
+    snapshot = read(NODE, pod("x", owner="Job/same", cpu=1), pod("y", owner="Deployment/same", cpu=1))
+    assert [entry.name for entry in waiting(snapshot, "job/same")] == ["default/x"]
+    assert len(waiting(snapshot, "default/same")) == 2
+
+
+def test_a_namespace_is_a_queue_bounded_by_its_tightest_quota():
+    quotas = quota("ml/a", {"cpu": "8", "services": "1"}, {}), quota("ml/b", {"requests.cpu": "6", GPUS: "0"}, {})
+    pods = pod("ml/runs", on="a", cpu=2), *(pod(f"ml/w{n}", owner="Job/j", cpu=99) for n in range(3))
+    (queue,) = read(NODE, *quotas, *pods).queues
+    assert (queue.name, queue.maximum.numbers(), queue.used.numbers()) == ("ml", {"CPU": 6, "GPU": 0}, {"CPU": 2})
+    assert (queue.pending_jobs, queue.pending_containers) == (1, 3)

@@ -1,0 +1,116 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from roomfor.model.resources import UNIT
+from roomfor.sources.files import FileSource
+from tests.sources.kubernetes.manifests import dump, node, pod, quota
+from tests.support import roomfor, roomfor_json, shared
+
+NODES = [node("a", {"rack": "7", "spot": "true"})]
+PODS = [pod("holder", on="a", cpu=3), pod("p", cpu=2, spec={"nodeSelector": {"rack": "7", "spot": "true"}})]
+ALL = [*NODES, *PODS]
+
+
+def without_kinds(items):
+    return [{key: value for key, value in item.items() if key not in ("kind", "apiVersion")} for item in items]
+
+
+def save(folder, *texts):
+    paths = [folder / f"file{n}" for n in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return [argument for path in paths for argument in ("--file", path)]
+
+
+FORMS = {
+    "one list": [dump(*ALL)],
+    "several files that overlap": [dump(*PODS), dump(*ALL)],
+    "YAML documents": [yaml.safe_dump_all([*ALL, None])],
+    "YAML with unquoted labels": [yaml.safe_dump({"items": ALL}).replace("'", "")],
+    "the API's lists": [
+        json.dumps({"kind": f"{each[0]['kind']}List", "items": without_kinds(each)}) for each in (NODES, PODS)
+    ],
+    "a bare array with no kinds": [json.dumps(without_kinds(ALL))],
+    "lists in an array": [f"[{dump(*NODES)}, {dump(*PODS)}]"],
+    "one command's output after another's": [dump(*NODES) + "\n" + dump(*PODS)],
+    "nulls": [dump(*ALL).replace('"labels": {}', '"labels": null').replace('"ports": []', '"ports": null')],
+    "other kinds": [dump(*ALL, {"kind": "Service", "metadata": {"name": "s"}, "spec": {"containers": 1}})],
+    "PowerShell's redirection": [dump(*ALL).encode("utf-16")],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_dump_gives_the_same_answer(tmp_path, form):
+    (entry,) = roomfor_json("why", *save(tmp_path, *FORMS[form]))["waiting"]
+    assert (entry["name"], entry["reason"], entry["funnel"]["shortfall"]) == ("default/p", "full", {"CPU": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (dump(*ALL)[:-30], "cut off"),
+        (dump(*NODES, pod("p", memory="4gb")), "item 2: Pod p: memory: '4gb' is not a quantity"),
+        (dump(pod("p", spec={"containers": "app"})), "spec.containers"),
+        ("".join(yaml.safe_dump({"items": each}) for each in (NODES, PODS)), "Put a line of ---"),
+        (dump(), "holds no nodes, pods or quotas"),
+        (dump({"metadata": {"name": "what"}}), "has no `kind`"),
+        (dump(pod("p") | {"kind": None, "api_version": None}), "snake_case"),
+        ('{"kind": "Status", "message": "pods is forbidden"}', "pods is forbidden"),
+        ('{"items": [' * 2000 + "]}" * 2000, "nested"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_dump_is_refused_with_its_name_and_the_cause(tmp_path, text, cause):
+    result = roomfor("status", *save(tmp_path, text))
+    assert result.returncode == 2
+    assert "file0" in result.stderr and cause in result.stderr
+
+
+def test_without_nodes_nothing_is_concluded_and_the_scheduler_is_quoted(tmp_path):
+    said = {"type": "PodScheduled", "status": "False", "message": "Insufficient cpu"}
+    answer = roomfor_json("why", *save(tmp_path, dump(pod("p", cpu=1, status={"conditions": [said]}))))
+    assert answer["waiting"][0]["reason"] == "held"
+    assert "cannot tell" in answer["waiting"][0]["message"] and "Insufficient cpu" in answer["waiting"][0]["message"]
+    assert "no nodes" in answer["warnings"][0]
+
+
+def test_files_need_no_extra_and_a_live_cluster_says_which(tmp_path):
+    def without_lightkube(*arguments):
+        code = "import sys; sys.modules['lightkube'] = None; from roomfor.cli.main import main; main()"
+        return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+
+    assert "default/p" in without_lightkube("why", *save(tmp_path, dump(*ALL, quota("q", {"cpu": "9"})))).stdout
+    assert "needs the 'kubernetes' extra" in without_lightkube("why", "--kube").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "usable_cores", "gpus", "held_cores", "waiting"),
+    [
+        ("alibaba-gpushare-node.yaml", 64, 0, 0, []),
+        ("cloudability-eks-pods.json", 0, 0, 0.725, []),
+        ("dlws-nodes-old.json", 16, 0, 0, []),
+        ("dlws-nodes-unschedulable.json", 0, 4, 0, []),
+        ("dlws-pod-gpu.json", 0, 0, 1, []),
+        ("dlws-pods-unscheduled.json", 0, 0, 1, ["starting"]),
+        ("gke-node.yaml", 3.92, 0, 0, []),
+        ("k9s-pod-init.json", 0, 0, 0.1, []),
+        ("k9s-pod-sidecar.json", 0, 0, 0.333, []),
+        ("pai-nodes.json", 24, 4, 0, []),
+        ("pai-pod-no-conditions.json", 0, 0, 0, []),
+        ("pai-pods.json", 0, 0, 4, ["starting"]),
+        ("popeye-nodes.yaml", 20.1, 0, 0, []),
+        ("troubleshoot-pending-affinity.json", 0, 0, 0, ["held"]),
+        ("troubleshoot-pending-imagepull.json", 0, 0, 0, ["starting"]),
+        ("troubleshoot-pending-resources.json", 0, 0, 0, ["held"]),
+    ],
+)
+def test_real_users_dumps(name, usable_cores, gpus, held_cores, waiting):
+    snapshot = FileSource([str(shared(f"field/files/kubectl/{name}"))]).observe()
+    assert sum(each.resources.of("CPU") for each in snapshot.nodes if each.usable) / UNIT == usable_cores
+    assert sum(each.resources.of("GPU") for each in snapshot.nodes) / UNIT == gpus
+    assert sum(each.resources.of("CPU") for each in snapshot.holders) / UNIT == held_cores
+    assert [each.state for each in snapshot.demands] == waiting
