@@ -1,0 +1,36 @@
+image:
+  # No image is published: build the Dockerfile, and push it to your own registry.
+  repository: roomfor
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+kubernetes:
+  # Read nodes, pods and quotas across the cluster. Ignored under `autoscale`.
+  watch: true
+
+ray:
+  # A Ray head's GCS, HOST:PORT. With kubernetes.watch, tasks are explained down to their workers' pods.
+  address: ""
+
+autoscale:
+  # The RayCluster to scale, as text: --set-file autoscale.manifest=raycluster.yaml
+  manifest: ""
+  dryRun: false
+
+# Under `autoscale`, one replica holds the Lease and the others stand by.
+replicas: 1
+
+# A Secret with the dashboard's token under the key `token`. Without one, a token is generated.
+existingSecret: ""
+
+# A PersistentVolumeClaim for the history and the journal, for one replica. Without one, they end with the pod.
+existingClaim: ""
+
+extraArgs: []
+env: [] # such as RAY_AUTH_TOKEN, from a Secret
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
