@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Self
 
+from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Limit
 from roomfor.model.nodes import NodeType
 from roomfor.model.snapshot import Snapshot
@@ -22,6 +23,7 @@ class Allowance:
         for node in snapshot.workers:
             running[node.type] += node.count
         self.running = [running[each.name] for each in types]
+        self.has_steps = any(each.step > 1 for each in types)
         self.used = [0] * len(types)
         self.workers = UNLIMITED if snapshot.max_workers is None else snapshot.max_workers - running.total()
         self.budget = snapshot.max_usd_per_hour
@@ -53,6 +55,14 @@ class Allowance:
         self.workers -= more
         if self.budget is not None:
             self.budget -= more * (self.types[kind].price or 0)
+
+    def price(self) -> float | None:
+        return hourly_price((each, self.launched(kind)) for kind, each in enumerate(self.types) if self.used[kind])
+
+    def strain(self, kind: int) -> float:
+        """The part of the worker cap and of the budget that one more node takes."""
+        of_budget = (self.types[kind].price or 0) / self.budget if self.budget and self.budget > 0 else 0
+        return 1 / max(self.workers, 1) + of_budget
 
     def under_type_cap(self, kind: int) -> int:
         cap = self.types[kind].max_workers

@@ -1,34 +1,75 @@
 """First fit, dearest shape first, on groups of equal nodes. Its time follows shapes, not requests."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from roomfor.core.plan.problem import GPU_COLUMN, Batch, Packing, Pattern, Problem
-from roomfor.model.resources import UNIT
+from roomfor.core.node_table import Ints
+from roomfor.core.plan.problem import Batch, Floats, Packing, Pattern, Problem
 
 Devices = tuple[int, ...]
 
+_TRUST_IN_SPARE_ROOM = 0.8
 
-def first_fit(problem: Problem) -> Packing:
-    rows = _Rows(problem)
-    allowance = problem.allowance.fork()
-    per_copy = np.where(problem.copies > 0, problem.cost / np.maximum(problem.copies, 1), np.inf)
-    choices = per_copy.argsort(axis=1, kind="stable")
-    order = np.lexsort((-problem.value, problem.piece == 0))
-    for item in order.tolist():
-        left = rows.fill(item, problem.wanted.item(item))
-        for kind in choices[item].tolist() if left else ():
-            if not left or not (copies := problem.copies.item(item, kind)):
-                break
-            if nodes := min(-(-left // copies), allowance.most(kind)):
-                allowance.use(kind, nodes)
-                left -= rows.put(rows.open(kind, nodes), item, left)
+
+def first_fit(
+    problem: Problem, start: Sequence[Batch] = (), turns: Sequence[Ints] = (), preference: Floats | None = None
+) -> Packing:
+    """Add all that `start` lacks, opening for each item the type with the lowest `preference`.
+
+    Each of `turns` is an order of items. All turns but the last place only what keeps a shape from starving.
+    """
+    rows, allowance = _Rows(problem, start), problem.spent(start)
+    placed, copies = problem.placed(start).tolist(), problem.copies
+    choices = (per_copy(problem, problem.cost) if preference is None else preference).argsort(axis=1, kind="stable")
+    turns = turns or [dearest_first(problem)]
+    for turn, order in enumerate(turns, start=1):
+        targets = (problem.wanted if turn == len(turns) else problem.vital).tolist()
+        for item in order.tolist():
+            if targets[item] <= placed[item]:
+                continue
+            left = rows.fill(item, targets[item] - placed[item])
+            for kind in choices[item] if left and (allowance.workers > 0 or allowance.has_steps) else ():
+                if not left or not (each := copies.item(item, kind)):
+                    break
+                if nodes := min(-(-left // each), allowance.most(kind)):
+                    allowance.use(kind, nodes)
+                    left -= rows.put(rows.open(int(kind), nodes), item, left)
+            placed[item] = targets[item] - left
     return rows.packing()
+
+
+def per_copy(problem: Problem, cost: Floats) -> Floats:
+    """What one copy of each item costs on a node of each type that holds nothing else."""
+    return np.where(problem.copies > 0, cost / np.maximum(problem.copies, 1), np.inf)
+
+
+def per_mix(problem: Problem, start: Sequence[Batch]) -> Floats:
+    """As `per_copy`, less what the room left over on such a node is worth to the items that come later."""
+    order, capacity = dearest_first(problem), problem.capacity[: problem.types]
+    left = (problem.wanted - problem.placed(start)).astype(float)
+    totals = (left[:, None] * np.column_stack((problem.sizes, problem.value)))[order]
+    later = np.empty_like(totals)
+    later[order] = totals[::-1].cumsum(axis=0)[::-1] - totals
+    copies = np.maximum(np.minimum(problem.copies, left[:, None]), 1)
+    nodes = np.ceil(np.maximum(left, 1)[:, None] / copies)
+    usable = 1 / nodes
+    for column in np.flatnonzero(problem.common).tolist():
+        spare = capacity[:, column] - copies * problem.sizes[:, column, None]
+        np.minimum(usable, (spare + 1e-3) / (later[:, column, None] + 1e-9), out=usable)
+    worth = (left * problem.value)[:, None] / nodes + _TRUST_IN_SPARE_ROOM * np.maximum(usable, 0) * later[:, -1:]
+    return np.where(problem.copies > 0, problem.cost / (worth + 1e-30), np.inf)
+
+
+def dearest_first(problem: Problem) -> Ints:
+    """Work that needs a GPU goes ahead, so that the rest can use what it leaves of its nodes."""
+    return np.lexsort((-problem.value, problem.piece == 0, problem.copies.any(axis=1)))
 
 
 class _Rows:
     """Groups of equal nodes. NumPy finds the few with room, and plain Python, quicker for one, fills each."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, start: Sequence[Batch]) -> None:
         self._problem = problem
         self._needs = [[(column, size) for column, size in enumerate(row) if size] for row in problem.sizes.tolist()]
         self._piece, self._pieces = problem.piece.tolist(), problem.pieces.tolist()
@@ -37,8 +78,10 @@ class _Rows:
         self._devices: dict[int, Devices] = {}
         # Below the resources come two more lines: the most that is free on one GPU, and the row's offer.
         widest = problem.devices.max(axis=1, initial=0)
-        self._offers = np.vstack((problem.capacity.T, widest, np.arange(len(widest))))
-        self._free = np.hstack((self._offers, np.zeros((len(self._offers), 64), np.int64)))
+        offers = np.vstack((problem.capacity.T, widest, np.arange(len(widest))))
+        self._free = np.hstack((offers, np.zeros((len(offers), 64), np.int64)))
+        for batch in start:
+            self._restore(batch)
 
     def fill(self, item: int, wanted: int) -> int:
         """Place what fits on the nodes that are open, and return how many are left."""
@@ -77,10 +120,18 @@ class _Rows:
     def packing(self) -> Packing:
         offers = self._free[-1].tolist()
         return [
-            Batch(offers[row], self._nodes[row], pattern, sum(0 <= free < UNIT for free in self._devices.get(row, ())))
+            Batch(offers[row], self._nodes[row], pattern, self._gpus(row))
             for row, pattern in enumerate(self._patterns)
             if pattern
         ]
+
+    def _restore(self, batch: Batch) -> None:
+        row = (self._split if batch.offer < self._problem.types else self._detach)(batch.offer, batch.nodes)
+        for item, count in batch.pattern:
+            for column, size in self._needs[item]:
+                self._free[column, row] -= size * count
+        self._patterns[row], self._devices[row] = batch.pattern, batch.devices
+        self._free[-2, row] = max(batch.devices, default=0)
 
     def _gpus(self, row: int) -> Devices:
         if row not in self._devices:
@@ -115,39 +166,3 @@ class _Rows:
                 devices[index], left = free - taken * piece, left - taken
             self._devices[row] = tuple(devices)
             self._free[-2, row] = max(devices)
-
-
-def shrink(problem: Problem, packing: Packing) -> Packing:
-    """Move each new node's load to the cheapest type that holds it."""
-    new = [batch for batch in packing if batch.offer < problem.types]
-    if not new:
-        return packing
-    items, counts = np.array([pair for batch in new for pair in batch.pattern]).T
-    starts = np.cumsum([0, *(len(batch.pattern) for batch in new[:-1])])
-    loads = np.add.reduceat(problem.sizes[items] * counts[:, None], starts)
-    loads[:, GPU_COLUMN] = [batch.gpus * UNIT for batch in new]
-    better = np.logical_and.reduceat(problem.allowed_types[items], starts)
-    better &= problem.cost < problem.cost[[batch.offer for batch in new], None]
-    for column in range(loads.shape[1]):
-        better &= loads[:, column, None] <= problem.capacity[: problem.types, column]
-
-    shrunk = [batch for batch in packing if batch.offer >= problem.types]
-    allowance, by_cost = problem.spent(packing), problem.cost.argsort(kind="stable")
-    for batch, kinds, movable in zip(new, better[:, by_cost], better.sum(axis=1).tolist(), strict=True):
-        left = batch.nodes
-        for kind in by_cost[kinds].tolist() if movable else ():
-            allowance.use(batch.offer, -left)
-            # Nodes that come in steps move all together, or those left behind would be paid for twice.
-            moved = min(left, allowance.most(kind))
-            if moved < left and allowance.types[batch.offer].step > 1:
-                moved = 0
-            allowance.use(kind, moved)
-            if allowance.most(batch.offer) < left - moved:
-                allowance.use(kind, -moved)
-                moved = 0
-            allowance.use(batch.offer, left := left - moved)
-            shrunk += [batch._replace(offer=kind, nodes=moved)] * (moved > 0)
-            if not left:
-                break
-        shrunk += [batch._replace(nodes=left)] * (left > 0)
-    return min(shrunk, packing, key=problem.score) if any(each.step > 1 for each in allowance.types) else shrunk

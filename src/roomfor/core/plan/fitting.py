@@ -8,7 +8,7 @@ import numpy as np
 
 from roomfor.core.plan.allowance import Allowance
 from roomfor.core.plan.encoding import Claim, Encoding, Share
-from roomfor.core.plan.problem import Packing
+from roomfor.core.plan.problem import Packing, Problem
 from roomfor.core.plan.result import Effort, Hold
 from roomfor.core.plan.search import pack
 from roomfor.core.plan.site import Site, holds_of, parts_of, spans_nodes
@@ -30,6 +30,8 @@ class Fitted(NamedTuple):
     loads: list[Load]
     placed: Counter[int]  # copies of each work
     spent: Allowance
+    problem: Problem
+    packing: Packing
 
 
 class _Attempt(NamedTuple):
@@ -51,9 +53,13 @@ def fit_work(site: Site, work: Mapping[int, Work], effort: Effort) -> Fitted:
         elif isinstance(each, Demand) and spans_nodes(each):
             placed[index], pinned[index] = site.place_spanning(index, each)
     claims = [claim for index, each in ordered for claim in _claims(site, index, each, pinned.get(index))]
-    attempt = _admit(site, claims, {index for index, each in ordered if isinstance(each, Gang)}, effort)
+    gangs = {index for index, each in ordered if isinstance(each, Gang)}
+    attempt = _admit(site, claims, gangs, effort)
+    while fallen_back := _fall_back(site, work, attempt):
+        attempt = _admit(site, fallen_back, gangs, effort)
     placed.update(attempt.whole)
-    return Fitted(_loads(site, work, attempt), placed, attempt.encoding.problem.spent(attempt.packing))
+    problem, packing = attempt.encoding.problem, attempt.packing
+    return Fitted(_loads(site, work, attempt), placed, problem.spent(packing), problem, packing)
 
 
 def _claims(site: Site, index: int, work: Work, pinned: Mapping[int, int] | None) -> list[Claim]:
@@ -65,6 +71,27 @@ def _claims(site: Site, index: int, work: Work, pinned: Mapping[int, int] | None
     return [
         Claim(index, need, each, work.count, site.allowed(need, passed_over), spread) for need, each in parts_of(work)
     ]
+
+
+def _fall_back(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[Claim]:
+    """The claims anew, if some work used up the types of its first selector and a later one has others."""
+    short = {
+        claim.work: claim
+        for claim in attempt.claims
+        if len(claim.need.selectors) > 1 and not spans_nodes(work[claim.work])
+        if attempt.whole[claim.work] < work[claim.work].count
+    }
+    spent = attempt.encoding.problem.spent(attempt.packing)
+    launchable = np.array([spent.most(kind) > 0 for kind in range(len(site.cost))] if short else [], bool)
+    claims, further = list(attempt.claims), []
+    for index, last in short.items():
+        allowed = last.allowed.copy()
+        allowed[: len(launchable)] |= site.launchable_for(last.need, launchable)
+        if (allowed != last.allowed).any():
+            rest = min(work[index].count - attempt.whole[index], last.copies)
+            claims = [each._replace(copies=each.copies - rest) if each is last else each for each in claims]
+            further.append(last._replace(copies=rest, allowed=allowed))
+    return claims + further if further else []
 
 
 def _admit(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
@@ -87,11 +114,11 @@ def _admit(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effort)
             asked |= {gang: (asked[gang] + most[gang] + 1) // 2 for gang in growing}
         attempt = _attempt(site, _asking(claims, asked), gangs, "fast")
     while attempt.broken:
-        attempt = _attempt(site, _asking(claims, {gang: attempt.whole[gang] for gang in gangs}), gangs, "fast")
+        attempt = _attempt(site, _asking(claims, {gang: attempt.whole[gang] for gang in asked}), gangs, "fast")
     quick = min([*sound, attempt], key=_score)
     if effort == "fast":
         return quick
-    thorough = _attempt(site, _asking(claims, {gang: quick.whole[gang] for gang in gangs}), gangs, effort)
+    thorough = _attempt(site, _asking(claims, {gang: quick.whole[gang] for gang in asked}), gangs, effort)
     return quick if thorough.broken else min(quick, thorough, key=_score)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from roomfor.core.plan.allowance import Allowance
-from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.fitting import Fitted, fit_work
 from roomfor.core.plan.result import Effort, Placement, Plan, Unplaced
 from roomfor.core.plan.site import Site
@@ -35,7 +34,7 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
     launch = _launches(spent)
     return Plan(
         launch=launch,
-        usd_per_hour=hourly_price((each, launch[each.name]) for each in types if each.name in launch),
+        usd_per_hour=spent.price(),
         placements=placements,
         unplaced=tuple(
             Unplaced(index, each.count - fitted.placed[index], site.limit(each, spent))
@@ -46,6 +45,7 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
         for_floor=dict(Counter(launch) - Counter(_launches(fitted.spent))),
         floor_nodes=dict(floor_nodes),
         floor_unmet=floor_unmet,
+        lower_bound=_lower_bound(fitted, allowance) if effort == "best" and spent.used == fitted.spent.used else None,
     )
 
 
@@ -57,6 +57,16 @@ def _launch_minimums(snapshot: Snapshot, allowance: Allowance) -> None:
     for kind, node_type in enumerate(allowance.types):
         if (short := node_type.min_workers - staying[node_type.name]) > 0:
             allowance.use(kind, min(-(-short // node_type.step) * node_type.step, allowance.most(kind)))
+
+
+def _lower_bound(fitted: Fitted, minimums: Allowance) -> float | None:
+    price, given = fitted.spent.price(), minimums.price()
+    if price is None or given is None or price == given:
+        return None
+    from roomfor.core.plan.bound import lower_bound  # HiGHS takes a while to import
+
+    bound = lower_bound(fitted.problem, fitted.problem.placed(fitted.packing))
+    return None if bound is None else min(round(given + bound, 6), price)
 
 
 def _launches(allowance: Allowance) -> dict[str, int]:

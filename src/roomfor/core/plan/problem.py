@@ -4,6 +4,7 @@ An item is a shape with a count. An offer is somewhere to put it: a type that ma
 come first, in the allowance's order) or a group of equal nodes that are there already.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +21,8 @@ Floats = NDArray[np.float64]
 Pattern = tuple[tuple[int, int], ...]  # what one node holds: pairs of an item and a count
 
 GPU_COLUMN = 0
+_LEAST_SHARE = 1e-6
+_TYPES_PER_VIEW = 4
 
 
 class Batch(NamedTuple):
@@ -28,7 +31,7 @@ class Batch(NamedTuple):
     offer: int
     nodes: int
     pattern: Pattern
-    gpus: int  # how many devices the pattern touches on a new node
+    devices: tuple[int, ...]  # what is still free on each GPU, at least
 
 
 Packing = list[Batch]
@@ -47,7 +50,7 @@ class Problem:
     cost: Floats  # for each type
     allowance: Allowance
 
-    @property
+    @cached_property
     def types(self) -> int:
         return len(self.cost)
 
@@ -57,7 +60,19 @@ class Problem:
 
     @cached_property
     def allowed_types(self) -> Mask:
-        return np.array([mask[: self.types] for mask in self.allowed], bool).reshape(len(self.allowed), self.types)
+        masks, mask_of = self._distinct_masks
+        return masks[mask_of, : self.types]
+
+    def allowed_on(self, items: Ints, offers: Ints) -> Mask:
+        """Offer × item."""
+        masks, mask_of = self._distinct_masks
+        return masks[:, offers].T[:, mask_of[items]].copy()
+
+    @cached_property
+    def _distinct_masks(self) -> tuple[Mask, Ints]:
+        distinct = {id(mask): mask for mask in self.allowed}
+        position = {key: index for index, key in enumerate(distinct)}
+        return np.array(list(distinct.values())), np.array([position[id(mask)] for mask in self.allowed])
 
     @cached_property
     def copies(self) -> Ints:
@@ -65,31 +80,82 @@ class Problem:
         return copies_on_new_nodes(self.sizes, self.piece, self.capacity[: self.types]) * self.allowed_types
 
     @cached_property
+    def share(self) -> Floats:
+        """The part of each type that each item takes, by its scarcest resource. Infinite where it does not fit."""
+        share = np.where(self.copies > 0, _LEAST_SHARE, np.inf)
+        for column, inverse in enumerate(1 / np.maximum(self.capacity[: self.types].T, 1)):
+            np.maximum(share, self.sizes[:, column, None] * inverse, out=share)
+        return share
+
+    @cached_property
     def value(self) -> Floats:
         """What each item costs on the type that suits it best, if the rest of that node were well used."""
-        share = np.zeros(self.copies.shape)
-        for column in range(self.sizes.shape[1]):
-            np.maximum(share, self.sizes[:, column, None] / np.maximum(self.capacity[: self.types, column], 1), share)
-        priced: Floats = np.where(self.copies > 0, share * self.cost, np.inf).min(axis=1, initial=np.inf)
-        size = (self.sizes / np.maximum(self.capacity.max(axis=0, initial=0), 1)).max(axis=1)
+        priced: Floats = (self.share * self.cost).min(axis=1, initial=np.inf)
+        if np.isfinite(priced).all():
+            return priced
         # What no type holds must have the nodes that are there, so it outranks all that can be bought.
-        return np.where(np.isfinite(priced), priced, (1 + size) * self.cost.max(initial=1))
+        return np.where(np.isfinite(priced), priced, (1 + self.bulk) * self.cost.max(initial=1))
 
-    def placed(self, packing: Packing) -> Ints:
+    @cached_property
+    def bulk(self) -> Floats:
+        """Each item's size beside the largest nodes."""
+        bulk: Floats = (self.sizes / np.maximum(self.capacity.max(axis=0, initial=0), 1)).sum(axis=1)
+        return bulk
+
+    @cached_property
+    def common(self) -> Mask:
+        """The resources that set how full a node is: GPUs, and those that most items ask for."""
+        common: Mask = 2 * np.count_nonzero(self.sizes, axis=0) > len(self.sizes)
+        common[GPU_COLUMN] = True
+        return common
+
+    def strain(self, allowance: Allowance) -> Floats:
+        """How hard a node of each type draws on the cluster's limits, up to 1. The cost breaks ties."""
+        strain: Floats = np.array([allowance.strain(kind) for kind in range(self.types)])
+        tie_break: Floats = _LEAST_SHARE * self.cost / self.cost.max(initial=0)
+        return tie_break + strain / float(strain.max(initial=0))
+
+    def promising(self, items: Ints, left: Ints, cost: Floats) -> Ints:
+        """For each of some items, a few types to try: good for it alone, or for the mix that is left."""
+        if self.types <= 3 * _TYPES_PER_VIEW:
+            return np.broadcast_to(np.arange(self.types), (len(items), self.types))
+        copies, on_gpu = self.copies[items], self.piece > 0
+        mixes = np.array([left * ~on_gpu, left * on_gpu], float) @ self.sizes
+        mixes *= self.common
+        nodes = (mixes[:, None] / np.maximum(self.capacity[: self.types], 1)).max(axis=2)
+        views = (
+            self.share[items] * cost,
+            cost / np.maximum(np.minimum(copies, left[items, None]), 1),
+            (cost * np.maximum(nodes, 1))[on_gpu[items].astype(int)],
+        )
+        chosen, closed = [], copies == 0
+        for view in views:
+            chosen.append(np.where(closed, np.inf, view).argpartition(_TYPES_PER_VIEW)[:, :_TYPES_PER_VIEW])
+            np.put_along_axis(closed, chosen[-1], True, axis=1)
+        return np.hstack(chosen)
+
+    def holders(self, loads: Ints, devices: Ints, pieces: Ints) -> Mask:
+        """The types large enough for each load, which has so many `pieces` on so many `devices`."""
+        holders: Mask = np.minimum(devices, pieces)[:, None] * UNIT <= self.capacity[: self.types, GPU_COLUMN]
+        for column in range(GPU_COLUMN + 1, loads.shape[1]):
+            holders &= loads[:, column, None] <= self.capacity[: self.types, column]
+        return holders
+
+    def placed(self, packing: Sequence[Batch]) -> Ints:
         placed = [0] * len(self.wanted)
         for batch in packing:
             for item, count in batch.pattern:
                 placed[item] += count * batch.nodes
         return np.array(placed, np.int64)
 
-    def spent(self, packing: Packing) -> Allowance:
+    def spent(self, packing: Sequence[Batch]) -> Allowance:
         allowance = self.allowance.fork()
         for batch in packing:
             if batch.offer < self.types:
                 allowance.use(batch.offer, batch.nodes)
         return allowance
 
-    def score(self, packing: Packing) -> tuple[int, int, float]:
+    def score(self, packing: Sequence[Batch]) -> tuple[int, int, float]:
         """Lower is better: starved shapes, then requests left over, then cost."""
         placed, spent = self.placed(packing), self.spent(packing)
         cost = sum(cost * spent.launched(kind) for kind, cost in enumerate(self.cost.tolist()) if spent.used[kind])

@@ -61,7 +61,9 @@ class Site:
         self._masks: dict[Hashable, Mask] = {}
 
     def only_fits_existing(self, work: Work) -> bool:
-        return self.first_type > 0 and not any(self._launchable_for(part.need).any() for part in parts_of(work))
+        return self.first_type > 0 and not any(
+            self.launchable_for(part.need, self.launchable).any() for part in parts_of(work)
+        )
 
     def place_gang(self, index: int, gang: Gang) -> int:
         self.room, copies = gangs.place(self.room, gang, gang.count, index)
@@ -70,7 +72,7 @@ class Site:
     def place_spanning(self, index: int, demand: Demand) -> tuple[int, dict[int, int]]:
         """How many go on existing nodes, and how many its rules would then allow on each type."""
         room, first_type = self.room, self.first_type
-        usable = self._launchable_for(demand.need)
+        usable = self.launchable_for(demand.need, self.launchable)
         room.counts[first_type : first_type + len(usable)] = [
             min(self.allowance.most(kind), MAX_COUNT) * ok for kind, ok in enumerate(usable.tolist())
         ]
@@ -94,7 +96,11 @@ class Site:
         key = (need if by_size else (need.selectors, need.tolerations), passed_over)
         if key not in self._masks:
             table = self.room.table
-            types = self._launchable_for(need) if by_size else self.launchable & self.catalogue.table.allows(need)
+            types = (
+                self.launchable_for(need, self.launchable)
+                if by_size
+                else self.launchable & self.catalogue.table.allows(need)
+            )
             entries = table.allows(need) & self._welcoming(need, passed_over)
             self._masks[key] = np.concatenate((types, entries[self.room.origin[self.room.counts > 0]]))
         return self._masks[key]
@@ -120,10 +126,10 @@ class Site:
         holding: Mask = self.catalogue.copies(need) > 0
         return holding if need.resources else holding & (self.catalogue.table.total(CPU) > 0)
 
-    def _launchable_for(self, need: Need) -> Mask:
+    def launchable_for(self, need: Need, launchable: Mask) -> Mask:
         """The types that hold it under the first selector that any launchable type satisfies."""
         for selector in need.selectors:
-            kinds = self._holding(need._replace(selectors=(selector,))) & self.launchable
+            kinds = self._holding(need._replace(selectors=(selector,))) & launchable
             kinds[self._avoiding.get(need.resources, [])] = False
             if kinds.any():
                 break

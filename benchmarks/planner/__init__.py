@@ -1,0 +1,1 @@
+"""Both planning efforts beside Ray's own planners. See docs/planner.md."""
