@@ -25,7 +25,7 @@ def complete(
 ) -> list[Draft]:
     """The workers that the region offers, with their figures filled in. `drafts` also has the head."""
     provider = written["provider"]
-    refuse_placeholders({key: provider.get(key) for key in ("region", "availability_zone")}, "provider", path)
+    refuse_placeholders(provider.get("region"), "provider.region", path)
     if not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", str(provider.get("region"))):
         raise InputError(f"{path}: provider.region must be an AWS region, such as us-west-2.")
     listed = provider.get("availability_zone") or ""

@@ -30,8 +30,7 @@ class CatalogError(RoomforError):
 def client(provider: Mapping[str, Any], service: str = "ec2", *, attempts: int = 3, region: str | None = None) -> Any:
     """`provider` is that section of Ray's YAML."""
     config = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "total_max_attempts": attempts})
-    session = boto3.Session(**provider.get("aws_credentials") or {})
-    return session.client(service, region or provider["region"], config=config)
+    return boto3.client(service, region or provider["region"], config=config, **provider.get("aws_credentials") or {})
 
 
 def cause(error: Exception) -> str:

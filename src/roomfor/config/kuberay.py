@@ -84,6 +84,8 @@ def read(document: Document) -> Config:
     )
     unused = (key for key, value in written.items() if value and key not in _Options.__struct_encode_fields__)
     ignored = {f"autoscalerOptions.{key}": "it configures Ray's own autoscaler container" for key in unused}
+    if settings.agent:
+        ignored[f"{SETTINGS_ANNOTATION}: agent"] = "on Kubernetes, the chart's DaemonSet runs the agent"
     name = str(metadata.get("name") or metadata.get("generateName") or "")
     return Config(path, "kuberay", name, types, policy, settings, manifest, ignored, tuple(warnings))
 

@@ -136,7 +136,7 @@ def _provider(written: dict[str, Any], document: Document) -> ProviderName:
 def _part(document: Document, written: Mapping[str, Any], kind: Any, place: str) -> Any:
     """The keys that `kind` has, checked."""
     needed = {key: written[key] for key in kind.__struct_fields__ if written.get(key) is not None}
-    refuse_placeholders(needed, place, document.name)
+    refuse_placeholders(needed | {"cluster_name": None}, place, document.name)
     return Document(f"{document.name}: {place}" if place else document.name, b"").convert(needed, kind)
 
 

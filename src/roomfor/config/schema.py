@@ -26,6 +26,7 @@ class Settings(Record, frozen=True):
     max_usd_per_hour: NonNegative | None = None
     boot_seconds: NonNegative | dict[str, NonNegative] | None = None
     join_timeout_minutes: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    agent: str | None = None  # the URL of the server that `roomfor agent` on each new worker reports to
     unschedulable_seconds: NonNegative = 120.0  # KubeRay only: how long a pod may wait for a Kubernetes node
     # For the process provider only:
     ray_command: str | None = None

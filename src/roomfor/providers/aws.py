@@ -38,6 +38,8 @@ _TERMINATE_AT_ONCE = 500
 class AwsProvider:
     def __init__(self, config: Config, address: str, folder: Path) -> None:
         self._config, self._provider = config, config.written["provider"]
+        refuse_placeholders(config.cluster_name, "cluster_name", config.path)
+        refuse_placeholders(self._provider.get("availability_zone"), "provider.availability_zone", config.path)
         for name, worker in config.types.items():
             needed = {key: value for key, value in worker.definition["node_config"].items() if key != "UserData"}
             refuse_placeholders(needed, f"available_node_types.{name}.node_config", config.path)

@@ -2,9 +2,11 @@
 
 import importlib.util
 import json
+import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,13 +16,15 @@ from roomfor.config import Config
 from roomfor.core.scaling.fleet import Instance
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import MEMORY
-from roomfor.providers.base import ProviderError
+from roomfor.providers.base import Agent, ProviderError, prepare_logs
 from roomfor.sources.ray import settings
+from roomfor.sources.server_address import AGENT_TOKEN
 
 STATUS_TAG = "ray-node-status"
 _HEADS_KEY = "~/ray_bootstrap_key.pem"  # where `ray up` leaves the key on the head
-_TOKEN_ON_WORKER = "~/.ray/auth_token"
-_MOST_PROCESSES = 8
+_RAY_TOKEN_FILE, _AGENT_TOKEN_FILE = "~/.ray/auth_token", "~/.roomfor/agent_token"
+_RETRY_SECONDS = 30.0
+_MOST_PROCESSES = 16
 
 
 class Setups:
@@ -28,7 +32,8 @@ class Setups:
         if importlib.util.find_spec("ray") is None:
             raise MissingExtraError("Workers on AWS are set up by Ray's own updater, which", "ray")
         self._config, self._folder = config, folder / "workers"
-        self._running: dict[subprocess.Popen[bytes], set[str]] = {}
+        self._agent = Agent.of(config)
+        self._running: dict[subprocess.Popen[bytes], tuple[float, set[str]]] = {}
         auth = {"ssh_user": "ubuntu", **config.written.get("auth", {})}
         key = _existing(auth.pop("ssh_private_key", None), _HEADS_KEY)
         self._auth = auth | ({"ssh_private_key": key} if key else {})
@@ -44,17 +49,20 @@ class Setups:
 
     def start(self, instances: Sequence[Instance], head_address: str) -> None:
         """One process for all of `instances` that nobody is setting up yet, since importing Ray is costly."""
-        self._running = {process: ids for process, ids in self._running.items() if process.poll() is None}
-        begun = {each for ids in self._running.values() for each in ids}
+        self._running = {
+            process: (since, ids)
+            for process, (since, ids) in self._running.items()
+            if process.poll() is None or time.monotonic() - since < _RETRY_SECONDS
+        }
+        begun = {each for _, ids in self._running.values() for each in ids}
         try:
             due = [each for each in instances if each.id not in begun and each.type in self._config.types]
             if (due := [each for each in due if not self._locked(each.id)]) and len(self._running) < _MOST_PROCESSES:
-                self._running[self._spawn(due, head_address)] = {each.id for each in due}
+                self._running[self._spawn(due, head_address)] = time.monotonic(), {each.id for each in due}
         except OSError as error:
             raise ProviderError(f"Cannot start the set-up of new workers: {error}.") from error
 
     def _locked(self, instance_id: str) -> bool:
-        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         try:
             with filelock.FileLock(self.log(instance_id).with_suffix(".lock"), timeout=0):
                 return False
@@ -62,7 +70,8 @@ class Setups:
             return True
 
     def _spawn(self, instances: Sequence[Instance], head_address: str) -> subprocess.Popen[bytes]:
-        cluster = {**self._config.written, "auth": self._auth, "file_mounts": self._mounts | self._token_mount()}
+        prepare_logs(self._folder)
+        cluster = {**self._config.written, "auth": self._auth, "file_mounts": self._mounts | self._token_mounts()}
         job = {"cluster": cluster, "head": head_address, "workers": [self._worker(each) for each in instances]}
         with (self._folder / "updater.log").open("a") as log, tempfile.TemporaryFile("w+") as written:
             json.dump(job, written, default=str)
@@ -82,18 +91,29 @@ class Setups:
             "hardware": worker.offering.hardware,
             "resources": resources,
             "labels": dict(worker.written_labels),
+            "last_commands": self._agent_commands(instance.id),
             "log": str(self.log(instance.id)),
         }
 
-    def _token_mount(self) -> dict[str, str]:
-        """The token travels as a file over SSH: never in user data, a tag or a command line."""
-        if (token := settings.token()) is None:
-            return {}
-        copy = self._folder / "auth_token"
-        copy.touch(0o600)
-        if copy.read_text() != token.value:
-            copy.write_text(token.value)
-        return {_TOKEN_ON_WORKER: str(copy)}
+    def _token_mounts(self) -> dict[str, str]:
+        """Tokens travel as files over SSH: never in user data, a tag or a command line."""
+        ray_token = settings.token()
+        tokens = {_RAY_TOKEN_FILE: ray_token and ray_token.value, _AGENT_TOKEN_FILE: self._agent and self._agent.token}
+        mounts = {}
+        for target, token in tokens.items():
+            if token:
+                (copy := self._folder.parent / Path(target).name).touch(0o600)
+                if copy.read_text() != token:
+                    copy.write_text(token)
+                mounts[target] = str(copy)
+        return mounts
+
+    def _agent_commands(self, instance_id: str) -> list[str]:
+        if self._agent is None:
+            return []
+        agent = f"setsid nohup roomfor {shlex.join(self._agent.arguments(instance_id))}"
+        # The pause lets it leave the SSH session before that closes.
+        return [f"{AGENT_TOKEN}=$(cat {_AGENT_TOKEN_FILE}) {agent} > ~/roomfor-agent.log 2>&1 < /dev/null & sleep 1"]
 
 
 def _existing(*paths: object) -> str | None:

@@ -77,6 +77,7 @@ def _set_up(client: Any, cluster: Mapping[str, Any], head: str, worker: Mapping[
         exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in names.items() if value)
         setup = own.get("worker_setup_commands", cluster["setup_commands"] + cluster["worker_setup_commands"])
         initialization = own.get("initialization_commands", cluster["initialization_commands"])
+        start = cluster["worker_start_ray_commands"] + worker["last_commands"]
         NodeUpdater(
             node_id=worker["id"],
             provider_config=cluster["provider"],
@@ -86,7 +87,7 @@ def _set_up(client: Any, cluster: Mapping[str, Any], head: str, worker: Mapping[
             file_mounts=cluster["file_mounts"],
             initialization_commands=[exports + command for command in initialization],
             setup_commands=[exports + command for command in setup],
-            ray_start_commands=[exports + command for command in cluster["worker_start_ray_commands"]],
+            ray_start_commands=[exports + command for command in start],
             runtime_hash="roomfor",
             file_mounts_contents_hash=None,
             is_head_node=False,

@@ -1,14 +1,47 @@
 """What every provider offers."""
 
+import time
 from collections.abc import Sequence
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
+from roomfor.config import Config
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
-from roomfor.errors import RoomforError
+from roomfor.errors import InputError, RoomforError
+from roomfor.sources.server_address import AGENT_TOKEN, ServerAddress, token_from
+
+_LOG_SECONDS = 7 * 86400
 
 
 class ProviderError(RoomforError):
     """A call failed, and may or may not have taken effect."""
+
+
+class Agent(NamedTuple):
+    """`roomfor agent`, for each new worker."""
+
+    server: str
+    token: str
+
+    @classmethod
+    def of(cls, config: Config) -> "Agent | None":
+        if config.settings.agent is None:
+            return None
+        ServerAddress.parse(config.settings.agent)
+        if not (token := token_from(AGENT_TOKEN)):
+            raise InputError(f"{config.path}: provider.agent needs {AGENT_TOKEN}, such as from `openssl rand -hex 16`.")
+        return cls(config.settings.agent, token)
+
+    def arguments(self, instance_id: str) -> list[str]:
+        return ["agent", f"--server={self.server}", f"--node={instance_id}", "--port=0"]
+
+
+def prepare_logs(folder: Path) -> None:
+    """Each worker leaves a log, so old ones must go."""
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    for file in folder.iterdir():
+        if time.time() - file.stat().st_mtime > _LOG_SECONDS:
+            file.unlink()
 
 
 class Provider(Protocol):

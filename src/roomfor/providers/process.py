@@ -20,8 +20,9 @@ from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refuse
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import CPU, GPU
 from roomfor.providers import process_worker
-from roomfor.providers.base import ProviderError
+from roomfor.providers.base import Agent, ProviderError, prepare_logs
 from roomfor.sources.ray.rivals import network_of
+from roomfor.sources.server_address import AGENT_TOKEN
 
 _CLUSTER, _TOKEN, _ID, _TYPE = "ROOMFOR_CLUSTER", "ROOMFOR_LAUNCH", "RAY_CLOUD_INSTANCE_ID", "RAY_NODE_TYPE_NAME"
 _OBJECT_STORE = "object_store_memory"
@@ -40,7 +41,7 @@ _FLAGS = (
 class ProcessProvider:
     def __init__(self, config: Config, address: str, folder: Path) -> None:
         self._config, self._address, self._logs = config, address, folder / "workers"
-        self._ray = _find_ray(config)
+        self._ray, self._agent = _find_ray(config), Agent.of(config)
         self._children: dict[str, tuple[Instance, subprocess.Popen[bytes]]] = {}
         host, _, port = address.rpartition(":")
         with contextlib.suppress(OSError):
@@ -107,11 +108,15 @@ class ProcessProvider:
 
     def _start(self, instance: Instance) -> None:
         worker = self._config.types[instance.type]
-        self._logs.mkdir(parents=True, exist_ok=True)
+        prepare_logs(self._logs)
         tags = {_CLUSTER: self._cluster, _TOKEN: instance.token or "", _ID: instance.id, _TYPE: instance.type}
         # Any task can read a worker's environment, and ours holds the dashboard's tokens.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ROOMFOR_")}
-        command = [sys.executable, "-IS", process_worker.__file__, str(self._logs / "starting.lock")]
+        agent = []
+        if self._agent:
+            inherited[AGENT_TOKEN] = self._agent.token
+            agent = [sys.executable, "-m", "roomfor", *self._agent.arguments(instance.id)]
+        command = [sys.executable, "-IS", process_worker.__file__, str(self._logs / "starting.lock"), json.dumps(agent)]
         with (self._logs / f"{instance.id}.log").open("w") as log:
             child = subprocess.Popen(
                 [*command, self._ray, "start", *self._flags(worker)],

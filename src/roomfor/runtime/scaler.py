@@ -13,7 +13,7 @@ from roomfor.core.scaling.fleet import Action, Drain, Fleet, Launch, Launched, R
 from roomfor.core.scaling.memory import Memory
 from roomfor.core.scaling.outcomes import intend, note_drain, note_launch
 from roomfor.core.scaling.policy import Policy
-from roomfor.core.scaling.step import Step, step
+from roomfor.core.scaling.step import Step, as_remembered, step
 from roomfor.core.scaling.tracking import match
 from roomfor.errors import RoomforError
 from roomfor.model.nodes import Node, NodeState
@@ -75,7 +75,7 @@ class Scaler:
             self._say_once([*imagined, *chosen.waits])
         elif leading:
             self._say_once(chosen.waits)
-            self._act(chosen)
+            self._act(chosen, snapshot)
         return Round(chosen.report, tuple(self._decisions), next(iter(self._errors), None))
 
     def _leading(self, fleet: Fleet | None) -> bool:
@@ -99,14 +99,15 @@ class Scaler:
             self._errors.append(str(error))
             return None
 
-    def _act(self, chosen: Step) -> None:
+    def _act(self, chosen: Step, observed: Snapshot) -> None:
         self._save(self._memory)
         for action, reasons in chosen.actions:
             self._guarded(self._carry_out, action, reasons)
         nodes, machines = chosen.report.snapshot.nodes, self._memory.machines
         booting = [node.instance_id for node in nodes if node.state is NodeState.STARTING]
         self._guarded(self._provider.tend, [machines[each].instance for each in booting if each in machines])
-        self._guarded(self._control.report, chosen.report.snapshot)
+        after = as_remembered(observed, self._memory, self._policy, self._clock()) if chosen.actions else None
+        self._guarded(self._control.report, after or chosen.report.snapshot)
 
     def _guarded(self, call: Callable[..., None], *arguments: object) -> None:
         try:

@@ -31,8 +31,9 @@ def follow_backlogs(memory: Memory, snapshot: Snapshot, now: float) -> Snapshot:
     earlier, memory.backlogs, passed_over = memory.backlogs, {}, set()
     for need, count in _waiting(snapshot).items():
         slots = int(emptied.copies(need) @ emptied.counts.astype(float))
-        fits = need.resources not in on_trial and bool(free.copies(need).any())
-        backlog = memory.backlogs[_key(need)] = _measured(earlier.get(_key(need)), count, slots, fits, now)
+        room = int(free.copies(need) @ free.counts.astype(float))
+        fits = room > 0 and need.resources not in on_trial
+        backlog = memory.backlogs[_key(need)] = _measured(earlier.get(_key(need)), count, slots, room, fits, now)
         if backlog.fits_since is not None and now - backlog.fits_since >= PASSED_OVER_SECONDS:
             passed_over.add(need)
     demands = (replace(each, passed_over=True) if each.need in passed_over else each for each in snapshot.demands)
@@ -97,22 +98,23 @@ def _key(need: Need) -> str:
     return f"{sorted(need.resources.items())} {need.selectors}"
 
 
-def _measured(earlier: Backlog | None, count: int, slots: int, fits: bool, now: float) -> Backlog:
+def _measured(earlier: Backlog | None, count: int, slots: int, room: int, fits: bool, now: float) -> Backlog:
+    excess = count - room  # unlike the count, it falls only when work ends, and not when work starts
     if earlier is None:
-        return Backlog(now, count, slots, now, count, fits_since=now if fits else None)
+        return Backlog(count, slots, now, excess, fits_since=now if fits else None)
     stuck = earlier.fits_since is not None and count >= earlier.count
     later = replace(earlier, count=count, slots=slots, fits_since=earlier.fits_since if stuck else now)
     if not fits:
         later = replace(later, fits_since=None)
-    if slots != earlier.slots or count > earlier.counted:
+    if slots != earlier.slots or excess > earlier.excess:
         # Work that starts on a new node has not drained, so the measurement begins again.
         rate = earlier.drains_per_slot if slots != earlier.slots else 0.0
-        return replace(later, counted_at=now, counted=count, drains_per_slot=rate)
+        return replace(later, counted_at=now, excess=excess, drains_per_slot=rate)
     if not slots or now <= earlier.counted_at:
         return later
-    rate = (earlier.counted - count) / (now - earlier.counted_at) / slots
+    rate = (earlier.excess - excess) / (now - earlier.counted_at) / slots
     if now - earlier.counted_at >= SETTLE_SECONDS:
-        later = replace(later, counted_at=now, counted=count)
+        later = replace(later, counted_at=now, excess=excess)
     return replace(later, drains_per_slot=rate)
 
 

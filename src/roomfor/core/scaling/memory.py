@@ -40,6 +40,11 @@ class Machine(Record, frozen=True):
     terminated_at: float | None = None  # the latest request
 
     @property
+    def stranger(self) -> bool:
+        """It runs, but we neither launched it nor ever saw it join."""
+        return self.pool is None and self.joined_at is None and self.instance.state == "up"
+
+    @property
     def ending(self) -> bool:
         return self.terminated_at is not None or self.instance.state == "terminating"
 
@@ -75,11 +80,10 @@ class Size(Record, frozen=True):
 class Backlog(Record, frozen=True):
     """How one shape's waiting count has moved."""
 
-    since: float
     count: int
     slots: int  # copies that the ready nodes run at once
     counted_at: float  # the start of the present measurement
-    counted: int  # the count then
+    excess: int  # the count then, less the copies that had room to start
     drains_per_slot: float | None = None  # copies a second
     fits_since: float | None = None
 

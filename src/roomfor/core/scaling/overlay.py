@@ -120,7 +120,7 @@ def _without_a_node(memory: Memory, matches: Matches, types: Mapping[str, NodeTy
 def _unconfirmed(memory: Memory, types: Mapping[str, NodeType]) -> Iterator[Node]:
     seen = Counter(machine.instance.token for machine in memory.machines.values())
     for token, intent in memory.intents.items():
-        if (unseen := intent.launch.count - seen[token]) > 0:
+        if (unseen := intent.launch.count - seen[token]) > 0 and intent.launch.type in types:
             node = _blank(intent.launch.type, types, NodeState.STARTING)
             yield replace(node, name=f"launch-{token}", count=unseen, note="requested")
 

@@ -26,13 +26,13 @@ class Removals:
 def choose_removals(
     memory: Memory, matches: Matches, unneeded: Collection[str], policy: Policy, now: float, *, spare_strangers: bool
 ) -> Removals:
-    """`unneeded` names nodes. `spare_strangers` keeps machines that we neither launched nor ever saw join."""
+    """`unneeded` names nodes."""
     groups = defaultdict(list)
     for machine_id, machine in memory.machines.items():
         groups[machine.instance.group or machine_id].append(machine)
     removals = Removals()
     for hosts in groups.values():
-        if spare_strangers and any(host.pool is None and host.joined_at is None for host in hosts):
+        if spare_strangers and any(host.stranger for host in hosts):
             continue
         live = [
             (host, node) for host in hosts for node in matches.get(host.instance.id, ()) if not _spent(host, node, now)

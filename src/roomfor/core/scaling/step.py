@@ -1,6 +1,6 @@
 """One round of scaling, as a function of what was read, what is remembered and the time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -17,14 +17,11 @@ from roomfor.core.scaling.overlay import learn_sizes, with_fleet
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.removals import choose_removals
 from roomfor.core.scaling.tracking import Matches, follow_listing, follow_nodes, match
-from roomfor.model.nodes import NodeState
+from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 
 STALE_SECONDS = 60.0
-_ANOTHER_CLUSTER = (
-    "No machine of this config is a node of this Ray cluster, not even its head. They are left alone: "
-    "check that the Ray address and the config are of the same cluster."
-)
+_SLOW_TERMINATION_SECONDS = 600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +36,11 @@ class Step:
 def step(snapshot: Snapshot, fleet: Fleet | None, memory: Memory, policy: Policy, now: float) -> Step:
     """`fleet` is None when the provider could not be read. Then, as on a stale snapshot, nothing is done."""
     memory = memory.copy()
-    live = [node for node in snapshot.nodes if node.state is not NodeState.STARTING]
     if fleet is None or (snapshot.taken_at is not None and now - snapshot.taken_at > STALE_SECONDS):
-        matches = match(live, [machine.instance for machine in memory.machines.values()])
-        return Step(decide(with_fleet(snapshot, memory, matches, policy, now), policy.effort), memory)
+        return Step(decide(as_remembered(snapshot, memory, policy, now), policy.effort), memory)
 
     seen = list(follow_listing(memory, fleet, policy, now))
+    live = _live(snapshot)
     matches = match(live, [machine.instance for machine in memory.machines.values()])
     if not snapshot.partial:
         seen += follow_nodes(memory, matches, policy, now)
@@ -52,9 +48,8 @@ def step(snapshot: Snapshot, fleet: Fleet | None, memory: Memory, policy: Policy
     learn_sizes(memory, matches, policy)
     seen += judge_trials(memory, snapshot, matches, now)
     snapshot = follow_backlogs(memory, with_fleet(snapshot, memory, matches, policy, now), now)
-    mismatched = fleet.head is not None and not matches and not match(live, [fleet.head])
-    if mismatched and any(machine.pool is None and machine.overdue_seconds for machine in memory.machines.values()):
-        snapshot = replace(snapshot, warnings=(*snapshot.warnings, _ANOTHER_CLUSTER))
+    doubt = _doubt_about_strangers(fleet, live, matches)
+    snapshot = replace(snapshot, warnings=(*snapshot.warnings, *_warnings(memory, doubt)))
     report = decide(snapshot, policy.effort)
 
     demands = worth_buying_for(snapshot, memory, policy, now) if report.plan.launch else snapshot.demands
@@ -63,15 +58,44 @@ def step(snapshot: Snapshot, fleet: Fleet | None, memory: Memory, policy: Policy
     actions: list[tuple[Action, tuple[Decision, ...]]] = [(launch, ()) for launch in repeats(memory, policy, now)]
     actions += [(launch, (reason,)) for launch, reason in new_launches(cut, plan, memory, policy, now)]
     if not snapshot.partial:
-        actions += _removal_actions(report, memory, matches, policy, now, mismatched)
+        actions += _removal_actions(report, memory, matches, policy, now, doubt is not None)
     return Step(report, memory, tuple(seen), tuple(actions), tuple(_waits(report, cut, plan, now)))
 
 
+def as_remembered(snapshot: Snapshot, memory: Memory, policy: Policy, now: float) -> Snapshot:
+    """A source's snapshot with the fleet laid over it, without a new listing."""
+    matches = match(_live(snapshot), [machine.instance for machine in memory.machines.values()])
+    return with_fleet(snapshot, memory, matches, policy, now)
+
+
+def _live(snapshot: Snapshot) -> list[Node]:
+    return [node for node in snapshot.nodes if node.state is not NodeState.STARTING]
+
+
+def _doubt_about_strangers(fleet: Fleet, live: Sequence[Node], matches: Matches) -> str | None:
+    """Why a machine that seems to have no node may be at work all the same."""
+    if fleet.head is not None and not matches and not match(live, [fleet.head]):
+        return "nor does its head. Check that the Ray address and the config are of the same cluster"
+    matched = {node.name for nodes in matches.values() for node in nodes}
+    for node in live:
+        if not (node.head or node.instance_id or node.name in matched):
+            return f"but it may be the node at {node.address}, which has no instance id"
+    return None
+
+
+def _warnings(memory: Memory, doubt: str | None) -> Iterator[str]:
+    for machine_id, machine in memory.machines.items():
+        if machine.ending and machine.overdue_seconds >= _SLOW_TERMINATION_SECONDS:
+            yield f"{machine_id} is slow to terminate. It counts against the caps until the provider lets go of it."
+        elif doubt and machine.stranger and machine.overdue_seconds:
+            yield f"{machine_id} is left alone: it matches no Ray node, {doubt}."
+
+
 def _removal_actions(
-    report: Report, memory: Memory, matches: Matches, policy: Policy, now: float, mismatched: bool
+    report: Report, memory: Memory, matches: Matches, policy: Policy, now: float, spare_strangers: bool
 ) -> Iterator[tuple[Action, tuple[Decision, ...]]]:
     unneeded = {removal.node.name for removal in report.retention.remove}
-    chosen = choose_removals(memory, matches, unneeded, policy, now, spare_strangers=mismatched)
+    chosen = choose_removals(memory, matches, unneeded, policy, now, spare_strangers=spare_strangers)
     if chosen.drain:
         yield Drain(tuple(chosen.drain)), tuple(each for each in chosen.decisions if each.kind == "drain")
     if chosen.terminate:

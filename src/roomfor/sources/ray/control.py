@@ -32,6 +32,8 @@ class RayControl:
         return self._rivals.find(patient=patient)
 
     def report(self, snapshot: Snapshot) -> None:
+        if not self._reported:
+            self._gcs.put("__autoscaling_error", b"")  # or `ray status` shows for ever how Ray's autoscaler ended
         self._reported = True
         self._rivals.claim()
         scaling_state.publish(self._gcs, snapshot)
@@ -46,5 +48,7 @@ class RayControl:
                 self._gcs.put(key, b"")
 
     def _report_v2(self, snapshot: Snapshot) -> None:
-        state = {"autoscaler_state_version": self._rivals.next_version(), **v2_state(snapshot, time.time())}
+        # Ray ignores a report whose version is below the last. Raising it would have Ray's own ignored after ours.
+        version = self._gcs.call("GetClusterStatus").autoscaling_state.autoscaler_state_version
+        state = {"autoscaler_state_version": version, **v2_state(snapshot, time.time())}
         self._gcs.call("ReportAutoscalingState", autoscaling_state=state)

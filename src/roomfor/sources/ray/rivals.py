@@ -33,7 +33,7 @@ class Rivals:
         self._started = time.time()
         self._marks: dict[str, float] = {}  # the time or version of the latest report of each kind
         self._found: tuple[float, str] | None = None
-        self._our_version: int | None = None
+        self._looked = False
 
     def find(self, *, patient: bool = False) -> str | None:
         """A message with the steps to take. `patient` waits for proof where there are signs."""
@@ -45,11 +45,6 @@ class Rivals:
     def claim(self) -> None:
         claim = {"id": self._identity, "started": self._started, "at": time.time()}
         self._gcs.put(CLAIM_KEY, json.dumps(claim).encode())
-
-    def next_version(self) -> int:
-        """For our own v2 report. Ray ignores one whose version is not above the last, whoever wrote that."""
-        self._our_version = self._marks["v2"] = self._version() + 1
-        return self._our_version
 
     def _look(self) -> bool:
         signs = [*self._other_roomfor(), *(self._rays_own() if self._watch_ray else ())]
@@ -68,8 +63,11 @@ class Rivals:
     def _rays_own(self) -> Iterator[tuple[str, float, str]]:
         address, status = self._gcs.address, json.loads(self._gcs.get(V1_KEY) or "{}")
         v1_writes = "monitor_pid" in status and time.time() - status["time"] < _OLD_SECONDS
-        if (version := self._version()) == self._our_version and not v1_writes:
+        # This rises with each round of Ray's v2 autoscaler, and our own reports leave it at zero.
+        v2_read = self._gcs.call("GetClusterStatus").autoscaling_state.last_seen_cluster_resource_state_version
+        if self._looked and not (v1_writes or v2_read or self._found):
             return
+        self._looked = True
         if monitor := _local_monitor(address):
             if any(word.startswith("--autoscaling-config") for word in monitor.info["cmdline"]):
                 self._found = time.monotonic(), _RAYS_OWN.format(address=address, stop=f"run `kill {monitor.pid}`")
@@ -80,11 +78,8 @@ class Rivals:
             yield "v1", status["time"], message
         # The read-only monitor of a static head reports too, but nobody gave that head an instance id.
         nodes = ClusterState(self._gcs.call("GetClusterResourceState").cluster_resource_state).nodes
-        if version not in (0, self._our_version) and any(node.head and node.instance_id for node in nodes):
-            yield "v2", version, message
-
-    def _version(self) -> int:
-        return int(self._gcs.call("GetClusterStatus").autoscaling_state.autoscaler_state_version)
+        if v2_read and any(node.head and node.instance_id for node in nodes):
+            yield "v2", v2_read, message
 
 
 def network_of(pid: int) -> str:

@@ -1,0 +1,3 @@
+from tests.config.conftest import aws, load
+
+__all__ = ["aws", "load"]
