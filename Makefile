@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RAY_PROTO := src/roomfor/sources/ray
 
-.PHONY: demo test lint rigs bench proto grafana
+.PHONY: demo test lint rigs bench install-check fuzz generated
 
 demo: .venv/demo-ready
 	@$(BIN)/roomfor demo $(ARGS)
@@ -23,10 +23,17 @@ rigs:
 bench: .venv/dev-ready
 	$(BIN)/python -m benchmarks.planner $(ARGS)
 
-proto: .venv/dev-ready
-	$(BIN)/python -m grpc_tools.protoc -I$(RAY_PROTO) --descriptor_set_out=$(RAY_PROTO)/gcs.binpb gcs.proto
+install-check: .venv/dev-ready
+	scripts/check_install.sh
 
-grafana: .venv/dev-ready
+fuzz: .venv/dev-ready
+	$(BIN)/pip install --quiet --constraint constraints.txt atheris
+	$(BIN)/python fuzz/run.py words 60
+	$(BIN)/python fuzz/run.py documents 60 examples/cluster.yaml tests/sources/snapshot-v1.yaml $(ARGS)
+
+generated: .venv/dev-ready
+	$(BIN)/python -m grpc_tools.protoc -I$(RAY_PROTO) --descriptor_set_out=$(RAY_PROTO)/gcs.binpb gcs.proto
+	$(BIN)/python scripts/json_schemas.py
 	$(BIN)/python scripts/grafana_dashboard.py > monitoring/grafana.json
 
 $(BIN)/pip:

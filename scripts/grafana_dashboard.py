@@ -1,4 +1,4 @@
-"""Prints monitoring/grafana.json. Run `make grafana` after an edit."""
+"""Prints monitoring/grafana.json. Run `make generated` after an edit."""
 
 from grafana_foundation_sdk.builders import bargauge, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder

@@ -3,6 +3,7 @@
 import re
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Self
 
 Amount = int
@@ -23,6 +24,7 @@ _MULTIPLIERS = {
 } | {"": Decimal(1), "b": Decimal(1)}
 
 
+@lru_cache(1024)
 def is_bytes(resource: str) -> bool:
     return resource.removeprefix("limits.") in _BYTE_RESOURCES or resource.startswith("hugepages-")
 

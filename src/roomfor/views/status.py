@@ -1,6 +1,7 @@
 """The answer to `status`."""
 
 from collections import defaultdict
+from functools import lru_cache
 
 import msgspec
 
@@ -10,7 +11,7 @@ from roomfor.core.usage import Use, usage
 from roomfor.model.holders import Reservation
 from roomfor.model.measurement import Measurement
 from roomfor.model.nodes import Node, NodeState
-from roomfor.model.resources import Resources, is_marker, to_number
+from roomfor.model.resources import Resources, display_order, is_marker, to_number
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
 from roomfor.views.measured import measured_warnings
@@ -128,7 +129,7 @@ def _unused_reserved(reservations: tuple[Reservation, ...]) -> dict[str, Resourc
 
 
 def _node(node: Node, unused: Resources | None) -> NodeAnswer:
-    resources = {name: number for name, number in node.resources.numbers().items() if not is_marker(name)}
+    resources = {name: to_number(name, node.resources[name]) for name in _shown(tuple(node.resources))}
     return NodeAnswer(
         node.name,
         node.type or UNTYPED,
@@ -139,7 +140,7 @@ def _node(node: Node, unused: Resources | None) -> NodeAnswer:
         dict(node.labels),
         node.head,
         unused.numbers() if unused else None,
-        node.withdrawn.numbers() or None,
+        node.withdrawn.numbers() if node.withdrawn else None,
         list(map(str, node.taints)) or None,
         node.idle_seconds,
         node.id,
@@ -147,6 +148,11 @@ def _node(node: Node, unused: Resources | None) -> NodeAnswer:
         node.note,
         node.measured,
     )
+
+
+@lru_cache(256)
+def _shown(names: tuple[str, ...]) -> list[str]:
+    return sorted((name for name in names if not is_marker(name)), key=display_order)
 
 
 def _use(name: str, use: Use) -> UseAnswer:

@@ -46,6 +46,22 @@ class Cluster:
         room.counts[len(self.usable) :] = 0
         return room
 
+    def fits_emptied(self, work: Work) -> bool:
+        if not isinstance(work, Demand) or work.rules:
+            return how_many(self.emptied, work) > 0
+        # On an empty node the totals decide, which is much quicker than counting copies device by device.
+        fits = self.table.allows(work.need) & (self.emptied.counts > 0)
+        for name, amount in work.resources.items():
+            fits &= self.table.total(name) >= amount
+        return bool(fits.any())
+
+    @cached_property
+    def largest_gpu_request(self) -> Ints:
+        """For each row of the final `room`, the most that one request could get: whole devices, else one's rest."""
+        devices = self.room.devices()
+        largest: Ints = np.maximum((devices == UNIT).sum(axis=1) * UNIT, devices.max(axis=1, initial=0))
+        return largest
+
     @cached_property
     def healthy(self) -> Room:
         """Every sound node that is or may be, empty."""
@@ -117,6 +133,10 @@ class Cluster:
             for slot in reservation.per_node:
                 slots[slot.node].append((reservation, slot))
         return dict(slots)
+
+    @cached_property
+    def reserved_unused(self) -> Resources:
+        return Resources.total((slot.unused, 1) for slots in self.reservations_on.values() for _, slot in slots)
 
     @cached_property
     def held_open_for(self) -> Mapping[str | None, list[Slot]]:

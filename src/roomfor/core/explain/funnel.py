@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from roomfor.core.explain.cluster import Cluster
-from roomfor.core.explain.shortage import largest_gpu_request
 from roomfor.core.explain.verdict import Filter, Funnel
 from roomfor.core.node_table import Ints, Mask, untolerated
 from roomfor.model.demand import Need
@@ -28,7 +27,7 @@ class Sieve:
         self.rows: Ints = left.nonzero()[0]
         self.offered = {name: room.free(name)[self.rows] for name in need.resources}
         if GPU in need.resources and not need.gpu_share:
-            self.offered[GPU] = largest_gpu_request(room, self.rows)
+            self.offered[GPU] = cluster.largest_gpu_request[self.rows]
         self.lacking = {name: np.maximum(amount - self.offered[name], 0) for name, amount in need.resources.items()}
         self.distance = np.zeros(len(self.rows))
         self.too_small = np.zeros(len(self.rows), bool)

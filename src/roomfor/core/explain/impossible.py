@@ -18,7 +18,7 @@ _OTHER_NAMES = {"num_cpus": CPU, "cores": CPU, "vcores": CPU, "num_gpus": GPU, "
 
 
 def lasting_causes(cluster: Cluster, work: Work) -> list[Cause]:
-    if how_many(cluster.emptied, work) or how_many(cluster.healthy, work):
+    if cluster.fits_emptied(work) or how_many(cluster.healthy, work):
         return []
     causes = [cause for need, _ in work.members for cause in _never_fits(cluster, need)]
     if causes:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from roomfor.core.explain.causes import Cause, Fragmented, Full, NeedsNode, Reserved
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.deadlock import Deadlocks
@@ -13,11 +11,11 @@ from roomfor.core.node_table import Ints
 from roomfor.model.constraints import DomainRule
 from roomfor.model.demand import Need, Work
 from roomfor.model.nodes import Node
-from roomfor.model.resources import GPU, UNIT, Amount, Resources, display_order
+from roomfor.model.resources import GPU, Amount, Resources, display_order
 
 
 def passing_causes(cluster: Cluster, deadlocks: Deadlocks, work: Work) -> Iterator[Cause]:
-    if not how_many(cluster.emptied, work):
+    if not cluster.fits_emptied(work):
         types = {node.type for node in hosts(cluster.new_nodes, work)}
         if types:
             yield NeedsNode(tuple(each for each in cluster.snapshot.node_types if each.name in types))
@@ -41,22 +39,11 @@ def how_many_places(room: Room, need: Need) -> float:
     return float(room.copies(need).astype(float) @ room.counts)
 
 
-def largest_gpu_request(room: Room, rows: Ints) -> Ints:
-    """For each row, the most GPU that one request could get: its whole devices, else one device's rest."""
-    devices = room.devices()[rows]
-    largest: Ints = np.maximum((devices == UNIT).sum(axis=1) * UNIT, devices.max(axis=1, initial=0))
-    return largest
-
-
 def _reserved(cluster: Cluster, work: Work) -> Reserved | None:
     def unused(node: Node) -> Resources:
         return Resources.total((slot.unused, 1) for _, slot in cluster.reservations_on.get(node.name, ()))
 
-    useful = {
-        node
-        for node, slots in cluster.reservations_on.items()
-        if any(slot.unused.keys() & work.resources.keys() for _, slot in slots)
-    }
+    useful = cluster.reserved_unused.keys() & work.resources.keys()
     if not useful or not how_many(room := Room.of(cluster.as_left(work, unused)), work):
         return None
     found = {
@@ -83,15 +70,15 @@ def _crowded(cluster: Cluster, work: Work) -> Fragmented | Full:
         return Full(short, free, total, rule)
     rows = cluster.allowed_rows([need])
     for name in sorted(need.resources, key=lambda name: (name != GPU, display_order(name))):
-        most = max([_most_on_one_node(room, rows, name), *(slot.unused.of(name) for slot in own)])
+        most = max([_most_on_one_node(cluster, rows, name), *(slot.unused.of(name) for slot in own)])
         if most < need.resources[name]:
             return Fragmented(need.resources, name, free[name], most)
     return Fragmented(need.resources, None)
 
 
-def _most_on_one_node(room: Room, rows: Ints, resource: str) -> Amount:
-    amounts = largest_gpu_request(room, rows) if resource == GPU else room.free(resource)[rows]
-    return int(amounts.max(initial=0))
+def _most_on_one_node(cluster: Cluster, rows: Ints, resource: str) -> Amount:
+    amounts = cluster.largest_gpu_request if resource == GPU else cluster.room.free(resource)
+    return int(amounts[rows].max(initial=0))
 
 
 def _blocking_rule(room: Room, need: Need) -> DomainRule | None:

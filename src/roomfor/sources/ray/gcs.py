@@ -24,8 +24,6 @@ SERVICES = {
     "DrainNode": "autoscaler.AutoscalerStateService",
     "InternalKVGet": "InternalKVGcsService",
     "InternalKVPut": "InternalKVGcsService",
-    "InternalKVKeys": "InternalKVGcsService",
-    "InternalKVMultiGet": "InternalKVGcsService",
     "GetAllNodeInfo": "NodeInfoGcsService",
     "GetTaskEvents": "TaskInfoGcsService",
     "GetAllActorInfo": "ActorInfoGcsService",

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from roomfor.model.constraints import Labels
 from roomfor.model.nodes import Failure, Node, NodeState, NodeType
-from roomfor.model.resources import NOTHING, Resources, from_number
+from roomfor.model.resources import NOTHING, Resources, from_number, is_marker
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray.gcs import Gcs, Message, message_type
 from roomfor.sources.ray.shapes import Shape, shape_of
@@ -80,7 +81,12 @@ def _with_v2(gcs: Gcs, snapshot: Snapshot, now: float) -> Snapshot:
         for each in report.pending_instances
     ]
     failures = [
-        Failure(each.ray_node_type_name, each.reason, each.count, age_seconds=max(now - each.failed_ts, 0))
+        Failure(
+            each.ray_node_type_name,
+            each.reason or "the launch failed, and Ray does not say why",
+            each.count,
+            age_seconds=max(now - each.failed_ts, 0),
+        )
         for each in report.failed_instance_requests
     ]
     # The read-only monitor of a static head reports too, but nobody gave that head an instance id.
@@ -119,8 +125,8 @@ def _with_v1(reported: bytes | None, snapshot: Snapshot, now: float) -> Snapshot
 
 
 def _with_rays(snapshot: Snapshot, autoscaler: str, pending: list[_Pending], failures: list[Failure]) -> Snapshot:
-    sizes = {node.type: node.resources for node in snapshot.nodes if not node.head}
-    sizes |= {node_type.name: node_type.resources for node_type in snapshot.node_types}
+    node_types = snapshot.node_types or _types_seen(snapshot.nodes)
+    sizes = {node_type.name: node_type.resources for node_type in node_types}
     starting = (
         Node(
             each.instance_id or f"{each.type}-pending-{index}",
@@ -139,9 +145,23 @@ def _with_rays(snapshot: Snapshot, autoscaler: str, pending: list[_Pending], fai
     return replace(
         snapshot,
         nodes=snapshot.nodes + _not_joined(starting, snapshot),
+        node_types=node_types,
         failures=(*failures, *snapshot.failures),
         autoscaler=autoscaler,
         hidden_types=True,  # even when Ray lists its types, it leaves out their labels
+    )
+
+
+def _types_seen(nodes: Iterable[Node]) -> tuple[NodeType, ...]:
+    """The GCS has a place for node types, but Ray's own autoscalers leave it empty. Their workers show some."""
+    workers = {node.type: node for node in nodes if node.type and not node.head}
+    return tuple(
+        NodeType(
+            name,
+            Resources({key: amount for key, amount in node.resources.items() if not is_marker(key)}),
+            labels=Labels({key: value for key, value in node.labels.items() if value != node.id}),
+        )
+        for name, node in sorted(workers.items())
     )
 
 

@@ -1,0 +1,134 @@
+"""The server with 5,000 nodes and 50 clients, its memory over 10,000 rounds, and what an agent costs.
+
+python -m benchmarks.server
+"""
+
+import asyncio
+import json
+import random
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import httpx
+import psutil
+
+from roomfor.runtime.monitor import Monitor
+from roomfor.sources.files import FileSource
+from roomfor.web.options import SiteOptions
+from roomfor.web.server import serving
+from tests.rigs.server import Server
+from tests.support import ROOMFOR
+
+CLIENTS, SECONDS, THINK_SECONDS, ROUNDS = 50, 40, 1.0, 10_000
+ROUTES = ["/", "/waiting", "/waiting?who=job-7", "/queues", "/nodes", "/scaling", "/fit?resources=GPU%3D4", "/metrics"]
+ROUTES += [f"/api/v1/{name}" for name in ("status", "why", "queues", "fit?GPU=2", "plan?effort=fast")]
+
+
+def cluster(folder, nodes):
+    chance = random.Random(1)
+
+    def shape(cpus, gpus, gibibytes):
+        return {"CPU": chance.randint(*cpus), "GPU": chance.randint(*gpus), "memory": chance.randint(*gibibytes) << 30}
+
+    written = {
+        "node_types": [{"name": "gpu8", "resources": {"CPU": 96, "GPU": 8, "memory": "768Gi"}, "price": 30}],
+        "nodes": [{"type": "gpu8", "available": shape((0, 48), (0, 3), (0, 300))} for _ in range(nodes)],
+        "queues": [{"name": f"team-{n}"} for n in range(10)],
+        "demands": [
+            {"name": f"job-{n}", "queue": f"team-{n % 10}", "count": 20, "resources": shape((1, 64), (1, 8), (1, 400))}
+            for n in range(max(nodes // 50, 8))
+        ],
+    }
+    (folder / "cluster.json").write_text(json.dumps(written))
+    return folder / "cluster.json"
+
+
+def metric(server, name):
+    return float(re.search(rf"^roomfor_{name} (\S+)", server.client.get("/metrics").text, re.MULTILINE)[1])
+
+
+async def client(port, seed, seconds):
+    """On a bare socket, so that the time is the server's and not an HTTP library's."""
+    chance, until, timings = random.Random(seed), time.monotonic() + SECONDS, []
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    while time.monotonic() < until:
+        await asyncio.sleep(chance.uniform(0, 2 * seconds))
+        route, began = chance.choice(ROUTES), time.perf_counter()
+        writer.write(f"GET {route} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        head = await reader.readuntil(b"\r\n\r\n")
+        if b" 200 " not in head:
+            raise SystemExit(f"{route}: {head!r}")
+        await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+        timings.append((route, time.perf_counter() - began))
+    return timings
+
+
+async def loop_times(server):
+    seen = set()
+    for _ in range(SECONDS // 2):
+        seen.add(await asyncio.to_thread(metric, server, "loop_duration_seconds"))
+        await asyncio.sleep(2)
+    return statistics.median(seen)
+
+
+async def under_load(server):
+    quiet = await loop_times(server)
+    *clients, loaded = await asyncio.gather(
+        *(client(server.port, n, THINK_SECONDS) for n in range(CLIENTS)), loop_times(server)
+    )
+    timings = defaultdict(list)
+    for route, seconds in (timing for each in clients for timing in each):
+        timings[route].append(seconds)
+        timings["all"].append(seconds)
+    for route, seconds in sorted(timings.items()):
+        print(
+            f"  {route:28} {len(seconds):5} requests, 95th percentile {statistics.quantiles(seconds, n=20)[-1] * 1000:4.0f} ms"
+        )
+    print(f"  A round takes {quiet * 1000:.0f} ms with no reader, and {loaded * 1000:.0f} ms under this load.")
+
+
+def memory_over_rounds(folder):
+    """The loop is driven directly, with every route asked in each hundredth round."""
+    monitor = Monitor(FileSource([str(cluster(folder, 100))]))
+    with serving(monitor, SiteOptions(port=0, history=str(folder / "rounds.sqlite")), "") as address:
+        reader = httpx.Client(base_url=str(address), trust_env=False)
+        for number in range(1, ROUNDS + 1):
+            monitor.round()
+            for route in ROUTES if number % 100 == 0 else ():
+                reader.get(route).raise_for_status()
+            if number in (ROUNDS // 10, ROUNDS // 2, ROUNDS):
+                print(f"  After {number:,} rounds: {psutil.Process().memory_info().rss / 2**20:.1f} MiB")
+
+
+def agent_cost(folder):
+    token = {"ROOMFOR_AGENT_TOKEN": "token"}
+    with Server(folder, "--file", cluster(folder, 10), env=token) as server:
+        agent = psutil.Popen([ROOMFOR, "agent", "--server", server.url], env=token, stderr=subprocess.DEVNULL)
+        time.sleep(5)
+        before = sum(agent.cpu_times()[:2])
+        time.sleep(60)
+        print(
+            f"  {(sum(agent.cpu_times()[:2]) - before) / 60:.2%} of a core, {agent.memory_info().rss / 2**20:.0f} MiB"
+        )
+        agent.terminate()
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print(f"5,000 nodes, {CLIENTS} clients that each ask about once a second:", flush=True)
+        with Server(folder, "--file", cluster(folder, 5000), "--interval", 3) as server:
+            asyncio.run(under_load(server.ready()))
+        print("Memory, with 100 nodes:", flush=True)
+        memory_over_rounds(folder)
+        print("An agent, over a minute:", flush=True)
+        agent_cost(folder)
+
+
+if __name__ == "__main__":
+    main()

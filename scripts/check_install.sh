@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Installs roomfor as a user would, outside the checkout and with no extras, and runs its main jobs:
+# from a wheel on the oldest Python that it supports, and from git on the newest.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+python_for() {
+  for candidate in "python$1" "${PYENV_ROOT:-$HOME/.pyenv}"/versions/"$1".*/bin/python; do
+    "$candidate" -c '' 2>/dev/null && echo "$candidate" && return
+  done
+  micromamba create --quiet --yes --prefix "$work/python$1" --channel conda-forge "python=$1" >&2
+  echo "$work/python$1/bin/python"
+}
+
+try() {
+  local version=$1 requirement=$2 example=$checkout/examples/cluster.yaml
+  "$(python_for "$version")" -m venv "env$version"
+  "env$version/bin/pip" install --quiet "$requirement"
+  local roomfor=$work/env$version/bin/roomfor
+  "$roomfor" --version
+  "$roomfor" why --file "$example" | grep fragmented >/dev/null
+  "$roomfor" plan --file "$example" | grep gpu4 >/dev/null
+  { "$roomfor" status --ray 127.0.0.1:1 2>&1 || true; } | grep 'Cannot reach Ray' >/dev/null
+  { "$roomfor" status --yarn http://127.0.0.1:1 2>&1 || true; } | grep '^Error: .*127.0.0.1:1' >/dev/null
+  { "$roomfor" status --kube 2>&1 || true; } | grep "pip install '.\[kubernetes\]'" >/dev/null
+  "env$version/bin/python" - "$roomfor" "$example" <<'PYTHON'
+import subprocess, sys, httpx
+command = [sys.argv[1], "serve", "--file", sys.argv[2], "--port", "0", "--history-days", "0"]
+with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    try:
+        client = httpx.Client(base_url=server.stderr.readline().split()[-1], trust_env=False)
+        assert any("fragmented" in client.get("/").text for _ in range(500))
+        client.get("/static/style.css").raise_for_status()
+    finally:
+        server.terminate()
+PYTHON
+  echo "Python $version: installed and working"
+}
+
+"$checkout/.venv/bin/python" -m build --wheel --outdir "$work" "$checkout" >/dev/null
+try 3.11 "$work"/roomfor-*.whl
+try 3.13 "git+file://$checkout"
