@@ -15,44 +15,16 @@ import pytest
 import yaml
 
 from roomfor.sources.kubernetes.inventory import KINDS
+from tests.rigs.kuberay import group, install_definition, ray_cluster
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster, free_port
-from tests.sources.kubernetes.manifests import container, named, namespace, node, pod, quota, workload
+from tests.sources.kubernetes.manifests import named, namespace, node, pod, quota, workload
 from tests.support import ROOMFOR, ROOT, eventually, roomfor_json
 
 pytestmark = pytest.mark.real
 
 CHART = ROOT / "deploy" / "helm" / "roomfor"
-ANY_RAY_CLUSTER = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "rayclusters.ray.io"},
-    "spec": {
-        "group": "ray.io",
-        "scope": "Namespaced",
-        "names": {"kind": "RayCluster", "plural": "rayclusters"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-            }
-        ],
-    },
-}
-WORKERS = {
-    "groupName": "gpus",
-    "replicas": 0,
-    "maxReplicas": 4,
-    "template": {"spec": {"containers": [container(cpu=4, gpu=1)]}},
-}
-RAY_CLUSTER = {
-    "apiVersion": "ray.io/v1",
-    "kind": "RayCluster",
-    "metadata": named("ml/train"),
-    "spec": {"workerGroupSpecs": [WORKERS]},
-}
+RAY_CLUSTER = ray_cluster("train", group("cpus")) | {"metadata": named("ml/train")}
 
 
 @pytest.fixture(scope="module")
@@ -167,7 +139,7 @@ def test_an_upgrade_keeps_the_token(plane):
 
 
 def test_the_autoscalers_role_is_enough_to_take_the_lease_and_scale_its_one_cluster(plane, tmp_path):
-    plane.create(ANY_RAY_CLUSTER)
+    install_definition(plane)
     eventually(lambda: plane.kubectl("apply", "-f", "-", stdin=json.dumps(RAY_CLUSTER)))
     (tmp_path / "raycluster.yaml").write_text(plane.kubectl("get", "raycluster", "train", "-n", "ml", "-o", "yaml"))
     cluster, lease = (
@@ -177,7 +149,7 @@ def test_the_autoscalers_role_is_enough_to_take_the_lease_and_scale_its_one_clus
     with RayCluster("--no-monitor") as ray, ray.driver() as driver:
         values = "--set-file", f"autoscale.manifest={tmp_path}/raycluster.yaml", "--set", f"ray.address={ray.address}"
         with running(plane, install(plane, "scaler", *values), tmp_path):
-            driver.run("work = [ray.remote(num_gpus=1)(lambda: 0).remote() for _ in range(2)]")
+            driver.run("work = [ray.remote(num_cpus=1)(lambda: 0).remote() for _ in range(2)]")
             eventually(lambda: plane.get(cluster)["spec"]["workerGroupSpecs"][0]["replicas"] == 2)
             assert plane.get(lease)["spec"]["holderIdentity"]
     assert not plane.get(lease)["spec"].get("holderIdentity")

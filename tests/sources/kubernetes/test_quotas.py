@@ -87,7 +87,10 @@ def test_a_job_and_a_deployment_of_one_name_stay_apart():
 
 def test_a_namespace_is_a_queue_bounded_by_its_tightest_quota():
     quotas = quota("ml/a", {"cpu": "8", "services": "1"}, {}), quota("ml/b", {"requests.cpu": "6", GPUS: "0"}, {})
-    pods = pod("ml/runs", on="a", cpu=2), *(pod(f"ml/w{n}", owner="Job/j", cpu=99) for n in range(3))
+    pods = pod("ml/runs", on="a", cpu=2), pod("ml/waits", cpu=99)
     (queue,) = read(NODE, *quotas, *pods).queues
     assert (queue.name, queue.maximum.numbers(), queue.used.numbers()) == ("ml", {"CPU": 6, "GPU": 0}, {"CPU": 2})
-    assert (queue.pending_jobs, queue.pending_containers) == (1, 3)
+
+
+def test_a_quota_is_judged_even_where_no_node_can_be_seen():
+    assert verdict(quota("q", {"cpu": "1"}, {}), workload("Job", "j", 1, cpu=2)).reason == "quota"

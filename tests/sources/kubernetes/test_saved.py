@@ -1,14 +1,17 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+from roomfor.documents import Document
+from roomfor.errors import InputError
 from roomfor.model.resources import UNIT
-from roomfor.sources.files import FileSource
-from tests.sources.kubernetes.manifests import dump, node, pod, quota
-from tests.support import roomfor, roomfor_json, shared
+from roomfor.sources.files import FileSource, read_documents
+from tests.sources.kubernetes.manifests import dump, node, pod, quota, waiting
+from tests.support import roomfor_json, shared
 
 NODES = [node("a", {"rack": "7", "spot": "true"})]
 PODS = [pod("holder", on="a", cpu=3), pod("p", cpu=2, spec={"nodeSelector": {"rack": "7", "spot": "true"}})]
@@ -23,7 +26,7 @@ def save(folder, *texts):
     paths = [folder / f"file{n}" for n in range(len(texts))]
     for path, text in zip(paths, texts, strict=True):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return [argument for path in paths for argument in ("--file", path)]
+    return list(map(str, paths))
 
 
 FORMS = {
@@ -45,8 +48,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_dump_gives_the_same_answer(tmp_path, form):
-    (entry,) = roomfor_json("why", *save(tmp_path, *FORMS[form]))["waiting"]
-    assert (entry["name"], entry["reason"], entry["funnel"]["shortfall"]) == ("default/p", "full", {"CPU": 1})
+    (entry,) = waiting(FileSource(save(tmp_path, *FORMS[form])).observe())
+    assert (entry.name, entry.reason, entry.funnel.shortfall) == ("default/p", "full", {"CPU": 1})
 
 
 @pytest.mark.parametrize(
@@ -56,6 +59,7 @@ def test_every_form_of_a_dump_gives_the_same_answer(tmp_path, form):
         (dump(*NODES, pod("p", memory="4gb")), "item 2: Pod p: memory: '4gb' is not a quantity"),
         (dump(pod("p", spec={"containers": "app"})), "spec.containers"),
         ("".join(yaml.safe_dump({"items": each}) for each in (NODES, PODS)), "Put a line of ---"),
+        (dump(pod("p") | {"kind": "Pod "}), "cannot be a `kind`"),
         (dump(), "holds no nodes, pods or quotas"),
         (dump({"metadata": {"name": "what"}}), "has no `kind`"),
         (dump(pod("p") | {"kind": None, "api_version": None}), "snake_case"),
@@ -65,17 +69,31 @@ def test_every_form_of_a_dump_gives_the_same_answer(tmp_path, form):
     ids=lambda value: value[:20],
 )
 def test_a_bad_dump_is_refused_with_its_name_and_the_cause(tmp_path, text, cause):
-    result = roomfor("status", *save(tmp_path, text))
-    assert result.returncode == 2
-    assert "file0" in result.stderr and cause in result.stderr
+    with pytest.raises(InputError, match=f"file0.*{re.escape(cause)}"):
+        FileSource(save(tmp_path, text)).observe()
 
 
 def test_without_nodes_nothing_is_concluded_and_the_scheduler_is_quoted(tmp_path):
     said = {"type": "PodScheduled", "status": "False", "message": "Insufficient cpu"}
-    answer = roomfor_json("why", *save(tmp_path, dump(pod("p", cpu=1, status={"conditions": [said]}))))
+    answer = roomfor_json("why", "--file", *save(tmp_path, dump(pod("p", cpu=1, status={"conditions": [said]}))))
     assert answer["waiting"][0]["reason"] == "held"
     assert "cannot tell" in answer["waiting"][0]["message"] and "Insufficient cpu" in answer["waiting"][0]["message"]
     assert "no nodes" in answer["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (dump(*NODES), "every node looks empty"),
+        (dump(*NODES, pod("p", on="gone")), "nodes that were not read (1, such as gone)"),
+        (dump(*NODES, pod("p", status={"phase": "Running"})), "name no node"),
+        (json.dumps({"items": ALL, "metadata": {"continue": "abc"}}), "one page of a longer list"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_dump_with_gaps_gets_a_warning(text, warning):
+    (given,) = read_documents([Document("dump", text.encode())]).warnings
+    assert warning in given
 
 
 def test_files_need_no_extra_and_a_live_cluster_says_which(tmp_path):
@@ -83,12 +101,14 @@ def test_files_need_no_extra_and_a_live_cluster_says_which(tmp_path):
         code = "import sys; sys.modules['lightkube'] = None; from roomfor.cli.main import main; main()"
         return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
 
-    assert "default/p" in without_lightkube("why", *save(tmp_path, dump(*ALL, quota("q", {"cpu": "9"})))).stdout
+    assert (
+        "default/p" in without_lightkube("why", "--file", *save(tmp_path, dump(*ALL, quota("q", {"cpu": "9"})))).stdout
+    )
     assert "needs the 'kubernetes' extra" in without_lightkube("why", "--kube").stderr
 
 
 @pytest.mark.parametrize(
-    ("name", "usable_cores", "gpus", "held_cores", "waiting"),
+    ("name", "usable_cores", "gpus", "held_cores", "states"),
     [
         ("alibaba-gpushare-node.yaml", 64, 0, 0, []),
         ("cloudability-eks-pods.json", 0, 0, 0.725, []),
@@ -108,9 +128,9 @@ def test_files_need_no_extra_and_a_live_cluster_says_which(tmp_path):
         ("troubleshoot-pending-resources.json", 0, 0, 0, ["held"]),
     ],
 )
-def test_real_users_dumps(name, usable_cores, gpus, held_cores, waiting):
+def test_real_users_dumps(name, usable_cores, gpus, held_cores, states):
     snapshot = FileSource([str(shared(f"field/files/kubectl/{name}"))]).observe()
     assert sum(each.resources.of("CPU") for each in snapshot.nodes if each.usable) / UNIT == usable_cores
     assert sum(each.resources.of("GPU") for each in snapshot.nodes) / UNIT == gpus
     assert sum(each.resources.of("CPU") for each in snapshot.holders) / UNIT == held_cores
-    assert [each.state for each in snapshot.demands] == waiting
+    assert [each.state for each in snapshot.demands] == states

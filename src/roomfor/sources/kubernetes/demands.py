@@ -15,7 +15,7 @@ from roomfor.sources.kubernetes.jobs import Jobs
 from roomfor.sources.kubernetes.neighbours import Neighbours
 from roomfor.sources.kubernetes.objects import Condition, Pod, PodStatus, condition
 from roomfor.sources.kubernetes.pods import PodSummary
-from roomfor.sources.kubernetes.quotas import Quotas
+from roomfor.sources.kubernetes.quotas import Quotas, refuses
 from roomfor.sources.kubernetes.requests import is_sidecar
 from roomfor.sources.kubernetes.selectors import node_selectors, tolerations
 from roomfor.sources.kubernetes.workloads import Admission, Wanted
@@ -67,18 +67,11 @@ class Demands:
             demand = replace(demand, count=missing, waiting_seconds=age(since, self._now))
             if workload.spec.suspend:
                 yield replace(demand, state="held", note=f"its {parent.kind} to be resumed: spec.suspend is true")
-            elif any(
-                q.used.of(name) + charge[name] > q.limit[name] for q in binding for name in charge if name in q.limit
-            ):
-                yield self._over_quota(replace(demand, quotas=tuple(quota.name for quota in binding), charge=charge))
+            elif any(refuses(quota, charge) for quota in binding):
+                yield replace(demand, quotas=tuple(quota.name for quota in binding), charge=charge)
             elif refusal:
                 note = f'its {parent.kind} to create it. The last try was refused: "{refusal}"'
                 yield replace(demand, state="held", note=note)
-
-    def _over_quota(self, demand: Demand) -> Demand:
-        if self._inventory.nodes:
-            return demand
-        return replace(demand, state="held", note=f"room in {' and '.join(demand.quotas)}")
 
     def _of_pod(self, pod: PodSummary, whole: Pod) -> Demand:
         if pod.node:

@@ -75,6 +75,10 @@ class Quotas:
         return {self._gpus.exact(name): n for name, n in amounts.items()}
 
 
+def refuses(quota: Quota, charge: Resources) -> bool:
+    return any(quota.used.of(name) + charge[name] > quota.limit[name] for name in charge if name in quota.limit)
+
+
 def _about_pods(written: Quantities) -> Limits:
     """A quota may also count services, claims and the like, which keep no pod waiting."""
     amounts: dict[str, int] = {}

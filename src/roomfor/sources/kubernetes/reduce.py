@@ -36,6 +36,8 @@ def snapshot_of(inventory: Inventory, now: float) -> Snapshot:
     warnings = [*inventory.warnings, *_withdrawn(nodes)]
     if unseen and nodes:
         warnings.append(f"Pods run on nodes that were not read ({len(unseen):,}, such as {min(unseen)}).")
+    if lost := [pod.full_name for pod in inventory.pods if not (pod.node or pod.pending or pod.terminating)]:
+        warnings.append(f"Pods that run but name no node are not counted ({len(lost):,}, such as {lost[0]}).")
     return Snapshot(
         nodes=nodes,
         demands=waiting,
@@ -95,10 +97,7 @@ def _queues(
     held: defaultdict[str | None, Counter[Resources]] = defaultdict(Counter)
     for holder in holders:
         held[holder.queue][holder.resources] += 1
-    pending: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    for demand in demands:
-        if demand.state != "starting":
-            pending[demand.queue][demand.job or demand.name] += demand.count
+    pending = {demand.queue for demand in demands}
     names = quotas.namespaces | {each.metadata.name for each in inventory.kept[NAMESPACE]}
     for name in sorted(filter(inventory.shows, names | {name for name in (*held, *pending) if name})):
         maximum = quotas.maximum(name)
@@ -108,6 +107,4 @@ def _queues(
             maximum=maximum,
             used=Resources.total([*held[name].items(), *slots]),
             quotas=tuple(quota.name for quota in quotas.binding(name)),
-            pending_jobs=len(pending[name]),
-            pending_containers=pending[name].total(),
         )

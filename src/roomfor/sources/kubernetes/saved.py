@@ -140,6 +140,8 @@ def _kind(outline: _Outline, implied: str) -> Kind | None:
     if outline.api_version:
         raise ValueError("its keys are in snake_case, as the Python client prints them")
     if name := outline.kind or implied:
+        if not (name.isascii() and name.isalnum()):
+            raise ValueError(f"{name!r:.60} cannot be a `kind`")
         return _NAMED.get(name.lower())
     keys = {*(outline.spec or ()), *(outline.status or ())}
     if found := next((kind for kind, telltales in _TELLTALES.items() if keys & telltales), None):
