@@ -17,7 +17,7 @@ RUNS, TASKS = 7, 100_000
 
 def timed(cluster, *command):
     began, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    if cluster.spawn(command, stdout=subprocess.DEVNULL).wait():
+    if cluster.spawn(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait():
         raise SystemExit(f"{command} failed")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.perf_counter() - began, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

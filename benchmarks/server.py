@@ -86,9 +86,8 @@ async def under_load(server):
         timings[route].append(seconds)
         timings["all"].append(seconds)
     for route, seconds in sorted(timings.items()):
-        print(
-            f"  {route:28} {len(seconds):5} requests, 95th percentile {statistics.quantiles(seconds, n=20)[-1] * 1000:4.0f} ms"
-        )
+        percentile = statistics.quantiles(seconds, n=20)[-1]
+        print(f"  {route:28} {len(seconds):5} requests, 95th percentile {percentile * 1000:4.0f} ms")
     print(f"  A round takes {quiet * 1000:.0f} ms with no reader, and {loaded * 1000:.0f} ms under this load.")
 
 

@@ -26,6 +26,11 @@ MAX_ALIASED_VALUES = 1_000_000
 
 Typed = TypeVar("Typed")
 
+_YAML_SLIPS = {
+    "\t": "YAML is indented with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "there is a no-break space, as pasted from a web page, here or in the line above",
+    "```": "remove the Markdown fence around it",
+}
 _STARTS_LIKE_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{"\]\[])')
 
 
@@ -106,8 +111,8 @@ class Document:
             return [value for value in yaml.load_all(self.data, yaml.CSafeLoader) if value is not None]
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
-            tabbed = any(b"\t" in text for text in self.data.splitlines()[line : line + 1])
-            cause = "YAML is indented with spaces, not tabs" if tabbed else error.problem
+            nearby = b"".join(self.data.splitlines()[max(line - 1, 0) : line + 1])
+            cause = next((words for mark, words in _YAML_SLIPS.items() if mark.encode() in nearby), error.problem)
             raise InputError(f"{self.name}, line {line + 1}: not valid YAML: {cause}.") from error
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"{self.name}: not valid YAML: {str(error).splitlines()[0]}.") from error

@@ -43,6 +43,12 @@ def test_a_what_if_adds_to_a_saved_cluster(tmp_path):
     assert [node.name for node in nodes] == ["w1", "node-2", "extra"]
 
 
+def test_a_node_with_absurdly_many_gpus_is_refused(tmp_path):
+    (tmp_path / "huge").write_text("nodes: [{name: huge, resources: {GPU: 1e9}}]")
+    with pytest.raises(InputError, match="huge is over the limit of 1024 GPUs"):
+        FileSource([str(tmp_path / "huge")]).observe()
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 

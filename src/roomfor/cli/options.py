@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import click
 
-from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.sources import SourceChoice
 from roomfor.views.answer import Answer, to_json
 
@@ -61,10 +60,6 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
         command(choice=choice, **arguments)
 
     return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_SOURCE_OPTIONS), with_choice)
-
-
-def observe(choice: SourceChoice, *, names: bool, config_path: str | None = None) -> Snapshot:
-    return choice.read(names=names, config_path=config_path)
 
 
 def show(answer: AnswerType, as_json: bool, text: Callable[[AnswerType], str]) -> None:

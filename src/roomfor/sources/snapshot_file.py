@@ -114,9 +114,6 @@ def _check(snapshot: Snapshot) -> None:
         for name, times in Counter(entry.name for entry in entries).items():
             if times > 1:
                 raise ValueError(f"{section}: the name '{name}' is used {times} times.")
-        for index, entry in enumerate(entries):
-            if entry.resources.of(GPU) > MAX_GPUS_PER_NODE * UNIT:
-                raise ValueError(f"{section}[{index}]: over the limit of {MAX_GPUS_PER_NODE} GPUs on one node.")
     for index, node_type in enumerate(snapshot.node_types):
         if node_type.max_workers is not None and node_type.min_workers > node_type.max_workers:
             raise ValueError(f"node_types[{index}]: min_workers is above max_workers.")

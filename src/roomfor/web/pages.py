@@ -41,7 +41,7 @@ _templates.filters |= {
     "number": words.number,
     "clock": lambda at: time.strftime("%b %d %H:%M:%S", time.localtime(at)),
     "colour": reason_colour,
-    "purposes": getattr(plan_text, "purposes", str),
+    "purposes": plan_text.purposes,
     "measured": measured.measured_text,
     "sentence": lambda text: text[:1].upper() + text[1:],
 }

@@ -15,10 +15,9 @@ HEAD_ID = "f" * 51 + "00000"
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_its_pending_nodes_failures_and_node_types_are_read(version, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
-    names = ["scarce", "slow"] + ["real"] * (version == "v2")
     types = {
         name: {"resources": {"CPU": 1, name: 1}, "node_config": {}, "min_workers": 1, "max_workers": 1}
-        for name in names
+        for name in ("scarce", "slow")
     }
     provider = {
         "type": "external",
@@ -66,6 +65,8 @@ def test_its_pending_nodes_failures_and_node_types_are_read(version, tmp_path, m
         assert status["failures"][0]["type"] == "scarce"
         assert "current node" in roomfor_json("fit", "GPU=1", env=ray.env)["message"]
         if version == "v2":
+            del ray.env["RAY_CLOUD_INSTANCE_ID"], ray.env["RAY_OVERRIDE_NODE_ID_FOR_TESTING"]
+            ray.add_worker("--num-cpus=1", '--resources={"real": 1}', type="real")
             eventually(
                 lambda: (
                     roomfor_json("fit", "real=1", "--count=2", env=ray.env).get("scaling", {}).get("launch")

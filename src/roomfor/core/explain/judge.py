@@ -1,7 +1,7 @@
 """Gives each free place out once, by priority and then by age, and finds the causes for what is left."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from msgspec import structs
@@ -51,6 +51,11 @@ def _wanted(evidence: Evidence, index: int) -> bool:
     return evidence if isinstance(evidence, bool) else index in evidence
 
 
+def _facts(work: Work) -> Hashable:
+    """All that a verdict depends on."""
+    return (work.need, work.quotas, work.charge, work.parents) if isinstance(work, Demand) else work
+
+
 def _turn(work: Work) -> tuple[int, float]:
     return -work.priority if isinstance(work, Demand) else 0, -(work.waiting_seconds or 0)
 
@@ -92,13 +97,18 @@ class _Hearing:
             cluster.room = ready_only
         unplaced = {index: self._work[index] for index, count in self._left.items() if count}
         deadlocks = Deadlocks(cluster, list(unplaced.values()))
+        heard: dict[Hashable, Verdict] = {}  # pods with no owner are an entry each, and thousands may be alike
         for index, work in unplaced.items():
-            yield self._unplaced(index, work, deadlocks)
+            case = _facts(work), self._left[index], _wanted(self._evidence, index)
+            if case not in heard:
+                heard[case] = self._unplaced(index, work, deadlocks)
+            yield replace(heard[case], work=index)
 
     def _fitting(self) -> Iterator[Verdict]:
         cluster = self._cluster
+        no_room: set[Hashable] = set()
         for index, work in self._work.items():
-            if not self._ledger.admits(work, 1):
+            if not self._ledger.admits(work, 1) or _facts(work) in no_room:
                 continue
             copies = sum(cluster.room.copies(need) for need in single_node_needs(work)) * cluster.room.counts
             entries = cluster.room.origin[copies > 0]
@@ -109,6 +119,8 @@ class _Hearing:
                     sure = copies[copies > 0][~in_doubt].astype(float).sum()
                     uncertain = not isinstance(work, Demand) or bool(sure < placed)
                 yield Verdict(index, placed, causes.Fits(tuple(names), uncertain))
+            elif isinstance(work, Demand) and not work.rules:  # only a spread gains room as other work is placed
+                no_room.add(_facts(work))
 
     def _launching(self) -> Iterator[Verdict]:
         for index, work in self._work.items():

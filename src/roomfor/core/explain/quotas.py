@@ -1,6 +1,7 @@
 """What quotas still admit, as waiting work is let in."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from msgspec.structs import replace
 
@@ -8,6 +9,12 @@ from roomfor.core.explain.causes import OverQuota, TooLarge
 from roomfor.model.demand import Demand, Work
 from roomfor.model.queues import Quota
 from roomfor.model.resources import Amount, Resources
+
+
+class _OverReserved(OverQuota):
+    """A limit that exists only because of reservations."""
+
+    reason: ClassVar[str] = "reserved"
 
 
 class Ledger:
@@ -30,7 +37,10 @@ class Ledger:
     def refusals(self, work: Work) -> Iterator[OverQuota | TooLarge]:
         """The quotas that would not admit one more copy."""
         for quota, short in self.shortfalls(work):
-            yield TooLarge(_cost(work), Resources(quota.limit), quota) if quota.per_request else OverQuota(quota, short)
+            if quota.per_request:
+                yield TooLarge(_cost(work), Resources(quota.limit), quota)
+            else:
+                yield (_OverReserved if quota.kind == "reserved" else OverQuota)(quota, short)
 
     def shortfalls(self, work: Work) -> Iterator[tuple[Quota, Resources]]:
         cost = _cost(work)

@@ -54,7 +54,10 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
         case causes.Fits():
             return _fits(cause, work)
         case causes.Launching(starting):
-            named = (f"{each.name}{f' ({each.note})' if each.note else ''}" for each in starting)
+            named = (
+                words.listed(each.name for each in starting if each.note == stage) + (f" ({stage})" if stage else "")
+                for stage in dict.fromkeys(each.note for each in starting)
+            )
             return f"A node that will hold it is on its way: {words.listed(named)}."
         case causes.Deadlock(holders):
             sure = (
