@@ -8,7 +8,7 @@ demo: .venv/demo-ready
 	@$(BIN)/roomfor demo $(ARGS)
 
 test: lint rigs
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Numbers and names, as they read in a sentence."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from roomfor.model.resources import Amount, Amounts, display_order, is_bytes, to_number
 
@@ -33,6 +34,7 @@ def quantity(resource: str, value: Amount) -> str:
     return f"{amount(resource, value)} {resource}"
 
 
+@lru_cache(maxsize=4096)
 def resources(amounts: Amounts) -> str:
     """4 CPU, 1 GPU, 32 GiB memory."""
     return ", ".join(quantity(name, amounts[name]) for name in sorted(amounts, key=display_order)) or "no resources"

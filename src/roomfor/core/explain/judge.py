@@ -52,7 +52,7 @@ def _wanted(evidence: Evidence, index: int) -> bool:
 
 
 def _facts(work: Work) -> Hashable:
-    """All that a verdict depends on."""
+    """What decides where it fits, and what stands in its way."""
     return (work.need, work.quotas, work.charge, work.parents) if isinstance(work, Demand) else work
 
 
@@ -99,7 +99,8 @@ class _Hearing:
         deadlocks = Deadlocks(cluster, list(unplaced.values()))
         heard: dict[Hashable, Verdict] = {}  # pods with no owner are an entry each, and thousands may be alike
         for index, work in unplaced.items():
-            case = _facts(work), self._left[index], _wanted(self._evidence, index)
+            reserved_for = work.job if work.job in cluster.held_open_for else None
+            case = _facts(work), reserved_for, self._left[index], _wanted(self._evidence, index)
             if case not in heard:
                 heard[case] = self._unplaced(index, work, deadlocks)
             yield replace(heard[case], work=index)
