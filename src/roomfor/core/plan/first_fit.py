@@ -13,11 +13,17 @@ _TRUST_IN_SPARE_ROOM = 0.8
 
 
 def first_fit(
-    problem: Problem, start: Sequence[Batch] = (), turns: Sequence[Ints] = (), preference: Floats | None = None
+    problem: Problem,
+    start: Sequence[Batch] = (),
+    turns: Sequence[Ints] = (),
+    preference: Floats | None = None,
+    *,
+    matching: bool = False,
 ) -> Packing:
     """Add all that `start` lacks, opening for each item the type with the lowest `preference`.
 
     Each of `turns` is an order of items. All turns but the last place only what keeps a shape from starving.
+    With `matching`, an item goes first to the nodes whose free room has proportions most like its own.
     """
     rows, allowance = _Rows(problem, start), problem.spent(start)
     placed, copies = problem.placed(start).tolist(), problem.copies
@@ -28,7 +34,7 @@ def first_fit(
         for item in order.tolist():
             if targets[item] <= placed[item]:
                 continue
-            left = rows.fill(item, targets[item] - placed[item])
+            left = rows.fill(item, targets[item] - placed[item], matching)
             for kind in choices[item] if left and (allowance.workers > 0 or allowance.has_steps) else ():
                 if not left or not (each := copies.item(item, kind)):
                     break
@@ -83,7 +89,7 @@ class _Rows:
         for batch in start:
             self._restore(batch)
 
-    def fill(self, item: int, wanted: int) -> int:
+    def fill(self, item: int, wanted: int, matching: bool) -> int:
         """Place what fits on the nodes that are open, and return how many are left."""
         free = self._free[:, self._problem.types : len(self._nodes)]
         fits = self._problem.allowed[item][free[-1]]
@@ -91,7 +97,14 @@ class _Rows:
             fits &= free[column] >= size
         if self._piece[item]:
             fits &= free[-2] >= self._piece[item]
-        for row in fits.nonzero()[0]:
+        rows = fits.nonzero()[0]
+        if matching and len(rows) > 1:
+            room = free[:-2, rows].T * self._problem.weights
+            likeness = (
+                room @ (self._problem.sizes[item] * self._problem.weights) / (np.linalg.norm(room, axis=1) + 1e-12)
+            )
+            rows = rows[np.argsort(-likeness.astype(np.float32), kind="stable")]
+        for row in rows:
             wanted -= self.put(int(row) + self._problem.types, item, wanted)
             if not wanted:
                 break

@@ -7,7 +7,7 @@ import numpy as np
 from roomfor.core.node_table import Ints, Mask
 from roomfor.core.plan.problem import Batch, Packing, Problem
 from roomfor.core.plan.relaxation import Patterns, Relaxation, Solution
-from roomfor.core.plan.trials import Dice, Trials, as_batch
+from roomfor.core.plan.trials import Dice, Trials, as_batch, filled_cells
 
 _WHOLE = 1e-6
 _FIRST_ROUNDS, _LATER_ROUNDS = 60, 3
@@ -132,7 +132,7 @@ class PatternSearch:
         return np.where(usable.any(axis=1), kinds[np.arange(len(seeds)), choice], -1)
 
     def _thinned(self, counts: Ints) -> Ints:
-        rows, items = counts.nonzero()
+        rows, items = filled_cells(counts)
         sizes = np.bincount(rows, minlength=len(counts))
         starts, kept, every = sizes.cumsum() - sizes, counts.copy(), np.arange(len(counts))
         for chance in (1, 0.6, 0.2):
@@ -145,7 +145,7 @@ class PatternSearch:
 
     def _replay(self, trials: Trials, counts: Ints) -> None:
         by_piece = np.argsort(-self._problem.piece[self._items], kind="stable")
-        rows, places = counts[:, by_piece].nonzero()
+        rows, places = filled_cells(counts.take(by_piece, axis=1))
         items, turn = by_piece[places], np.arange(len(rows)) - np.searchsorted(rows, rows)
         for step in range(turn.max(initial=-1) + 1):
             now = turn == step

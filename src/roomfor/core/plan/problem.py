@@ -109,6 +109,12 @@ class Problem:
         common[GPU_COLUMN] = True
         return common
 
+    @cached_property
+    def weights(self) -> Floats:
+        """Makes the common resources comparable, as parts of all that is wanted."""
+        weights: Floats = self.common / np.maximum(self.wanted.astype(float) @ self.sizes, 1)
+        return weights
+
     def strain(self, allowance: Allowance) -> Floats:
         """How hard a node of each type draws on the cluster's limits, up to 1. The cost breaks ties."""
         strain: Floats = np.array([allowance.strain(kind) for kind in range(self.types)])

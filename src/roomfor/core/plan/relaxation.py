@@ -8,6 +8,7 @@ import numpy as np
 from roomfor.core.node_table import Ints, Mask
 from roomfor.core.plan.allowance import Allowance
 from roomfor.core.plan.problem import Floats, Problem
+from roomfor.core.plan.trials import filled_cells
 
 _LEFT_OVER_PENALTY = 1000  # for each request, in dearest nodes
 _PRIMAL_SIMPLEX = 4
@@ -80,7 +81,7 @@ class Relaxation:
         self.work = 0
 
     def add(self, patterns: Patterns) -> None:
-        columns, rows = patterns.counts.nonzero()
+        columns, rows = filled_cells(patterns.counts)
         shared = self._shared[:, patterns.offers]
         limits, limited = shared.nonzero()
         capped = np.flatnonzero(self._row_of[patterns.offers] >= 0)

@@ -14,7 +14,7 @@ from roomfor.core.plan.result import Effort
 from roomfor.core.plan.shrink import shrink
 
 _FAST_WORK = 20e6
-_BEST_WORK = 140e6
+_BEST_WORK = 110e6
 _WORK_PER_PAIR_OF_REQUESTS = 60
 _MOST_PASSES = 3
 _MOST_DIVES = 6
@@ -46,6 +46,10 @@ def _quick_packings(problem: Problem) -> Iterator[Packing]:
         yield from _under_limits(problem, first)
     if not _worth_improving(problem, first):
         return
+    if problem.stock.any() and 1 < len(problem.wanted) <= _CHEAP_FIRST_FIT / len(problem.stock):
+        yield (matched := shrink(problem, first_fit(problem, matching=True)))
+        if not _worth_improving(problem, first := min(first, matched, key=problem.score)):
+            return
     existing, shapes = _on_existing(problem, first), len(problem.wanted)
     if shapes > 1:
         yield shrink(problem, first_fit(problem, existing, preference=per_mix(problem, existing)))
@@ -82,7 +86,7 @@ def _under_limits(problem: Problem, first: Packing) -> Iterator[Packing]:
 
 def _thorough_packings(problem: Problem, quick: Packing, tried: list[Packing]) -> Iterator[Packing]:
     shapes, groups = len(problem.wanted), np.count_nonzero(problem.stock)
-    work = _BEST_WORK / (1 + shapes * groups / 5e6)
+    work = _BEST_WORK * (1 + min(problem.types, 60) / 100) / (1 + shapes * groups / 5e6)
     existing = _on_existing(problem, quick)
     repeats = problem.wanted.sum() >= 2 * shapes or shapes <= _MOST_SHAPES_IN_PROGRAM // 4
     if shapes > _MOST_SHAPES_IN_PROGRAM or not repeats:

@@ -37,33 +37,38 @@ class Trials:
         self._problem, self._items, self.offers = problem, items, offers
         sizes = problem.sizes[items]
         self._columns = np.flatnonzero(sizes.any(axis=0) | (np.arange(sizes.shape[1]) == GPU_COLUMN))
-        self._sizes, self._free = sizes[:, self._columns], problem.capacity[offers][:, self._columns]
+        # One line for each resource. Amounts stay below 2**53, so these floats and their whole quotients are exact.
+        self._sizes = sizes.T[self._columns].astype(float)
+        self._free = problem.capacity[offers].T[self._columns].astype(float)
         self._piece, self._pieces = problem.piece[items], problem.pieces[items]
         self._on_gpu = bool(self._piece.any())
         self._allowed = problem.allowed_on(items, offers)
         self.devices = problem.devices[offers]
+        self._widest = self.devices.max(axis=1, initial=0).astype(np.float32)
         self.counts: Ints = np.zeros((len(offers), len(items)), np.int64)
         self.work = 0  # cells computed, which is how searches bound their effort
 
     def put(self, rows: Ints, items: Ints, wanted: Ints, greed: NDArray[np.float32] | None = None) -> Ints:
         """Add up to `wanted` of one item to each row; with `greed`, only that part of what fits."""
-        sizes = self._sizes[items]
-        most: Ints = np.where(sizes > 0, self._free[rows] // np.maximum(sizes, 1), MAX_COUNT).min(axis=1)
-        if self._on_gpu:
-            piece, pieces = self._piece[items, None], self._pieces[items]
-            devices = np.sort(self.devices[rows], axis=1)
-            slots = devices // np.maximum(piece, 1)
-            reach = slots.cumsum(axis=1)
-            most = np.where(pieces > 0, np.minimum(most, reach[:, -1] // np.maximum(pieces, 1)), most)
-        if greed is not None:
-            most = np.minimum(most, np.ceil(most * greed).astype(np.int64))
-        taken: Ints = np.minimum(most, wanted) * self._allowed[rows, items]
-        if self._on_gpu:
-            on_each = np.minimum(np.maximum((taken * pieces)[:, None] - reach + slots, 0), slots)
-            self.devices[rows] = devices - on_each * piece
-        self._free[rows] -= sizes * taken[:, None]
+        sizes, free = self._sizes.take(items, axis=1), self._free.take(rows, axis=1)
+        most = np.floor(np.divide(free, sizes, out=np.full(free.shape, float(MAX_COUNT)), where=sizes > 0).min(axis=0))
+        taken: Ints = np.minimum(most if greed is None else np.ceil(most * greed), wanted).astype(np.int64)
+        taken *= self._allowed[rows, items]
+        if self._on_gpu and len(on_gpu := self._piece[items].nonzero()[0]):
+            taken[on_gpu] = self._put_on_devices(rows[on_gpu], items[on_gpu], taken[on_gpu])
+        self._free[:, rows] = free - sizes * taken
         self.counts[rows, items] += taken
         self.work += _CALL_OVERHEAD + 100 * len(rows)
+        return taken
+
+    def _put_on_devices(self, rows: Ints, items: Ints, wanted: Ints) -> Ints:
+        piece, pieces = self._piece[items, None], self._pieces[items]
+        devices = np.sort(self.devices.take(rows, axis=0), axis=1)
+        slots = (devices / piece).astype(np.int64)
+        reach = slots.cumsum(axis=1)
+        taken: Ints = np.minimum(wanted, reach[:, -1] // pieces)
+        devices -= piece * np.minimum(np.maximum((taken * pieces)[:, None] - reach + slots, 0), slots)
+        self.devices[rows], self._widest[rows] = devices, devices.T.copy().max(axis=0)
         return taken
 
     def fill(self, value: Floats, left: Ints, dice: Dice, *, whim: float, boldness: float = 1) -> None:
@@ -72,22 +77,22 @@ class Trials:
         Rows differ at random: in how they weigh resources, by up to `whim` in how they value items, and by up to
         `boldness` in how far they favour the most valuable item whatever its size.
         """
-        count, width = self._free.shape
+        width, count = self._free.shape
         worth = (self._allowed & (self.counts < left)) * (value / value.max()).astype(np.float32)
         worth *= 1 + dice.roll(count, len(left)) * (whim * dice.roll(count))
         taste = dice.roll(count, width + 2)
         weights, greed = taste[:, 2:] + 0.05, taste[:, 1] * 0.7 + 0.3
         bias = taste[:, :1] ** 2 * boldness + 1e-6
         # Rounding to 32 bits keeps order, so this test loses nothing that fits, and `put` is exact.
-        sizes, piece = self._sizes.T.astype(np.float32, order="C"), self._piece.astype(np.float32)
+        sizes, piece = self._sizes.astype(np.float32, order="C"), self._piece.astype(np.float32)
         rows = np.arange(count)
         for step in range(_MOST_STEPS):
-            free = self._free[rows].astype(np.float32)
-            fits = np.logical_and.reduce(sizes[:, None, :] <= free.T[:, :, None])
+            free = self._free.take(rows, axis=1).astype(np.float32)
+            fits = np.logical_and.reduce(sizes[:, None, :] <= free[:, :, None])
             if self._on_gpu:
-                fits &= piece <= self.devices[rows].max(axis=1).astype(np.float32)[:, None]
+                fits &= piece <= self._widest[rows, None]
             worth *= fits
-            score = (weights[rows] / np.maximum(free, 1)) @ sizes
+            score = (weights[rows] / np.maximum(free.T, 1)) @ sizes
             score += bias[rows]
             picks = np.divide(worth, score, out=score).argmax(axis=1)
             self.work += worth.size * (width + 4) // 4 + _CALL_OVERHEAD
@@ -108,7 +113,7 @@ class Trials:
             return
         offers = self.offers[rows]
         loads = np.zeros((len(rows), problem.sizes.shape[1]), np.int64)
-        loads[:, self._columns] = problem.capacity[offers][:, self._columns] - self._free[rows]
+        loads[:, self._columns] = problem.capacity[offers][:, self._columns] - self._free.T[rows]
         touched = -(-problem.capacity[offers, GPU_COLUMN] // UNIT) - (self.devices[rows] == UNIT).sum(axis=1)
         holders: Mask = problem.holders(loads, touched, touched)
         barred = (problem.copies[self._items] == 0).astype(np.float32)
@@ -127,6 +132,12 @@ def _resized(devices: Ints, touched: Ints, gpus: Ints) -> Ints:
     partial = -np.sort(-np.where(devices < UNIT, devices, 0), axis=1)
     place = np.arange(devices.shape[1])
     return np.where(place < touched[:, None], partial, UNIT * (place < gpus[:, None]))
+
+
+def filled_cells(counts: Ints) -> tuple[Ints, Ints]:
+    """As `counts.nonzero()`, which is several times slower."""
+    rows, columns = np.divmod(np.flatnonzero(counts > 0), counts.shape[1])
+    return rows, columns
 
 
 def as_batch(offer: int, nodes: int, items: Ints, counts: Ints, devices: Ints) -> Batch:

@@ -1,0 +1,89 @@
+"""Machines that run tasks, placed as Ray's scheduler would place them and not as any plan did."""
+
+import random
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from roomfor.model.nodes import Node, NodeType
+from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources
+
+# Ray's hybrid policy: nodes under this use are equally good, and a task goes to any of the best fifth.
+_SPREAD_THRESHOLD = 0.5
+_TOP_SHARE = 0.2
+
+
+@dataclass(eq=False)
+class Machine:
+    id: str
+    type: NodeType
+    token: str | None
+    launched_at: float
+    joined: bool = False
+    drained: bool = False
+    idle_since: float | None = None
+    tasks: int = 0
+    free: dict[str, int] = field(init=False)
+    devices: list[int] = field(init=False)
+    load: float = 0.0  # as the scheduler scores it
+
+    def __post_init__(self) -> None:
+        self.free = dict(self.type.resources)
+        self.devices = [UNIT] * (self.type.resources.of(GPU) // UNIT)
+
+    def fits(self, shape: Resources) -> bool:
+        for name, amount in shape.items():
+            if self.free.get(name, 0) < amount:
+                return False
+        gpu = shape.of(GPU)
+        return not gpu or (
+            max(self.devices, default=0) >= gpu if gpu < UNIT else self.devices.count(UNIT) * UNIT >= gpu
+        )
+
+    def start(self, shape: Resources) -> list[int]:
+        """Returns the devices taken. A fraction goes to the fullest device that has room."""
+        piece = min(shape.of(GPU), UNIT)
+        roomy = sorted((free, device) for device, free in enumerate(self.devices) if free >= piece) if piece else []
+        devices = [device for _, device in roomy[: -(-shape.of(GPU) // UNIT)]]
+        self._change(shape, devices, -1)
+        self.idle_since = None
+        return devices
+
+    def finish(self, shape: Resources, devices: list[int], now: float) -> None:
+        self._change(shape, devices, 1)
+        if not self.tasks:
+            self.idle_since = now
+
+    def node(self, now: float) -> Node:
+        """As Ray reports it: with a total of free GPU, and nothing on single devices."""
+        return self._node if self.idle_since is None else replace(self._node, idle_seconds=now - self.idle_since)
+
+    @cached_property
+    def _node(self) -> Node:
+        return replace(
+            self.type.new_nodes(),
+            name=self.id,
+            id=self.id,
+            instance_id=self.id,
+            available=Resources(self.free),
+            gpus_shared=any(0 < free < UNIT for free in self.devices),
+        )
+
+    def _change(self, shape: Resources, devices: list[int], sign: int) -> None:
+        self.tasks -= sign
+        for name, amount in shape.items():
+            self.free[name] += sign * amount
+        for device in devices:
+            self.devices[device] += sign * min(shape[GPU], UNIT)
+        total = self.type.resources
+        load = max((1 - self.free[name] / total[name] for name in (CPU, MEMORY) if name in total), default=0.0)
+        self.load = load if load >= _SPREAD_THRESHOLD else 0.0
+        self.__dict__.pop("_node", None)
+
+
+def choose(shape: Resources, roomy: list[Machine], nodes: int, dice: random.Random) -> Machine:
+    """One of the machines with room, in a cluster of `nodes`. Work without GPUs keeps off GPU nodes if it can."""
+    if GPU not in shape:
+        roomy = [machine for machine in roomy if not machine.devices] or roomy
+    return dice.choice(sorted(roomy, key=lambda machine: machine.load)[: max(1, int(nodes * _TOP_SHARE))])

@@ -1,0 +1,64 @@
+"""Runs over time, as an SVG file."""
+
+from collections.abc import Sequence
+from html import escape
+from itertools import cycle
+
+import numpy as np
+
+from roomfor.simulation.ledger import Sample
+from roomfor.simulation.replay import Outcome
+from roomfor.views import words
+
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_LEFT, _WIDTH, _HEIGHT, _GAP, _LINE = 70, 700, 170, 65, 18
+_TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
+
+
+def plot(outcomes: Sequence[tuple[str, Outcome]]) -> str:
+    priced = all(outcome.ledger.usd() is not None for _, outcome in outcomes)
+    panels = (("Cost, $/h", "usd_per_hour") if priced else ("Nodes", "nodes"), ("Tasks waiting", "waiting"))
+    end = max(outcome.ledger.samples[-1].seconds for _, outcome in outcomes) or 1.0
+    unit, size = next((each for each in _TIME_UNITS if end >= 3 * each[1]), ("seconds", 1))
+    parts = [
+        _text(_LEFT, _LINE * line, name, f'fill="{colour}"')
+        for line, ((name, _), colour) in enumerate(zip(outcomes, cycle(_COLOURS)), start=1)
+    ]
+    bottom = _LINE * len(outcomes) - 20
+    for title, figure in panels:
+        bottom += _GAP + _HEIGHT
+        lines = [_peaks(outcome.ledger.samples, figure, end) for _, outcome in outcomes]
+        top = max(map(max, lines)) or 1.0
+        parts.append(_text(_LEFT, bottom - _HEIGHT - 12, title, 'font-weight="bold"'))
+        for tick in _ticks(top):
+            y = bottom - _HEIGHT * tick / top
+            parts.append(f'<path d="M{_LEFT} {y:.1f}h{_WIDTH}" stroke="#ddd"/>')
+            parts.append(_text(_LEFT - 8, y + 4, words.number(tick), 'text-anchor="end"'))
+        for tick in _ticks(end / size):
+            parts.append(_text(_LEFT + _WIDTH * tick * size / end, bottom + _LINE, f"{tick:g}", 'text-anchor="middle"'))
+        for line, colour in zip(lines, cycle(_COLOURS)):
+            points = " ".join(f"{_LEFT + x},{bottom - _HEIGHT * value / top:.1f}" for x, value in enumerate(line))
+            parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.5"/>')
+    parts.append(_text(_LEFT + _WIDTH / 2, bottom + 2 * _LINE, unit, 'text-anchor="middle"'))
+    box = f'viewBox="0 0 {_LEFT + _WIDTH + 30} {bottom + 3 * _LINE}" font-family="sans-serif" font-size="13"'
+    ground = '<rect width="100%" height="100%" fill="white"/>'
+    return "\n".join((f'<svg xmlns="http://www.w3.org/2000/svg" {box}>', ground, *parts, "</svg>\n"))
+
+
+def _peaks(samples: Sequence[Sample], figure: str, end: float) -> list[float]:
+    """The highest value within each pixel, so that no burst is lost however long the run."""
+    columns = (np.array([each.seconds for each in samples]) / end * _WIDTH).astype(int)
+    values = np.array([0, *(getattr(each, figure) for each in samples)], float)
+    peaks = values[np.searchsorted(columns, np.arange(_WIDTH + 1))]
+    np.maximum.at(peaks, columns, values[1:])
+    return [float(peak) for peak in peaks[: columns[-1] + 1]]
+
+
+def _ticks(top: float) -> list[float]:
+    power = 10.0 ** float(np.floor(np.log10(top / 5)))
+    step = next(power * factor for factor in (1, 2, 5, 10) if top / (power * factor) <= 6)
+    return [step * index for index in range(int(top / step) + 1)]
+
+
+def _text(x: float, y: float, text: str, style: str) -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(words.printable(text))}</text>'

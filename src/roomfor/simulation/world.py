@@ -1,0 +1,140 @@
+"""A cloud and a Ray cluster in virtual time: tasks arrive, wait, run and end; machines boot and are paid for."""
+
+import heapq
+import math
+import random
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+
+from roomfor.core.scaling.fleet import Fleet, Instance
+from roomfor.core.scaling.policy import Policy
+from roomfor.model.demand import Demand
+from roomfor.model.resources import Resources
+from roomfor.model.snapshot import Snapshot
+from roomfor.simulation.cluster import Machine, choose
+from roomfor.simulation.ledger import Ledger
+from roomfor.simulation.workload import Tasks
+
+
+class World:
+    def __init__(self, workload: Sequence[Tasks], policy: Policy) -> None:
+        self.now, self.policy, self.ledger = 0.0, policy, Ledger()
+        self.machines: dict[str, Machine] = {}
+        self.waiting: dict[Resources, deque[Tasks]] = {}
+        self._backlog: dict[Resources, int] = {}
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
+        self._serial, self._dice = count(), random.Random(0)
+        self._arrived: set[Resources] = set()  # since tasks were last placed, as are the next
+        self._freed: dict[Machine, None] = {}
+        self._news = False  # something that an autoscaler would act on
+        for tasks in workload:
+            self._at(tasks.arrival, partial(self._arrive, tasks))
+
+    @property
+    def at_rest(self) -> bool:
+        """Nothing more will happen unless the autoscaler acts."""
+        return not self._events
+
+    def snapshot(self) -> Snapshot:
+        nodes = tuple(machine.node(self.now) for machine in self._live())
+        demands = (Demand(repr(shape), shape, waiting, kind="task") for shape, waiting in self._backlog.items())
+        return Snapshot(taken_at=self.now, nodes=nodes, demands=tuple(demands))
+
+    def fleet(self) -> Fleet:
+        machines = self.machines.values()
+        return Fleet(tuple(Instance(m.id, m.type.name, token=m.token, launched_at=m.launched_at) for m in machines))
+
+    def launch(self, type_name: str, token: str | None = None) -> str:
+        offering = self.policy.offerings[type_name]
+        machine = Machine(f"m{next(self._serial)}", offering.node_type, token, self.now)
+        self.machines[machine.id] = machine
+        self.ledger.launched(machine.type)
+        self._at(self.now + offering.boot_seconds, partial(self._join, machine))
+        return machine.id
+
+    def drain(self, machine_id: str) -> bool:
+        """Only an idle node accepts."""
+        machine = self.machines[machine_id]
+        machine.drained = not machine.tasks
+        return machine.drained
+
+    def terminate(self, machine_id: str) -> None:
+        machine = self.machines.pop(machine_id)
+        machine.drained = True
+        self.ledger.terminated(machine.type, self.now - machine.launched_at)
+
+    def timeout_seconds(self, machine: Machine) -> float:
+        own = machine.type.idle_timeout_minutes
+        return 60 * (self.policy.idle_timeout_minutes if own is None else own)
+
+    def run(self, interval: float, longest: float) -> None:
+        """Go on to the first whole `interval` at which there is news, but for no more than `longest`."""
+        start, until, self._news = self.now, self.now + longest, False
+        while self._events and self._events[0][0] <= until:
+            self.now = self._events[0][0]
+            while self._events and self._events[0][0] == self.now:
+                heapq.heappop(self._events)[2]()
+            self._place()
+            if self._news or not self._events:
+                until = min(until, start + interval * max(math.ceil((self.now - start) / interval), 1))
+        self.now = until if until < math.inf else self.now
+        self.ledger.sample(self.now, sum(self._backlog.values()))
+
+    def _live(self) -> list[Machine]:
+        return [machine for machine in self.machines.values() if machine.joined and not machine.drained]
+
+    def _at(self, time: float, event: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (time, next(self._serial), event))
+
+    def _arrive(self, tasks: Tasks) -> None:
+        if tasks.resources not in self.waiting:
+            self._arrived.add(tasks.resources)
+        self.waiting.setdefault(tasks.resources, deque()).append(tasks)
+        self._backlog[tasks.resources] = self._backlog.get(tasks.resources, 0) + tasks.copies
+        self._news |= tasks.resources not in self._arrived
+
+    def _join(self, machine: Machine) -> None:
+        if not machine.drained:
+            machine.joined, machine.idle_since, self._news = True, self.now, True
+            self._freed[machine] = None
+
+    def _finish(self, machine: Machine, tasks: Tasks, devices: list[int]) -> None:
+        machine.finish(tasks.resources, devices, self.now)
+        self.ledger.finished(tasks, self.now)
+        self._freed[machine] = None
+
+    def _time_out(self, machine: Machine, idle_since: float) -> None:
+        self._news |= machine.idle_since == idle_since
+
+    def _place(self) -> None:
+        """The shape that has waited longest goes first. One that was waiting already fits only where room was freed."""
+        for shape in sorted(self.waiting, key=lambda shape: self.waiting[shape][0].arrival):
+            is_new = shape in self._arrived
+            roomy = [machine for machine in (self._live() if is_new else self._freed) if machine.fits(shape)]
+            self._news |= bool(roomy) and not is_new
+            while roomy and shape in self.waiting:
+                machine = choose(shape, roomy, len(self.machines), self._dice)
+                self._start(machine, shape)
+                if not machine.fits(shape):
+                    roomy.remove(machine)
+            self._news |= is_new and shape in self.waiting
+        for machine in self._freed:
+            if machine.idle_since is not None:
+                # A little late, so that rounding cannot leave it a moment short of its time-out.
+                due = self.now + self.timeout_seconds(machine) + 1e-3
+                self._at(due, partial(self._time_out, machine, machine.idle_since))
+        self._arrived.clear()
+        self._freed.clear()
+
+    def _start(self, machine: Machine, shape: Resources) -> None:
+        queue = self.waiting[shape]
+        tasks = queue.popleft()
+        self._at(self.now + tasks.duration, partial(self._finish, machine, tasks, machine.start(shape)))
+        self.ledger.waits.append(self.now - tasks.arrival)
+        self._backlog[shape] -= 1
+        if tasks.copies > 1:
+            queue.appendleft(tasks._replace(copies=tasks.copies - 1))
+        elif not queue:
+            del self.waiting[shape], self._backlog[shape]

@@ -1,0 +1,22 @@
+from xml.etree import ElementTree
+
+from tests.support import ROOT, roomfor, roomfor_json
+
+EXAMPLES = ROOT / "examples"
+
+
+def test_configs_are_compared_and_drawn(tmp_path):
+    odd = tmp_path / "<small> & soon.yaml"
+    odd.write_text((EXAMPLES / "simulate-small.yaml").read_text())
+    configs = ("--config", EXAMPLES / "simulate-large.yaml", "--config", odd)
+    large, small = roomfor_json("simulate", EXAMPLES / "workload.csv", *configs, "--plot", tmp_path / "a.svg")["runs"]
+    assert large["tasks"] == small["tasks"] == 636
+    assert small["usd"] < large["usd"] and small["utilisation"]["GPU"] > large["utilisation"]["GPU"]
+    drawing = ElementTree.parse(tmp_path / "a.svg")
+    assert len(drawing.findall("{*}polyline")) == 4
+    assert str(odd) in [text.text for text in drawing.findall("{*}text")]
+
+
+def test_a_bad_workload_gets_one_message():
+    result = roomfor("simulate", "-", "--config", EXAMPLES / "simulate-small.yaml", stdin="arrival,CPU\n0,1\n")
+    assert (result.returncode, result.stderr) == (2, "Error: standard input, line 2: duration is missing.\n")
