@@ -198,7 +198,7 @@ def test_a_worker_is_set_up_over_real_ssh_joins_with_the_token_and_is_removed(aw
         )
         with ray.driver() as driver:
             driver.run("task = ray.remote(lambda: 7).options(memory=2**28, resources={'licence': 1}).remote()")
-            driver.run("held = ray.remote(type('Held', (), {})).options(num_cpus=1).remote()")
+            driver.run("held = ray.remote(type('Held', (), {'__module__': 'test'})).options(num_cpus=1).remote()")
             autoscaler.says("Launching 1 worker")
             autoscaler.says("joined")
             served = ("status", "--server", f"http://127.0.0.1:{site}")

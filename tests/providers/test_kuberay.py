@@ -156,8 +156,8 @@ def test_adopts_a_busy_pod_backs_off_an_unschedulable_group_and_scales_back_to_z
         autoscaler.says("Adopted 1 small node")
         driver.run("more = Worker.options(num_cpus=2, memory=2**29).remote()")
         autoscaler.says("Launching 1 medium node")
-        (failure,) = eventually(lambda: roomfor_json("status", env=ray.env)["failures"])
-        assert failure["type"] == "huge" and "Insufficient cpu" in failure["reason"]
+        failures = eventually(lambda: roomfor_json("status", env=ray.env)["failures"])
+        assert [(each["type"], "Insufficient cpu" in each["reason"]) for each in failures] == [("huge", True)]
         assert "medium" in driver.run("result = ray.get(more.pod.remote(), timeout=200)")
         assert driver.run("result = ray.get(busy.pod.remote()) == before; ray.kill(busy); ray.kill(more)")
         eventually(lambda: not any(operator.pods(each["groupName"]) for each in groups))

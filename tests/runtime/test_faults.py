@@ -81,7 +81,7 @@ def test_a_thousand_schedules_of_faults_end_with_all_work_done_and_no_machine_le
     base = policy(CONFIG)
     zoned = {name: replace(each, pools=("a", "b")) for name, each in base.offerings.items()}
     base = replace(base, offerings=zoned, listing_lag_seconds=120)
-    seen = sum((run_schedule(base, seed) for seed in range(int(os.environ.get("N", 1000)))), Counter())
+    seen = sum((run_schedule(base, seed) for seed in range(1000)), Counter())
     assert all(seen[kind] > 20 for kind in ("unconfirmed", "refused", "failed", "drain_refused", "removed")), seen
 
 

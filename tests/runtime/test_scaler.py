@@ -194,6 +194,15 @@ def test_a_refused_type_is_backed_off_and_the_next_best_bought_in_the_following_
     assert last.report.snapshot.node_types[0].unavailable == "InsufficientInstanceCapacity"
 
 
+def test_a_type_whose_machine_never_joined_is_not_what_replaces_it():
+    world, scaler = started(TWO_GPU_TYPES, join_timeout_seconds=120)
+    world.submit(1, GPU=1)
+    world.round(scaler)
+    world.machines["m1"].joins_at = NEVER
+    world.run(scaler, 300)
+    assert (world.bought(), world.running()) == ({"a": 1, "b": 1}, {"b": 1})
+
+
 def test_other_zones_are_tried_before_another_type():
     world, scaler = started(TWO_GPU_TYPES, offerings=with_offering(TWO_GPU_TYPES, "a", pools=("east", "west")))
     world.refusals["a", "east"] = "InsufficientInstanceCapacity"

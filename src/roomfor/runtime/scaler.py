@@ -58,7 +58,7 @@ class Scaler:
         self._policy, self._provider, self._control = policy, provider, control
         self._journal, self._leader, self._clock = journal, leader, clock
         self._memory = journal.load()
-        self._following = False  # another has led since the memory was loaded
+        self._following = True  # another may have led since the memory was loaded
         self._standing: set[object] = set()
         self._decisions: list[Decision] = []
         self._errors: list[str] = []

@@ -112,10 +112,13 @@ def _measured(earlier: Backlog | None, count: int, slots: int, room: int, fits: 
         return replace(later, counted_at=now, excess=excess, drains_per_slot=rate)
     if not slots or now <= earlier.counted_at:
         return later
-    rate = (earlier.excess - excess) / (now - earlier.counted_at) / slots
-    if now - earlier.counted_at >= SETTLE_SECONDS:
-        later = replace(later, counted_at=now, excess=excess)
-    return replace(later, drains_per_slot=rate)
+    drained, seconds = earlier.excess - excess, now - earlier.counted_at
+    if seconds >= SETTLE_SECONDS:
+        return replace(later, counted_at=now, excess=excess, drains_per_slot=drained / seconds / slots)
+    if drained and not earlier.drains_per_slot:  # a first estimate; later ones are of whole periods
+        return replace(later, drains_per_slot=drained / seconds / slots)
+    about_to_start = earlier.fits_since is not None and earlier.drains_per_slot is None
+    return replace(later, counted_at=now) if about_to_start else later
 
 
 def _useful_share(backlog: Backlog, boot: float, now: float) -> float:

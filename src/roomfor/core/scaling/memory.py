@@ -35,6 +35,7 @@ class Machine(Record, frozen=True):
     booting: bool = False  # it has been seen without a node, so its joining can be timed
     joined_at: float | None = None
     overdue_seconds: float = 0.0  # how long good reads have shown it without the node that it should have
+    fault: str | None = None  # why it has been given up
     drain_asked_at: float | None = None
     drain_refused_at: float | None = None
     terminated_at: float | None = None  # the latest request

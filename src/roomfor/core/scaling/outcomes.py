@@ -78,9 +78,10 @@ def note_drain(memory: Memory, refusals: Mapping[str, str], now: float) -> Noted
 
 
 def bought(instance: Instance, intent: Intent, policy: Policy) -> Machine:
+    """Any attempt may be the one that made it, so its time-outs run from the last."""
     offering = policy.offerings.get(instance.type)
     promised = offering.node_type.resources if offering else None
-    return Machine(instance, intent.first_sent, intent.launch.pool, promised, intent.launch.shapes, booting=True)
+    return Machine(instance, intent.last_sent, intent.launch.pool, promised, intent.launch.shapes, booting=True)
 
 
 def new_token(serial: int, now: float) -> str:

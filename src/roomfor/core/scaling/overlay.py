@@ -109,8 +109,8 @@ def _without_a_node(memory: Memory, matches: Matches, types: Mapping[str, NodeTy
         instance = machine.instance
         if machine.ending or machine.drain_asked_at is not None:
             state, note = NodeState.DRAINING, "terminating"
-        elif instance.state == "failed" or machine.overdue_seconds or machine.joined_at is not None:
-            state, note = NodeState.UNHEALTHY, instance.note or "the machine runs no Ray node"
+        elif machine.fault or machine.joined_at is not None or (machine.overdue_seconds and not machine.booting):
+            state, note = NodeState.UNHEALTHY, machine.fault or "the machine runs no Ray node"
         else:
             state, note = NodeState.STARTING, instance.note or "booting"
         node = _blank(instance.type, types, state)

@@ -8,10 +8,9 @@ from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Instance
 from roomfor.core.scaling.memory import Machine, Memory
 from roomfor.core.scaling.policy import Policy
-from roomfor.core.scaling.tracking import Matches, note_failure
+from roomfor.core.scaling.tracking import Matches
 from roomfor.model.nodes import Node, NodeState
 
-GRACE_SECONDS = 30.0  # of good reads that show a machine without its node
 _RETRY_SECONDS = 30.0
 _DRAIN_TIMEOUT_SECONDS = 300.0
 
@@ -24,7 +23,7 @@ class Removals:
 
 
 def choose_removals(
-    memory: Memory, matches: Matches, unneeded: Collection[str], policy: Policy, now: float, *, spare_strangers: bool
+    memory: Memory, matches: Matches, unneeded: Collection[str], policy: Policy, now: float
 ) -> Removals:
     """`unneeded` names nodes."""
     groups = defaultdict(list)
@@ -32,15 +31,13 @@ def choose_removals(
         groups[machine.instance.group or machine_id].append(machine)
     removals = Removals()
     for hosts in groups.values():
-        if spare_strangers and any(host.stranger for host in hosts):
-            continue
         live = [
             (host, node) for host in hosts for node in matches.get(host.instance.id, ()) if not _spent(host, node, now)
         ]
         finished = [host for host in hosts if _finished(host, matches.get(host.instance.id, ()), now)]
         if not live:
             if finished:
-                _terminate(removals, memory, hosts, finished, policy, now)
+                _terminate(removals, hosts, finished, now)
         elif finished or all(_unneeded(host, node, unneeded, policy) for host, node in live):
             _drain(removals, live, now)
     return removals
@@ -55,8 +52,7 @@ def _spent(host: Machine, node: Node, now: float) -> bool:
 def _finished(host: Machine, nodes: Sequence[Node], now: float) -> bool:
     if nodes:
         return all(_spent(host, node, now) for node in nodes)
-    given_up = host.instance.state == "failed" or host.overdue_seconds >= GRACE_SECONDS
-    return given_up or host.ending or host.drain_asked_at is not None
+    return host.fault is not None or host.ending or host.drain_asked_at is not None
 
 
 def _unneeded(host: Machine, node: Node, unneeded: Collection[str], policy: Policy) -> bool:
@@ -78,14 +74,7 @@ def _drain(removals: Removals, live: Sequence[tuple[Machine, Node]], now: float)
             removals.decisions.append(Decision(now, "drain", type_name, nodes=(machine_id,), seconds=node.idle_seconds))
 
 
-def _terminate(
-    removals: Removals,
-    memory: Memory,
-    hosts: Sequence[Machine],
-    finished: Sequence[Machine],
-    policy: Policy,
-    now: float,
-) -> None:
+def _terminate(removals: Removals, hosts: Sequence[Machine], finished: Sequence[Machine], now: float) -> None:
     for host in hosts:
         instance = host.instance
         if instance.state == "terminating" or (host.terminated_at and now - host.terminated_at < _RETRY_SECONDS):
@@ -94,19 +83,7 @@ def _terminate(
             reason = "it is still there after an earlier request"
         elif host not in finished:
             reason = "another host of its group has gone"
-        elif host.drain_asked_at is not None:
-            reason = "Ray has drained it"
         else:
-            reason = _fault(host, policy)
-            removals.decisions.append(note_failure(memory, host, reason, policy, now))
+            reason = "it has failed" if host.fault else "Ray has drained it"
         removals.terminate.append(instance)
         removals.decisions.append(Decision(now, "terminate", instance.type, nodes=(instance.id,), reason=reason))
-
-
-def _fault(host: Machine, policy: Policy) -> str:
-    if host.instance.state == "failed":
-        return host.instance.note or "the provider reports it as failed"
-    if host.joined_at is not None:
-        return "its Ray node died"
-    stage = f" ({host.instance.note})" if host.instance.note else ""
-    return f"leaked: it did not join Ray within {policy.join_timeout_seconds / 60:g} min{stage}"

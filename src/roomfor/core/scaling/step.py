@@ -16,7 +16,7 @@ from roomfor.core.scaling.memory import Memory
 from roomfor.core.scaling.overlay import learn_sizes, with_fleet
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.removals import choose_removals
-from roomfor.core.scaling.tracking import Matches, follow_listing, follow_nodes, match
+from roomfor.core.scaling.tracking import Matches, follow_listing, follow_nodes, give_up, match
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 
@@ -42,13 +42,14 @@ def step(snapshot: Snapshot, fleet: Fleet | None, memory: Memory, policy: Policy
     seen = list(follow_listing(memory, fleet, policy, now))
     live = _live(snapshot)
     matches = match(live, [machine.instance for machine in memory.machines.values()])
+    doubt = _doubt_about_strangers(fleet, live, matches)
     if not snapshot.partial:
         seen += follow_nodes(memory, matches, policy, now)
+        seen += give_up(memory, matches, policy, now, spare_strangers=doubt is not None)
         memory.round_at = now
     learn_sizes(memory, matches, policy)
     seen += judge_trials(memory, snapshot, matches, now)
     snapshot = follow_backlogs(memory, with_fleet(snapshot, memory, matches, policy, now), now)
-    doubt = _doubt_about_strangers(fleet, live, matches)
     snapshot = replace(snapshot, warnings=(*snapshot.warnings, *_warnings(memory, doubt)))
     report = decide(snapshot, policy.effort)
 
@@ -58,7 +59,7 @@ def step(snapshot: Snapshot, fleet: Fleet | None, memory: Memory, policy: Policy
     actions: list[tuple[Action, tuple[Decision, ...]]] = [(launch, ()) for launch in repeats(memory, policy, now)]
     actions += [(launch, (reason,)) for launch, reason in new_launches(cut, plan, memory, policy, now)]
     if not snapshot.partial:
-        actions += _removal_actions(report, memory, matches, policy, now, doubt is not None)
+        actions += _removal_actions(report, memory, matches, policy, now)
     return Step(report, memory, tuple(seen), tuple(actions), tuple(_waits(report, cut, plan, now)))
 
 
@@ -92,10 +93,10 @@ def _warnings(memory: Memory, doubt: str | None) -> Iterator[str]:
 
 
 def _removal_actions(
-    report: Report, memory: Memory, matches: Matches, policy: Policy, now: float, spare_strangers: bool
+    report: Report, memory: Memory, matches: Matches, policy: Policy, now: float
 ) -> Iterator[tuple[Action, tuple[Decision, ...]]]:
     unneeded = {removal.node.name for removal in report.retention.remove}
-    chosen = choose_removals(memory, matches, unneeded, policy, now, spare_strangers=spare_strangers)
+    chosen = choose_removals(memory, matches, unneeded, policy, now)
     if chosen.drain:
         yield Drain(tuple(chosen.drain)), tuple(each for each in chosen.decisions if each.kind == "drain")
     if chosen.terminate:

@@ -15,6 +15,7 @@ from roomfor.model.nodes import Failure, Node
 Matches = Mapping[str, Sequence[Node]]  # the live nodes on each machine that has any
 
 UNCONFIRMED_SECONDS = 300.0
+_GRACE_SECONDS = 30.0  # of good reads that show a machine without its node
 _LONGEST_ROUND_SECONDS = 15.0
 _BOOTS_KEPT = 9
 
@@ -69,20 +70,41 @@ def follow_nodes(memory: Memory, matches: Matches, policy: Policy, now: float) -
                 memory.change(machine_id, booting=True)
         elif machine.joined_at is not None:
             if machine.overdue_seconds:
-                memory.change(machine_id, overdue_seconds=0.0)
+                memory.change(machine_id, overdue_seconds=0.0, fault=None)
         elif machine.booting:
-            memory.change(machine_id, joined_at=now, overdue_seconds=0.0)
+            memory.change(machine_id, joined_at=now, overdue_seconds=0.0, fault=None)
             memory.boots[type_name] = (*memory.boots.get(type_name, ()), max(now - machine.since, 0.0))[-_BOOTS_KEPT:]
             _forgive(memory, machine, now)
             yield Decision(now, "joined", type_name, nodes=(machine_id,), seconds=now - machine.since)
         else:
-            memory.change(machine_id, joined_at=now, overdue_seconds=0.0)
+            memory.change(machine_id, joined_at=now, overdue_seconds=0.0, fault=None)
             adopted[type_name].append(machine_id)
     for type_name, ids in adopted.items():
         yield Decision(now, "adopted", type_name, len(ids), tuple(ids))
 
 
-def note_failure(memory: Memory, machine: Machine, reason: str, policy: Policy, now: float) -> Decision:
+def give_up(
+    memory: Memory, matches: Matches, policy: Policy, now: float, *, spare_strangers: bool
+) -> Iterator[Decision]:
+    """Before the plan is made, so that it does not replace a failed machine with another of its type."""
+    for machine_id, machine in list(memory.machines.items()):
+        hopeless = machine.instance.state == "failed" or machine.overdue_seconds >= _GRACE_SECONDS
+        settled = machine.fault or machine.ending or machine.drain_asked_at is not None
+        if hopeless and not settled and machine_id not in matches and not (spare_strangers and machine.stranger):
+            memory.change(machine_id, fault=(fault := _fault(machine, policy)))
+            yield _note_failure(memory, machine, fault, policy, now)
+
+
+def _fault(machine: Machine, policy: Policy) -> str:
+    if machine.instance.state == "failed":
+        return machine.instance.note or "the provider reports it as failed"
+    if machine.joined_at is not None:
+        return "its Ray node died"
+    stage = f" ({machine.instance.note})" if machine.instance.note else ""
+    return f"leaked: it did not join Ray within {policy.join_timeout_seconds / 60:g} min{stage}"
+
+
+def _note_failure(memory: Memory, machine: Machine, reason: str, policy: Policy, now: float) -> Decision:
     """A machine that fails before it has joined counts against its type, or the next would fail the same way."""
     instance, pause = machine.instance, None
     memory.fail(Failure(instance.type, reason, node=instance.id), now)
@@ -102,9 +124,9 @@ def _departure(memory: Memory, machine: Machine, policy: Policy, now: float) -> 
     instance = machine.instance
     if machine.terminated_at is not None or machine.drain_asked_at is not None:
         yield Decision(now, "removed", instance.type, nodes=(instance.id,))
-    elif instance.state != "requested":
+    elif instance.state != "requested" and machine.fault is None:
         cause = instance.note if instance.state in ("gone", "failed", "terminating") else None
-        yield note_failure(memory, machine, cause or "the provider no longer has it", policy, now)
+        yield _note_failure(memory, machine, cause or "the provider no longer has it", policy, now)
 
 
 def _forgive(memory: Memory, machine: Machine, now: float) -> None:
