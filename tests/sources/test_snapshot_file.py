@@ -43,6 +43,11 @@ def test_a_what_if_adds_to_a_saved_cluster(tmp_path):
     assert [node.name for node in nodes] == ["w1", "node-2", "extra"]
 
 
+def test_a_node_of_an_unlisted_type_is_read_with_a_warning_if_it_has_its_own_size():
+    (warning,) = snapshot(TYPED + "  - {type: gpu44, resources: {GPU: 4}}").warnings
+    assert "'gpu44'" in warning and "Did you mean 'gpu4'?" in warning
+
+
 def test_a_node_with_absurdly_many_gpus_is_refused(tmp_path):
     (tmp_path / "huge").write_text("nodes: [{name: huge, resources: {GPU: 1e9}}]")
     with pytest.raises(InputError, match="huge is over the limit of 1024 GPUs"):

@@ -64,7 +64,11 @@ def _with_defaults(written: dict[str, Any]) -> dict[str, Any]:
             filled[section] = [_tidied(entry, f"{noun}-{n}") for n, entry in enumerate(entries, start=1)]
     types = {entry["name"]: entry for entry in _entries(filled, "node_types")}
     for index, node in enumerate(_entries(filled, "nodes")):
-        _inherit(node, types, f"nodes[{index}]")
+        warning, earlier = _inherit(node, types, f"nodes[{index}]"), filled.get("warnings", [])
+        if warning and isinstance(earlier, list) and warning not in earlier:
+            filled["warnings"] = [*earlier, warning]
+        if "resources" in node:
+            node.setdefault("available", node["resources"])
     return filled
 
 
@@ -90,13 +94,16 @@ def _tidied(entry: dict[str, Any], default_name: str) -> dict[str, Any]:
     return tidied
 
 
-def _inherit(node: dict[str, Any], types: dict[str, dict[str, Any]], place: str) -> None:
+def _inherit(node: dict[str, Any], types: dict[str, dict[str, Any]], place: str) -> str | None:
+    """Fills the node in from its type, and may return a warning."""
     type_name = str(node.get("type", ""))
     if type_name and type_name not in types:
-        # A saved cluster has nodes of types that cannot be launched, but those carry an id or are the head.
-        if "resources" not in node or (types and not node.keys() & {"id", "instance_id", "head"}):
-            advice = near_spelling(type_name, types) or " List it under node_types."
+        advice = near_spelling(type_name, types) or " List it under node_types."
+        if "resources" not in node:
             raise ValueError(f"{place}.type: unknown node type '{type_name}'.{advice}")
+        # A saved cluster has nodes of types that cannot be launched, but those carry an id or are the head.
+        if types and not node.keys() & {"id", "instance_id", "head"}:
+            return f"Nodes of the unknown type '{type_name}' count against no cap and are never removed.{advice}"
     elif type_name:
         for key in ("resources", "taints"):
             if key in types[type_name] and (key == "resources" or "id" not in node):
@@ -104,8 +111,7 @@ def _inherit(node: dict[str, Any], types: dict[str, dict[str, Any]], place: str)
         shared, own = types[type_name].get("labels"), node.get("labels", {})
         if isinstance(shared, dict) and isinstance(own, dict) and "id" not in node:
             node["labels"] = shared | own
-    if "resources" in node:
-        node.setdefault("available", node["resources"])
+    return None
 
 
 def _check(snapshot: Snapshot) -> None:

@@ -16,7 +16,7 @@ from roomfor.model.demand import Strategy
 from roomfor.model.resources import Resources, from_number
 from roomfor.views import histograms, measured, plan_text, status_text, words
 from roomfor.views.fit import Fit, fit_headline
-from roomfor.views.why.text import reason_colour
+from roomfor.views.why.text import exclusion, reason_colour
 from roomfor.web import figures, recorder
 from roomfor.web.board import Board
 from roomfor.web.round import Round
@@ -40,6 +40,7 @@ _templates.filters |= {
     "counted": words.counted,
     "number": words.number,
     "clock": lambda at: time.strftime("%b %d %H:%M:%S", time.localtime(at)),
+    "exclusion": exclusion,
     "colour": reason_colour,
     "purposes": plan_text.purposes,
     "measured": measured.measured_text,

@@ -119,3 +119,14 @@ def test_the_python_api_works_inside_a_driver(ray):
     if ray.cluster.bin != NEWEST:
         pytest.skip("roomfor is not installed beside the older Ray")
     assert ray.run("import os, roomfor; del os.environ['RAY_ADDRESS']; result = roomfor.fit({'GPU': 3}).fits_now") == 2
+
+
+def test_shared_gpus_are_exact_under_actors_and_uncertain_under_tasks(ray):
+    ray.run("""
+        keep = [Holder.options(num_gpus=0.6, num_cpus=0, label_selector={"zone": "a"}).remote() for _ in range(4)]
+        keep += [task("share", num_gpus=0.6, num_cpus=0, label_selector={"zone": "b"}) for _ in range(4)]
+    """)
+    eventually(lambda: sum(holder.count for holder in ray.snapshot().holders) == 8)
+    ray.run("keep += [task(zone, num_gpus=0.8, label_selector={'zone': zone}) for zone in 'ab']")
+    assert "1.6 are free, but at most 0.4 on any device" in ray.waiting("a", "fragmented").message
+    assert ray.waiting("b", "fits").uncertain

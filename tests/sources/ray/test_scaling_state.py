@@ -73,6 +73,14 @@ def test_its_pending_nodes_failures_and_node_types_are_read(version, tmp_path, m
                     == {"real": 1}
                 )
             )
-            groups = [{"name": "gpu", "resources": {"GPU": 1, "memory": 2**30}, "max_count": -1}]
+            groups = [
+                {"name": "gpu", "resources": {"GPU": 1, "memory": 2**30}, "max_count": -1},
+                {"name": "slow", "resources": {"slow": 1}, "max_count": 1},
+            ]
             Gcs(ray.address).call("ReportClusterConfig", cluster_config={"node_group_configs": groups})
             assert roomfor_json("fit", "GPU=1", "memory=1Gi", env=ray.env)["scaling"]["launch"] == {"gpu": 1}
+            with ray.driver() as driver:
+                driver.run("keep = ray.remote(lambda: 0).options(num_cpus=0, resources={'slow': 1}).remote()")
+                eventually(
+                    lambda: [each["reason"] for each in roomfor_json("why", env=ray.env)["waiting"]] == ["launching"]
+                )

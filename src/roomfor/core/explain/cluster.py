@@ -1,7 +1,7 @@
 """The views of one snapshot that explanations try work on. Each is built when first needed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from roomfor.model.constraints import Taint, Term
 from roomfor.model.demand import Demand, Need, Work
 from roomfor.model.holders import Holder, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState, NodeType
-from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources
+from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
 
 _PLENTY = 10**6
@@ -135,8 +135,8 @@ class Cluster:
         return dict(slots)
 
     @cached_property
-    def reserved_unused(self) -> Resources:
-        return Resources.total((slot.unused, 1) for slots in self.reservations_on.values() for _, slot in slots)
+    def reserved_unused(self) -> Mapping[str, Resources]:
+        return {node: Resources.total((slot.unused, 1) for _, slot in on) for node, on in self.reservations_on.items()}
 
     @cached_property
     def held_open_for(self) -> Mapping[str | None, list[Slot]]:
@@ -173,25 +173,23 @@ class Cluster:
         node: Node = self.table.nodes[self.room.origin[row]]
         return node
 
-    def as_left(self, work: Work, freed: Callable[[Node], Resources] | None = None) -> list[Node]:
-        """The nodes that the work may use as `room` has left them, for a what-if. Only its resources are kept."""
-        rows = self.allowed_rows(need for need, _ in work.members)
-        return self.rows_as_left(rows.tolist(), list(work.resources), freed)
-
-    def rows_as_left(
-        self, rows: Sequence[int], resources: Sequence[str], freed: Callable[[Node], Resources] | None = None
-    ) -> list[Node]:
+    def as_left(self, work: Work, freed: Mapping[str, Resources] | None = None) -> list[Node]:
+        """For a what-if: the nodes that could matter to the work, as `room` has left them, with more freed on some."""
+        room, freed = self.room, freed or {}
+        changed = np.isin(room.origin, [self.entry_named[name] for name in freed if name in self.entry_named])
+        able = np.logical_or.reduce([room.copies(need) > 0 for need in single_node_needs(work)])
         nodes = []
-        for row in rows:
+        for row in ((able | changed) & (room.counts > 0)).nonzero()[0].tolist():
             node = self.node_at(row)
-            left = Resources({name: int(self.room.free(name)[row]) for name in resources})
-            more = freed(node) if freed else Resources()
-            devices = node.gpu_free if left.of(GPU) == node.available.of(GPU) else None
-            if devices is not None and GPU in more:
-                devices = tuple(sorted((*devices, *[1.0] * (more[GPU] // UNIT)), reverse=True))
+            left = Resources({name: int(room.free(name)[row]) for name in work.resources})
+            more = freed.get(node.name, NOTHING)
+            devices = node.gpu_free if left.of(GPU) == node.available.of(GPU) and not more.of(GPU) % UNIT else None
+            if devices is not None:
+                devices = tuple(sorted((*devices, *[1.0] * (more.of(GPU) // UNIT)), reverse=True))
                 devices = devices[: -(-node.resources.of(GPU) // UNIT)]
             available = (left + more).capped(node.resources)
-            nodes.append(replace(node, available=available, gpu_free=devices, count=int(self.room.counts[row])))
+            count = 1 if more else int(room.counts[row])  # what is freed is freed on one node
+            nodes.append(replace(node, available=available, gpu_free=devices, count=count))
         return nodes
 
 

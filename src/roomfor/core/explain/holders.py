@@ -25,13 +25,14 @@ class _Candidate(NamedTuple):
 
 
 def largest_holders(cluster: Cluster, sieve: Sieve) -> tuple[Holder | Reservation, ...]:
-    found: dict[int, tuple[float, Holder | Reservation]] = {}
+    """Those on the closest nodes first."""
+    found: dict[int, tuple[tuple[float, float], Holder | Reservation]] = {}
     for position in _searched(cluster, sieve)[:_MOST_LISTED]:
         short = sieve.shortfall(position)
         for who, frees, times in _candidates(cluster, cluster.node_at(sieve.rows[position]).name, short):
             share = times * sum(frees.of(name) / sieve.need.resources[name] for name in short)
-            found.setdefault(id(who), (share, who))
-    return tuple(who for _, who in sorted(found.values(), key=lambda pair: -pair[0])[:_MOST_LISTED])
+            found.setdefault(id(who), ((sieve.distance[position], -share), who))
+    return tuple(who for _, who in sorted(found.values(), key=lambda pair: pair[0])[:_MOST_LISTED])
 
 
 def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:

@@ -61,9 +61,8 @@ def _nodes_needed(cluster: Cluster, work: Work, count: int, node_type: NodeType)
     """The fewest new nodes with which, beside the room that is left, all copies fit. Zero if none do."""
     if isinstance(work, Demand):
         return how_many(Room.of([node_type.new_nodes()]), work) * count
-    rows = np.logical_or.reduce([cluster.room.copies(need) > 0 for need in single_node_needs(work)]).nonzero()[0]
     bundles = len(work.bundles) * count
-    left = cluster.rows_as_left(rows[:bundles].tolist(), list(work.resources))
+    left = cluster.as_left(work)[:bundles]
     low, high = 1, bundles + 1
     while low < high:
         middle = (low + high) // 2

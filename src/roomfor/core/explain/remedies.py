@@ -27,7 +27,6 @@ from roomfor.core.explain.verdict import (
 from roomfor.core.fit import Room
 from roomfor.model.constraints import Selector, Toleration
 from roomfor.model.demand import Demand, Gang, Strategy, Work
-from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, Resources
 
 
@@ -129,15 +128,7 @@ def _freed_by(ending: End) -> dict[str, Resources]:
 
 
 def _starts_after(cluster: Cluster, work: Work, count: int, freed: dict[str, Resources]) -> int:
-    def more(node: Node) -> Resources:
-        return freed.get(node.name, Resources())
-
-    if isinstance(work, Gang):
-        return how_many(Room.of(cluster.as_left(work, more)), work, count)
-    # No node has room for it now, so only the changed ones need a look.
-    rows = np.isin(cluster.room.origin, [cluster.entry_named[name] for name in freed if name in cluster.entry_named])
-    nodes = cluster.rows_as_left((rows & (cluster.room.counts > 0)).nonzero()[0].tolist(), list(work.resources), more)
-    return how_many(Room.of([replace(node, count=1) for node in nodes[: len(freed)]]), work, count)
+    return how_many(Room.of(cluster.as_left(work, freed)), work, count)
 
 
 def _is_misspelt(cause: causes.Cause) -> bool:

@@ -10,7 +10,6 @@ from roomfor.core.gangs import single_node_needs
 from roomfor.core.node_table import Ints
 from roomfor.model.constraints import DomainRule
 from roomfor.model.demand import Need, Work
-from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, Amount, Resources, display_order
 
 
@@ -40,11 +39,8 @@ def how_many_places(room: Room, need: Need) -> float:
 
 
 def _reserved(cluster: Cluster, work: Work) -> Reserved | None:
-    def unused(node: Node) -> Resources:
-        return Resources.total((slot.unused, 1) for _, slot in cluster.reservations_on.get(node.name, ()))
-
-    useful = cluster.reserved_unused.keys() & work.resources.keys()
-    if not useful or not how_many(room := Room.of(cluster.as_left(work, unused)), work):
+    useful = {node: more for node, more in cluster.reserved_unused.items() if more.keys() & work.resources.keys()}
+    if not useful or not how_many(room := Room.of(cluster.as_left(work, useful)), work):
         return None
     found = {
         reservation.id: reservation

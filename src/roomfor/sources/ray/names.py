@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from roomfor.model.demand import Demand, Gang, Strategy
 from roomfor.model.holders import Holder, Job, Reservation
-from roomfor.model.nodes import Node
-from roomfor.model.resources import CPU, GPU, UNIT, Resources
+from roomfor.model.resources import CPU, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray.gcs import Message
+from roomfor.sources.ray.inference import with_blocking, with_gpu_layout
 from roomfor.sources.ray.records import Stage, Tables, Unit, units
 from roomfor.sources.ray.shapes import Shape, shape_of, written_selector
 from roomfor.sources.ray.state import ClusterState, merged
@@ -121,7 +121,7 @@ class _Join:
             for same in equals.values()
             for first in same[:1]
         ]
-        return _with_blocking(holders, self.state, parents)
+        return with_blocking(holders, self.state, parents)
 
     def gangs(self) -> tuple[Gang, ...]:
         gangs = {gang.ids[0]: gang for gang in self.state.gangs}
@@ -173,8 +173,6 @@ def with_names(state: ClusterState, tables: Tables, now: float) -> Snapshot:
     running: Counter[str | None] = Counter()
     for holder in holders:
         running[holder.job] += holder.count * (holder.kind != _ENTRYPOINT)
-    sharing = {holder.node for holder in holders if holder.resources.of(GPU) % UNIT}
-    sharing |= {slot.node for each in state.reservations for slot in each.slots if slot.resources.of(GPU) % UNIT}
     snapshot = state.snapshot()
     warnings: tuple[str, ...] = ()
     if (unnamed or state.shapes_capped) and (gap := _gap_in_records(tables.tasks)):
@@ -182,7 +180,7 @@ def with_names(state: ClusterState, tables: Tables, now: float) -> Snapshot:
         warnings += ("Ray's report may be truncated too, so more may be waiting.",) * state.shapes_capped
     return replace(
         snapshot,
-        nodes=tuple(replace(node, gpus_shared=node.name in sharing) for node in snapshot.nodes),
+        nodes=with_gpu_layout(state, join.units),
         demands=named + unnamed,
         gangs=join.gangs(),
         holders=tuple(holders),
@@ -200,33 +198,3 @@ def _gap_in_records(tasks: Message) -> str | None:
 
 def _title(unit: Unit) -> str:
     return f"{unit.name} '{unit.alias}'" if unit.alias else unit.name
-
-
-def _with_blocking(holders: list[Holder], state: ClusterState, parents: set[str | None]) -> list[Holder]:
-    """A task that blocks in ray.get gives back its CPU, so a node's use shows whether its parents are blocked."""
-    reserved = Counter[str]()
-    for slot in (slot for reservation in state.reservations for slot in reservation.per_node):
-        reserved[slot.node] += slot.resources.of(CPU)
-    by_others, by_parents = Counter[str](), Counter[str]()
-    suspects = set()
-    for holder in holders:
-        if holder.group is None and CPU in holder.resources:
-            suspect = holder.kind == "task" and holder.id in parents
-            (by_parents if suspect else by_others)[holder.node] += holder.resources[CPU] * holder.count
-            suspects |= {holder.id} if suspect else set()
-
-    def blocked(node: Node) -> bool | None:
-        used = node.resources.of(CPU) - node.available.of(CPU) - reserved[node.name] - by_others[node.name]
-        return {0: True, by_parents[node.name]: False}.get(used)
-
-    verdicts = {node.name: blocked(node) for node in state.nodes if node.name in by_parents}
-    return [
-        replace(
-            holder,
-            blocked=verdicts[holder.node],
-            resources=holder.resources - Resources({CPU: holder.resources[CPU] if verdicts[holder.node] else 0}),
-        )
-        if holder.id in suspects
-        else holder
-        for holder in holders
-    ]

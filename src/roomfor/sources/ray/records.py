@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from roomfor.model.resources import GPU
 from roomfor.sources.ray.gcs import Gcs, Message
 from roomfor.sources.ray.shapes import Shape, record_shape
 
@@ -57,6 +58,7 @@ class Unit:
     parent: str | None  # the task or actor that submitted it
     has_environment: bool
     alias: str | None = None  # an actor's own name
+    devices: tuple[tuple[int, float], ...] = ()  # the GPUs that it sits on, which Ray records only for actors
     orphan: bool = False  # its submitter has ended. If that was a crash, Ray never closes this record.
 
 
@@ -126,6 +128,12 @@ def _actor(actor: Message, creation: Message | None, runs_on: dict[bytes, str]) 
         None if creation is None else runs_on.get(creation.task_info.parent_task_id),
         _has_environment(actor.serialized_runtime_env),
         actor.name or None,
+        tuple(
+            (part.index, part.quantity)
+            for held in actor.resource_mapping
+            if held.name == GPU
+            for part in held.resource_ids
+        ),
     )
 
 

@@ -194,7 +194,7 @@ def _funnel(funnel: Funnel) -> FunnelAnswer:
 def _filter(condition: Filter) -> str:
     match condition:
         case NodeState():
-            return f"being {condition}"
+            return condition.value
         case Term():
             return f"selector {condition}"
         case Taint():

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from roomfor.core.explain.causes import NEVER
+from roomfor.model.nodes import NodeState
 from roomfor.model.resources import Resources
 from roomfor.views import words
 from roomfor.views.page import Page
@@ -50,7 +51,7 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
     if f"eeds {entry.shape}" not in entry.message:
         page.line(f"Asks for {entry.shape}.", 2)
     page.line(entry.message, 2)
-    if entry.funnel and entry.funnel.seen:
+    if entry.funnel and entry.funnel.seen and entry.reason != "unknown_resource":
         page.line(funnel_text(entry.funnel, "bundle" if entry.group else "node"), 2)
     holders = entry.holders or []
     for holder in holders[: None if verbose else _HOLDERS_SHOWN]:
@@ -69,8 +70,12 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
         )
 
 
+def exclusion(constraint: str) -> str:
+    return constraint if constraint in list(NodeState) else f"ruled out by {constraint}"
+
+
 def funnel_text(funnel: FunnelAnswer, noun: str = "node") -> str:
-    steps = [f"{nodes:,} ruled out by {constraint}" for constraint, nodes in funnel.excluded.items()]
+    steps = [f"{nodes:,} {exclusion(constraint)}" for constraint, nodes in funnel.excluded.items()]
     steps += [f"{nodes:,} short of {resource}" for resource, nodes in funnel.short.items()]
     steps += [f"{funnel.with_room:,} with room"] if funnel.with_room else []
     text = f"Of {words.counted(funnel.seen, noun)}: {', '.join(steps)}."
