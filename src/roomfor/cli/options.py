@@ -1,7 +1,7 @@
 """Flags and steps that the commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from roomfor.runtime.sources import SourceChoice
 from roomfor.views.answer import Answer, to_json
 
 AnswerType = TypeVar("AnswerType", bound=Answer)
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
 verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show everything.")
@@ -51,15 +52,24 @@ _SOURCE_OPTIONS = (
 )
 
 
-def source_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the source flags, and hands them to the command as `choice`."""
+def flag_group(name: str, kind: Any, options: Sequence[Decorator]) -> Decorator:
+    """Adds the options, and hands them to the command as one argument, `name`, of the dataclass `kind`."""
 
-    @functools.wraps(command)
-    def with_choice(**arguments: Any) -> None:
-        choice = SourceChoice(**{field.name: arguments.pop(field.name) for field in fields(SourceChoice)})
-        command(choice=choice, **arguments)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def grouped(**arguments: Any) -> None:
+            group = kind(**{field.name: arguments.pop(field.name) for field in fields(kind)})
+            command(**{name: group}, **arguments)
 
-    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_SOURCE_OPTIONS), with_choice)
+        wrapped: Callable[..., None] = grouped
+        for option in reversed(options):
+            wrapped = option(wrapped)
+        return wrapped
+
+    return decorate
+
+
+source_options = flag_group("choice", SourceChoice, _SOURCE_OPTIONS)
 
 
 def show(answer: AnswerType, as_json: bool, text: Callable[[AnswerType], str]) -> None:

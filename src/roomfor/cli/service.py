@@ -1,17 +1,15 @@
 """What the long-running commands share."""
 
-import functools
 import logging
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from threading import Event
-from typing import Any
 
 import click
 
+from roomfor.cli.options import flag_group
 from roomfor.sources.server_address import DEFAULT_PORT
 from roomfor.views.words import printable
 from roomfor.web.options import SiteOptions
@@ -29,17 +27,7 @@ _SERVER_OPTIONS = (
     # The demo opens the dashboard's socket before it moves to a private network.
     click.option("--listen-fd", type=int, hidden=True),
 )
-
-
-def server_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the flags of the dashboard and its history, and hands them to the command as `site`."""
-
-    @functools.wraps(command)
-    def with_site(**arguments: Any) -> None:
-        site = SiteOptions(**{field.name: arguments.pop(field.name) for field in fields(SiteOptions)})
-        command(site=site, **arguments)
-
-    return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_SERVER_OPTIONS), with_site)
+server_options = flag_group("site", SiteOptions, _SERVER_OPTIONS)
 
 
 class _OneLine(logging.Formatter):

@@ -99,9 +99,12 @@ class _Join:
     def holders(self) -> list[Holder]:
         parents = {unit.parent for unit in self.units}
         equals: defaultdict[tuple[Any, ...], list[Unit]] = defaultdict(list)
+        # Ray drops records under load, so a task that has ended may read as running for good.
+        idle = {node.name for node in self.state.nodes if (node.idle_seconds or 0) > _REPORT_LAG_SECONDS}
         for unit in self.units:
-            alive = unit.kind != "task" or unit.job in self.jobs
-            if unit.stage is Stage.RUNNING and alive and unit.node in self.state.node_names:
+            node = self.state.node_names.get(unit.node)
+            alive = unit.kind != "task" or (unit.job in self.jobs and node not in idle)
+            if unit.stage is Stage.RUNNING and alive and node is not None:
                 apart = unit.id if unit.id in parents or unit.kind != "task" else None
                 equals[apart, unit.name, unit.job, unit.node, unit.shape, unit.parent].append(unit)
         holders = [

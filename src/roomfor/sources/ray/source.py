@@ -22,9 +22,17 @@ class RaySource:
         state, now = ClusterState(message), time.time()
         if not state.nodes:
             raise SourceError(f"Ray at {self.gcs.address} lists no live node. If it is starting, try again shortly.")
-        snapshot = with_names(state, records.fetch(self.gcs), now) if names else state.snapshot()
+        snapshot = self._named(state, now) if names else state.snapshot()
         snapshot = with_scaling_state(self.gcs, message, snapshot, now)
         return replace(snapshot, source=f"Ray at {self.gcs.address}", taken_at=now)
+
+    def _named(self, state: ClusterState, now: float) -> Snapshot:
+        """The records are large, and the first thing that a loaded GCS fails to send. Shapes still explain and scale."""
+        try:
+            return with_names(state, records.fetch(self.gcs), now)
+        except SourceError as error:
+            bare = state.snapshot()
+            return replace(bare, warnings=(f"Work is shown by shape, without names: {error}", *bare.warnings))
 
     def close(self) -> None:
         self.gcs.close()

@@ -1,0 +1,52 @@
+"""Records that are wrong or missing in ways that a real cluster does not produce on demand."""
+
+import pytest
+
+from roomfor.errors import SourceError
+from roomfor.sources.ray import records
+from roomfor.sources.ray.gcs import message_type
+from roomfor.sources.ray.names import with_names
+from roomfor.sources.ray.source import RaySource
+from roomfor.sources.ray.state import ClusterState
+
+NOW, JOB, RUNNING, IDLE = 1000, b"\x01\0\0\0", 1, 3
+
+
+def state(status=RUNNING, **more):
+    node = {"node_id": b"n", "total_resources": {"CPU": 2}, "available_resources": {"CPU": 2}}
+    return ClusterState(
+        message_type("ClusterResourceState")(
+            node_states=[node | {"status": status, "idle_duration_ms": 60_000}], **more
+        )
+    )
+
+
+@pytest.mark.parametrize(("status", "holders"), [(RUNNING, 1), (IDLE, 0)])
+def test_a_task_whose_end_was_never_recorded_does_not_hold_an_idle_node(status, holders):
+    task = {
+        "task_id": b"t",
+        "task_info": {"name": "f", "job_id": JOB},
+        "state_updates": {"node_id": b"n", "state_ts_ns": {8: 1}},
+    }
+    tables = records.Tables(
+        message_type("GetTaskEventsReply")(events_by_task=[task]), [], [], [message_type("JobTableData")(job_id=JOB)]
+    )
+    assert len(with_names(state(status), tables, NOW).holders) == holders
+
+
+def test_when_the_records_cannot_be_read_the_shapes_remain(monkeypatch):
+    def fail(gcs):
+        raise SourceError("Ray did not answer.")
+
+    monkeypatch.setattr(records, "fetch", fail)
+    waiting = state(pending_resource_requests=[{"request": {"resources_bundle": {"CPU": 4}}, "count": 7}])
+    snapshot = RaySource("127.0.0.1:1")._named(waiting, NOW)
+    assert snapshot.demands[0].count == 7 and "without names: Ray did not answer." in snapshot.warnings[0]
+
+
+def test_a_limit_on_replicas_per_node_becomes_a_rule_not_a_resource():
+    shape = {"CPU": 0.1, "node:__internal_implicit_resource_app": 0.5}
+    (demand,) = (
+        state(pending_resource_requests=[{"request": {"resources_bundle": shape}, "count": 5}]).snapshot().demands
+    )
+    assert (demand.resources.numbers(), [rule.default for rule in demand.rules]) == ({"CPU": 0.1}, [2])
