@@ -9,6 +9,7 @@ import uuid
 import pytest
 
 from roomfor.core.scaling.fleet import Instance, Launch, Launched
+from roomfor.errors import InputError
 from roomfor.model.demand import Demand
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, Resources
@@ -154,6 +155,21 @@ def test_a_failed_listing_is_an_error_and_never_an_empty_fleet(aws, cluster):
     aws.faults["DescribeInstances"] = lambda _: (403, "UnauthorizedOperation")
     with pytest.raises(ProviderError, match="UnauthorizedOperation"):
         cluster.provider.fleet()
+
+
+@pytest.mark.parametrize(
+    ("addition", "message"),
+    [
+        ("setup_commands: make", "setup_commands: expected a list"),
+        ("docker: {image: ray}", "container_name"),
+        ("file_mounts: {/absent/there: /absent/here}", "neither /absent/here nor /absent/there"),
+        ("auth: {ssh_user: '${user}'}", "auth.ssh_user holds the template placeholder"),
+    ],
+)
+def test_what_would_fail_every_set_up_is_refused_before_any_launch(aws, load, tmp_path, addition, message):
+    loaded = load(CONFIG.replace("disable_node_updaters: true", "") + addition)
+    with pytest.raises(InputError, match=message):
+        AwsProvider(loaded, "127.0.0.1:6379", tmp_path)
 
 
 @pytest.mark.real

@@ -98,7 +98,9 @@ def container_resources(pod_spec: object) -> dict[str, Any]:
 
 def _find_cluster(document: Document) -> tuple[dict[str, Any], dict[str, Any]]:
     path = document.name
-    objects = [each for value in document.values for each in _at(value).get("items") or [value]]
+    objects = []
+    for value in document.values:
+        objects += value["items"] if isinstance(_at(value).get("items"), list) else [value]
     found = [each for each in objects if _at(each).get("kind") in _KINDS]
     if len(found) != 1:
         names = ", ".join(

@@ -60,11 +60,11 @@ class _Cluster(Record, frozen=True):
 def read(document: Document) -> Config:
     written, path = _mapping(document.single(), "the file", document), document.name
     provider = _provider(written, document)
-    for name, entry in _mapping(written.get("available_node_types", {}), "available_node_types", document).items():
-        entry = written["available_node_types"][name] = _mapping(entry or {}, f"available_node_types.{name}", document)
-        entry["node_config"] = _mapping(
-            entry.get("node_config", {}), f"available_node_types.{name}.node_config", document
-        )
+    _mapping(listed := written.get("available_node_types", {}), "available_node_types", document)
+    for name, entry in listed.items():
+        place = f"available_node_types.{name}"
+        entry = _mapping({} if entry is None else entry, place, document)
+        listed[name] = entry | {"node_config": _mapping(entry.get("node_config", {}), f"{place}.node_config", document)}
     ignored, warnings = check_keys(written, provider, path), repeated_key_warnings(document)
     cluster = _part(document, written, _Cluster, "")
     settings = _part(document, {key: written["provider"].get(key) for key in SETTINGS}, Settings, "provider")

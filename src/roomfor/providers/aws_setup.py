@@ -9,11 +9,15 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import filelock
+from msgspec import Struct
 
 from roomfor.config import Config
+from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Instance
+from roomfor.documents import Document
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import MEMORY
 from roomfor.providers.base import Agent, ProviderError, prepare_logs
@@ -27,18 +31,36 @@ _RETRY_SECONDS = 30.0
 _MOST_PROCESSES = 16
 
 
+class _Steps(Struct):
+    """What the updater reads of the config, or of one node type. It would fail on these much later, and obscurely."""
+
+    auth: dict[str, Any] = {}
+    docker: dict[str, Any] = {}
+    file_mounts: dict[str, str] = {}
+    initialization_commands: tuple[str, ...] = ()
+    setup_commands: tuple[str, ...] = ()
+    worker_setup_commands: tuple[str, ...] = ()
+    worker_start_ray_commands: tuple[str, ...] = ()
+
+
 class Setups:
     def __init__(self, config: Config, folder: Path) -> None:
         if importlib.util.find_spec("ray") is None:
             raise MissingExtraError("Workers on AWS are set up by Ray's own updater, which", "ray")
+        for name, worker in config.types.items():
+            Document(f"{config.path}: available_node_types.{name}", b"").convert(worker.definition, _Steps)
+        steps = Document(config.path, b"").convert(config.written, _Steps)
+        if steps.docker and "container_name" not in steps.docker:
+            raise InputError(f"{config.path}: docker.container_name is missing.")
+        refuse_placeholders(steps.auth, "auth", config.path)
         self._config, self._folder = config, folder / "workers"
         self._agent = Agent.of(config)
         self._running: dict[subprocess.Popen[bytes], tuple[float, set[str]]] = {}
-        auth = {"ssh_user": "ubuntu", **config.written.get("auth", {})}
+        auth = {"ssh_user": "ubuntu", **steps.auth}
         key = _existing(auth.pop("ssh_private_key", None), _HEADS_KEY)
         self._auth = auth | ({"ssh_private_key": key} if key else {})
         self._mounts = {}
-        for target, source in config.written.get("file_mounts", {}).items():
+        for target, source in steps.file_mounts.items():
             # On the head, a mount's source is gone, but `ray up` has left a copy at its target.
             if (found := _existing(source, target)) is None:
                 raise InputError(f"{config.path}: file_mounts: neither {source} nor {target} exists on this machine.")
