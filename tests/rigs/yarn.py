@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+from contextlib import ExitStack
 from xml.sax.saxutils import escape
 
 import httpx
@@ -11,39 +12,35 @@ from tests.support import ROOT, eventually, require
 VERSIONS = ("3.4.2", "3.5.0")
 _SCHEDULERS = {"capacity": "CapacityScheduler", "fair": "FairScheduler", "fifo": "FifoScheduler"}
 _SERVICES = ("address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address")
-_LOGGING = """log4j.rootLogger=WARN,out
+_LOGGING = """log4j.rootLogger=INFO,out
 log4j.appender.out=org.apache.log4j.ConsoleAppender
 log4j.appender.out.layout=org.apache.log4j.SimpleLayout
 log4j.appender.out.target=System.err
 """
 
 
-def addresses(suffix=""):
+def addresses(*suffixes):
     """Settings that put each of a ResourceManager's services on a free port."""
-    services = (*_SERVICES, "webapp.https.address")
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in services]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return {
-        f"yarn.resourcemanager.{name}{suffix}": f"localhost:{port}" for name, port in zip(services, ports, strict=True)
-    }
+    names = [f"yarn.resourcemanager.{name}{end}" for name in (*_SERVICES, "webapp.https.address") for end in suffixes]
+    with ExitStack() as held:
+        sockets = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
+        return {name: f"localhost:{each.getsockname()[1]}" for name, each in sockets.items()}
 
 
 class Yarn:
     def __init__(self, directory, version, scheduler, *, gpus=False, site=None):
         home = ROOT / ".rigs/yarn" / version
         require((home / "classes/Rig.class").exists(), "Hadoop, from tests/rigs/install_yarn.sh")
-        self.directory, self._applications = directory, []
+        self.directory, self.scheduler, self._applications = directory, scheduler, []
         package = f"org.apache.hadoop.yarn.server.resourcemanager.scheduler.{scheduler}"
-        settings = addresses() | {
+        settings = addresses("") | {
             "hadoop.tmp.dir": directory,
             "yarn.resourcemanager.scheduler.class": f"{package}.{_SCHEDULERS[scheduler]}",
             "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
             "yarn.node-labels.enabled": "true",
             "yarn.node-labels.fs-store.root-dir": f"file://{directory}/labels",
             "yarn.scheduler.maximum-allocation-mb": 16384,
-            "yarn.scheduler.maximum-allocation-vcores": 8,
+            "yarn.scheduler.maximum-allocation-vcores": 16,
             "yarn.nodemanager.container-monitor.enabled": "false",
             "yarn.nodemanager.disk-health-checker.enable": "false",
         }
@@ -76,6 +73,9 @@ class Yarn:
         pairs = (f"<property><name>{k}</name><value>{escape(str(v))}</value></property>" for k, v in settings.items())
         (self.directory / name).write_text(f"<configuration>{''.join(pairs)}</configuration>")
 
+    def configure_capacity(self, settings):
+        self.configure("capacity-scheduler.xml", {f"yarn.scheduler.capacity.{k}": v for k, v in settings.items()})
+
     def do(self, *words):
         print(*words, sep="\t", file=self._process.stdin, flush=True)
         status, _, reply = self._process.stdout.readline().rstrip("\n").partition(" ")
@@ -95,6 +95,9 @@ class Yarn:
 
     def get(self, path):
         return httpx.get(f"{self.url}/ws/v1/cluster/{path}", timeout=60, trust_env=False).json()
+
+    def await_nodes(self, count):
+        eventually(lambda: self.get("metrics")["clusterMetrics"]["activeNodes"] == count)
 
     def app(self, application):
         return self.get(f"apps/{application}")["app"]

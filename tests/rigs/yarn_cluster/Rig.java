@@ -17,12 +17,12 @@ import org.apache.hadoop.yarn.server.resourcemanager.rmnode.RMNodeDecommissionin
 import org.apache.hadoop.yarn.server.security.ApplicationACLsManager;
 
 /**
- * Stock ResourceManagers and NodeManagers in one JVM, driven by one command a line on standard input.
+ * A stock ResourceManager and NodeManagers in one JVM, driven by one command a line on standard input.
  *
  * A master's container runs a process that only waits, and this JVM speaks for it: a JVM for each would be slow.
  */
 public class Rig {
-  static final List<ResourceManager> managers = new ArrayList<>();
+  static volatile ResourceManager manager;
   static final Map<String, NodeManager> nodes = new HashMap<>();
   static final Map<String, Master> masters = new ConcurrentHashMap<>();
 
@@ -56,12 +56,11 @@ public class Rig {
         return kdc.getPort();
       }
       case "manager" -> {
-        ResourceManager manager = new ResourceManager();
+        manager = new ResourceManager();
         manager.init(configuration(words, 1));
         manager.start();
-        managers.add(manager);
       }
-      case "activate" -> managers.get(Integer.parseInt(words[1])).getRMContext().getRMAdminService()
+      case "activate" -> manager.getRMContext().getRMAdminService()
           .transitionToActive(new StateChangeRequestInfo(RequestSource.REQUEST_BY_USER));
       case "node" -> {
         NodeManager node = new Worker();
@@ -70,12 +69,12 @@ public class Rig {
         nodes.put(words[1], node);
       }
       case "label" -> {
-        var labels = manager().getRMContext().getNodeLabelManager();
+        var labels = manager.getRMContext().getNodeLabelManager();
         labels.addToCluserNodeLabels(Set.of(NodeLabel.newInstance(words[2], true)));
         labels.replaceLabelsOnNode(Map.of(nodeId(words[1]), Set.of(words[2])));
       }
       case "sicken" -> nodes.get(words[1]).getNodeHealthChecker().reportException(new IOException(words[2]));
-      case "decommission" -> manager().getRMContext().getDispatcher().getEventHandler()
+      case "decommission" -> manager.getRMContext().getDispatcher().getEventHandler()
           .handle(new RMNodeDecommissioningEvent(nodeId(words[1]), 3600));
       case "submit" -> {
         return submit(words[1], words[2], Integer.parseInt(words[3]));
@@ -86,7 +85,7 @@ public class Rig {
       }
       case "kill" -> {
         masters.remove(words[1]);
-        manager().getClientRMService()
+        manager.getClientRMService()
             .forceKillApplication(KillApplicationRequest.newInstance(ApplicationId.fromString(words[1])));
       }
       default -> throw new IllegalArgumentException(words[0]);
@@ -100,10 +99,6 @@ public class Rig {
     return configuration;
   }
 
-  static ResourceManager manager() {
-    return managers.get(managers.size() - 1);
-  }
-
   static NodeId nodeId(String name) {
     return nodes.get(name).getNMContext().getNodeId();
   }
@@ -113,7 +108,7 @@ public class Rig {
   }
 
   static ApplicationId submit(String user, String queue, int masterMemory) throws Exception {
-    var service = manager().getClientRMService();
+    var service = manager.getClientRMService();
     ApplicationId id = service.getNewApplication(GetNewApplicationRequest.newInstance()).getApplicationId();
     List<String> wait = List.of("tail --pid=" + ProcessHandle.current().pid() + " -f /dev/null");
     var launch = ContainerLaunchContext.newInstance(Map.of(), Map.of(), wait, null, null, Map.of());
@@ -158,19 +153,21 @@ public class Rig {
     }
 
     synchronized void beat() {
-      var service = manager().getApplicationMasterService();
+      var service = manager.getApplicationMasterService();
       try {
         if (identity == null) {
-          RMAppAttempt attempt = manager().getRMContext().getRMApps().get(id).getCurrentAppAttempt();
+          RMAppAttempt attempt = manager.getRMContext().getRMApps().get(id).getCurrentAppAttempt();
           if (attempt == null || attempt.getAppAttemptState() != RMAppAttemptState.LAUNCHED) return;
-          identity = UserGroupInformation.createRemoteUser(attempt.getAppAttemptId().toString());
-          identity.addTokenIdentifier(attempt.getAMRMToken().decodeIdentifier());
-          as(identity, () -> service.registerApplicationMaster(RegisterApplicationMasterRequest.newInstance("", 0, "")));
+          var user = UserGroupInformation.createRemoteUser(attempt.getAppAttemptId().toString());
+          user.addTokenIdentifier(attempt.getAMRMToken().decodeIdentifier());
+          as(user, () -> service.registerApplicationMaster(RegisterApplicationMasterRequest.newInstance("", 0, "")));
+          identity = user;
         }
         var request = AllocateRequest.newInstance(lastResponse, 0, List.copyOf(asks), List.of(), null);
         asks.clear();
         lastResponse = as(identity, () -> service.allocate(request)).getResponseId();
       } catch (Exception error) {
+        error.printStackTrace();
         refusal = String.valueOf(error.getCause() == null ? error : error.getCause()).replace('\n', ' ');
       }
     }

@@ -53,7 +53,11 @@ class Client:
         for base in dict.fromkeys([self._active, *self._bases]):
             self._active = base
             try:
-                return self.get(path)
+                reply, info = self.get(path), self.get("info").cluster_info
+                # A standby that answers in place of redirecting would pass for an empty cluster.
+                if info is None or info.ha_state == "ACTIVE":
+                    return reply
+                failures.append(f"{self.address} is not the active ResourceManager: it is {info.ha_state}.")
             except SourceError as error:
                 failures.append(str(error))
         raise SourceError("\n".join(dict.fromkeys(failures)))

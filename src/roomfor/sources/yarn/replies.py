@@ -261,6 +261,10 @@ class Metrics(Info):
     containers_pending: int = 0
 
 
+class ClusterInfo(Info):
+    ha_state: str = "ACTIVE"
+
+
 class Refusal(Info):
     exception: str = "an error"
     message: str = ""
@@ -285,6 +289,7 @@ class Reply(Info):
     node: NodeInfo | None = None
     app: AppInfo | None = None
     scheduler: Scheduler | None = None
+    cluster_info: ClusterInfo | None = None
     cluster_metrics: Metrics | None = None
     container: list[ContainerInfo] | ContainerInfo | None = None
     node_label_info: list[LabelInfo] | LabelInfo | None = None

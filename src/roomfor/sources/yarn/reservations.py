@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from roomfor.model.holders import Reservation, Slot
 from roomfor.model.nodes import Node
-from roomfor.model.resources import MEMORY, NOTHING, Resources
+from roomfor.model.queues import Quota
+from roomfor.model.resources import MEMORY, NOTHING, Limits, Resources
 from roomfor.sources.yarn.applications import Application
 from roomfor.sources.yarn.nodes import partition_of
 from roomfor.sources.yarn.replies import MIB, by_partition, resources
@@ -76,3 +77,19 @@ def reserve(nodes: Sequence[Node], claimed: Sequence[Claim], tree: Tree) -> tupl
         )
         for (owner, is_job), held in slots.items()
     ]
+
+
+def room_beside(claimed: Sequence[Claim], nodes: Sequence[Node], tree: Tree) -> dict[str, Quota]:
+    """By partition. The capacity scheduler counts a reserved container as used in full, though its node lacks the room.
+
+    The rest comes out of the cluster's total, so it can hold back a request that some other node has room for.
+    """
+    quotas = {}
+    for partition in {claim.partition for claim in claimed} if tree.kind == "capacity" and nodes else ():
+        members = [node for node in nodes if node.usable and partition_of(node) == partition]
+        total, free = tree.totals.get(partition, NOTHING), Resources.total((node.available, 1) for node in members)
+        reserved = Resources.total((each.size, each.containers) for each in claimed if each.partition == partition)
+        limit = Limits({name: max(total.of(name) - amount, 0) for name, amount in reserved.items()})
+        name = f"the room that reserved containers leave{f' on partition {partition}' if partition else ''}"
+        quotas[partition] = Quota(name, limit, "reserved", total - free)
+    return quotas

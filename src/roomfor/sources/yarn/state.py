@@ -16,10 +16,10 @@ from roomfor.model.resources import CPU, MEMORY, UNIT, Limits, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.yarn.applications import UNFINISHED, Application, Ask, holders
 from roomfor.sources.yarn.calculator import counts_only_memory
-from roomfor.sources.yarn.nodes import in_partition, pooled, read_nodes
+from roomfor.sources.yarn.nodes import in_partition, partition_of, pooled, read_nodes
 from roomfor.sources.yarn.quotas import ONE_APPLICATION, Quotas
 from roomfor.sources.yarn.replies import MIB, Reply, Size, items, resources
-from roomfor.sources.yarn.reservations import claims, reserve
+from roomfor.sources.yarn.reservations import claims, reserve, room_beside
 from roomfor.sources.yarn.tree import Branch, Tree
 
 Found = TypeVar("Found")
@@ -63,11 +63,13 @@ class _Reading:
         self._partitioned = tree.knows_partitions and any(partitions)
         labels = (label for reply in replies for label in items(reply.node_label_info))
         self._lenders = tuple(in_partition(label.name) for label in labels if not label.exclusivity)
+        self._claims = [each._replace(size=self._counted(each.size)) for each in claims(tree, self._applications)]
+        self._room_left = room_beside(self._claims, self._nodes, tree)
+        self._nodes, self._reservations = reserve(self._nodes, self._claims, tree)
+        self._fitting: dict[tuple[Resources, str], bool] = {}
 
     def snapshot(self) -> Snapshot:
-        claimed = [each._replace(size=self._counted(each.size)) for each in claims(self._tree, self._applications)]
-        nodes, reservations = reserve(self._nodes, claimed, self._tree)
-        reserved = {(claim.owner, claim.size) for claim in claimed}
+        reserved = {(claim.owner, claim.size) for claim in self._claims}
         demands = tuple(
             self._demand(each, ask, count, (each.info.id, self._counted(ask.resources)) in reserved)
             for each in self._applications
@@ -77,15 +79,15 @@ class _Reading:
         running = tuple(holders((each for reply in self._replies for each in items(reply.container)), jobs))
         queues = tuple(self._queues(running))
         return Snapshot(
-            nodes=tuple(nodes),
+            nodes=tuple(self._nodes),
             demands=demands,
             jobs=jobs,
             holders=running,
-            reservations=tuple(reservations),
+            reservations=tuple(self._reservations),
             queues=queues,
-            quotas=tuple(self._quotas.made.values()),
+            quotas=(*self._quotas.made.values(), *self._room_left.values()),
             partial=not self._has_nodes,
-            warnings=tuple(self._warnings(sum(len(each.slots) for each in reservations))),
+            warnings=tuple(self._warnings()),
         )
 
     def _counted(self, size: Resources) -> Resources:
@@ -94,11 +96,20 @@ class _Reading:
     def _selector(self, partition: str) -> Selector:
         return in_partition(partition) if self._partitioned else ANYWHERE
 
+    def _fits_a_node(self, size: Resources, partition: str) -> bool:
+        """Where it does not, the nodes are the cause, whatever is reserved."""
+        if (size, partition) not in self._fitting:
+            free = (node.available for node in self._nodes if node.usable and partition_of(node) == partition)
+            self._fitting[size, partition] = any(all(each.of(k) >= v for k, v in size.items()) for each in free)
+        return self._fitting[size, partition]
+
     def _demand(self, application: Application, ask: Ask, count: int, is_reserved: bool) -> Demand:
         info, branch, is_master = application.info, application.branch, application.needs_master
         size, partition = self._counted(ask.resources), ask.partition if self._partitioned else ""
         # A reserved container has passed the limits already, and counts as used in them.
         quotas = () if is_reserved else self._quotas.of_container(branch, partition, info.user)
+        if partition in self._room_left and not is_reserved and self._fits_a_node(size, partition):
+            quotas = (*quotas, self._room_left[partition].name)
         charge, held_for = None, None
         if is_master and not is_reserved:
             if counts := tuple(self._quotas.of_application(application)):
@@ -166,6 +177,7 @@ class _Reading:
             )
 
     def _shares(self, branch: Branch) -> tuple[Share, ...]:
+        room_left = {key: (quota.name,) for key, quota in self._room_left.items() if branch.parent}
         first = branch.info.default_node_label_expression or ""
         return tuple(
             Share(
@@ -173,7 +185,7 @@ class _Reading:
                 each.guarantee,
                 each.maximum,
                 each.used,
-                self._quotas.of_newcomer(branch, partition),
+                self._quotas.of_newcomer(branch, partition) + room_left.get(partition, ()),
             )
             for partition, each in sorted(branch.allotments.items(), key=lambda pair: pair[0] != first)
         )
@@ -206,7 +218,7 @@ class _Reading:
             return Resources({MEMORY: math.gcd(memory, _FAIR_INCREMENT), CPU: UNIT})
         return self._counted(Resources({MEMORY: memory, CPU: least.of(CPU) or UNIT}))
 
-    def _warnings(self, reserved_nodes: int) -> Iterator[str]:
+    def _warnings(self) -> Iterator[str]:
         if not self._has_nodes:
             if self._infos:
                 effect = "only the nodes given one by one are counted"
@@ -223,7 +235,7 @@ class _Reading:
             yield f"The node list repeats an id ({repeated:,} repeated). Each entry is counted as a node."
         if self._ignored:
             yield "By its figures the scheduler counts memory alone, so CPU is not held against any request."
-        if reserved_nodes:
+        if reserved_nodes := sum(len(each.slots) for each in self._reservations):
             yield f"Nodes with a reserved container: {reserved_nodes:,}. YARN does not say which, so that is inferred."
 
 

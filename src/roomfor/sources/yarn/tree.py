@@ -73,6 +73,9 @@ class Tree:
         for parent in (pending := [self.root]):
             for child in parent.info.children:
                 pending.append(self._add(f"{parent.name}.{_last_part(child, parent)}", parent, child))
+        for partition, allotment in self.root.allotments.items():  # the capacity scheduler leaves its root's use out
+            below = (child.allotments.get(partition, Allotment()) for child in self.root.children)
+            allotment.used = allotment.used or Resources.total((each.used, 1) for each in below)
 
     def find(self, name: str) -> Branch:
         """An application names its queue by the full path, or by the end of it. An unlisted one is added."""
