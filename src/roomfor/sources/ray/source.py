@@ -27,7 +27,7 @@ class RaySource:
         return replace(snapshot, source=f"Ray at {self.gcs.address}", taken_at=now)
 
     def _named(self, state: ClusterState, now: float) -> Snapshot:
-        """The records are large, and the first thing that a loaded GCS fails to send. Shapes still explain and scale."""
+        """The records are the first thing that a loaded GCS fails to send. Shapes still explain and scale."""
         try:
             return with_names(state, records.fetch(self.gcs), now)
         except SourceError as error:
