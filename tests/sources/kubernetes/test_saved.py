@@ -62,7 +62,7 @@ def test_every_form_of_a_dump_gives_the_same_answer(tmp_path, form):
         (dump(pod("p") | {"kind": "Pod "}), "cannot be a `kind`"),
         (dump(), "holds no nodes, pods or quotas"),
         (dump({"metadata": {"name": "what"}}), "has no `kind`"),
-        (dump(pod("p") | {"kind": None, "api_version": None}), "snake_case"),
+        (dump(pod("p") | {"api_version": None}), "snake_case"),
         ('{"kind": "Status", "message": "pods is forbidden"}', "pods is forbidden"),
         ('{"items": [' * 2000 + "]}" * 2000, "nested"),
     ],

@@ -46,6 +46,10 @@ class _Outline(Struct):
     api_version: Raw = Raw()
 
 
+class _LikelyPod(objects.Pod, frozen=True):
+    snake_case: Any = msgspec.field(name="api_version", default=msgspec.UNSET)
+
+
 def read(documents: Sequence[Document]) -> Snapshot:
     dump = _Dump()
     for document in documents:
@@ -107,23 +111,30 @@ class _Dump:
             yield from (((top.kind or "").removesuffix("List"), item) for item in top.items or ())
 
     def _add(self, item: Raw, implied: str) -> None:
-        try:  # nearly every item is a pod, and is then read just once
-            read: objects.Object | None = msgspec.json.decode(item, type=objects.Pod)
-        except msgspec.ValidationError:
-            read = None
-        kind: Kind | None = POD
-        if read is None or read.kind != POD.name:
-            outline = msgspec.json.decode(item, type=_Outline)
-            for inner in outline.items or ():  # `jq -s` puts whole lists in an array
-                self._add(inner, (outline.kind or "").removesuffix("List"))
-            if outline.items is not None or (kind := _kind(outline, implied)) is None:
-                return
-            read = objects.decode(item, kind.type)
-        assert kind is not None
+        if pod := _as_pod(item, implied):
+            self._keep(POD, pod)
+            return
+        outline = msgspec.json.decode(item, type=_Outline)
+        for inner in outline.items or ():  # `jq -s` puts whole lists in an array
+            self._add(inner, (outline.kind or "").removesuffix("List"))
+        if outline.items is None and (kind := _kind(outline, implied)):
+            self._keep(kind, objects.decode(item, kind.type))
+
+    def _keep(self, kind: Kind, read: objects.Object) -> None:
         try:
             self.kept[kind][read.metadata.namespace, read.metadata.name] = kind.keep(read)
         except ValueError as error:
             raise ValueError(f"{kind.name} {read.metadata.name}: {error}") from None
+
+
+def _as_pod(item: Raw, implied: str) -> objects.Pod | None:
+    """Nearly every item is a well-formed pod, which is then read just once."""
+    try:
+        pod = msgspec.json.decode(item, type=_LikelyPod)
+    except msgspec.ValidationError:
+        return None
+    kind = pod.kind or implied or (POD.name if pod.spec.containers else "")
+    return pod if kind == POD.name and pod.snake_case is msgspec.UNSET else None
 
 
 def _as_json(document: Document) -> list[bytes]:
