@@ -111,3 +111,14 @@ def test_the_command_prints_text_and_json():
     assert roomfor_json("queues", "--file", "-", stdin=SHARED)["histograms"]["GPU"] == {"1": 1, "3": 2}
     assert "Nodes of root.web by free GPUs" in roomfor("queues", "--file", "-", stdin=SHARED).stdout
     assert "2 jobs waiting (1 with only" in roomfor("queues", "train", "--file", "-", stdin=SHARED).stdout
+
+
+@pytest.mark.parametrize("listed", ["[]", "[{name: a}]"])
+def test_work_with_a_blank_queue_is_in_the_default_one(listed):
+    found = queues(f"queues: {listed}\ndemands: [{{resources: {{CPU: 1}}, queue: ''}}]")
+    assert found["default"].pending_containers == 1
+
+
+def test_a_pod_with_no_owner_is_a_waiting_job():
+    found = queues("jobs: [{id: web, queue: a, running: 1}]\ndemands: [{resources: {CPU: 1}, queue: a, kind: pod}]")
+    assert found["a"].pending_jobs == 1

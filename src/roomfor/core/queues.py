@@ -33,10 +33,10 @@ def all_queues(snapshot: Snapshot) -> dict[str, Queue]:
     """Those listed and those that work names, by name. A source without any has one, which is the whole cluster."""
     queues = {queue.name: queue for queue in snapshot.queues}
     named = {each.queue for group in (snapshot.work, snapshot.jobs, snapshot.holders) for each in group}
-    if not queues and named <= {None}:
+    if not queues and not any(named):
         uses = usage([node for node in snapshot.nodes if node.usable], snapshot.reservations)
         return {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE, used=Resources({name: use.used for name, use in uses.items()}))}
-    if any(work.queue is None for work in snapshot.work):
+    if not all(work.queue for work in snapshot.work):
         named.add(DEFAULT_QUEUE)
     queues |= {name: Queue(name) for name in sorted(filter(None, named)) if name not in queues}
     held = defaultdict(list)
@@ -132,7 +132,7 @@ def _waiting_jobs(snapshot: Snapshot) -> Iterator[tuple[Job, list[int]]]:
     for position, work in enumerate(everything):
         if work.count and work.job is not None:
             asked[work.job].append(position)
-        elif work.count and not snapshot.jobs:
+        elif work.count and (not snapshot.jobs or work.kind == "pod"):  # a pod with no owner is its own job
             yield Job(work.name, kind=work.kind, queue=work.queue, age_seconds=work.waiting_seconds), [position]
     jobs = {key: Job(key, queue=everything[positions[0]].queue) for key, positions in asked.items()}
     for job in (jobs | {job.id: job for job in snapshot.jobs}).values():

@@ -53,7 +53,7 @@ public class Rig {
         kdc.start();
         kdc.createPrincipal(new File(words[1], "server.keytab"), "HTTP/localhost");
         kdc.createPrincipal(new File(words[1], "client.keytab"), "ann");
-        return kdc.getPort();
+        return kdc.getKrb5conf();
       }
       case "manager" -> {
         manager = new ResourceManager();

@@ -53,19 +53,19 @@ def test_a_pair_with_tls_and_authentication(tmp_path):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     (tmp_path / "standby").mkdir()
     with (
-        Yarn(tmp_path / "standby", VERSIONS[0], "fifo", site=pair) as other,
-        Yarn(tmp_path, VERSIONS[0], "fifo", site=pair) as yarn,
+        Yarn(tmp_path / "standby", VERSIONS[-1], "fifo", site=pair) as other,
+        Yarn(tmp_path, VERSIONS[-1], "fifo", site=pair) as yarn,
     ):
         use_tls(other, authority)
         use_tls(yarn, authority)
-        yarn.do("kdc", tmp_path)
+        realm = yarn.do("kdc", tmp_path)
         simple = settings_for("simple", simple_anonymous_allowed="false")
         kerberos = settings_for(
             "kerberos", kerberos_principal="HTTP/localhost@EXAMPLE.COM", kerberos_keytab=tmp_path / "server.keytab"
         )
         other.do("manager", "yarn.resourcemanager.ha.id", "one", *simple)
         yarn.do("manager", "yarn.resourcemanager.ha.id", "two", *kerberos)
-        no_ticket = {"KRB5_CONFIG": str(tmp_path / "krb5.conf"), "KRB5CCNAME": "MEMORY:"}
+        no_ticket = {"KRB5_CONFIG": realm, "KRB5CCNAME": "MEMORY:"}
         ticket = no_ticket | {"KRB5_CLIENT_KTNAME": str(tmp_path / "client.keytab")}
         trust = ("--yarn-ca", tmp_path / "ca.pem")
 

@@ -187,3 +187,8 @@ def test_weights_and_nested_fair_queues_are_read():
     assert weighted["root.test2"].guarantee == {"CPU": 240, "memory": 240 * GIB}
     fair = queues(captured("hadoopdoc-fair-scheduler"))
     assert list(fair) == ["root.default", "root.sample_queue", "root.sample_queue.sample_sub_queue"]
+
+
+def test_a_state_is_read_in_any_case_and_an_unknown_one_is_reported():
+    seen = read(nodes(node("a", size(1024, 1), state=" running"), node("b", size(1024, 1), state="UP"))).snapshot
+    assert ([each.usable for each in seen.nodes], "'UP'" in seen.warnings[-1]) == ([True, False], True)

@@ -14,6 +14,7 @@ DEFAULT_PARTITION = "DEFAULT_PARTITION"  # as YARN's own pages call the nodes wi
 _TYPE = "NodeManager"
 _STATES = {"RUNNING": NodeState.READY, "NEW": NodeState.STARTING, "DECOMMISSIONING": NodeState.DRAINING}
 _GONE = ("DECOMMISSIONED", "SHUTDOWN")
+NODE_STATES = {*_STATES, *_GONE, "UNHEALTHY", "LOST", "REBOOTED"}
 
 
 def in_partition(partition: str) -> Selector:

@@ -88,6 +88,9 @@ class NodeInfo(Info):
     available_resource: Size | None = None
     total_resource: Size | None = None
 
+    def __post_init__(self) -> None:
+        self.state = self.state.strip().upper()
+
 
 class PartitionUse(Info):
     partition_name: str | None = None
@@ -224,6 +227,9 @@ class AppInfo(Info):
     reserved_mb: int = field(default=0, name="reservedMB")
     resource_requests: list[RequestInfo] | RequestInfo | None = None
     resource_info: Uses | None = None
+
+    def __post_init__(self) -> None:
+        self.state = self.state.strip().upper()
 
 
 class Entry(Info):

@@ -16,7 +16,7 @@ from roomfor.model.resources import CPU, MEMORY, UNIT, Limits, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.yarn.applications import UNFINISHED, Application, Ask, holders
 from roomfor.sources.yarn.calculator import counts_only_memory
-from roomfor.sources.yarn.nodes import in_partition, partition_of, pooled, read_nodes
+from roomfor.sources.yarn.nodes import NODE_STATES, in_partition, partition_of, pooled, read_nodes
 from roomfor.sources.yarn.quotas import ONE_APPLICATION, Quotas
 from roomfor.sources.yarn.replies import MIB, Reply, Size, items, resources
 from roomfor.sources.yarn.reservations import claims, reserve, room_beside
@@ -233,6 +233,8 @@ class _Reading:
             yield "There is no application list (/ws/v1/cluster/apps), so pending counts are the scheduler's own."
         if repeated := len(self._nodes) - len({node.name.partition(" #")[0] for node in self._nodes}):
             yield f"The node list repeats an id ({repeated:,} repeated). Each entry is counted as a node."
+        if odd := sorted({info.state for info in self._infos} - NODE_STATES):
+            yield f"Nodes in a state that YARN does not define count as unhealthy: {', '.join(map(repr, odd))}."
         if self._ignored:
             yield "By its figures the scheduler counts memory alone, so CPU is not held against any request."
         if reserved_nodes := sum(len(each.slots) for each in self._reservations):
