@@ -270,6 +270,17 @@ def test_tasks_that_show_as_both_running_and_waiting_buy_nothing():
     assert world.bought() == {"cpu4": 12}
 
 
+def test_tasks_counted_twice_are_not_bought_again_as_another_type():
+    world, scaler = started(
+        CPU4 + "  cpu1: {resources: {CPU: 1}}\nprovider: {type: process, prices: {cpu4: 3, cpu1: 1}}"
+    )
+    world.submit(4, CPU=1)
+    world.run(scaler, 60)
+    world.submit(1, CPU=1)
+    world.round(scaler)
+    assert world.bought() == {"cpu4": 1}
+
+
 def test_work_that_the_scheduler_passes_over_gets_one_node_and_not_one_each():
     world, scaler = started()
     world.head = Resources.parse({"CPU": 1})  # it seems to have room, but is given no work
@@ -339,7 +350,9 @@ def test_idle_workers_of_a_type_that_left_the_config_are_removed():
 def test_no_fleet_is_bought_for_a_backlog_that_drains_before_it_would_boot():
     world, scaler = started(offerings=with_offering(CPU4, "cpu4", boot_seconds=120), boot=120)
     world.add("cpu4")
-    world.submit(400, 1, CPU=1)  # 100 s of work for the one node
+    for _ in range(4):  # 100 s of work for the one node, which takes a while to submit
+        world.submit(100, 1, CPU=1)
+        world.run(scaler, 2, step=1)
     world.run(scaler, 150, step=1)
     assert (world.finished, world.bought()) == (400, {})
     assert world.said("hold")

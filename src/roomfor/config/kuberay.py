@@ -98,7 +98,7 @@ def container_resources(pod_spec: object) -> dict[str, Any]:
 
 def _find_cluster(document: Document) -> tuple[dict[str, Any], dict[str, Any]]:
     path = document.name
-    objects = []
+    objects: list[Any] = []
     for value in document.values:
         objects += value["items"] if isinstance(_at(value).get("items"), list) else [value]
     found = [each for each in objects if _at(each).get("kind") in _KINDS]

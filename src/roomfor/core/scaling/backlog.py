@@ -21,6 +21,7 @@ TRIAL_SECONDS = 30.0  # for a new node to start what it was bought for
 SETTLE_SECONDS = 10.0  # Ray samples use and backlog apart, so for a moment started tasks still show as waiting
 _FIRST_AVOIDANCE_SECONDS = 600.0
 _MEASURING_SHARE = 1 / 30  # of a boot: the delay that is worth knowing whether a backlog drains by itself
+_PATIENCE_SHARE = 1 / 10  # the most, when a growing backlog keeps restarting the measurement
 
 
 def follow_backlogs(memory: Memory, snapshot: Snapshot, now: float) -> Snapshot:
@@ -101,14 +102,15 @@ def _key(need: Need) -> str:
 def _measured(earlier: Backlog | None, count: int, slots: int, room: int, fits: bool, now: float) -> Backlog:
     excess = count - room  # unlike the count, it falls only when work ends, and not when work starts
     if earlier is None:
-        return Backlog(count, slots, now, excess, fits_since=now if fits else None)
+        return Backlog(now, count, slots, now, excess, fits_since=now if fits else None)
     stuck = earlier.fits_since is not None and count >= earlier.count
     later = replace(earlier, count=count, slots=slots, fits_since=earlier.fits_since if stuck else now)
     if not fits:
         later = replace(later, fits_since=None)
     if slots != earlier.slots or excess > earlier.excess:
         # Work that starts on a new node has not drained, so the measurement begins again.
-        rate = earlier.drains_per_slot if slots != earlier.slots else 0.0
+        # One that grows is not draining, unless it is so new that its tasks may still be being submitted.
+        rate = earlier.drains_per_slot if slots != earlier.slots or earlier.drains_per_slot is None else 0.0
         return replace(later, counted_at=now, excess=excess, drains_per_slot=rate)
     if not slots or now <= earlier.counted_at:
         return later
@@ -125,8 +127,8 @@ def _useful_share(backlog: Backlog, boot: float, now: float) -> float:
     if not backlog.slots or not backlog.count:
         return 1.0
     if backlog.drains_per_slot is None:
-        measuring = backlog.count > backlog.slots and now - backlog.counted_at < boot * _MEASURING_SHARE
-        return 0.0 if measuring else 1.0
+        measuring = now - backlog.counted_at < boot * _MEASURING_SHARE and now - backlog.since < boot * _PATIENCE_SHARE
+        return 0.0 if measuring and backlog.count > backlog.slots else 1.0
     turns = backlog.drains_per_slot * boot  # how many copies one slot gets through while a node boots
     left = max(backlog.count - backlog.slots * turns, 0.0)
     # Enough to clear what is left in one more boot time. More would be booted for longer than they work.

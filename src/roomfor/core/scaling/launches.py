@@ -49,7 +49,11 @@ def new_launches(
                     shapes[hold.resources] = None
         # As in Ray, a minimum and a requested size are not paced.
         unpaced = max(wanted - for_work, min(wanted, node_type.min_workers - allowance.of_type[name]))
-        if count := allowance.take(node_type, unpaced, max(wanted - unpaced - unsettled[name], 0)):
+        paced = max(wanted - unpaced - unsettled[name], 0)
+        # Work that is counted twice as a node of one type joins must not be bought again as another.
+        if any(other != name and shapes.keys() <= set(memory.last_shapes.get(other, ())) for other in unsettled):
+            paced = 0
+        if count := allowance.take(node_type, unpaced, paced):
             pool = memory.open_pools(name, policy.offerings[name].pools, now)[0]
             price = None if node_type.price is None else node_type.price * count
             cause = "min_workers" if count <= _short(node_type, snapshot) else "request_resources()"

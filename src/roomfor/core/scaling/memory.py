@@ -81,6 +81,7 @@ class Size(Record, frozen=True):
 class Backlog(Record, frozen=True):
     """How one shape's waiting count has moved."""
 
+    since: float
     count: int
     slots: int  # copies that the ready nodes run at once
     counted_at: float  # the start of the present measurement

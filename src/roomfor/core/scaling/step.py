@@ -110,7 +110,7 @@ def _waits(report: Report, cut: Snapshot, plan: Plan, now: float) -> Iterator[De
         yield Decision(
             now, "hold", count=spared, work=tuple((full.name, full.count) for full, less in pairs if full != less)
         )
-    for unplaced in report.plan.unplaced:
+    for unplaced in plan.unplaced:
         if limit := unplaced.limit:
             work = ((snapshot.work[unplaced.work].name, unplaced.count),)
             yield Decision(now, "blocked", limit.type, work=work, reason=limit.setting)
