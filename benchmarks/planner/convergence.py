@@ -6,6 +6,8 @@ The tasks never end, so every one must get a place. They are all waiting before 
 """
 
 import json
+import sys
+import time
 from collections import Counter
 
 from tests.rigs.ray import RayCluster
@@ -37,13 +39,17 @@ def measure(mix):
         config.write_text(json.dumps(settings))
 
         def waiting():
+            time.sleep(2)  # each look is a process, which competes with Ray for the cores
             return sum(demand["count"] for demand in roomfor_json("status", env=ray.env)["demands"])
 
         driver.run(SUBMIT % (mix,))
         eventually(lambda: waiting() == sum(count for *_, count in mix))
         planned = roomfor_json("plan", "--config", config, "--effort", "fast", env=ray.env)["launch"]
         autoscaler = Autoscaler(ray, config)
-        eventually(lambda: not waiting(), 600)
+        try:
+            eventually(lambda: not waiting(), 600)
+        finally:
+            print(autoscaler.log, file=sys.stderr)
         fleet = Counter(node["type"] for node in workers(ray).values())
         autoscaler.stop()
     return planned, fleet

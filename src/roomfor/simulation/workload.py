@@ -99,7 +99,11 @@ def _tasks(fields: Mapping[str, object]) -> Tasks:
     nested = Resources.parse(rest.pop("resources", {}))
     if twice := nested.keys() & rest.keys():
         raise ValueError(f"{min(twice)} is given twice")
-    if not (resources := nested + Resources.parse(rest)):
+    try:
+        resources = nested + Resources.parse(rest)
+    except ValueError as error:
+        raise ValueError(f"{error}. Every field but arrival, duration, count and name is a resource") from error
+    if not resources:
         raise ValueError("the task asks for no resources. Give it CPU, GPU or memory")
     check_request(resources, "the task")
     return Tasks(arrival, duration, resources, int(count))

@@ -47,6 +47,18 @@ def test_a_gpu_node_takes_cpu_work_that_nothing_else_holds(plan):
         demands: [{resources: {CPU: 24}}]""").launch == {"gpu": 1}
 
 
+@pytest.mark.parametrize(("cpu_cap", "launch"), [(9, {"cpu16": 3}), (0, {"gpu": 3})])
+def test_a_worker_cap_is_no_reason_to_run_cpu_work_on_gpu_nodes(plan, cpu_cap, launch):
+    result = plan(f"""
+        max_workers: 3
+        node_types:
+          - {{name: gpu, resources: {{CPU: 96, GPU: 8}}}}
+          - {{name: cpu4, resources: {{CPU: 4}}, max_workers: {cpu_cap}}}
+          - {{name: cpu16, resources: {{CPU: 16}}, max_workers: {cpu_cap}}}
+        demands: [{{resources: {{CPU: 1}}, count: 1000}}]""")
+    assert result.launch == launch
+
+
 def test_without_prices_the_smallest_sufficient_type_wins(plan):
     assert plan("""
         node_types: [{name: a, resources: {CPU: 64}}, {name: b, resources: {CPU: 8}}, {name: c, resources: {CPU: 2}}]

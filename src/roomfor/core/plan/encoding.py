@@ -8,7 +8,7 @@ import numpy as np
 
 from roomfor.core.fit import Room
 from roomfor.core.node_table import Ints, Mask
-from roomfor.core.plan.problem import Packing, Problem, copies_on_new_nodes
+from roomfor.core.plan.problem import Packing, Problem
 from roomfor.core.plan.site import Site
 from roomfor.model.constraints import DomainRule
 from roomfor.model.demand import Need
@@ -47,8 +47,12 @@ class Encoding:
                 need = claim.need
                 key = need.resources, need.gpu_share, need.rules, id(claim.allowed), claim.spread and (claim.work,)
                 members.setdefault(key, []).append(index)
-        self._members = self._hosted(list(members.values()))
+        self._members = sorted(members.values(), key=lambda item: sorted(claims[item[0]].need.resources.items()))
         self.problem = self._problem()
+        if self._members and (homeless := self._homeless()):
+            hosted = ([index for index in item if claims[index].work not in homeless] for item in self._members)
+            self._members = [item for item in hosted if item]
+            self.problem = self._problem()
 
     def shares(self, packing: Packing) -> list[Share]:
         """Hand each item's places to its claims: one copy for every claim first, then the rest in order."""
@@ -72,23 +76,14 @@ class Encoding:
         rest = [[index, claim.each * (claim.copies - 1)] for index, claim in claims if claim.copies > 1]
         return deque([[index, claim.each] for index, claim in claims] + rest)
 
-    def _hosted(self, items: list[list[int]]) -> list[list[int]]:
-        """Only work whose every part fits somewhere, in an order that does not depend on the input's."""
-        leaders = [self._claims[members[0]] for members in items]
-        sizes, capacity, piece = self._matrices(leaders)
-        types = len(self._site.cost)
-        fits = copies_on_new_nodes(sizes, piece, capacity[:types]) > 0
-        fits &= np.array([claim.allowed[:types] for claim in leaders], bool).reshape(fits.shape)
-        homeless = {
-            self._claims[index].work
-            for item in np.flatnonzero(~fits.any(axis=1)).tolist()
-            if not self._site.room.copies(leaders[item].need)[self._rows][leaders[item].allowed[types:]].any()
-            for index in items[item]
-        }
-        kept = (
-            [index for index in items[item] if self._claims[index].work not in homeless] for item in np.lexsort(sizes.T)
-        )
-        return [members for members in kept if members]
+    def _homeless(self) -> set[int]:
+        """The work that has a part which fits nowhere."""
+        problem, homeless = self.problem, set[int]()
+        for item in np.flatnonzero(~problem.copies.any(axis=1)).tolist():
+            claims = [self._claims[index] for index in self._members[item]]
+            if not self._site.room.copies(claims[0].need)[self._rows][claims[0].allowed[problem.types :]].any():
+                homeless.update(claim.work for claim in claims)
+        return homeless
 
     def _problem(self) -> Problem:
         site = self._site

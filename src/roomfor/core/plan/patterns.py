@@ -19,8 +19,11 @@ _FEW_BATCHES = 50
 
 
 class PatternSearch:
-    def __init__(self, problem: Problem, start: Sequence[Batch], known: Sequence[Batch], stock: Ints) -> None:
+    def __init__(
+        self, problem: Problem, start: Sequence[Batch], known: Sequence[Batch], stock: Ints, *, all_fits: bool
+    ) -> None:
         """Pack what `start` leaves onto new nodes and `stock`, beginning from the patterns of `known`."""
+        self._all_fits = all_fits
         self._problem, self._start, self._first_stock, self._dice = problem, start, stock, Dice()
         self._known = _as_patterns(problem, known)
         self._dives = 0
@@ -38,7 +41,10 @@ class PatternSearch:
         self._patterns = self._known
         rounds, patience, allowed = (_FIRST_ROUNDS, 3, work * _FIRST_SHARE_OF_WORK) if not self._dives else (1, 1, work)
         while self.work < work and self._narrow():
-            relaxation = Relaxation(problem, self._left, self._stock, self._allowance, self._patterns)
+            allowance = self._allowance.fork()
+            if self._all_fits:  # whole nodes take more of a binding cap than cut ones
+                allowance.workers -= min(len(self._items) // 4, max(allowance.workers, 0) // 10)
+            relaxation = Relaxation(problem, self._left, self._stock, allowance, self._patterns)
             if (solution := self._generate(relaxation, rounds, patience, allowed)) is None:
                 break
             self._patterns = relaxation.patterns.only(self._worth_keeping(relaxation.patterns, solution, 2))

@@ -20,10 +20,12 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
     types = sorted(snapshot.node_types, key=lambda each: each.name)
     allowance = Allowance(snapshot, types)
     _launch_minimums(snapshot, allowance)
-    nodes = _in_order_of_use(snapshot, ())
     work = {
         i: each for i, each in enumerate(snapshot.work) if each.count and (isinstance(each, Gang) or each.wants_a_node)
     }
+    if not work and not snapshot.floor:
+        return Plan(_launches(allowance), allowance.price(), minimum=_launches(allowance))
+    nodes = _in_order_of_use(snapshot, ())
     site = Site([*nodes, *_ordered(allowance)], allowance, empty=False)
     fitted = fit_work(site, work, effort)
     placements = _placements(site, len(nodes), fitted)

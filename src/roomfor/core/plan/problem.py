@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from roomfor.core.node_table import Ints, Mask
 from roomfor.core.plan.allowance import Allowance
+from roomfor.core.plan.costs import CORES_PER_ACCELERATOR, is_precious
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import UNIT
 
@@ -115,10 +116,25 @@ class Problem:
         weights: Floats = self.common / np.maximum(self.wanted.astype(float) @ self.sizes, 1)
         return weights
 
+    @cached_property
+    def precious(self) -> Mask:
+        return np.array([is_precious(each) for each in self.allowance.types], bool)
+
+    def squanders(self, packing: Sequence[Batch]) -> bool:
+        """Whether a precious node holds only work that plain types, within their own caps, could take."""
+        bought = [batch for batch in packing if batch.offer < self.types and self.precious[batch.offer]]
+        if not bought:
+            return False
+        spent = self.spent(packing)
+        plain = ~self.precious & [spent.under_type_cap(kind) > 0 for kind in range(self.types)]
+        elsewhere = self.copies @ plain > 0
+        return any(all(elsewhere[item] for item, _ in batch.pattern) for batch in bought)
+
     def strain(self, allowance: Allowance) -> Floats:
         """How hard a node of each type draws on the cluster's limits, up to 1. The cost breaks ties."""
         strain: Floats = np.array([allowance.strain(kind) for kind in range(self.types)])
-        tie_break: Floats = _LEAST_SHARE * self.cost / self.cost.max(initial=0)
+        strain[self.precious] *= CORES_PER_ACCELERATOR
+        tie_break: Floats = _LEAST_SHARE / CORES_PER_ACCELERATOR * self.cost / self.cost.max(initial=0)
         return tie_break + strain / float(strain.max(initial=0))
 
     def promising(self, items: Ints, left: Ints, cost: Floats) -> Ints:

@@ -13,7 +13,7 @@ from roomfor.core.plan.problem import Packing, Problem
 from roomfor.core.plan.result import Effort
 from roomfor.core.plan.shrink import shrink
 
-_FAST_WORK = 20e6
+_FAST_WORK = 13e6
 _BEST_WORK = 110e6
 _WORK_PER_PAIR_OF_REQUESTS = 60
 _MOST_PASSES = 3
@@ -27,13 +27,14 @@ _CHEAP_FIRST_FIT = 200_000  # shapes × offers
 
 def pack(problem: Problem, effort: Effort) -> Packing:
     tried = list(_quick_packings(problem))
-    quick = min(tried, key=problem.score)
+    quick = min([each for each in tried if not problem.squanders(each)] or tried, key=problem.score)
     if effort == "fast" or not _worth_improving(problem, quick):
         return quick
     left_over, price = problem.score(quick)[:2], problem.spent(quick).price()
     improved = (
         packing
         for packing in _thorough_packings(problem, quick, tried)
+        if not problem.squanders(packing)
         # The preference for fewer nodes may not make the best plan dearer than the fast one.
         if price is None or problem.score(packing)[:2] < left_over or (problem.spent(packing).price() or 0) <= price
     )
@@ -56,7 +57,7 @@ def _quick_packings(problem: Problem) -> Iterator[Packing]:
     # Small backlogs are the common case, and there even a few milliseconds would be most of the time.
     if shapes * _WORK_PER_SHAPE <= min(_WORK_PER_PAIR_OF_REQUESTS * float(problem.wanted.sum()) ** 2, _FAST_WORK):
         value = problem.value
-        for _ in range(min(_MOST_PASSES, shapes, int(_FAST_WORK / 2 / _WORK_PER_SHAPE / shapes) + 1)):
+        for _ in range(min(_MOST_PASSES, shapes, int(_FAST_WORK / _WORK_PER_SHAPE / shapes))):
             yield (packing := _finish(problem, thrifty(problem, existing, _FAST_WORK, value)))
             value = as_paid(problem, packing, value)
 
@@ -67,10 +68,12 @@ def _under_limits(problem: Problem, first: Packing) -> Iterator[Packing]:
     can_launch, cheap = problem.copies.any(), len(order) * len(problem.stock) <= _CHEAP_FIRST_FIT
     strain = problem.strain(problem.allowance)
     sparing = per_copy(problem, strain)
-    yield shrink(problem, first_fit(problem, turns=(smallest, smallest), preference=sparing))
+    yield (numerous := shrink(problem, first_fit(problem, turns=(smallest, smallest))))
     if can_launch:
-        start = _on_existing(problem, first_fit(problem, turns=(smallest, smallest))) if problem.stock.any() else []
-        filled = crowded(problem, start, _FAST_WORK)
+        start = _on_existing(problem, numerous)
+        yield _finish(problem, start)
+        yield shrink(problem, first_fit(problem, start, (smallest, smallest), sparing))
+        filled = crowded(problem, start, 2 * _FAST_WORK)
         yield shrink(problem, first_fit(problem, filled, (smallest, smallest), sparing))
     if cheap and can_launch:
         for fee in (0.1, 1, 100):
@@ -102,7 +105,8 @@ def _thorough_packings(problem: Problem, quick: Packing, tried: list[Packing]) -
     for batch in start:
         stock[batch.offer] = max(stock[batch.offer] - batch.nodes, 0)
     known = [batch for packing in tried for batch in packing if batch.offer < problem.types or stock[batch.offer]]
-    search, best = PatternSearch(problem, start, known, stock), problem.score(quick)
+    best = problem.score(quick)
+    search = PatternSearch(problem, start, known, stock, all_fits=not best[1])
     for _ in range(_MOST_DIVES):
         for packing in search.dive(work):
             yield (finished := _finish(problem, packing))
