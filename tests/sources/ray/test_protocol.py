@@ -12,7 +12,9 @@ def same_on_the_wire(ours, rays):
     for field in ours.fields:
         theirs = rays.fields_by_name[field.name]
         kind = FieldDescriptor.TYPE_INT32 if theirs.type == FieldDescriptor.TYPE_ENUM else theirs.type
-        assert (field.number, field.type, field.is_repeated) == (theirs.number, kind, theirs.is_repeated), field.full_name
+        assert (field.number, field.type, field.is_repeated) == (theirs.number, kind, theirs.is_repeated), (
+            field.full_name
+        )
         if field.message_type:
             same_on_the_wire(field.message_type, theirs.message_type)
 
@@ -30,4 +32,4 @@ def test_compiled_descriptors_match_the_proto_file(tmp_path):
     folder = ROOT / "src/roomfor/sources/ray"
     compile_ = [sys.executable, "-m", "grpc_tools.protoc", f"-I{folder}", f"--descriptor_set_out={tmp_path}/out"]
     subprocess.run([*compile_, "gcs.proto"], check=True)
-    assert (tmp_path / "out").read_bytes() == (folder / "gcs.binpb").read_bytes(), "run `make proto`"
+    assert (tmp_path / "out").read_bytes() == (folder / "gcs.binpb").read_bytes(), "run `make generated`"
