@@ -109,8 +109,8 @@ def _measured(earlier: Backlog | None, count: int, slots: int, room: int, fits: 
         later = replace(later, fits_since=None)
     if slots != earlier.slots or excess > earlier.excess:
         # Work that starts on a new node has not drained, so the measurement begins again.
-        # One that grows is not draining, unless it is so new that its tasks may still be being submitted.
-        rate = earlier.drains_per_slot if slots != earlier.slots or earlier.drains_per_slot is None else 0.0
+        # Arrivals hide how much has ended, so after them the rate is unknown.
+        rate = earlier.drains_per_slot if slots != earlier.slots else None
         return replace(later, counted_at=now, excess=excess, drains_per_slot=rate)
     if not slots or now <= earlier.counted_at:
         return later
