@@ -86,3 +86,11 @@ def test_nodes_that_come_in_steps_go_in_steps():
 
 def test_nothing_is_removed_on_a_partial_read():
     assert fates("partial: true\nnodes: [{name: w, type: a, idle_seconds: 900}]") == {("w", "partial_read"): 1}
+
+
+def test_a_node_on_which_an_actor_without_resources_may_be_starting_is_kept():
+    text = """
+nodes: [{name: x, type: a, idle_seconds: 600, labels: {zone: x}}, {name: y, type: a, idle_seconds: 600}]
+demands: [{resources: {}, state: starting, selector: {zone: x}}]
+"""
+    assert fates(text) == {("x", "busy"): 1, ("y", "remove"): 1}

@@ -38,6 +38,7 @@ def test_from_zero_to_finished_work_and_back_through_a_kill_and_an_outage():
             def where(): import os; return os.environ["RAY_NODE_TYPE_NAME"]
             tasks = [ray.remote(where).options(num_gpus=1, label_selector={"zone": "a"}).remote()]
             tasks += [ray.remote(where).options(num_cpus=2, memory=2**20).remote()]
+            keeper = Keeper.options(num_cpus=0, label_selector={"ray.io/node-group": "cpu2"}).remote()
             impossible = ray.remote(where).options(num_gpus=8).remote()
         """)
         first.says("Launching", 2)
@@ -45,10 +46,7 @@ def test_from_zero_to_finished_work_and_back_through_a_kill_and_an_outage():
         second = Autoscaler(ray, config)
         second.says("Scaling Ray")
         assert driver.run("result = ray.get(tasks, timeout=200)") == ["gpu1", "cpu2"]
-        driver.run("""
-            keeper = Keeper.options(num_cpus=0, label_selector={"ray.io/node-group": "cpu2"}).remote()
-            ray.get(keeper.ping.remote(), timeout=200)
-        """)
+        driver.run("ray.get(keeper.ping.remote(), timeout=200)")
         refused = roomfor("autoscale", "--config", config, env=ray.env)
         assert (refused.returncode, "Another `roomfor autoscale`" in refused.stderr) == (1, True)
 

@@ -56,6 +56,7 @@ def review_nodes(snapshot: Snapshot, plan: Plan) -> Retention:
         needed[placement.node] += placement.count
     holding = {holder.node for holder in snapshot.holders}
     holding |= {slot.node for reservation in snapshot.reservations for slot in reservation.slots}
+    holding |= _may_be_starting_on(snapshot)
 
     kept: list[Kept] = []
     idle: list[Removal] = []
@@ -80,6 +81,13 @@ def review_nodes(snapshot: Snapshot, plan: Plan) -> Retention:
         remove += [Removal(each.node, left)] * (left > 0)
     held = hourly_price((types[each.node.type], each.count) for each in kept if each.reason is Keep.UNMET_FLOOR)
     return Retention(tuple(remove), tuple(kept), held)
+
+
+def _may_be_starting_on(snapshot: Snapshot) -> set[str]:
+    """Work that asks for nothing leaves no mark on its node until it runs, and until then Ray accepts a drain."""
+    starting = (each for each in snapshot.demands if each.state == "starting" and not each.resources)
+    selectors = {selector for each in starting for selector in each.need.selectors}
+    return {node.name for node in snapshot.nodes if any(selector.matches(node.labels) for selector in selectors)}
 
 
 def _claims(

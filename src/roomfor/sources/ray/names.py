@@ -79,7 +79,9 @@ class _Join:
         return with_cpu if implied and self.unclaimed[with_cpu] else unit.shape
 
     def _past_the_lag(self, unit: Unit) -> bool:
-        return unit.since is None or self.now - unit.since > _REPORT_LAG_SECONDS
+        # An actor that asks for nothing has a node at once, and that node must not be taken for idle meanwhile.
+        placed_at_once = unit.kind != "task" and not unit.shape.resources
+        return placed_at_once or unit.since is None or self.now - unit.since > _REPORT_LAG_SECONDS
 
     def _demand(self, same: Sequence[Unit], shape: Shape, **fields: Any) -> Demand:
         first = same[0]
