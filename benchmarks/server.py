@@ -1,6 +1,6 @@
 """The server with 5,000 nodes and 50 clients, its memory over 10,000 rounds, and what an agent costs.
 
-python -m benchmarks.server
+python -m benchmarks.server [latency] [memory] [agent]
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import random
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -101,7 +102,7 @@ def memory_over_rounds(folder):
             for route in ROUTES if number % 100 == 0 else ():
                 reader.get(route).raise_for_status()
             if number in (ROUNDS // 10, ROUNDS // 2, ROUNDS):
-                print(f"  After {number:,} rounds: {psutil.Process().memory_info().rss / 2**20:.1f} MiB")
+                print(f"  After {number:,} rounds: {psutil.Process().memory_info().rss / 2**20:.1f} MiB", flush=True)
 
 
 def agent_cost(folder):
@@ -117,17 +118,15 @@ def agent_cost(folder):
         agent.terminate()
 
 
-def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        print(f"5,000 nodes, {CLIENTS} clients that each ask about once a second:", flush=True)
-        with Server(folder, "--file", cluster(folder, 5000), "--interval", 3) as server:
-            asyncio.run(under_load(server.ready()))
-        print("Memory, with 100 nodes:", flush=True)
-        memory_over_rounds(folder)
-        print("An agent, over a minute:", flush=True)
-        agent_cost(folder)
+def latency(folder):
+    with Server(folder, "--file", cluster(folder, 5000), "--interval", 3) as server:
+        asyncio.run(under_load(server.ready()))
 
+
+PARTS = {"latency": latency, "memory": memory_over_rounds, "agent": agent_cost}
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or PARTS:
+        print(f"{part}:", flush=True)
+        with tempfile.TemporaryDirectory() as name:
+            PARTS[part](Path(name))

@@ -1,5 +1,6 @@
 """What the server shows: the loop's latest reading, and the history."""
 
+import asyncio
 import time
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -30,6 +31,9 @@ class Board:
         self.monitor, self.measurements, self._history = monitor, measurements, history
         self.recorder = Recorder(history, self._to_record) if history else None
         self._round: Round | None = None
+        self._previous: Round | None = None
+        self._last_was_fresh = False
+        self._rebuilding: dict[Hashable, asyncio.Task[None]] = {}
         # One builder at a time, so that the control loop competes with one thread, not with every reader.
         self._builders = CapacityLimiter(1)
         monitor.listeners.append(self._follow)
@@ -41,11 +45,28 @@ class Board:
         return self._round
 
     async def cached(self, key: Hashable, build: Callable[[Round], Built]) -> Built:
-        latest = self.latest()
+        """An answer that was asked for in the round before is given as it was while the new one is built."""
+        latest, previous = self.latest(), self._previous
         built: Built | None = latest.ready(key)
         if built is not None:
             return built
-        return await to_thread.run_sync(latest.once, key, lambda: build(latest), limiter=self._builders)
+
+        async def build_now() -> Built:
+            return await to_thread.run_sync(latest.once, key, lambda: build(latest), limiter=self._builders)
+
+        async def build_behind() -> None:
+            try:
+                with suppress(RoomforError):  # such as a job that has ended; the next round's request is told
+                    await build_now()
+            finally:
+                del self._rebuilding[key]
+
+        built = previous.ready(key) if previous and self.is_fresh() else None
+        if built is None:
+            return await build_now()
+        if key not in self._rebuilding:
+            self._rebuilding[key] = asyncio.create_task(build_behind())
+        return built
 
     def age(self) -> float | None:
         at = self.monitor.latest.at
@@ -97,8 +118,10 @@ class Board:
         return hourly_price((types[node.type or ""], node.count) for node in snapshot.workers)
 
     def _follow(self, reading: Reading) -> None:
-        if reading.report is not None and (self._round is None or self._round.report is not reading.report):
+        if reading.report is not None and reading.fresh:
+            self._previous = self._round if self._last_was_fresh else None
             self._round = Round(reading.report)
+        self._last_was_fresh = reading.fresh
 
     def _recent_events(self) -> list[Event]:
         return [(each.at, each.kind, describe(each)) for each in self.monitor.latest.decisions]
