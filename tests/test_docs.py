@@ -37,7 +37,7 @@ def leaf_commands(group=main, path=()):
         )
 
 
-@pytest.mark.parametrize(("command", "output"), transcripts())
+@pytest.mark.parametrize(("command", "output"), list(transcripts()))
 def test_a_transcript_is_what_the_command_prints(command, output, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = f'roomfor() {{ {shlex.quote(ROOMFOR)} "$@"; }}; {command}'

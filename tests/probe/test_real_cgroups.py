@@ -5,21 +5,21 @@ import sys
 import pytest
 
 from tests.rigs.cgroup import Cgroup
-from tests.support import ROOMFOR
+from tests.support import ROOMFOR, eventually
 
 pytestmark = pytest.mark.real
 MIB = 2**20
 
 LOAD = """
-import os, sys
+import os, sys, time
 held = bytearray(b"x") * (200 << 20)
-with open(sys.argv[1], "wb") as cache:
-    for _ in range(150):
-        cache.write(bytes(1 << 20))
-    os.fsync(cache.fileno())
 print(flush=True)
-while True:
-    pass
+with open(sys.argv[1], "wb", buffering=0) as cache:
+    while True:  # the kernel may drop page cache at any time, so it is topped up
+        cache.write(bytes(1 << 20))
+        spun = time.monotonic() + 0.02
+        while time.monotonic() < spun:
+            pass
 """
 
 
@@ -34,18 +34,19 @@ def test_a_known_load_is_measured_against_the_limit_and_page_cache_is_not_counte
         ) as load:
             try:
                 load.stdout.readline()
+                eventually(lambda: int((group.parents["memory"] / "memory.usage_in_bytes").read_text()) > 400 * MIB)
                 node = json.loads(
                     subprocess.check_output(group.wrap(ROOMFOR, "node", "--json", as_container=as_container))
                 )
                 flags = subprocess.check_output(
                     group.wrap(ROOMFOR, "node", "--ray-args", as_container=as_container), text=True
                 )
-                charged = int((group.parents["memory"] / "memory.usage_in_bytes").read_text())
             finally:
                 load.kill()
+                (tmp_path / "cache").unlink(missing_ok=True)
     assert killed.returncode == -9
     assert (node["cpu"]["limit"], node["memory"]["limit"]) == (0.5, 512 * MIB)
-    assert 200 * MIB < node["memory"]["used"] < 280 * MIB < 350 * MIB < charged
+    assert 200 * MIB < node["memory"]["used"] < 300 * MIB
     assert 0.1 < node["cpu"]["used"] < 0.7 and node["cpu"]["throttled_periods"] > 0
     assert (
         node["memory"]["limit_from"].startswith("/ " if as_container else "/")

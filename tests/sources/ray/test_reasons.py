@@ -93,7 +93,7 @@ def test_parents_that_each_wait_for_a_child_deadlock_but_busy_parents_only_queue
 
 def test_a_task_whose_environment_is_being_built_is_starting(ray, tmp_path):
     slow = tmp_path / "slow-python"
-    slow.write_text("#!/bin/sh\nexec sleep 40\n")
+    slow.write_text("#!/bin/sh\nexec sleep 20\n")
     slow.chmod(0o755)
     ray.run(f"keep = task('slow', runtime_env={{'py_executable': '{slow}'}})")
     assert "runtime environment" in ray.waiting("slow", "starting").message
