@@ -14,7 +14,7 @@ from roomfor.core.plan.result import Effort
 from roomfor.core.plan.shrink import shrink
 
 _FAST_WORK = 13e6
-_BEST_WORK = 110e6
+_BEST_WORK = 85e6
 _WORK_PER_PAIR_OF_REQUESTS = 60
 _MOST_PASSES = 3
 _MOST_DIVES = 6
