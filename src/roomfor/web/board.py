@@ -61,12 +61,12 @@ class Board:
             finally:
                 del self._rebuilding[key]
 
-        built = previous.ready(key) if previous and self.is_fresh() else None
-        if built is None:
+        older: Built | None = previous.ready(key) if previous and self.is_fresh() else None
+        if older is None:
             return await build_now()
         if key not in self._rebuilding:
             self._rebuilding[key] = asyncio.create_task(build_behind())
-        return built
+        return older
 
     def age(self) -> float | None:
         at = self.monitor.latest.at
