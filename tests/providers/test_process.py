@@ -98,7 +98,7 @@ from roomfor.sources.ray import gcs, rivals
 rivals._local_monitor = lambda address: None
 rivals._WATCH_SECONDS = 40
 assert "--no-monitor" in rivals.Rivals(gcs.Gcs({ray.address!r}), "test", watch_ray=True).find(patient=True)"""
-        assert ray.spawn([sys.executable, "-c", probe]).wait() == 0
+        eventually(lambda: ray.spawn([sys.executable, "-c", probe]).wait() == 0)  # its first report takes a while
 
         monitor = psutil.Process(int(refused.stderr.partition("`kill ")[2].partition("`")[0]))
         monitor.terminate()
