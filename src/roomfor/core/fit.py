@@ -98,6 +98,10 @@ class Room:
             copies[rows] = most
         return copies
 
+    def places(self, need: Need) -> int:
+        """The sum of `copies` over all nodes. In floats, since the product of two counts can overflow."""
+        return int(self.copies(need).astype(float) @ self.counts)
+
     def take(
         self, need: Need, wanted: int, tag: Hashable = None, rank: Ints | None = None, among: Mask | None = None
     ) -> int:

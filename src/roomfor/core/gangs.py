@@ -26,7 +26,7 @@ def place(room: Room, work: Work, wanted: int, tag: Hashable = None, rank: Ints 
     if work.strategy is Strategy.STRICT_PACK:
         return room, room.take(as_one(work), wanted, _tagged(tag, None), rank)
     members = sorted(work.members, key=lambda member: _difficulty(member[0]), reverse=True)
-    most = min(wanted, *(_places(room, need) // count for need, count in members))
+    most = min(wanted, *(room.places(need) // count for need, count in members))
     best, low, copies = room, 0, most
     while low < most:
         if (trial := _place_copies(room, work.strategy, members, copies, tag, rank)) is None:
@@ -70,10 +70,6 @@ def _difficulty(need: Need) -> tuple[bool, int, int, int, int, str]:
     return any(need.selectors), sizes.of(GPU), len(sizes), sizes.of(CPU), sizes.of(MEMORY), repr(need)
 
 
-def _places(room: Room, need: Need) -> int:
-    return int(room.copies(need).astype(float) @ room.counts)
-
-
 def _place_copies(
     room: Room, strategy: Strategy, members: Members, copies: int, tag: Hashable, rank: Ints | None
 ) -> Room | None:
@@ -84,7 +80,7 @@ def _place_copies(
         start.grant(_SLOT, copies)
         members = [(need._replace(resources=need.resources + Resources({_SLOT: 1})), n) for need, n in members]
     parts = [(need, count * copies, part) for (need, count), part in zip(members, tags, strict=True)]
-    for order in (parts, sorted(parts, key=lambda part: _places(start, part[0]))):
+    for order in (parts, sorted(parts, key=lambda part: start.places(part[0]))):
         trial = start.fork()
         if all(trial.take(need, count, part, rank) == count for need, count, part in order):
             return trial

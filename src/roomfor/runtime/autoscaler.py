@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -17,6 +16,7 @@ from roomfor.runtime.leader import FileLeader, Leader
 from roomfor.runtime.monitor import DEFAULT_INTERVAL_SECONDS, Monitor
 from roomfor.runtime.scaler import Scaler
 from roomfor.runtime.sources import SourceChoice
+from roomfor.runtime.state_folder import state_folder
 from roomfor.sources.ray.control import RayControl
 from roomfor.sources.ray.source import RaySource
 
@@ -94,8 +94,7 @@ def _default_folder(config: Config, address: str) -> Path:
     """One for each fleet: the same whichever copy of the config, and on AWS whichever address, is given."""
     where = config.written["provider"]["region"] if config.provider == "aws" else address
     digest = hashlib.sha256(f"{config.provider} {config.cluster_name} {where}".encode()).hexdigest()[:8]
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return home / "roomfor" / f"{re.sub(r'[^A-Za-z0-9_-]', '-', config.cluster_name)[:60]}-{digest}"
+    return state_folder() / f"{re.sub(r'[^A-Za-z0-9_-]', '-', config.cluster_name)[:60]}-{digest}"
 
 
 def _withdraw(control: RayControl) -> None:

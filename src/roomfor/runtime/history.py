@@ -1,7 +1,6 @@
 """What the cluster looked like earlier, in SQLite, for charts and for `why --at`."""
 
 import hashlib
-import os
 import re
 import sqlite3
 import zlib
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 from roomfor.documents import Document
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.snapshot import Snapshot
+from roomfor.runtime.state_folder import state_folder
 from roomfor.sources import snapshot_file
 
 FORMAT_VERSION = 1
@@ -49,9 +49,8 @@ class HistoryError(RoomforError):
 
 
 def default_path(cluster: str) -> Path:
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     readable = re.sub(r"[^A-Za-z0-9.]+", "-", cluster).strip("-")[-40:]
-    return home / "roomfor" / f"history-{readable}-{hashlib.sha256(cluster.encode()).hexdigest()[:8]}.sqlite"
+    return state_folder() / f"history-{readable}-{hashlib.sha256(cluster.encode()).hexdigest()[:8]}.sqlite"
 
 
 class History:

@@ -196,7 +196,7 @@ class Cluster:
 def how_many(room: Room, work: Work, wanted: int = 1) -> int:
     """How many copies, up to `wanted`, the room could take. It is left as it was."""
     if isinstance(work, Demand) and (wanted == 1 or not work.rules):
-        return min(wanted, int(room.copies(work.need).astype(float) @ room.counts))
+        return min(wanted, room.places(work.need))
     if not all(room.copies(need).any() for need in single_node_needs(work)):
         return 0
     return place(room.fork(), work, wanted)[1]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import AddNodes, Scaling, Verdict
+from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Plan
 from roomfor.model.demand import Demand, Work
 from roomfor.model.snapshot import Snapshot
@@ -32,9 +33,7 @@ def with_outlook(verdicts: Iterable[Verdict], snapshot: Snapshot, plan: Plan | N
         if not launch and not stopped:  # the plan gave it the room that these verdicts gave to other work
             offers = (remedy.change for remedy in verdict.remedies if isinstance(remedy.change, AddNodes))
             launch = {offer.type.name: offer.count for offer in offers if offer.listed}
-        prices = [None if (price := types[name].price) is None else price * n for name, n in launch.items()]
-        known = [price for price in prices if price is not None]
-        cost = round(sum(known), 6) if known and len(known) == len(prices) else None
+        cost = hourly_price((types[name], count) for name, count in launch.items()) if launch else None
         return (
             Scaling(launch, cost, stopped.limit, min(stopped.count, verdict.count))
             if stopped

@@ -31,11 +31,7 @@ def hardest_need(cluster: Cluster, work: Work) -> Need:
     needs = single_node_needs(work)
     if len(needs) == 1:
         return needs[0]
-    return min(needs, key=lambda need: how_many_places(cluster.room, need))
-
-
-def how_many_places(room: Room, need: Need) -> float:
-    return float(room.copies(need).astype(float) @ room.counts)
+    return min(needs, key=cluster.room.places)
 
 
 def _reserved(cluster: Cluster, work: Work) -> Reserved | None:

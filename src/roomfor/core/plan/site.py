@@ -117,7 +117,7 @@ class Site:
             ]
             if options:
                 tightest.append(max(options, key=lambda option: (option[0], option[1].type is None)))
-            elif isinstance(work, Demand) or self.room.copies(need).astype(float) @ self.room.counts < each:
+            elif isinstance(work, Demand) or self.room.places(need) < each:
                 return None
         nodes, limit = min(tightest, key=lambda option: option[0], default=(UNLIMITED, None))
         return limit if nodes < (len(work.bundles) if isinstance(work, Gang) else 1) else None

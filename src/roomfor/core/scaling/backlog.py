@@ -31,8 +31,8 @@ def follow_backlogs(memory: Memory, snapshot: Snapshot, now: float) -> Snapshot:
     on_trial = {shape for machine in memory.machines.values() if machine.joined_at for shape in machine.shapes}
     earlier, memory.backlogs, passed_over = memory.backlogs, {}, set()
     for need, count in _waiting(snapshot).items():
-        slots = int(emptied.copies(need) @ emptied.counts.astype(float))
-        room = int(free.copies(need) @ free.counts.astype(float))
+        slots = emptied.places(need)
+        room = free.places(need)
         fits = room > 0 and need.resources not in on_trial
         backlog = memory.backlogs[_key(need)] = _measured(earlier.get(_key(need)), count, slots, room, fits, now)
         if backlog.fits_since is not None and now - backlog.fits_since >= PASSED_OVER_SECONDS:

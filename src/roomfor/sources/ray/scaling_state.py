@@ -15,6 +15,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray.gcs import Gcs, Message, message_type
 from roomfor.sources.ray.shapes import Shape, shape_of
 from roomfor.sources.ray.state import DEAD, floor
+from roomfor.sources.ray.stock_status import V1_KEY
 
 RAY_V1, RAY_V2, ROOMFOR = "Ray's autoscaler v1", "Ray's autoscaler v2", "roomfor"
 RECENT_SECONDS = 30 * 60
@@ -55,7 +56,7 @@ def with_scaling_state(gcs: Gcs, state: Message, snapshot: Snapshot, now: float)
         snapshot = replace(snapshot, floor=floor(_v1_floor(gcs.get("autoscaler_resource_request"))))
     if published := gcs.get(_OUR_KEY):
         return _with_ours(snapshot, published, now)
-    return _with_v2(gcs, snapshot, now) if is_v2 else _with_v1(gcs.get("__autoscaling_status"), snapshot, now)
+    return _with_v2(gcs, snapshot, now) if is_v2 else _with_v1(gcs.get(V1_KEY), snapshot, now)
 
 
 def _with_ours(snapshot: Snapshot, published: bytes, now: float) -> Snapshot:

@@ -1,0 +1,8 @@
+"""Where journals and histories are kept unless the user says otherwise."""
+
+import os
+from pathlib import Path
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "roomfor"
