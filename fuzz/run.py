@@ -30,8 +30,14 @@ with atheris.instrument_imports(include=["roomfor"]):
     from roomfor.sources.files import read_documents
     from roomfor.sources.ray.settings import gcs_target
     from roomfor.sources.server_address import ServerAddress
-    from roomfor.views import plan, plan_text, queues, queues_text, status, status_text
-    from roomfor.views.why import answer, text
+    from roomfor.views.plan.answer import plan_answer
+    from roomfor.views.plan.text import plan_text
+    from roomfor.views.queues.answer import queues_answer
+    from roomfor.views.queues.text import queues_text
+    from roomfor.views.status.answer import status_answer
+    from roomfor.views.status.text import status_text
+    from roomfor.views.why.answer import why_answer
+    from roomfor.views.why.text import why_text
 
 ODD_VALUES = [
     None,
@@ -130,10 +136,10 @@ def documents(data):
     except RoomforError:
         return
     report = decide(snapshot, "fast")
-    status_text.status_text(status.status_answer(report), verbose=True)
-    text.why_text(answer.why_answer(report))
-    queues_text.queues_text(queues.queues_answer(report))
-    plan_text.plan_text(plan.plan_answer(report))
+    status_text(status_answer(report), verbose=True)
+    why_text(why_answer(report))
+    queues_text(queues_answer(report))
+    plan_text(plan_answer(report))
     snapshot_file.read(Document("what was saved", snapshot_file.to_text(snapshot).encode()))
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from roomfor.core.decide import decide, decide_about
 from roomfor.core.plan.result import Effort
-from roomfor.core.queues import in_queue
+from roomfor.core.queues.tree import in_queue
 from roomfor.core.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
@@ -20,9 +20,9 @@ from roomfor.runtime.request import parse_request
 from roomfor.runtime.sources import SourceChoice as Source
 from roomfor.views.answer import Answer, to_json
 from roomfor.views.fit import Fit, fit_answer
-from roomfor.views.plan import PlanAnswer as Plan
-from roomfor.views.plan import plan_answer
-from roomfor.views.status import Status, status_answer
+from roomfor.views.plan.answer import PlanAnswer as Plan
+from roomfor.views.plan.answer import plan_answer
+from roomfor.views.status.answer import Status, status_answer
 from roomfor.views.why.answer import Why, why_answer
 
 __all__ = ["Fit", "Plan", "Source", "Status", "Why", "fit", "plan", "status", "to_dict", "why"]

@@ -67,6 +67,15 @@ def test_a_config_replaces_a_snapshots_types_and_takes_unwritten_sizes_from_live
     assert (applied.max_workers, applied.node_types[0].resources.numbers()) == (4, {"CPU": 2, "memory": 3 * GIB})
 
 
+def test_a_node_that_rays_autoscaler_is_starting_is_warned_of_until_a_config_gives_its_size(tmp_path):
+    (path := tmp_path / "c.yaml").write_text(PROCESS.replace("process", "Process"))
+    live = """{hidden_types: true, demands: [{resources: {CPU: 1}}],
+        nodes: [{name: n, type: small, state: starting, resources: {}}]}"""
+    assert "is starting 1 small node" in roomfor_json("status", "--file", "-", stdin=live)["warnings"][0]
+    sized = roomfor_json("status", "--file", "-", "--config", path, stdin=live)
+    assert ([each["reason"] for each in sized["demands"]], sized["warnings"]) == (["launching"], [])
+
+
 @pytest.mark.parametrize(
     ("instance_type", "written", "expected"),
     [

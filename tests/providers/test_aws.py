@@ -1,9 +1,5 @@
-"""The AWS provider against moto. Only the last test sets a machine up, and that one is on loopback."""
+"""The AWS provider against moto. No machine is set up here: see test_aws_machines."""
 
-import getpass
-import json
-import os
-import subprocess
 import uuid
 
 import pytest
@@ -14,13 +10,10 @@ from roomfor.model.demand import Demand
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.providers.aws import AwsProvider
+from roomfor.providers.aws.provider import AwsProvider
 from roomfor.providers.base import ProviderError
 from roomfor.runtime.journal import Journal
 from roomfor.runtime.scaler import Scaler
-from tests.rigs.ray import RayCluster, free_port
-from tests.runtime.autoscaling import Autoscaler, ending_workers
-from tests.support import ROOT, eventually, require, roomfor_json
 
 CONFIG = """
 cluster_name: NAME
@@ -41,7 +34,6 @@ available_node_types:
       TagSpecifications: [{ResourceType: instance, Tags: [{Key: team, Value: vision}]}]
   dear: {node_config: {InstanceType: c5.xlarge}}
 """
-SSH = ROOT / ".rigs" / "sshd" / "bin"
 
 
 class Cluster:
@@ -170,81 +162,3 @@ def test_what_would_fail_every_set_up_is_refused_before_any_launch(aws, load, tm
     loaded = load(CONFIG.replace("disable_node_updaters: true", "") + addition)
     with pytest.raises(InputError, match=message):
         AwsProvider(loaded, "127.0.0.1:6379", tmp_path)
-
-
-@pytest.mark.real
-def test_a_worker_is_set_up_over_real_ssh_joins_with_the_token_and_is_removed(aws):
-    require((SSH / "sshd").exists(), "sshd: run tests/rigs/install_sshd.sh")
-    token, name = uuid.uuid4().hex, uuid.uuid4().hex
-    with RayCluster("--no-monitor", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token) as ray, ending_workers(ray):
-        (home := ray.folder / "machine").mkdir()
-        (home / "ray_bootstrap_config.yaml").write_text("{}")
-        (ray.folder / "data.txt").write_text("mounted")
-        path = _start_sshd(ray, home)
-        network = aws.ec2.create_vpc(CidrBlock="127.0.0.0/16")["Vpc"]["VpcId"]
-        subnet = aws.ec2.create_subnet(VpcId=network, CidrBlock="127.0.0.0/24")["Subnet"]["SubnetId"]
-        port = ray.address.split(":")[1]
-        start = (
-            f"setsid nohup ray start --address=$RAY_HEAD_IP:{port} --node-ip-address=127.0.0.9 --disable-usage-stats"
-        )
-        start += (
-            " --object-store-memory=100000000 --dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0"
-        )
-        node_config = {
-            "InstanceType": "m5.xlarge",
-            "ImageId": "ami-12345678",
-            "SubnetIds": [subnet],
-            "PrivateIpAddress": "127.0.0.9",
-        }
-        cluster = {
-            "cluster_name": name,
-            "idle_timeout_minutes": 0.1,
-            "provider": {"type": "aws", "region": "us-west-2", "agent": f"http://127.0.0.1:{(site := free_port())}"},
-            "auth": {"ssh_user": getpass.getuser(), "ssh_private_key": str(ray.folder / "key")},
-            "head_node_type": "head",
-            "available_node_types": {"head": {}, "worker": {"resources": {"licence": 1}, "node_config": node_config}},
-            "file_mounts": {"~/data.txt": str(ray.folder / "data.txt")},
-            "initialization_commands": ["echo initialised > ~/order"],
-            "setup_commands": ["cat ~/data.txt >> ~/order"],
-            "worker_start_ray_commands": [f"{start} > ~/start.log 2>&1 < /dev/null & wait $!"],
-        }
-        (config := ray.folder / "cluster.yaml").write_text(json.dumps(cluster))
-        autoscaler = Autoscaler(
-            ray, config, f"--port={site}", env=aws.env | {"PATH": path, "ROOMFOR_AGENT_TOKEN": token[::-1]}
-        )
-        with ray.driver() as driver:
-            driver.run("task = ray.remote(lambda: 7).options(memory=2**28, resources={'licence': 1}).remote()")
-            driver.run("held = ray.remote(type('Held', (), {'__module__': 'test'})).options(num_cpus=1).remote()")
-            autoscaler.says("Launching 1 worker")
-            autoscaler.says("joined")
-            served = ("status", "--server", f"http://127.0.0.1:{site}")
-            eventually(lambda: "measured" in roomfor_json(*served, env=ray.env)["nodes"][1])
-            driver.run("ray.kill(held)")
-            assert driver.run("result = ray.get(task, timeout=120), ray.cluster_resources()['CPU']") == [7, 4]
-        assert (home / "order").read_text().split() == ["initialised", "mounted"]
-        autoscaler.says("Removed")
-        autoscaler.stop()
-        assert not aws.workers(name)
-        assert token not in f"{aws.requests} {autoscaler.log}" and (home / ".ray" / "auth_token").read_text() == token
-
-
-def _start_sshd(ray, home):
-    """Returns a PATH whose `ssh` dials this server's port. Each session gets `home` and none of the token."""
-    folder, port = ray.folder, free_port()
-    subprocess.run([SSH / "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
-    quiet = {
-        key: value for key, value in ray.env.items() if key not in ("RAY_AUTH_TOKEN", "RAY_AUTH_MODE", "RAY_ADDRESS")
-    }
-    session = quiet | {"HOME": home, "PATH": f"{SSH}{os.pathsep}{ray.env['PATH']}"}
-    (home / ".bashrc").write_text(f"export PATH={session['PATH']}; cd\n")
-    variables = " ".join(f"{key}={value}" for key, value in session.items())
-    (folder / "session").write_text(f'#!/bin/sh\ncd {home}; exec env {variables} sh -c "$SSH_ORIGINAL_COMMAND"\n')
-    (folder / "sshd_config").write_text(
-        f"Port {port}\nListenAddress 127.0.0.9\nHostKey {folder}/key\nAuthorizedKeysFile {folder}/key.pub\n"
-        f"StrictModes no\nPidFile none\nForceCommand sh {folder}/session\n"
-    )
-    (tools := folder / "tools").mkdir()
-    (tools / "ssh").write_text(f'#!/bin/sh\nexec {SSH / "ssh"} -p {port} "$@"\n')
-    (tools / "ssh").chmod(0o755)
-    ray.spawn([SSH / "sshd", "-D", "-e", "-f", folder / "sshd_config"])
-    return os.pathsep.join([str(tools), str(SSH), ray.env["PATH"]])

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from roomfor.core.scaling.fleet import Launch, Launched, Refused
-from roomfor.providers.kuberay import KubeRayProvider
+from roomfor.providers.kuberay.provider import KubeRayProvider
 from roomfor.runtime import lease
 from roomfor.sources.kubernetes.client import Client
 from tests.rigs.kuberay import Operator, group, install_definition, pod_template, ray_cluster

@@ -95,7 +95,7 @@ def test_rays_own_autoscaler_is_refused_until_its_monitor_is_stopped(v2, tmp_pat
         # From another machine the process cannot be seen, and the reports must tell.
         probe = f"""
 from roomfor.sources.ray import gcs, rivals
-rivals._local_monitor = lambda address: None
+rivals.local_monitor = lambda address: None
 rivals._WATCH_SECONDS = 40
 assert "--no-monitor" in rivals.Rivals(gcs.Gcs({ray.address!r}), "test", watch_ray=True).find(patient=True)"""
         eventually(lambda: ray.spawn([sys.executable, "-c", probe]).wait() == 0)  # its first report takes a while
@@ -104,7 +104,7 @@ assert "--no-monitor" in rivals.Rivals(gcs.Gcs({ray.address!r}), "test", watch_r
         monitor.terminate()
         eventually(lambda: not monitor.is_running() or monitor.status() == psutil.STATUS_ZOMBIE)
         autoscaler = Autoscaler(ray, config)
-        autoscaler.says("Scaling Ray")
+        autoscaler.says("The fleet has 0 workers, and there is nothing to launch or remove now.")
         autoscaler.stop()
         assert "Problem" not in autoscaler.log and ray.head.poll() is None
 
@@ -115,6 +115,7 @@ def test_the_monitor_of_a_static_head_is_no_rival_and_a_dry_run_starts_nothing()
         dry = Autoscaler(ray, config, "--dry-run")
         dry.says("Would launch 1 cpu2 node ($0.10/h) for min_workers.")
         dry.stop()
+        assert "nothing to launch" not in dry.log
         assert not worker_processes(ray) and not (ray.folder / ".local").exists()
         port = free_port()
         config.write_text(config.read_text().replace("process,", f"process, agent: 'http://127.0.0.1:{port}',"))

@@ -29,9 +29,11 @@ class Aws:
             "AWS_EC2_METADATA_DISABLED": "true",
             "XDG_CACHE_HOME": str(folder / "cache"),
         }
-        self.ec2 = boto3.client(
-            "ec2", REGION, endpoint_url=self.env["AWS_ENDPOINT_URL"], aws_access_key_id="t", aws_secret_access_key="t"
-        )
+        self.ec2 = self.client("ec2")
+
+    def client(self, service):
+        url = self.env["AWS_ENDPOINT_URL"]
+        return boto3.client(service, REGION, endpoint_url=url, aws_access_key_id="t", aws_secret_access_key="t")
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
@@ -53,6 +55,9 @@ class Aws:
         wanted = {"tag:ray-cluster-name": cluster, "tag:ray-node-type": "worker", "instance-state-name": "running"}
         reply = self.ec2.describe_instances(Filters=[{"Name": key, "Values": [value]} for key, value in wanted.items()])
         return [each for reservation in reply["Reservations"] for each in reservation["Instances"]]
+
+    def worker_tags(self, cluster):
+        return [{tag["Key"]: tag["Value"] for tag in each["Tags"]} for each in self.workers(cluster)]
 
     def _answer(self, environ, start_response):
         body = environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))

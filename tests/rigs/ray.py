@@ -19,6 +19,15 @@ from tests.support import ROOT, eventually, require
 NEWEST = Path(sys.executable).parent
 OLDEST = ROOT / ".rigs" / "old-ray" / "bin"
 
+QUIET_FLAGS = (
+    "--disable-usage-stats",
+    "--object-store-memory=100000000",
+    "--dashboard-agent-listen-port=0",
+    "--min-worker-port=0",
+    "--max-worker-port=0",
+    "--include-log-monitor=false",
+)
+
 _DRIVER = """
 import json, sys, traceback
 import ray
@@ -44,10 +53,11 @@ def free_port():
 class RayCluster:
     """`env` holds what a client needs, such as RAY_ADDRESS; keyword arguments add to it."""
 
-    def __init__(self, *head_flags, bin=NEWEST, **env):
+    def __init__(self, *head_flags, bin=NEWEST, head=True, **env):
+        """Without `head`, the test starts one itself."""
         require(_only_loopback_is_up(), "a network namespace with only loopback, to run Ray in")
         require((bin / "ray").exists(), f"Ray in {bin}")
-        self.bin, self._head_flags, self._processes = bin, head_flags, []
+        self.bin, self._head_flags, self._processes = bin, head_flags if head else None, []
         self.folder = Path(tempfile.mkdtemp(prefix="rf", dir="/tmp"))  # short, since sockets live in it
         self.address = f"127.0.0.1:{free_port()}"
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray probes for cloud metadata
@@ -65,6 +75,8 @@ class RayCluster:
         } | env
 
     def __enter__(self):
+        if self._head_flags is None:
+            return self
         port = self.address.split(":")[1]
         try:
             flags = ["--head", f"--port={port}", "--num-cpus=0", "--include-dashboard=false", *self._head_flags]
@@ -102,10 +114,16 @@ class RayCluster:
 
     def _start_node(self, flags, env):
         log = self.folder / f"node-{len(self._processes)}.log"
-        common = "--block --disable-usage-stats --node-ip-address=127.0.0.1 --object-store-memory=100000000"
-        quiet = "--dashboard-agent-listen-port=0 --min-worker-port=0 --max-worker-port=0 --include-log-monitor=false"
         with log.open("w") as output:
-            command = [self.bin / "ray", "start", *common.split(), *quiet.split(), "--num-gpus=0", *flags]
+            command = [
+                self.bin / "ray",
+                "start",
+                "--block",
+                "--node-ip-address=127.0.0.1",
+                *QUIET_FLAGS,
+                "--num-gpus=0",
+                *flags,
+            ]
             process = self.spawn(command, env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         eventually(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, 180)
         assert process.poll() is None, log.read_text()

@@ -42,13 +42,13 @@ def stock_status(ray):
     return subprocess.run([ray.bin / "ray", "status"], env=ray.env, capture_output=True, text=True, check=True).stdout
 
 
-def worker_processes(ray):
+def worker_processes(ray, mark="RAY_NODE_TYPE_NAME"):
     """Workers outlive the autoscaler, so they are found by this cluster's own folder in their environment."""
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             tags = process.environ()
-            if tags.get("RAY_TMPDIR") == str(ray.folder) and "RAY_NODE_TYPE_NAME" in tags:
+            if tags.get("RAY_TMPDIR") == str(ray.folder) and mark in tags:
                 found.append(process)
     return found
 
@@ -58,6 +58,6 @@ def ending_workers(ray):
     try:
         yield
     finally:
-        for process in worker_processes(ray):
+        for process in worker_processes(ray, mark="RAY_TMPDIR"):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()

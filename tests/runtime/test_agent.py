@@ -5,10 +5,10 @@ import httpx
 import pytest
 
 from roomfor.core.decide import decide
-from roomfor.documents import Document
+from roomfor.documents import convert
 from roomfor.model.measurement import AgentReport
 from roomfor.runtime.measurements import Measurements
-from roomfor.views.status import status_answer
+from roomfor.views.status.answer import status_answer
 from tests.rigs.cgroup import Cgroup
 from tests.rigs.ray import RayCluster, free_port
 from tests.rigs.server import Server
@@ -24,7 +24,7 @@ nodes:
 
 def status_after(names, measurement, seconds=0):
     measurements, report = Measurements(), {"names": names, "interval_seconds": 10, "measurement": measurement}
-    measurements.receive(Document("report", b"").convert(report, AgentReport), 0)
+    measurements.receive(convert(report, AgentReport, "report"), 0)
     return status_answer(decide(measurements.annotate(snapshot(NODES), seconds), "fast"))
 
 

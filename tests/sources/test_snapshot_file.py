@@ -60,6 +60,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 @pytest.mark.parametrize(
     ("text", "said"),
     [
+        ('// saved today\n{"nodes": []}', "begins with a comment"),
         ("demand: []", "unknown key 'demand'. Did you mean 'demands'?"),
         (
             "nodes: [{resources: {CPU: 1}, availabel: {}}]",

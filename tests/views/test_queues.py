@@ -3,12 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roomfor.core.decide import decide
-from roomfor.core.queues import in_queue
+from roomfor.core.queues.tree import in_queue
 from roomfor.core.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.model.demand import Demand
 from roomfor.model.resources import Resources
-from roomfor.views.queues import queues_answer
+from roomfor.views.queues.answer import queues_answer
 from tests.support import roomfor, roomfor_json, snapshot
 
 SHARED = """

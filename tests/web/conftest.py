@@ -6,7 +6,7 @@ from tests.support import ROOT
 CLUSTER = ROOT / "examples/cluster.yaml"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("serve"), "--file", CLUSTER) as running:
         yield running.ready()

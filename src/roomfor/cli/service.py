@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event
+from typing import TYPE_CHECKING
 
 import click
 
@@ -14,6 +15,10 @@ from roomfor.sources.server_address import DEFAULT_PORT
 from roomfor.views.words import printable
 from roomfor.web.options import SiteOptions
 
+if TYPE_CHECKING:
+    from roomfor.runtime.monitor import Reading
+
+log = logging.getLogger("roomfor")
 _SERVER_OPTIONS = (
     click.option("--host", default="127.0.0.1", show_default=True, help="Any other address needs ROOMFOR_TOKEN."),
     click.option(
@@ -30,6 +35,13 @@ _SERVER_OPTIONS = (
 server_options = flag_group("site", SiteOptions, _SERVER_OPTIONS)
 
 
+def log_decisions(reading: "Reading") -> None:
+    from roomfor.views.decisions import describe
+
+    for decision in reading.new_decisions:
+        log.info(describe(decision))
+
+
 class _OneLine(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
@@ -40,7 +52,6 @@ def running_until_stopped() -> Iterator[Event]:
     """Logs to standard error, and turns SIGTERM, SIGHUP and Ctrl-C into the event."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_OneLine("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log = logging.getLogger("roomfor")
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     stop = Event()

@@ -9,9 +9,9 @@ from roomfor.config.placeholders import refuse_placeholders
 from roomfor.config.schema import Draft, Settings, apply_settings
 from roomfor.core.scaling.sizes import ACCELERATOR_LABEL
 from roomfor.errors import InputError, RoomforError
-from roomfor.model.resources import CPU, GPU, MEMORY, UNIT
+from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, UNIT
+from roomfor.sources.ray.sizing import for_tasks
 
-_OBJECT_STORE_SHARE, _OBJECT_STORE_CAP = 0.3, 200 * 10**9
 _OBJECT_STORE_FLAG = re.compile(r"--object-store-memory[= ]+['\"]?(\d+)\b")
 
 
@@ -93,9 +93,8 @@ def _size(draft: Draft, catalog: Catalog, start_commands: str, region: str, path
     draft.offer(CPU, found["VCpuInfo"]["DefaultVCpus"] * UNIT, hardware)
     total = found["MemoryInfo"]["SizeInMiB"] * 2**20
     flag = _OBJECT_STORE_FLAG.search(start_commands)
-    store = draft.amounts.get("object_store_memory") or (flag and int(flag[1]))
-    store = store or min(int(total * _OBJECT_STORE_SHARE), _OBJECT_STORE_CAP)
-    draft.offer(MEMORY, max(total - store, 0), f"{hardware}, less the object store")
+    store = draft.amounts.get(OBJECT_STORE) or (int(flag[1]) if flag else None)
+    draft.offer(MEMORY, for_tasks(total, store), f"{hardware}, less the object store")
     for gpu in found.get("GpuInfo", {}).get("Gpus", ())[:1]:
         # A share of a GPU has a Count of 0, and shows in the guest as one device.
         _accelerate(draft, GPU, gpu.get("Count") or gpu.get("LogicalGpuCount", 0), gpu["Name"])

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from msgspec import Struct
@@ -12,17 +12,18 @@ from msgspec import Struct
 from roomfor.config.placeholders import refuse_placeholders
 from roomfor.config.schema import Config, Draft, Settings, apply_settings, finish, repeated_key_warnings
 from roomfor.core.scaling.policy import Policy
-from roomfor.documents import Document, near_spelling
+from roomfor.documents import Document, convert
 from roomfor.errors import InputError
 from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.nodes import NodeType
 from roomfor.model.record import MAX_COUNT, NonNegative
-from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, parse_amount, scale
+from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, OBJECT_STORE, UNIT, parse_amount, scale
+from roomfor.spelling import near_spelling
 
 SETTINGS_ANNOTATION = "roomfor/settings"
 _SPEC_PATHS = ((), ("rayClusterSpec",), ("rayClusterConfig",), ("jobTemplate", "rayClusterSpec"))
 _KINDS = ("RayCluster", "RayJob", "RayService", "RayCronJob")
-_START_PARAMETERS = {"num-cpus": CPU, "num-gpus": GPU, "memory": MEMORY, "object-store-memory": "object_store_memory"}
+_START_PARAMETERS = {"num-cpus": CPU, "num-gpus": GPU, "memory": MEMORY, "object-store-memory": OBJECT_STORE}
 _ACCELERATORS = {"google.com/tpu": "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
 _GPU = re.compile(r".*gpu|nvidia\.com/mig-\d+g\.\d+gb")
 _TPU_GENERATIONS = {
@@ -35,6 +36,7 @@ _TPU_GENERATIONS = {
 }
 _OTHER_GROUP_KEYS = ("replicas", "scaleStrategy", "template")
 _BOOT_SECONDS, _JOIN_MINUTES = 60.0, 20.0
+Part = TypeVar("Part", bound=Struct)
 
 
 class _Group(Struct, frozen=True, rename="camel"):
@@ -133,7 +135,7 @@ def _settings(text: object, path: str) -> Settings:
     annotation = Document(
         f"{path}: {SETTINGS_ANNOTATION}", (text if isinstance(text, str) else yaml.dump(text)).encode()
     )
-    return annotation.convert(annotation.single(), Settings) if annotation.values else Settings()
+    return convert(annotation.single(), Settings, annotation.name) if annotation.values else Settings()
 
 
 def _at(value: object, *keys: str) -> dict[str, Any]:
@@ -143,12 +145,12 @@ def _at(value: object, *keys: str) -> dict[str, Any]:
     return {key: inner for key, inner in value.items() if inner is not None} if isinstance(value, dict) else {}
 
 
-def _checked(written: Mapping[str, Any], kind: Any, place: str) -> Any:
+def _checked(written: Mapping[str, Any], kind: type[Part], place: str) -> Part:
     needed = {key: written[key] for key in kind.__struct_encode_fields__ if key in written}
     parameters = _at(needed, "rayStartParams")
     used = {key: parameters[key] for key in (*_START_PARAMETERS, "resources") if key in parameters}
     refuse_placeholders(needed | {"rayStartParams": used}, "", place)
-    return Document(place, b"").convert(needed, kind)
+    return convert(needed, kind, place)
 
 
 def _draft(written: object, place: str, warnings: list[str]) -> Draft:
@@ -156,7 +158,7 @@ def _draft(written: object, place: str, warnings: list[str]) -> Draft:
     for key in entry.keys() - {*_Group.__struct_encode_fields__, *_OTHER_GROUP_KEYS}:
         if advice := near_spelling(str(key), _Group.__struct_encode_fields__):
             raise InputError(f"{place}: unknown key '{key}'.{advice}")
-    group: _Group = _checked(entry, _Group, place)
+    group = _checked(entry, _Group, place)
     for key, least in (("minReplicas", 0), ("maxReplicas", 0), ("numOfHosts", 1)):
         if not least <= int(entry.get(key, least)) < 2**31:
             raise InputError(f"{place}: {key} is {entry[key]}, but must be at least {least} and fit in 32 bits.")

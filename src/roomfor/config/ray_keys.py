@@ -1,12 +1,11 @@
 """Which keys of Ray's cluster YAML have an effect, which have none, and which are mistakes."""
 
 from collections.abc import Collection, Mapping
-from difflib import get_close_matches
 from typing import Any
 
 from roomfor.config.schema import PROCESS_SETTINGS, SETTINGS
-from roomfor.documents import near_spelling
 from roomfor.errors import InputError
+from roomfor.spelling import near_spelling, nearest
 
 _TOP = {"cluster_name", "max_workers", "upscaling_speed", "idle_timeout_minutes", "provider", "head_node_type"}
 _TYPE = {"resources", "labels", "min_workers", "max_workers", "idle_timeout_s", "priority"}
@@ -58,13 +57,12 @@ def _provider_keys(written: Mapping[str, Any], provider: str, path: str) -> dict
     no_effect = _AWS_NO_EFFECT | dict.fromkeys(PROCESS_SETTINGS, "it is for the process provider")
     known = {"type", *_AWS, *SETTINGS, *no_effect}
     # Ray allows any key here, so only one that is nearly ours is a mistake: a misspelt budget must not pass.
-    _refuse_unknown(
-        [key for key in written if get_close_matches(str(key), known, cutoff=0.8)], known, f"{path}: provider: "
-    )
+    _refuse_unknown([key for key in written if nearest(str(key), known, likeness=0.8)], known, f"{path}: provider: ")
     return {
         f"provider.{key}": no_effect.get(key, "neither roomfor nor Ray's AWS provider reads it")
         for key, value in written.items()
         if key not in known or (key in no_effect and value is not False)
+        if not str(key).startswith("_")  # notes of `ray up` to itself
     }
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
@@ -20,12 +20,14 @@ from roomfor.config.schema import (
     repeated_key_warnings,
 )
 from roomfor.core.scaling.policy import Policy
-from roomfor.documents import Document, near_spelling
+from roomfor.documents import Document, convert
 from roomfor.errors import InputError
 from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.nodes import NodeType
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Amounts
+from roomfor.sources.ray.sizing import for_tasks
+from roomfor.spelling import near_spelling
 
 _DEFAULT_HEAD, _DEFAULT_WORKER = "ray.head.default", "ray.worker.default"
 _LEGACY_HEAD, _LEGACY_WORKER = "ray-legacy-head-node-type", "ray-legacy-worker-node-type"
@@ -33,10 +35,11 @@ _DEFAULT_TYPES = {
     _DEFAULT_HEAD: {"node_config": {"InstanceType": "m5.large"}},
     _DEFAULT_WORKER: {"node_config": {"InstanceType": "m5.large", "InstanceMarketOptions": {"MarketType": "spot"}}},
 }
+_PROVIDERS: dict[str, ProviderName] = {"process": "process", "aws": "aws"}
 _BOOT_SECONDS = {"process": 5.0, "aws": 180.0}
 _JOIN_MINUTES = {"process": 10.0, "aws": 20.0}
 _LISTING_LAG_SECONDS = {"process": 0.0, "aws": 300.0}  # EC2 advises allowing up to five minutes
-_RAYS_SHARE = 0.7  # of a machine's memory; the object store gets the rest
+Part = TypeVar("Part", bound=Record)
 
 
 class _Type(Record, frozen=True):
@@ -123,21 +126,22 @@ def _provider(written: dict[str, Any], document: Document) -> ProviderName:
     written["provider"] = _mapping(written["provider"], "provider", document)
     kind = written["provider"].get("type")
     refuse_placeholders(kind, "provider.type", document.name)
-    if kind == "process" or kind == "aws":
-        return "process" if kind == "process" else "aws"
+    if (known := _PROVIDERS.get(str(kind).strip().lower())) is not None:
+        written["provider"]["type"] = known
+        return known
     advice = {
         "local": " Ray's 'local' means fixed hosts over SSH; for workers on this machine, write 'process'.",
         "kuberay": " For KubeRay, give the RayCluster manifest itself.",
-    }.get(str(kind)) or near_spelling(str(kind), ["process", "aws"])
+    }.get(str(kind).lower()) or near_spelling(str(kind), _PROVIDERS)
     cause = "it is missing" if kind is None else f"roomfor has no '{kind}' provider"
     raise InputError(f"{document.name}: provider.type: {cause}. It scales aws, process and KubeRay.{advice}")
 
 
-def _part(document: Document, written: Mapping[str, Any], kind: Any, place: str) -> Any:
+def _part(document: Document, written: Mapping[str, Any], kind: type[Part], place: str) -> Part:
     """The keys that `kind` has, checked."""
     needed = {key: written[key] for key in kind.__struct_fields__ if written.get(key) is not None}
     refuse_placeholders(needed | {"cluster_name": None}, place, document.name)
-    return Document(f"{document.name}: {place}" if place else document.name, b"").convert(needed, kind)
+    return convert(needed, kind, f"{document.name}: {place}" if place else document.name)
 
 
 def _with_node_types(written: dict[str, Any], provider: str, cluster: _Cluster, document: Document) -> dict[str, Any]:
@@ -171,7 +175,7 @@ def _legacy_type(written: dict[str, Any], key: str, limits: dict[str, Any], docu
 def _draft(name: str, entry: Mapping[str, Any], is_head: bool, cluster: _Cluster, document: Document) -> Draft:
     if is_head and not entry.get("max_workers"):
         return Draft(NodeType(name, NOTHING, max_workers=0), entry)  # the head's own figures come from the live node
-    read: _Type = _part(document, entry, _Type, f"available_node_types.{name}")
+    read = _part(document, entry, _Type, f"available_node_types.{name}")
     node_type = NodeType(
         name,
         NOTHING,
@@ -205,7 +209,7 @@ def _check_caps(workers: list[Draft], cluster: _Cluster, stated: bool, path: str
 
 def _size_process(draft: Draft, path: str) -> None:
     draft.offer(CPU, (os.cpu_count() or 1) * UNIT, "this machine's cores")
-    draft.offer(MEMORY, int(psutil.virtual_memory().total * _RAYS_SHARE), "70% of this machine's memory")
+    draft.offer(MEMORY, for_tasks(psutil.virtual_memory().total), "this machine's memory, less the object store")
     for resource in (CPU, GPU):
         if draft.amounts.get(resource, 0) % UNIT:
             place = f"available_node_types.{draft.node_type.name}.resources"

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, structs
 
 from roomfor.core.scaling.policy import Offering, Policy
-from roomfor.documents import Document, near_spelling
+from roomfor.documents import Document
 from roomfor.errors import InputError
 from roomfor.model.constraints import Labels
-from roomfor.model.nodes import NodeType
+from roomfor.model.nodes import MAX_GPUS_PER_NODE, NodeType
 from roomfor.model.record import NonNegative, Record
 from roomfor.model.resources import GPU, UNIT, Amount, Resources
-from roomfor.sources.snapshot_file import MAX_GPUS_PER_NODE
+from roomfor.spelling import near_spelling
 
 ProviderName = Literal["process", "aws", "kuberay"]
 GROUP_LABEL = "ray.io/node-group"

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
 from operator import and_
+from typing import NamedTuple
 
 from roomfor.core.fit import Room
 from roomfor.core.node_table import Ints
@@ -14,6 +15,13 @@ _SLOT = "\0bundles of this gang"
 _SEARCH_STEPS = 200
 
 Members = Sequence[tuple[Need, int]]
+
+
+class Part(NamedTuple):
+    """What must sit on one node, and how many of it one copy of the work has."""
+
+    need: Need
+    each: int
 
 
 def place(room: Room, work: Work, wanted: int, tag: Hashable = None, rank: Ints | None = None) -> tuple[Room, int]:
@@ -54,11 +62,14 @@ def as_one(gang: Gang) -> Need:
     return Need(Resources({**gang.resources, GPU: gpus}), (selector,))
 
 
-def single_node_needs(work: Work) -> tuple[Need, ...]:
-    """The parts of the work that must each fit on one node."""
+def parts_of(work: Work) -> list[Part]:
     if isinstance(work, Gang) and work.strategy is Strategy.STRICT_PACK:
-        return (as_one(work),)
-    return tuple(need for need, _ in work.members)
+        return [Part(as_one(work), 1)]
+    return [Part(need, count) for need, count in work.members]
+
+
+def single_node_needs(work: Work) -> list[Need]:
+    return [part.need for part in parts_of(work)]
 
 
 def _tagged(tag: Hashable, bundle: Resources | None) -> Hashable:

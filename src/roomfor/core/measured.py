@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roomfor.model.nodes import Node
-from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Amount, Resources, from_number
+from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, UNIT, Amount, Resources, from_number
 
 _NEAR_THE_LIMIT = 0.9
 _IDLE_SECONDS = 60  # longer than the pause between two batches
@@ -25,9 +25,7 @@ def mismatches(node: Node) -> Iterator[Mismatch]:
         return
     memory, cpu = reading.memory, reading.cpu
     # Ray's object store lives in the same container as its tasks.
-    advertised = Resources(
-        {**node.resources, MEMORY: node.resources.of(MEMORY) + node.resources.of("object_store_memory")}
-    )
+    advertised = Resources({**node.resources, MEMORY: node.resources.of(MEMORY) + node.resources.of(OBJECT_STORE)})
     for name, limit in ((CPU, cpu.limit), (MEMORY, memory.limit)):
         if limit is not None and advertised.of(name) > from_number(name, limit):
             yield Mismatch("overstated", node.name, name, advertised[name], from_number(name, limit))

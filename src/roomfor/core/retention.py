@@ -8,7 +8,7 @@ from enum import StrEnum
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Plan
 from roomfor.model.nodes import Node, NodeState, NodeType
-from roomfor.model.resources import is_marker
+from roomfor.model.resources import OBJECT_STORE
 from roomfor.model.snapshot import Snapshot
 
 
@@ -116,17 +116,14 @@ def _claims(
 
 def _in_use(node: Node) -> bool:
     """Spare copies of objects take room in the object store, but are no reason to stay."""
-    return any(name != "object_store_memory" and not is_marker(name) for name in node.resources - node.available)
+    return any(name != OBJECT_STORE for name in (node.resources - node.available).without_markers())
 
 
 def _removable(
     snapshot: Snapshot, idle: list[Removal], types: Mapping[str | None, NodeType]
 ) -> list[tuple[Keep, Counter[str | None]]]:
     """For each limit on removal, how many nodes of each type it lets go."""
-    spare: Counter[str | None] = Counter()
-    for node in snapshot.workers:
-        if node.state in (NodeState.READY, NodeState.STARTING):
-            spare[node.type] += node.count
+    spare = snapshot.towards_minimums
     timed_out: Counter[str | None] = Counter()
     for each in idle:
         timed_out[each.node.type] += each.count

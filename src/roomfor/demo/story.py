@@ -1,7 +1,6 @@
 """What the demo does and says."""
 
 import queue
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,9 +17,10 @@ from roomfor.core.decide import decide
 from roomfor.demo.stage import Stage, staged
 from roomfor.errors import MissingExtraError, RoomforError, SourceError
 from roomfor.model.snapshot import Snapshot
+from roomfor.sources.ray.settings import ray_program
 from roomfor.sources.ray.source import RaySource
-from roomfor.views.status import status_answer
-from roomfor.views.status_text import status_text
+from roomfor.views.status.answer import status_answer
+from roomfor.views.status.text import status_text
 from roomfor.views.why.answer import why_answer
 from roomfor.views.why.text import why_text
 
@@ -39,7 +39,7 @@ class _OverError(Exception):
 
 def run_demo(listener: socket.socket, duration: float | None, stop: threading.Event, watched: bool) -> None:
     """`watched`: a person is at the terminal, so the story pauses to be read, and repeats."""
-    ray = shutil.which("ray", path=Path(sys.executable).parent) or shutil.which("ray")
+    ray = ray_program()
     if ray is None or find_spec("ray") is None:
         raise MissingExtraError("The demo", "ray")
     with suppress(_OverError), staged() as stage, closing(RaySource(stage.address)) as source:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from roomfor.model.constraints import ANYWHERE, DomainRule, Selector, Toleration
 from roomfor.model.record import Count, NonNegative, Record
-from roomfor.model.resources import GPU, UNIT, Amount, Resources
+from roomfor.model.resources import GPU, UNIT, Amount, Resources, to_number
 
 
 class Need(NamedTuple):
@@ -117,3 +117,10 @@ class Gang(Record, frozen=True):
 
 
 Work = Demand | Gang
+
+
+def check_request(resources: Resources, name: str) -> None:
+    if resources.of(GPU) > UNIT and resources.of(GPU) % UNIT:
+        raise ValueError(
+            f"{name} asks for {to_number(GPU, resources[GPU])} GPU. Ask for whole GPUs, or a fraction of one."
+        )

@@ -1,5 +1,7 @@
 """Machines that exist, and the kinds that may be launched."""
 
+from collections import Counter
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
 
@@ -9,6 +11,9 @@ from roomfor.model.constraints import NO_LABELS, Labels, Taint
 from roomfor.model.measurement import Measurement
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import GPU, NOTHING, UNIT, Resources
+
+RECENT_SECONDS = 30 * 60  # how long a failure is shown
+MAX_GPUS_PER_NODE = 1024  # the fit rule keeps a column for each
 
 
 class NodeState(StrEnum):
@@ -47,6 +52,16 @@ class Node(Record, frozen=True):
         return self.state is NodeState.READY
 
     @property
+    def takes_work(self) -> bool:
+        """Now, or once it has started."""
+        return self.state in (NodeState.READY, NodeState.STARTING)
+
+    @property
+    def size_unknown(self) -> bool:
+        """Ray's autoscaler gives only the type of a node that it is starting."""
+        return self.state is NodeState.STARTING and not self.resources
+
+    @property
     def gpu_layout_unknown(self) -> bool:
         """Whether its free GPU total may be spread over more devices than it seems."""
         free, total = self.available.of(GPU), self.resources.of(GPU)
@@ -56,6 +71,13 @@ class Node(Record, frozen=True):
     @property
     def whole_gpus_free(self) -> int:
         return self.available.of(GPU) // UNIT if self.gpu_free is None else self.gpu_free.count(1)
+
+
+def count_by_type(nodes: Iterable[Node]) -> Counter[str | None]:
+    counts = Counter[str | None]()
+    for node in nodes:
+        counts[node.type] += node.count
+    return counts
 
 
 class NodeType(Record, frozen=True):

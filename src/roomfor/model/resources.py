@@ -1,7 +1,7 @@
 """Amounts of resources, as exact integers: bytes for memory, ten-thousandths otherwise."""
 
 import re
-from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Self
@@ -10,10 +10,11 @@ Amount = int
 
 UNIT = 10_000  # Ray's fixed-point resolution
 CPU, GPU, MEMORY = "CPU", "GPU", "memory"
+OBJECT_STORE = "object_store_memory"  # Ray's
 PODS = "pods"  # how many pods a Kubernetes node, or a quota, allows
 MAX_AMOUNT = 2**53  # 8 PiB; JSON readers lose digits past it
 
-_BYTE_RESOURCES = frozenset({MEMORY, "object_store_memory", "ephemeral-storage", "storage"})
+_BYTE_RESOURCES = frozenset({MEMORY, OBJECT_STORE, "ephemeral-storage", "storage"})
 _DISPLAY_ORDER = {CPU: 0, GPU: 1, MEMORY: 2}
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)\s*([A-Za-z]*)", re.ASCII)
 _MULTIPLIERS = {
@@ -73,7 +74,8 @@ def parse_amount(resource: str, value: object) -> Amount:
 def _parse_quantity(resource: str, value: object) -> float:
     match = _QUANTITY.fullmatch(value.strip()) if isinstance(value, str) else None
     if match is None or match[2].lower() not in _MULTIPLIERS:
-        raise ValueError(f"{resource} is {value!r}, not an amount such as 2, 0.5, 500m or 32Gi")
+        comma = ". Write a decimal point, and no comma" if re.fullmatch(r"\d+(,\d+)+\w*", str(value)[:60]) else ""
+        raise ValueError(f"{resource} is {value!r:.60}, not an amount such as 2, 0.5, 500m or 32Gi{comma}")
     if match[2] == "m":
         if is_bytes(resource) and Decimal(match[1]) < 10**6:
             raise ValueError(f"{resource} is {value!r}, but m is a thousandth: write Mi or M")
@@ -98,6 +100,28 @@ class Amounts(Mapping[str, Amount]):
         if not isinstance(written, Mapping):
             raise ValueError(f"expected resources such as {{CPU: 4, memory: 16Gi}}, not {written!r:.60}")
         return cls({str(name): parse_amount(str(name), value) for name, value in written.items()})
+
+    @classmethod
+    def from_numbers(cls, numbers: Mapping[str, float]) -> Self:
+        """From cores, devices and bytes that need no checking."""
+        return cls({name: from_number(name, number) for name, number in numbers.items()})
+
+    @classmethod
+    def total(cls, counted: Iterable[tuple["Amounts", int]]) -> Self:
+        sums: dict[str, Amount] = {}
+        for resources, count in counted:
+            for name, amount in resources.items():
+                sums[name] = sums.get(name, 0) + amount * count
+        return cls(sums)
+
+    @classmethod
+    def least(cls, bounds: Iterable["Amounts"]) -> Self:
+        """Each resource's smallest amount, among those that name it."""
+        least: dict[str, Amount] = {}
+        for bound in bounds:
+            for name, amount in bound.items():
+                least[name] = min(amount, least.get(name, amount))
+        return cls(least)
 
     def numbers(self) -> dict[str, int | float]:
         """The inverse of `parse`."""
@@ -148,14 +172,6 @@ class Resources(Amounts):
         self._amounts = {name: amount for name, amount in amounts.items() if amount > 0} if amounts else {}
         self._hash = None
 
-    @classmethod
-    def total(cls, counted: Iterable[tuple[Amounts, int]]) -> Self:
-        sums: dict[str, Amount] = {}
-        for resources, count in counted:
-            for name, amount in resources.items():
-                sums[name] = sums.get(name, 0) + amount * count
-        return cls(sums)
-
     def __add__(self, other: Amounts) -> Self:
         return self.total(((self, 1), (other, 1)))
 
@@ -165,6 +181,12 @@ class Resources(Amounts):
 
     def __mul__(self, count: int) -> Self:
         return self.total(((self, count),))
+
+    def only(self, keep: Callable[[str], bool]) -> Self:
+        return type(self)({name: amount for name, amount in self.items() if keep(name)})
+
+    def without_markers(self) -> Self:
+        return self.only(lambda name: not is_marker(name))
 
     def capped(self, most: Amounts) -> Self:
         """Each amount, but no more than `most` has."""

@@ -1,8 +1,10 @@
 """Everything known about a cluster at one moment."""
 
+from collections import Counter
+
 from roomfor.model.demand import Demand, Gang, Work
 from roomfor.model.holders import Holder, Job, Reservation
-from roomfor.model.nodes import Failure, Node, NodeType
+from roomfor.model.nodes import Failure, Node, NodeType, count_by_type
 from roomfor.model.queues import Queue, Quota
 from roomfor.model.record import Count, NonNegative, Record
 
@@ -43,3 +45,8 @@ class Snapshot(Record, frozen=True):
         """The nodes, in any state, that count against the worker caps and the budget."""
         types = {node_type.name for node_type in self.node_types}
         return tuple(node for node in self.nodes if node.type in types and not node.head)
+
+    @property
+    def towards_minimums(self) -> Counter[str | None]:
+        """The workers of each type that `min_workers` counts: not those that are leaving or unhealthy."""
+        return count_by_type(node for node in self.workers if node.takes_work)

@@ -18,14 +18,14 @@ import psutil
 from roomfor.config import Config, WorkerType
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.errors import InputError, MissingExtraError
-from roomfor.model.resources import CPU, GPU
+from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE
 from roomfor.providers import process_worker
 from roomfor.providers.base import Agent, ProviderError, prepare_logs
-from roomfor.sources.ray.rivals import network_of
+from roomfor.sources.ray.processes import network_of
+from roomfor.sources.ray.settings import ray_program
 from roomfor.sources.server_address import AGENT_TOKEN
 
 _CLUSTER, _TOKEN, _ID, _TYPE = "ROOMFOR_CLUSTER", "ROOMFOR_LAUNCH", "RAY_CLOUD_INSTANCE_ID", "RAY_NODE_TYPE_NAME"
-_OBJECT_STORE = "object_store_memory"
 _OBJECT_STORE_BYTES = 200 * 2**20  # Ray's default, 30% of the machine, is for one worker to a machine
 _FLAGS = (
     "--block",
@@ -133,8 +133,8 @@ class ProcessProvider:
         numbers = node_type.resources.numbers()
         flags = [f"--address={self._address}", *_FLAGS]
         flags += [f"--num-cpus={numbers.pop(CPU, 0)}", f"--num-gpus={numbers.pop(GPU, 0)}"]
-        flags += [f"--object-store-memory={numbers.pop(_OBJECT_STORE, _OBJECT_STORE_BYTES)}"]
-        flags += [f"--memory={numbers.pop('memory', 0)}", f"--resources={json.dumps(numbers)}"]
+        flags += [f"--object-store-memory={numbers.pop(OBJECT_STORE, _OBJECT_STORE_BYTES)}"]
+        flags += [f"--memory={numbers.pop(MEMORY, 0)}", f"--resources={json.dumps(numbers)}"]
         if labels := ",".join(f"{key}={value}" for key, value in worker.written_labels.items()):
             flags.append(f"--labels={labels}")
         if self._loopback:
@@ -165,6 +165,6 @@ def _find_ray(config: Config) -> str:
         if found := shutil.which(Path(wanted).expanduser()):
             return found
         raise InputError(f"{config.path}: provider.ray_command: there is no program {wanted}.")
-    if found := shutil.which("ray", path=Path(sys.executable).parent) or shutil.which("ray"):
+    if found := ray_program():
         return found
     raise MissingExtraError("The process provider starts workers with `ray start`, so it", "ray")

@@ -15,7 +15,7 @@ from roomfor.errors import InputError
 from roomfor.model.measurement import AgentReport, Measurement
 from roomfor.probe.machine import Probe
 from roomfor.sources.server_address import ServerAddress
-from roomfor.views.machine_metrics import machine_metrics
+from roomfor.views.machine.metrics import machine_metrics
 
 ROUTE = "/api/v1/agents"
 _TIMEOUT_SECONDS = 5

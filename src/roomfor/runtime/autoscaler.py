@@ -65,11 +65,11 @@ def autoscaling(
 def _provider(config: Config, address: str, folder: Path, client: "Client | None") -> Provider:
     """Each is imported only when it is used, since two need an extra."""
     if config.provider == "aws":
-        from roomfor.providers.aws import AwsProvider
+        from roomfor.providers.aws.provider import AwsProvider
 
         return AwsProvider(config, address, folder)
     if client is not None:
-        from roomfor.providers.kuberay import KubeRayProvider
+        from roomfor.providers.kuberay.provider import KubeRayProvider
 
         return KubeRayProvider(config, client)
     from roomfor.providers.process import ProcessProvider
@@ -84,7 +84,7 @@ def _kubernetes(choice: SourceChoice) -> "Client":
 
 
 def _lease(config: Config, identity: str, interval: float, client: "Client") -> Leader:
-    from roomfor.providers.kuberay import namespace_of
+    from roomfor.providers.kuberay.provider import namespace_of
     from roomfor.runtime.lease import LeaseLeader
 
     return LeaseLeader(client, namespace_of(config, client), f"roomfor-{config.cluster_name}", identity, interval)

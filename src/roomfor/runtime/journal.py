@@ -3,12 +3,11 @@
 import sqlite3
 import uuid
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from roomfor.core.scaling.memory import Memory
-from roomfor.documents import to_written
+from roomfor.documents import from_written, to_written
 from roomfor.errors import RoomforError
 
 FORMAT_VERSION = 1
@@ -44,7 +43,7 @@ class Journal:
         try:
             (saved,) = self._database.execute("SELECT memory FROM journal").fetchone()
             self._saved = saved
-            return msgspec.json.decode(saved, type=Memory, dec_hook=_from_written)
+            return msgspec.json.decode(saved, type=Memory, dec_hook=from_written)
         except (sqlite3.Error, msgspec.DecodeError) as error:
             raise JournalError(f"Cannot read the journal {self._path}: {error}. {_WAY_OUT}") from error
 
@@ -63,7 +62,3 @@ class Journal:
 
     def close(self) -> None:
         self._database.close()
-
-
-def _from_written(kind: Any, value: object) -> object:
-    return kind.parse(value)

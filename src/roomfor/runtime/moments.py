@@ -5,17 +5,17 @@ from contextlib import suppress
 from datetime import datetime, time, timedelta
 
 from roomfor.errors import InputError
+from roomfor.model.spans import parse_span
 
-_AGO = re.compile(r"-?([0-9]{1,6}(?:\.[0-9]+)?)\s*(s|sec|second|m|min|minute|h|hour|d|day)s?(?:\s+ago)?", re.IGNORECASE)
 _EPOCH = re.compile(r"[0-9]{9,10}(\.[0-9]+)?")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def parse_moment(written: str, now: float) -> float:
     """Seconds since the epoch. A time without a zone is local, and one without a date is the last such."""
     text = written.strip()
-    if ago := _AGO.fullmatch(text):
-        return now - float(ago[1]) * _SECONDS[ago[2][0].lower()]
+    ago = parse_span(text.lower().removeprefix("-").removesuffix("ago"), needs_unit=True)
+    if ago is not None and ago <= now:
+        return now - ago
     if _EPOCH.fullmatch(text):
         return float(text)
     with suppress(ValueError, OverflowError):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from roomfor.core.decide import Report, decide
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import RoomforError
-from roomfor.runtime.scaler import Round, Scaler
+from roomfor.runtime.scaler import RoundResult, Scaler
 from roomfor.sources.base import Source
 
 DEFAULT_INTERVAL_SECONDS = 3.0
@@ -86,9 +86,9 @@ class Monitor:
                 _log.exception("A listener failed")
         return self.latest
 
-    def _observe_and_act(self) -> Round:
+    def _observe_and_act(self) -> RoundResult:
         snapshot = self.source.observe(names=True)
-        return self._scaler.round(snapshot) if self._scaler else Round(decide(snapshot, "fast"))
+        return self._scaler.round(snapshot) if self._scaler else RoundResult(decide(snapshot, "fast"))
 
 
 def _change_of_health(before: str | None, now: str | None) -> tuple[Decision, ...]:

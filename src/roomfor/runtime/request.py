@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from roomfor.errors import InputError
 from roomfor.model.constraints import Selector, Term, Toleration
-from roomfor.model.demand import Demand, Gang, Strategy, Work
+from roomfor.model.demand import Demand, Gang, Strategy, Work, check_request
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
-from roomfor.sources.snapshot_file import check_request
 
 MAX_BUNDLES = 10_000
 _NAME = "this request"

@@ -37,7 +37,7 @@ class Control(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Round:
+class RoundResult:
     report: Report
     decisions: tuple[Decision, ...] = ()
     error: str | None = None
@@ -63,7 +63,7 @@ class Scaler:
         self._decisions: list[Decision] = []
         self._errors: list[str] = []
 
-    def round(self, snapshot: Snapshot) -> Round:
+    def round(self, snapshot: Snapshot) -> RoundResult:
         self._decisions, self._errors = [], []
         fleet = self._fleet()
         leading = self._leading(fleet)
@@ -76,7 +76,7 @@ class Scaler:
         elif leading:
             self._say_once(chosen.waits)
             self._act(chosen, snapshot)
-        return Round(chosen.report, tuple(self._decisions), next(iter(self._errors), None))
+        return RoundResult(chosen.report, tuple(self._decisions), next(iter(self._errors), None))
 
     def _leading(self, fleet: Fleet | None) -> bool:
         if self._leader is None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.base import Source
+from roomfor.sources.base import AlteredSource, Source
 from roomfor.sources.ray.settings import default_address, gcs_target
 
 if TYPE_CHECKING:
@@ -60,15 +60,19 @@ class SourceChoice:
         return f"ray {gcs_target(self.ray_address())}"
 
     def read(self, *, names: bool, config_path: str | None = None) -> Snapshot:
-        """One reading, with a config's node types laid over it if one is given."""
+        with closing(self.open(config_path)) as source:
+            return source.observe(names=names)
+
+    def open(self, config_path: str | None = None) -> Source:
+        """With a config's node types laid over it, if one is given."""
         if config_path is None:
-            with closing(self.open()) as source:
-                return source.observe(names=names)
+            return self._plain()
         from roomfor import config
 
-        return config.apply(config.load(config_path), self.read(names=names))
+        loaded = config.load(config_path)
+        return AlteredSource(self._plain(), lambda snapshot: config.apply(loaded, snapshot))
 
-    def open(self) -> Source:
+    def _plain(self) -> Source:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}
         given = [flag for flag, value in (flags | {"--server": self.server}).items() if value]
         if given == ["--ray", "--kube"]:

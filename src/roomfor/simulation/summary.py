@@ -12,9 +12,9 @@ from roomfor.views.simulation import Run, Simulation
 _PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
 
 
-def summarise(outcomes: Sequence[tuple[str, Outcome]]) -> Simulation:
-    warnings = [warning for name, outcome in outcomes for warning in _warnings(name, outcome)]
-    return Simulation([_run(name, outcome) for name, outcome in outcomes], warnings)
+def summarise(outcomes: Sequence[tuple[str, Outcome]], warnings: Sequence[str] = ()) -> Simulation:
+    own = [warning for name, outcome in outcomes for warning in _warnings(name, outcome)]
+    return Simulation([_run(name, outcome) for name, outcome in outcomes], [*warnings, *own])
 
 
 def _run(name: str, outcome: Outcome) -> Run:

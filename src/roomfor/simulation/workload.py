@@ -1,24 +1,20 @@
-"""The workload file: CSV or JSON Lines, with one line for each batch of equal tasks."""
+"""The workload file, with one row for each batch of equal tasks."""
 
-import csv
-import io
-import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from roomfor.documents import Document, near_spelling
+from roomfor.documents import Document
 from roomfor.errors import InputError
-from roomfor.model.resources import CPU, GPU, MEMORY, Resources
-from roomfor.sources.snapshot_file import check_request
+from roomfor.model.demand import check_request
+from roomfor.model.resources import MEMORY, Resources
+from roomfor.model.spans import parse_span
+from roomfor.simulation.rows import FIELDS, REQUIRED, Row, Rows
+from roomfor.spelling import nearest
 
 MAX_TASKS = 5_000_000
 MAX_SECONDS = 4e9  # so that arrivals may be Unix times
-
-_FIELDS = {name.lower(): name for name in ("arrival", "duration", "count", "name", "resources", CPU, GPU, MEMORY)}
-_SPAN = re.compile(r"([0-9.]+(?:e[+-]?[0-9]+)?)\s*(s|m|min|h|d|)", re.IGNORECASE)
-_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_LIKE_AN_AMOUNT = re.compile(r"[-+.]?[0-9]")
+_LEAST_LIKELY_MEMORY = 2**20
 
 
 class Tasks(NamedTuple):
@@ -28,91 +24,66 @@ class Tasks(NamedTuple):
     copies: int
 
 
-def read(document: Document) -> list[Tasks]:
-    """In order of arrival, with the first at time 0."""
-    workload, total = [], 0
-    text = document.data.decode()
-    lines = _json_lines if text.lstrip().startswith(("{", "[")) else _csv_lines
-    place = [1]
+class Workload(NamedTuple):
+    tasks: list[Tasks]  # in order of arrival, with the first at time 0
+    warnings: list[str]
+
+
+def read(document: Document) -> Workload:
+    rows, batches, total = Rows(document.data.decode()), [], 0
+    holds_text: dict[str, bool] = {}  # for each field that is not one of ours
     try:
-        for fields in lines(text, place):
-            workload.append(_tasks(fields))
-            if (total := total + workload[-1].copies) > MAX_TASKS:
+        for row in rows:
+            batches.append(_tasks(_without_text(row, holds_text)))
+            if (total := total + batches[-1].copies) > MAX_TASKS:
                 raise ValueError(f"over the limit of {MAX_TASKS:,} tasks. Replay a part of the workload")
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"{document.name}, line {place[0]}: {str(error).rstrip('.')}.") from error
+    except ValueError as error:
+        raise InputError(f"{document.name}, line {rows.line}: {str(error).rstrip('.')}.") from error
     if not total:
         raise InputError(f"{document.name} holds no tasks. Give each a line with its arrival, duration and resources.")
-    workload = sorted((tasks for tasks in workload if tasks.copies), key=lambda tasks: tasks.arrival)
-    return [tasks._replace(arrival=tasks.arrival - workload[0].arrival) for tasks in workload]
+    batches = sorted((tasks for tasks in batches if tasks.copies), key=lambda tasks: tasks.arrival)
+    warnings = [f"{document.name}: {name} holds text, so it is ignored." for name, text in holds_text.items() if text]
+    if any(0 < tasks.resources.of(MEMORY) < _LEAST_LIKELY_MEMORY for tasks in batches):
+        warnings.append(
+            f"{document.name}: some tasks ask for under 1 MiB. Memory without a unit, such as Gi, is bytes."
+        )
+    return Workload([tasks._replace(arrival=tasks.arrival - batches[0].arrival) for tasks in batches], warnings)
 
 
-def _json_lines(text: str, place: list[int]) -> Iterator[Mapping[str, object]]:
-    for place[0], line in enumerate(io.StringIO(text, newline=None), start=1):
-        if line.strip():
-            try:
-                fields = json.loads(line, object_pairs_hook=_named)
-            except (json.JSONDecodeError, RecursionError):
-                fields = None
-            if not isinstance(fields, dict):
-                raise ValueError(
-                    'expected one JSON object on each line, such as {"arrival": 0, "duration": 60, "CPU": 1}'
-                )
-            yield fields
+def _without_text(row: Row, holds_text: dict[str, bool]) -> Row:
+    """A field of remarks is no resource. One that holds amounts on other lines may be, and so is not guessed at."""
+    for name, value in row.items():
+        if name.lower() not in FIELDS and value is not None:
+            is_text = not _LIKE_AN_AMOUNT.match(str(value))
+            if holds_text.setdefault(name, is_text) != is_text:
+                raise ValueError(f"{name} holds both text and amounts. If it is no resource, remove it")
+    return {name: value for name, value in row.items() if not holds_text.get(name)} if any(holds_text.values()) else row
 
 
-def _csv_lines(text: str, place: list[int]) -> Iterator[Mapping[str, object]]:
-    first = next(iter(text.lstrip().splitlines()), "")
-    rows = csv.reader(io.StringIO(text, newline=None), delimiter=max(",;\t", key=first.count), skipinitialspace=True)
-    header = None
-    for row in rows:
-        place[0], cells = rows.line_num, [cell.strip() for cell in row]
-        if not any(cells):
-            continue
-        if header is None:
-            header = cells
-            continue
-        if len(cells) < len(header) or any(cells[len(header) :]):
-            raise ValueError(f"it has {len(cells)} cells, but the header has {len(header)}")
-        if any(cell and not name for name, cell in zip(header, cells, strict=False)):
-            raise ValueError("a column that holds values has no name in the header")
-        yield _named([(name, cell or None) for name, cell in zip(header, cells, strict=False) if name])
-
-
-def _named(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    names = [_FIELDS.get(name.lower(), name) for name, _ in pairs]
-    if len(set(names)) < len(names):
-        raise ValueError(f"{Counter(names).most_common(1)[0][0]} is given twice")
-    return {name: value for name, (_, value) in zip(names, pairs, strict=True)}
-
-
-def _tasks(fields: Mapping[str, object]) -> Tasks:
-    for required in ("arrival", "duration"):
-        if required not in fields:
-            near = next((name for name in fields if near_spelling(name, [required])), None)
+def _tasks(row: Row) -> Tasks:
+    for required in REQUIRED:
+        if required not in row:
+            near = nearest(required, row)
             raise ValueError(f"{required} is missing" + (f". Is '{near}' meant to be it" if near else ""))
-    rest = {name: value for name, value in fields.items() if value is not None and name != "name"}
-    arrival, duration = (_seconds(name, rest.pop(name, "")) for name in ("arrival", "duration"))
+    rest = {name: value for name, value in row.items() if value is not None and name != "name"}
+    arrival, duration = (_seconds(name, rest.pop(name, None)) for name in REQUIRED)
     count = str(rest.pop("count", 1)).removesuffix(".0")
     if not (count.isascii() and count.isdigit()):
         raise ValueError(f"count is {count:.40}, not a whole number")
     nested = Resources.parse(rest.pop("resources", {}))
     if twice := nested.keys() & rest.keys():
         raise ValueError(f"{min(twice)} is given twice")
-    try:
-        resources = nested + Resources.parse(rest)
-    except ValueError as error:
-        raise ValueError(f"{error}. Every field but arrival, duration, count and name is a resource") from error
-    if not resources:
+    if not (resources := nested + Resources.parse(rest)):
         raise ValueError("the task asks for no resources. Give it CPU, GPU or memory")
     check_request(resources, "the task")
     return Tasks(arrival, duration, resources, int(count))
 
 
 def _seconds(name: str, written: object) -> float:
-    span = _SPAN.fullmatch(str(written).strip())
-    if span is None or span[1].count(".") > 1 or span[1] == ".":
+    if written is None:
+        raise ValueError(f"{name} is blank. Every line below the header is tasks, so remove totals and units")
+    if (seconds := parse_span(str(written))) is None:
         raise ValueError(f"{name} is {written!r:.40}, not a time such as 90, 1.5h or 10min")
-    if (seconds := float(span[1]) * _SECONDS[span[2].lower()]) > MAX_SECONDS:
+    if seconds > MAX_SECONDS:
         raise ValueError(f"{name} is {written}, over a century. Times are in seconds")
     return seconds

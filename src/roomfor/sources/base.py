@@ -1,5 +1,6 @@
 """What every source offers."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from roomfor.model.snapshot import Snapshot
@@ -13,3 +14,16 @@ class Source(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+class AlteredSource:
+    """Another source, with something added to each of its snapshots."""
+
+    def __init__(self, source: Source, alter: Callable[[Snapshot], Snapshot]) -> None:
+        self._source, self._alter = source, alter
+
+    def observe(self, *, names: bool = False) -> Snapshot:
+        return self._alter(self._source.observe(names=names))
+
+    def close(self) -> None:
+        self._source.close()

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from roomfor.documents import Document
 from roomfor.errors import InputError
+from roomfor.model.nodes import MAX_GPUS_PER_NODE
 from roomfor.model.resources import GPU, UNIT
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
@@ -52,10 +53,8 @@ def read_documents(documents: Sequence[Document]) -> Snapshot:
         snapshot = snapshot_file.read(snapshot_file.joined(documents))
     names = ", ".join(document.name for document in documents)
     for each in (*snapshot.nodes, *(node_type.new_nodes() for node_type in snapshot.node_types)):
-        if each.resources.of(GPU) + each.withdrawn.of(GPU) > snapshot_file.MAX_GPUS_PER_NODE * UNIT:
-            raise InputError(
-                f"{names}: {each.name} is over the limit of {snapshot_file.MAX_GPUS_PER_NODE} GPUs on one node."
-            )
+        if each.resources.of(GPU) + each.withdrawn.of(GPU) > MAX_GPUS_PER_NODE * UNIT:
+            raise InputError(f"{names}: {each.name} is over the limit of {MAX_GPUS_PER_NODE} GPUs on one node.")
     return replace(snapshot, source=snapshot.source or names)
 
 

@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 import yaml
 
-from roomfor.documents import Document, near_spelling, to_written
+from roomfor.documents import Document, convert, to_written
 from roomfor.errors import InputError
+from roomfor.model.demand import check_request
 from roomfor.model.nodes import Node, NodeType
-from roomfor.model.resources import GPU, UNIT, Resources, to_number
+from roomfor.model.resources import GPU, UNIT, to_number
 from roomfor.model.snapshot import Snapshot
+from roomfor.spelling import near_spelling
 
 FORMAT_VERSION = 1
-MAX_GPUS_PER_NODE = 1024
 
 _DEFAULT_NAMES = {
     "node_types": "type",
@@ -47,7 +48,7 @@ def read(document: Document) -> Snapshot:
             raise ValueError("a snapshot is a mapping, with keys such as nodes and demands.")
         if document.repeated_keys:
             raise ValueError(f"the key {document.repeated_keys[0]} is given twice. Merge the two.")
-        snapshot = document.convert(_with_defaults(written), Snapshot)
+        snapshot = convert(_with_defaults(written), Snapshot, document.name)
         _check(snapshot)
     except ValueError as error:
         raise InputError(f"{document.name}: {error}") from error
@@ -138,13 +139,6 @@ def _check(snapshot: Snapshot) -> None:
     for work in (*snapshot.work, *snapshot.floor):
         for need, _ in work.members:
             check_request(need.resources, work.name)
-
-
-def check_request(resources: Resources, name: str) -> None:
-    if resources.of(GPU) > UNIT and resources.of(GPU) % UNIT:
-        raise ValueError(
-            f"{name} asks for {to_number(GPU, resources[GPU])} GPU. Ask for whole GPUs, or a fraction of one."
-        )
 
 
 def joined(documents: Sequence[Document]) -> Document:

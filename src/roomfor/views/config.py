@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from roomfor.config import Config, WorkerType
-from roomfor.model.resources import Resources
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.page import Page
@@ -60,8 +59,7 @@ def text(checked: ConfigAnswer) -> str:
         most = "any number of" if each.max_workers is None else f"{each.max_workers:,}"
         groups = f", in groups of {each.hosts}" if each.hosts > 1 else ""
         page.heading(f"{each.name}: {each.min_workers:,} to {most} workers{groups}")
-        amounts = Resources.parse(each.resources)
-        rows = [(name, words.amount(name, amounts[name]), each.origins[name]) for name in each.resources]
+        rows = [(name, words.shown_amount(name, n), each.origins[name]) for name, n in each.resources.items()]
         unpriced = ("price", "none", "ranked by size")
         rows.append(unpriced if each.price is None else ("price", words.price(each.price), each.origins["price"]))
         page.table(rows, header=("Figure", "Amount", "From"), right=(1,))

@@ -4,6 +4,7 @@ from roomfor.core.room_for import RoomFor
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.page import Page
+from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import ScalingAnswer, Waiting, waiting_entries
 from roomfor.views.why.text import add_details, reason_colour
 from roomfor.views.why.wording import Wording, shape
@@ -28,7 +29,7 @@ def fit_answer(room: RoomFor) -> Fit:
     report, work = room.report, room.work
     verdicts = [verdict for verdict in report.verdicts if verdict.reason != "fits"]
     waiting = waiting_entries(verdicts, report, Wording(report.snapshot))
-    warnings = list(report.snapshot.warnings)
+    warnings = warnings_about(report.snapshot)
     if room.uncertain:
         warnings.append("Uncertain: some GPUs are shared, and the cluster does not say how much is free on each.")
     if room.ahead and room.fits_now:

@@ -1,9 +1,9 @@
 """Numbers and names, as they read in a sentence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from roomfor.model.resources import Amount, Amounts, display_order, is_bytes, to_number
+from roomfor.model.resources import Amount, Amounts, display_order, from_number, is_bytes, to_number
 
 _SIZES = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 _SPANS = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 2))
@@ -38,6 +38,15 @@ def quantity(resource: str, value: Amount) -> str:
 def resources(amounts: Amounts) -> str:
     """4 CPU, 1 GPU, 32 GiB memory."""
     return ", ".join(quantity(name, amounts[name]) for name in sorted(amounts, key=display_order)) or "no resources"
+
+
+def shown_amount(resource: str, figure: float) -> str:
+    """As `amount`, from an answer's cores, devices or bytes."""
+    return amount(resource, from_number(resource, figure))
+
+
+def shown_resources(figures: Mapping[str, float]) -> str:
+    return resources(Amounts.from_numbers(figures))
 
 
 def counted(count: int, noun: str) -> str:

@@ -15,12 +15,12 @@ from roomfor.runtime.moments import parse_moment
 from roomfor.sources import snapshot_file
 from roomfor.views.answer import Answer, to_plain
 from roomfor.views.fit import Fit
-from roomfor.views.plan import PlanAnswer
-from roomfor.views.queues import Queues
-from roomfor.views.status import Status
+from roomfor.views.plan.answer import PlanAnswer
+from roomfor.views.queues.answer import Queues
+from roomfor.views.status.answer import Status
 from roomfor.views.why.answer import Why
+from roomfor.web.answers import Answers
 from roomfor.web.board import Board
-from roomfor.web.round import Round
 
 MAX_REPORT_BYTES = 256 * 2**10
 _JSON = "application/json"
@@ -42,7 +42,7 @@ def _returns(kind: type) -> dict[int | str, dict[str, Any]]:
 def api_routes(board: Board) -> APIRouter:
     routes = APIRouter()
 
-    async def reply(request: Request, answer: Callable[[Round], Answer]) -> Response:
+    async def reply(request: Request, answer: Callable[[Answers], Answer]) -> Response:
         body = await board.cached(str(request.url), lambda latest: msgspec.json.encode(to_plain(answer(latest))))
         if (staleness := board.staleness()) is None:
             return Response(body, media_type=_JSON)
@@ -53,7 +53,7 @@ def api_routes(board: Board) -> APIRouter:
     @routes.get("/api/v1/status", responses=_returns(Status))
     async def status(request: Request) -> Response:
         """What the cluster has, uses and lacks."""
-        return await reply(request, Round.status)
+        return await reply(request, Answers.status)
 
     @routes.get("/api/v1/why", responses=_returns(Why))
     async def why(request: Request, who: str | None = None, at: str | None = None) -> Response:

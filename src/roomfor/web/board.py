@@ -17,8 +17,8 @@ from roomfor.runtime.moments import parse_moment
 from roomfor.runtime.monitor import Monitor, Reading
 from roomfor.views import words
 from roomfor.views.decisions import describe
+from roomfor.web.answers import Answers
 from roomfor.web.recorder import Recorder
-from roomfor.web.round import Round
 
 _ROUNDS_UNTIL_STALE = 4
 _LEAST_STALE_SECONDS = 15
@@ -30,8 +30,8 @@ class Board:
     def __init__(self, monitor: Monitor, measurements: Measurements, history: History | None) -> None:
         self.monitor, self.measurements, self._history = monitor, measurements, history
         self.recorder = Recorder(history, self._to_record) if history else None
-        self._round: Round | None = None
-        self._previous: Round | None = None
+        self._latest: Answers | None = None
+        self._previous: Answers | None = None
         self._last_was_fresh = False
         self._rebuilding: dict[Hashable, asyncio.Task[None]] = {}
         # One builder at a time, so that the control loop competes with one thread, not with every reader.
@@ -39,12 +39,12 @@ class Board:
         monitor.listeners.append(self._follow)
         self._follow(monitor.latest)
 
-    def latest(self) -> Round:
-        if self._round is None:
+    def latest(self) -> Answers:
+        if self._latest is None:
             raise RoomforError(self.monitor.latest.error or "The cluster is being read for the first time.")
-        return self._round
+        return self._latest
 
-    async def cached(self, key: Hashable, build: Callable[[Round], Built]) -> Built:
+    async def cached(self, key: Hashable, build: Callable[[Answers], Built]) -> Built:
         """An answer that was asked for in the round before is given as it was while the new one is built."""
         latest, previous = self.latest(), self._previous
         built: Built | None = latest.ready(key)
@@ -94,8 +94,8 @@ class Board:
             raise InputError("This server keeps no history, since it was started with --history-days 0.")
         return self._history
 
-    def recalled(self, at: str) -> Round:
-        return Round(decide(self.history.snapshot_at(parse_moment(at, time.time())), "fast"))
+    def recalled(self, at: str) -> Answers:
+        return Answers(decide(self.history.snapshot_at(parse_moment(at, time.time())), "fast"))
 
     def series(self, name: str, seconds: float, buckets: int) -> list[tuple[float, float]]:
         with suppress(HistoryError):  # the recorder's banner says what is wrong
@@ -110,7 +110,7 @@ class Board:
         return sorted(events, reverse=True)[:most]
 
     @staticmethod
-    def fleet_price(latest: Round) -> float | None:
+    def fleet_price(latest: Answers) -> float | None:
         snapshot = latest.report.snapshot
         types = {each.name: each for each in snapshot.node_types}
         if not any(each.price is not None for each in types.values()):
@@ -119,12 +119,12 @@ class Board:
 
     def _follow(self, reading: Reading) -> None:
         if reading.report is not None and reading.fresh:
-            self._previous = self._round if self._last_was_fresh else None
-            self._round = Round(reading.report)
+            self._previous = self._latest if self._last_was_fresh else None
+            self._latest = Answers(reading.report)
         self._last_was_fresh = reading.fresh
 
     def _recent_events(self) -> list[Event]:
         return [(each.at, each.kind, describe(each)) for each in self.monitor.latest.decisions]
 
-    def _to_record(self) -> tuple[Round, Sequence[Event]] | None:
-        return (self._round, self._recent_events()) if self._round and self.is_fresh() else None
+    def _to_record(self) -> tuple[Answers, Sequence[Event]] | None:
+        return (self._latest, self._recent_events()) if self._latest and self.is_fresh() else None

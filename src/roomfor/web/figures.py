@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from roomfor.model.resources import CPU, GPU
 from roomfor.runtime.history import LONGEST_GAP_SECONDS
-from roomfor.views.status import NodeAnswer
+from roomfor.views.status.answer import NodeAnswer
 
 WIDTH, HEIGHT = 600, 100
 POINTS = 120

@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 
 from roomfor.core.explain.causes import REASONS
 from roomfor.model.resources import GPU
-from roomfor.views.machine_metrics import machine_metrics
+from roomfor.views.machine.metrics import machine_metrics
+from roomfor.web.answers import Answers
 from roomfor.web.board import Board
-from roomfor.web.round import Round
 
 MAX_RESOURCES, MAX_QUEUES = 32, 1000
 _OTHER_QUEUES = "(other)"
@@ -67,7 +67,7 @@ def _loop(board: Board) -> Iterator[Metric]:
         yield _family(f"{name}_total", meaning, ["type"], counts)
 
 
-def _cluster(latest: Round) -> Iterator[Metric]:
+def _cluster(latest: Answers) -> Iterator[Metric]:
     status, snapshot = latest.status(), latest.report.snapshot
     usage = dict(islice(status.usage.items(), MAX_RESOURCES))
     for name, field in {"used": "used", "capacity": "total", "free": "free", "reserved": "reserved"}.items():
@@ -87,7 +87,7 @@ def _cluster(latest: Round) -> Iterator[Metric]:
     )
 
 
-def _queues(latest: Round, resources: set[str]) -> Iterator[Metric]:
+def _queues(latest: Answers, resources: set[str]) -> Iterator[Metric]:
     leaves = (queue for queue in latest.queues().queues if queue.leaf)
     queues = sorted(leaves, key=lambda queue: -queue.pending_containers)[:MAX_QUEUES]
     names = {queue.name for queue in queues}

@@ -13,16 +13,24 @@ from markupsafe import Markup
 
 from roomfor.errors import InputError
 from roomfor.model.demand import Strategy
-from roomfor.model.resources import Resources, from_number
-from roomfor.views import histograms, measured, plan_text, status_text, words
+from roomfor.views import histograms, words
 from roomfor.views.fit import Fit, fit_headline
+from roomfor.views.machine.measured import measured_text
+from roomfor.views.plan.text import purposes
+from roomfor.views.status.text import fraction
 from roomfor.views.why.text import exclusion, reason_colour
 from roomfor.web import figures, recorder
+from roomfor.web.answers import Answers
 from roomfor.web.board import Board
-from roomfor.web.round import Round
 
 ROWS = 100
 _SPANS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400}
+
+
+def _link(path: str, **query: object) -> str:
+    given = urlencode({key: value for key, value in query.items() if value})
+    return f"{path}?{given}" if given else path
+
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -33,8 +41,8 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters |= {
-    "resources": lambda numbers: words.resources(Resources.parse(numbers)),
-    "amount": lambda number, resource: words.amount(resource, from_number(resource, number)),
+    "resources": lambda numbers: words.shown_resources({name: n for name, n in numbers.items() if n}),
+    "amount": lambda number, resource: words.shown_amount(resource, number),
     "duration": words.duration,
     "price": words.price,
     "counted": words.counted,
@@ -42,17 +50,15 @@ _templates.filters |= {
     "clock": lambda at: time.strftime("%b %d %H:%M:%S", time.localtime(at)),
     "exclusion": exclusion,
     "colour": reason_colour,
-    "purposes": plan_text.purposes,
-    "measured": measured.measured_text,
+    "purposes": purposes,
+    "measured": measured_text,
     "sentence": lambda text: text[:1].upper() + text[1:],
 }
 _templates.globals |= {
     "ROWS": ROWS,
     "bars": histograms.bars,
-    "fraction": status_text.fraction,
-    "link": lambda path, **query: f"{path}?{urlencode({key: value for key, value in query.items() if value})}".rstrip(
-        "?"
-    ),
+    "fraction": fraction,
+    "link": _link,
 }
 
 
@@ -74,7 +80,9 @@ def notice(board: Board, request: Request, title: str, message: str, status: int
 def page_routes(board: Board) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
 
-    async def page(request: Request, name: str, title: str, context: Callable[[Round], dict[str, Any]]) -> HTMLResponse:
+    async def page(
+        request: Request, name: str, title: str, context: Callable[[Answers], dict[str, Any]]
+    ) -> HTMLResponse:
         template = _templates.get_template(f"{name}.html")
         return framed(
             board, request, title, await board.cached(str(request.url), lambda latest: template.render(context(latest)))
@@ -87,7 +95,7 @@ def page_routes(board: Board) -> APIRouter:
 
     @routes.get("/")
     async def overview(request: Request, span: str = "1h") -> HTMLResponse:
-        def context(latest: Round) -> dict[str, Any]:
+        def context(latest: Answers) -> dict[str, Any]:
             status = latest.status()
             resource = figures.map_resource(status.nodes)
             history = charts(
@@ -101,7 +109,7 @@ def page_routes(board: Board) -> APIRouter:
 
     @routes.get("/waiting")
     async def waiting(request: Request, who: str = "", at: str = "", start: int = 0) -> HTMLResponse:
-        def context(latest: Round) -> dict[str, Any]:
+        def context(latest: Answers) -> dict[str, Any]:
             return {
                 "why": (board.recalled(at) if at else latest).why(who or None),
                 "who": who,
@@ -116,7 +124,7 @@ def page_routes(board: Board) -> APIRouter:
         if not name:
             return await page(request, "queues", "Queues", lambda latest: {"answer": latest.queues()})
 
-        def context(latest: Round) -> dict[str, Any]:
+        def context(latest: Answers) -> dict[str, Any]:
             (queue,) = latest.queues(name).queues
             jobs, containers = recorder.queue_series(queue.name)
             history = charts(span, ("Jobs waiting", jobs, None), ("Containers pending", containers, None))
@@ -126,7 +134,7 @@ def page_routes(board: Board) -> APIRouter:
 
     @routes.get("/nodes")
     async def nodes(request: Request, resource: str = "", name: str = "", start: int = 0) -> HTMLResponse:
-        def context(latest: Round) -> dict[str, Any]:
+        def context(latest: Answers) -> dict[str, Any]:
             status = latest.status()
             shown = resource or figures.map_resource(status.nodes)
             return {
@@ -144,7 +152,7 @@ def page_routes(board: Board) -> APIRouter:
 
     @routes.get("/scaling")
     async def scaling(request: Request) -> HTMLResponse:
-        def context(latest: Round) -> dict[str, Any]:
+        def context(latest: Answers) -> dict[str, Any]:
             answers = {"status": latest.status(), "plan": latest.plan(), "snapshot": latest.report.snapshot}
             return answers | {"events": board.events(ROWS), "cost": board.fleet_price(latest)}
 
@@ -157,7 +165,7 @@ def page_routes(board: Board) -> APIRouter:
             for key in ("resources", "count", "selector", "strategy", "queue")
         }
 
-        def context(latest: Round) -> dict[str, Any]:
+        def context(latest: Answers) -> dict[str, Any]:
             answer, error = None, None
             try:
                 answer = _asked(latest, form) if request.query_params else None
@@ -179,7 +187,7 @@ def page_routes(board: Board) -> APIRouter:
     return routes
 
 
-def _asked(latest: Round, form: dict[str, str]) -> Fit:
+def _asked(latest: Answers, form: dict[str, str]) -> Fit:
     if not (count := form["count"] or "1").isdecimal() or len(count) > 10:
         raise InputError(f"Copies is '{count}', but must be a whole number.")
     resources, selectors = ([form[key]] if form[key] else [] for key in ("resources", "selector"))

@@ -7,7 +7,7 @@ from threading import Event as Flag
 
 from roomfor.errors import RoomforError
 from roomfor.runtime.history import Event, History, HistoryError
-from roomfor.web.round import Round
+from roomfor.web.answers import Answers
 
 WAITING = "waiting"
 _LONGEST_PAUSE_SECONDS = 30
@@ -27,7 +27,7 @@ def queue_series(queue: str) -> tuple[str, str]:
 class Recorder:
     """Records twice a minute, and sooner when a reason changes or something is decided."""
 
-    def __init__(self, history: History, current: Callable[[], tuple[Round, Sequence[Event]] | None]) -> None:
+    def __init__(self, history: History, current: Callable[[], tuple[Answers, Sequence[Event]] | None]) -> None:
         self._history, self._current = history, current
         self._recorded_at = 0.0
         self._recorded: object = None
@@ -56,7 +56,7 @@ class Recorder:
                 _log.warning(problem)
             self.problem = problem
 
-    def _write(self, latest: Round, events: Sequence[Event], now: float) -> None:
+    def _write(self, latest: Answers, events: Sequence[Event], now: float) -> None:
         try:
             self._history.record(now, latest.report.snapshot, _points(latest), events)
         except HistoryError as error:
@@ -66,7 +66,7 @@ class Recorder:
             self._history.record(now, latest.report.snapshot, _points(latest), events)
 
 
-def _points(latest: Round) -> dict[str, float]:
+def _points(latest: Answers) -> dict[str, float]:
     points: dict[str, float] = {WAITING: sum(verdict.count for verdict in latest.report.verdicts)}
     points |= {
         used(name): 100 * use.used / use.total for name, use in latest.status().usage.items() if name in ("CPU", "GPU")

@@ -3,16 +3,19 @@
 import logging
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
 
-from roomfor.runtime.enriched import EnrichedSource
+from roomfor.core.pace import Pace
+from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.history import History, default_path
 from roomfor.runtime.measurements import Measurements
 from roomfor.runtime.monitor import Monitor
+from roomfor.sources.base import AlteredSource
 from roomfor.sources.server_address import ServerAddress
 from roomfor.web.access import Tokens
 from roomfor.web.app import create_app
@@ -30,7 +33,14 @@ def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[S
     board = Board(
         monitor, measurements, History(path, site.history_days, site.history_mib) if site.history_days else None
     )
-    monitor.source = EnrichedSource(monitor.source, measurements)
+    pace = Pace()
+
+    def with_experience(snapshot: Snapshot) -> Snapshot:
+        """What only a long-running process knows: agents' measurements, boot times and drain rates."""
+        now = time.time()
+        return measurements.annotate(pace.annotate(snapshot, now), now)
+
+    monitor.source = AlteredSource(monitor.source, with_experience)
     config = uvicorn.Config(
         create_app(board, tokens),
         log_level="error",

@@ -19,8 +19,8 @@ from roomfor.model.queues import Quota
 from roomfor.model.resources import Limits, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
-from roomfor.views.status import status_answer
-from roomfor.views.status_text import status_text
+from roomfor.views.status.answer import status_answer
+from roomfor.views.status.text import status_text
 from roomfor.views.why.answer import why_answer
 from roomfor.views.why.text import why_text
 

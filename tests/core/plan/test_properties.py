@@ -17,7 +17,7 @@ from roomfor.model.demand import Demand, Gang
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.views.answer import to_plain
-from roomfor.views.plan import plan_answer
+from roomfor.views.plan.answer import plan_answer
 from tests.support import shared, snapshot
 
 EFFORTS = ("fast", "best")

@@ -53,7 +53,7 @@ class Watched:
         return eventually(entry, 60)
 
 
-@pytest.fixture(scope="package", params=["newest, autoscaler v2", "oldest, autoscaler v1"])
+@pytest.fixture(scope="module", params=["newest, autoscaler v2", "oldest, autoscaler v1"])
 def two_workers(request):
     """Workers w1 (zone a) and w2 (zone b), each with 4 CPU and 4 GPU, under a head with neither."""
     newest = request.param.startswith("newest")

@@ -91,15 +91,6 @@ def test_parents_that_each_wait_for_a_child_deadlock_but_busy_parents_only_queue
     assert "task parent" in child.message and "Almost certain" in child.message
 
 
-def test_a_task_whose_environment_is_being_built_is_starting(ray, tmp_path):
-    slow = tmp_path / "slow-python"
-    slow.write_text("#!/bin/sh\nexec sleep 20\n")
-    slow.chmod(0o755)
-    ray.run(f"keep = task('slow', runtime_env={{'py_executable': '{slow}'}})")
-    assert "runtime environment" in ray.waiting("slow", "starting").message
-    assert ray.why("slow").jobs[0].state == "waiting"
-
-
 def test_shapes_past_rays_cap_are_warned_of_and_recovered(ray):
     ray.run("keep = [task(f'wide-{n}', num_cpus=10 + n) for n in range(330)]")
     eventually(lambda: len([each for each in ray.why().waiting if each.reason == "too_large"]) == 330)
@@ -130,3 +121,13 @@ def test_shared_gpus_are_exact_under_actors_and_uncertain_under_tasks(ray):
     ray.run("keep += [task(zone, num_gpus=0.8, label_selector={'zone': zone}) for zone in 'ab']")
     assert "1.6 are free, but at most 0.4 on any device" in ray.waiting("a", "fragmented").message
     assert ray.waiting("b", "fits").uncertain
+
+
+def test_a_task_whose_environment_is_being_built_is_starting(ray, tmp_path):
+    """Last in the file, because Ray keeps one of its few start-up slots for this worker for a minute."""
+    slow = tmp_path / "slow-python"
+    slow.write_text("#!/bin/sh\nexec sleep 20\n")
+    slow.chmod(0o755)
+    ray.run(f"keep = task('slow', runtime_env={{'py_executable': '{slow}'}})")
+    assert "runtime environment" in ray.waiting("slow", "starting").message
+    assert ray.why("slow").jobs[0].state == "waiting"

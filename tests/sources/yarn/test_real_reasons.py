@@ -8,7 +8,7 @@ import pytest
 
 from roomfor.core.decide import decide
 from roomfor.sources.yarn.source import YarnSource
-from roomfor.views.queues import queues_answer
+from roomfor.views.queues.answer import queues_answer
 from roomfor.views.why.answer import why_answer
 from tests.rigs.yarn import VERSIONS, Yarn
 from tests.support import eventually, roomfor, roomfor_json

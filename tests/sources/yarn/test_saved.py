@@ -3,15 +3,15 @@ import json
 import pytest
 
 from roomfor.core.decide import decide
-from roomfor.core.queues import in_queue
+from roomfor.core.queues.tree import in_queue
 from roomfor.core.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.runtime.request import parse_request
 from roomfor.sources.files import FileSource
 from roomfor.views.fit import fit_answer
-from roomfor.views.queues import queues_answer
-from roomfor.views.queues_text import queues_text
-from roomfor.views.status import status_answer
+from roomfor.views.queues.answer import queues_answer
+from roomfor.views.queues.text import queues_text
+from roomfor.views.status.answer import status_answer
 from roomfor.views.why.answer import why_answer
 from tests.sources.yarn.replies import app, apps, capacity, leaf, node, nodes, read, size
 from tests.support import roomfor, shared

@@ -1,6 +1,5 @@
 """roomfor agent"""
 
-import logging
 from pathlib import Path
 
 import click
@@ -25,7 +24,7 @@ def command(server: str | None, node: str | None, interval: float, host: str, po
     """
     from prometheus_client import CollectorRegistry, start_http_server
 
-    from roomfor.cli.service import running_until_stopped
+    from roomfor.cli.service import log, running_until_stopped
     from roomfor.probe.machine import Probe
     from roomfor.runtime.agent import Agent
     from roomfor.sources.server_address import AGENT_TOKEN, ServerAddress, token_from
@@ -38,5 +37,5 @@ def command(server: str | None, node: str | None, interval: float, host: str, po
             metrics, _ = start_http_server(port, host, registry)
         except OSError as error:
             raise RoomforError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from error
-        logging.getLogger("roomfor").info("Metrics are at http://%s:%d/metrics", host, metrics.server_port)
+        log.info("Metrics are at http://%s:%d/metrics", host, metrics.server_port)
         agent.run(interval, stop)

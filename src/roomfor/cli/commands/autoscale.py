@@ -1,17 +1,18 @@
 """roomfor autoscale"""
 
-import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from roomfor.cli.options import ray_option
-from roomfor.cli.service import running_until_stopped, server_options
+from roomfor.cli.service import log, log_decisions, running_until_stopped, server_options
 from roomfor.runtime.sources import SourceChoice
 from roomfor.views import words
 from roomfor.web.options import SiteOptions
 
-_log = logging.getLogger("roomfor")
+if TYPE_CHECKING:
+    from roomfor.runtime.monitor import Reading
 
 
 @click.command("autoscale")
@@ -49,25 +50,26 @@ def command(
     with running_until_stopped() as stop:
         from roomfor import config
         from roomfor.runtime.autoscaler import autoscaling
-        from roomfor.runtime.monitor import Reading
-        from roomfor.views.decisions import describe
         from roomfor.web.server import serving
-
-        def log(reading: Reading) -> None:
-            for decision in reading.new_decisions:
-                _log.info(describe(decision))
 
         loaded, choice = config.load(path), SourceChoice(ray=ray, context=context, kubeconfig=kubeconfig)
         for warning in loaded.warnings:
-            _log.warning("Warning: %s", warning)
+            log.warning("Warning: %s", warning)
         with (
             autoscaling(loaded, choice, state_dir=state_dir, dry_run=dry_run, interval=interval) as monitor,
             serving(monitor, site, SourceChoice(ray=ray).cluster_key()),
         ):
             doing = "Dry run, which changes nothing, for" if dry_run else "Scaling"
             types = words.listed(loaded.types) or "no node types"
-            _log.info("%s Ray at %s with the %s provider: %s.", doing, choice.ray_address(), loaded.provider, types)
-            monitor.listeners.append(log)
+            log.info("%s Ray at %s with the %s provider: %s.", doing, choice.ray_address(), loaded.provider, types)
+            monitor.listeners += [log_decisions, _log_if_at_rest]
             monitor.run(stop)
         ended = loaded.provider == "process" and loaded.settings.stop_workers_on_exit and not dry_run
-        _log.info("Stopped, and so have the workers." if ended else "Stopped. Any workers keep running.")
+        log.info("Stopped, and so have the workers." if ended else "Stopped. Any workers keep running.")
+
+
+def _log_if_at_rest(reading: "Reading") -> None:
+    """Only decisions are logged, so a first round with none would look like no round."""
+    if reading.rounds == 1 and (report := reading.report) and not (report.plan.launch or report.retention.remove):
+        workers = words.counted(sum(node.count for node in report.snapshot.workers), "worker")
+        log.info("The fleet has %s, and there is nothing to launch or remove now.", workers)

@@ -1,3 +1,5 @@
+"""roomfor config"""
+
 import click
 
 from roomfor.cli.options import json_option, show

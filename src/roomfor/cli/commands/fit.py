@@ -42,7 +42,7 @@ def command(
       roomfor fit CPU=4 GPU=8 memory=32Gi --count 2
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
     """
-    from roomfor.core.queues import in_queue
+    from roomfor.core.queues.tree import in_queue
     from roomfor.core.room_for import room_for
     from roomfor.runtime.request import parse_request
     from roomfor.views.fit import fit_answer, fit_text

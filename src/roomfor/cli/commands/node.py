@@ -25,7 +25,7 @@ def command(root: Path, pid: int | None, ray_args: bool, as_json: bool) -> None:
       ray start --address HEAD:6379 $(roomfor node --ray-args)
     """
     from roomfor.probe.machine import Probe
-    from roomfor.views.node import node_answer, node_text, ray_arguments
+    from roomfor.views.machine.node import node_answer, node_text, ray_arguments
 
     if ray_args and as_json:
         raise InputError("--ray-args prints flags for a shell, not JSON. Give one of the two.")

@@ -36,8 +36,8 @@ def command(
     from roomfor.core.explain import explain
     from roomfor.core.plan import plan_capacity
     from roomfor.core.retention import review_nodes
-    from roomfor.views.plan import plan_answer
-    from roomfor.views.plan_text import plan_text
+    from roomfor.views.plan.answer import plan_answer
+    from roomfor.views.plan.text import plan_text
 
     snapshot = choice.read(names=True, config_path=config_path)
     if effort == "best":

@@ -22,8 +22,8 @@ def command(choice: SourceChoice, name: str | None, verbose: bool, as_json: bool
       roomfor queues root.ml --yarn http://rm.example.com:8088
     """
     from roomfor.core.explain import explain
-    from roomfor.views.queues import snapshot_queues
-    from roomfor.views.queues_text import queues_text
+    from roomfor.views.queues.answer import snapshot_queues
+    from roomfor.views.queues.text import queues_text
 
     snapshot = choice.read(names=True)
     answer = snapshot_queues(snapshot, name, () if name is None else explain(snapshot, evidence=False))

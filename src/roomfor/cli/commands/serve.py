@@ -1,12 +1,11 @@
 """roomfor serve"""
 
-import logging
 from contextlib import closing
 
 import click
 
-from roomfor.cli.options import source_options
-from roomfor.cli.service import running_until_stopped, server_options
+from roomfor.cli.options import config_option, source_options
+from roomfor.cli.service import log_decisions, running_until_stopped, server_options
 from roomfor.runtime.sources import SourceChoice
 from roomfor.web.options import SiteOptions
 
@@ -14,26 +13,22 @@ from roomfor.web.options import SiteOptions
 @click.command("serve")
 @server_options
 @click.option("--interval", type=click.FloatRange(0.1, 3600), default=3.0, show_default=True, help="Seconds a round.")
+@config_option
 @source_options
-def command(choice: SourceChoice, site: SiteOptions, interval: float) -> None:
+def command(choice: SourceChoice, site: SiteOptions, interval: float, config_path: str | None) -> None:
     """An always-on monitor, with a dashboard, an API and metrics. Changes nothing.
 
     \b
     Example:
       roomfor serve --ray 10.0.0.5:6379 --port 8266
     """
-    with running_until_stopped() as stop, closing(choice.open()) as source:
-        from roomfor.runtime.monitor import Monitor, Reading
-        from roomfor.views.decisions import describe
+    with running_until_stopped() as stop, closing(choice.open(config_path)) as source:
+        from roomfor.runtime.monitor import Monitor
         from roomfor.web.server import serving
-
-        def log(reading: Reading) -> None:
-            for decision in reading.new_decisions:
-                logging.getLogger("roomfor").info(describe(decision))
 
         if choice.files:  # a cluster may come up later, but a bad file is bad input
             source.observe()
         monitor = Monitor(source, interval=interval)
-        monitor.listeners.append(log)
+        monitor.listeners.append(log_decisions)
         with serving(monitor, site, choice.cluster_key()):
             monitor.run(stop)

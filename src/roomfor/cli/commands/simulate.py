@@ -66,14 +66,14 @@ def command(
 
     if plot_path and (plot_path.suffix.lower() != ".svg" or not plot_path.parent.is_dir()):
         raise InputError(f"--plot {plot_path}: name a file that ends in .svg, in a folder that exists.")
-    tasks = workload.read(Document.read(workload_path))
+    tasks, warnings = workload.read(Document.read(workload_path))
     total, outcomes = sum(each.copies for each in tasks), []
     for path, policy in [(path, config.load(path).policy) for path in config_paths]:
         quiet = not sys.stderr.isatty()
         with click.progressbar(length=total, label=printable(path), file=sys.stderr, hidden=quiet) as bar:
             chosen = replace(policy, effort=effort or policy.effort)
             outcomes.append((path, replay(tasks, chosen, Roomfor(), interval, bar.update)))
-    show(summarise(outcomes), as_json, simulation_text)
+    show(summarise(outcomes, warnings), as_json, simulation_text)
     if plot_path:
         try:
             plot_path.write_text(plot(outcomes), encoding="utf-8")

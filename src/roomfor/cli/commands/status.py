@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from roomfor.cli.options import json_option, show, source_options, verbose_option
+from roomfor.cli.options import config_option, json_option, show, source_options, verbose_option
 from roomfor.errors import SourceError
 from roomfor.runtime.sources import SourceChoice
 from roomfor.views.words import printable
@@ -19,9 +19,12 @@ Reading = TypeVar("Reading")
 @verbose_option
 @click.option("--watch", is_flag=True, help="Keep refreshing until Ctrl-C. With --json, one object a line.")
 @click.option("--interval", type=click.FloatRange(0.1, 86400), default=2.0, help="Seconds between refreshes.")
+@config_option
 @json_option
 @source_options
-def command(choice: SourceChoice, verbose: bool, watch: bool, interval: float, as_json: bool) -> None:
+def command(
+    choice: SourceChoice, verbose: bool, watch: bool, interval: float, config_path: str | None, as_json: bool
+) -> None:
     """What the cluster has, uses and lacks.
 
     \b
@@ -30,10 +33,10 @@ def command(choice: SourceChoice, verbose: bool, watch: bool, interval: float, a
     """
     from roomfor.core.decide import decide
     from roomfor.views.answer import to_json
-    from roomfor.views.status import Status, status_answer
-    from roomfor.views.status_text import status_text
+    from roomfor.views.status.answer import Status, status_answer
+    from roomfor.views.status.text import status_text
 
-    with closing(choice.open()) as source:
+    with closing(choice.open(config_path)) as source:
 
         def read() -> Status:
             return status_answer(decide(source.observe(), "fast", evidence=False))

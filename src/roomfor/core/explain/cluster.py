@@ -1,6 +1,6 @@
 """The views of one snapshot that explanations try work on. Each is built when first needed."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from roomfor.core.node_table import Ints, Mask
 from roomfor.model.constraints import Taint, Term
 from roomfor.model.demand import Demand, Need, Work
 from roomfor.model.holders import Holder, Reservation, Slot
-from roomfor.model.nodes import Node, NodeState, NodeType
+from roomfor.model.nodes import Node, NodeState, NodeType, count_by_type
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
 
@@ -101,9 +101,7 @@ class Cluster:
 
     @cached_property
     def _launchable(self) -> list[Node]:
-        running = Counter[str | None]()
-        for node in self.snapshot.workers:
-            running[node.type] += node.count
+        running = count_by_type(self.snapshot.workers)
 
         def allowance(node_type: NodeType) -> int:
             caps = (node_type.max_workers, self.snapshot.max_workers)

@@ -1,7 +1,6 @@
 """Causes that no amount of waiting removes."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from roomfor.core.node_table import Mask, NodeTable, untolerated
 from roomfor.model.constraints import Toleration
 from roomfor.model.demand import Gang, Need, Strategy, Work
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources, is_marker
+from roomfor.spelling import nearest
 
+_LIKENESS = 0.7  # any less, and TPU and GPU would be misspellings of CPU
 _EVERYTHING = (Toleration(),)
 _OTHER_NAMES = {"num_cpus": CPU, "cores": CPU, "vcores": CPU, "num_gpus": GPU, "nvidia.com/gpu": GPU, "ram": MEMORY}
 
@@ -29,14 +30,6 @@ def lasting_causes(cluster: Cluster, work: Work) -> list[Cause]:
     return [Unhealthy(tuple(node for node in cluster.ailing if node.name in names))]
 
 
-def near(word: str, known: Iterable[str]) -> str | None:
-    by_lowercase = {name.lower(): name for name in sorted(known)}
-    # A stricter cut-off than difflib's own, under which TPU and GPU would be misspellings of CPU.
-    matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=0.7)
-    swapped = (name for name in by_lowercase if sorted(name) == sorted(word.lower()))
-    return by_lowercase.get(next(iter(matches), None) or next(swapped, ""))
-
-
 def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
     room, table = cluster.anything, cluster.anything.table
     if room.copies(need).any():
@@ -45,8 +38,8 @@ def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
     for name in unknown:
         known = {other for other in cluster.resource_names if is_marker(other) == is_marker(name)}
         alias = _OTHER_NAMES.get(name.lower())
-        yield UnknownResource(name, alias if alias in known else near(name, known - set(need.resources)))
-    need = need._replace(resources=Resources({k: v for k, v in need.resources.items() if k not in unknown}))
+        yield UnknownResource(name, alias if alias in known else nearest(name, known - set(need.resources), _LIKENESS))
+    need = need._replace(resources=need.resources.only(lambda name: name not in unknown))
     matching = table.matching(need.selectors)
     if not matching.any():
         if any(need.selectors) or not unknown:
@@ -70,7 +63,7 @@ def _unmatched(table: NodeTable, need: Need) -> NoMatchingNode:
     if term is None:
         return NoMatchingNode(need)
     values = tuple(sorted(value for value in table.label(term.key)[0] if value is not None))
-    near_key = None if values else near(term.key, {key for node in table.nodes for key in node.labels})
+    near_key = None if values else nearest(term.key, {key for node in table.nodes for key in node.labels}, _LIKENESS)
     return NoMatchingNode(need, term, values, near_key)
 
 

@@ -1,13 +1,12 @@
 """How many more nodes the caps and the budget allow."""
 
-from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from typing import Self
 
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Limit
-from roomfor.model.nodes import NodeType
+from roomfor.model.nodes import NodeType, count_by_type
 from roomfor.model.snapshot import Snapshot
 
 UNLIMITED = 2**60
@@ -19,9 +18,7 @@ class Allowance:
 
     def __init__(self, snapshot: Snapshot, types: Sequence[NodeType]) -> None:
         self.types = types
-        running: Counter[str | None] = Counter()
-        for node in snapshot.workers:
-            running[node.type] += node.count
+        running = count_by_type(snapshot.workers)
         self.running = [running[each.name] for each in types]
         self.has_steps = any(each.step > 1 for each in types)
         self.used = [0] * len(types)

@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roomfor.core.gangs import parts_of
 from roomfor.core.plan.allowance import Allowance
 from roomfor.core.plan.encoding import Claim, Encoding, Share
 from roomfor.core.plan.problem import Packing, Problem
 from roomfor.core.plan.result import Effort, Hold
 from roomfor.core.plan.search import pack
-from roomfor.core.plan.site import Site, holds_of, parts_of, spans_nodes
+from roomfor.core.plan.site import Site, holds_of, spans_nodes
 from roomfor.model.demand import Demand, Gang, Strategy, Work
 from roomfor.model.resources import Resources
 
 _ADMISSION_ROUNDS = 16
 
 
-class Load(NamedTuple):
+class Filled(NamedTuple):
     """Equal nodes, and what each holds."""
 
     entry: int  # in the site's table: its nodes, then its types
@@ -27,7 +28,7 @@ class Load(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    loads: list[Load]
+    loads: list[Filled]
     placed: Counter[int]  # copies of each work
     spent: Allowance
     problem: Problem
@@ -156,7 +157,7 @@ def _attempt(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effor
     return _Attempt(claims, encoding, packing, shares, whole, sorted(completeness, key=completeness.__getitem__))
 
 
-def _loads(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[Load]:
+def _loads(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[Filled]:
     def holds(parts: Sequence[tuple[int, Resources | None, int]]) -> tuple[Hold, ...]:
         counts: dict[tuple[int, Resources | None], int] = {}
         for index, resources, count in parts:
@@ -168,12 +169,12 @@ def _loads(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[Load
     for offer, nodes, claims in attempt.shares:
         parts: list[tuple[int, Resources | None, int]] = [(*known[index], count) for index, count in claims]
         if offer < len(site.cost):
-            loads.append(Load(site.first_type + offer, nodes, holds(parts)))
+            loads.append(Filled(site.first_type + offer, nodes, holds(parts)))
         else:
             row = attempt.encoding.row(offer)
             untouched[row] -= nodes
-            loads.append(Load(origin[row], nodes, holds(site.placed_directly(row) + parts)))
+            loads.append(Filled(origin[row], nodes, holds(site.placed_directly(row) + parts)))
     for row, nodes in enumerate(untouched):
         if nodes and site.room.holds(row):
-            loads.append(Load(origin[row], nodes, holds(site.placed_directly(row))))
+            loads.append(Filled(origin[row], nodes, holds(site.placed_directly(row))))
     return loads

@@ -13,8 +13,6 @@ from roomfor.model.demand import Gang
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 
-_TAKES_WORK = (NodeState.READY, NodeState.STARTING)
-
 
 def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
     types = sorted(snapshot.node_types, key=lambda each: each.name)
@@ -52,10 +50,7 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
 
 
 def _launch_minimums(snapshot: Snapshot, allowance: Allowance) -> None:
-    staying: Counter[str | None] = Counter()
-    for node in snapshot.workers:
-        if node.state in _TAKES_WORK:
-            staying[node.type] += node.count
+    staying = snapshot.towards_minimums
     for kind, node_type in enumerate(allowance.types):
         if (short := node_type.min_workers - staying[node_type.name]) > 0:
             allowance.use(kind, min(-(-short // node_type.step) * node_type.step, allowance.most(kind)))
@@ -94,7 +89,7 @@ def _in_order_of_use(snapshot: Snapshot, wanted: Collection[str | None]) -> list
         starting = node.state is NodeState.STARTING and not snapshot.floor
         return starting, may_go, may_go and node.type not in with_minimum, node.idle_seconds or 0, node.name
 
-    return sorted((node for node in snapshot.nodes if node.state in _TAKES_WORK), key=rank)
+    return sorted((node for node in snapshot.nodes if node.takes_work), key=rank)
 
 
 def _placements(site: Site, existing: int, fitted: Fitted) -> tuple[Placement, ...]:

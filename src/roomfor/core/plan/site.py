@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
-from roomfor.core import gangs
 from roomfor.core.fit import Room
+from roomfor.core.gangs import parts_of, place
 from roomfor.core.node_table import Mask, NodeTable
 from roomfor.core.plan.allowance import UNLIMITED, Allowance
 from roomfor.core.plan.costs import weigh
@@ -16,19 +16,6 @@ from roomfor.model.demand import Demand, Gang, Need, Strategy, Work
 from roomfor.model.nodes import Node
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import CPU, Resources
-
-
-class Part(NamedTuple):
-    """What must sit on one node, and how many of it one copy of the work has."""
-
-    need: Need
-    each: int
-
-
-def parts_of(work: Work) -> list[Part]:
-    if isinstance(work, Gang) and work.strategy is Strategy.STRICT_PACK:
-        return [Part(gangs.as_one(work), 1)]
-    return [Part(need, count) for need, count in work.members]
 
 
 def holds_of(index: int, work: Work, resources: Resources | None, count: int) -> list[Hold]:
@@ -66,7 +53,7 @@ class Site:
         )
 
     def place_gang(self, index: int, gang: Gang) -> int:
-        self.room, copies = gangs.place(self.room, gang, gang.count, index)
+        self.room, copies = place(self.room, gang, gang.count, index)
         return copies
 
     def place_spanning(self, index: int, demand: Demand) -> tuple[int, dict[int, int]]:

@@ -13,7 +13,10 @@ _CALL_OVERHEAD = 30_000
 
 
 class Dice:
-    """Evenly spread numbers in [0, 1) from a counter, so that every run takes the same path."""
+    """Evenly spread numbers in [0, 1) from a counter, so that every run takes the same path.
+
+    NumPy's generators do not promise the same stream in their next version.
+    """
 
     def __init__(self) -> None:
         self._next = 1

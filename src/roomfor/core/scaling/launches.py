@@ -12,7 +12,7 @@ from roomfor.core.scaling.memory import Memory
 from roomfor.core.scaling.outcomes import new_token
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.tracking import UNCONFIRMED_SECONDS
-from roomfor.model.nodes import NodeState, NodeType
+from roomfor.model.nodes import NodeState, NodeType, count_by_type
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
@@ -33,7 +33,7 @@ def repeats(memory: Memory, policy: Policy, now: float) -> list[Launch]:
 def new_launches(
     snapshot: Snapshot, plan: Plan, memory: Memory, policy: Policy, now: float
 ) -> Iterator[tuple[Launch, Decision]]:
-    allowance, unsettled = _Allowance(snapshot, memory, policy), settling(memory, now)
+    purse, unsettled = _Purse(snapshot, memory, policy), settling(memory, now)
     for serial, node_type in enumerate(snapshot.node_types):
         name, wanted = node_type.name, plan.launch.get(node_type.name, 0)
         if not wanted or node_type.unavailable:
@@ -48,27 +48,22 @@ def new_launches(
                     work[snapshot.work[hold.work].name] += hold.count * placement.count
                     shapes[hold.resources] = None
         # As in Ray, a minimum and a requested size are not paced.
-        unpaced = max(wanted - for_work, min(wanted, node_type.min_workers - allowance.of_type[name]))
+        unpaced = max(wanted - for_work, min(wanted, node_type.min_workers - purse.of_type[name]))
         paced = max(wanted - unpaced - unsettled[name], 0)
         # Work that is counted twice as a node of one type joins must not be bought again as another.
         if any(other != name and shapes.keys() <= set(memory.last_shapes.get(other, ())) for other in unsettled):
             paced = 0
-        if count := allowance.take(node_type, unpaced, paced):
+        if count := purse.take(node_type, unpaced, paced):
             pool = memory.open_pools(name, policy.offerings[name].pools, now)[0]
             price = None if node_type.price is None else node_type.price * count
-            cause = "min_workers" if count <= _short(node_type, snapshot) else "request_resources()"
+            short = node_type.min_workers - snapshot.towards_minimums[name] + node_type.step - 1
+            cause = "min_workers" if count <= short else "request_resources()"
             reason = None if work else f"for {cause}"
             decision = Decision(now, "launch", name, count, (), tuple(work.most_common()), reason, usd_per_hour=price)
             yield Launch(f"{new_token(memory.launches, now)}-{serial}", name, count, pool, tuple(shapes)), decision
 
 
-def _short(node_type: NodeType, snapshot: Snapshot) -> int:
-    staying = (NodeState.READY, NodeState.STARTING)
-    have = sum(node.count for node in snapshot.nodes if node.type == node_type.name and node.state in staying)
-    return node_type.min_workers - have + node_type.step - 1
-
-
-class _Allowance:
+class _Purse:
     """The planner keeps to the caps too, but money is spent here, and only here are retired types counted."""
 
     def __init__(self, snapshot: Snapshot, memory: Memory, policy: Policy) -> None:
@@ -78,10 +73,9 @@ class _Allowance:
             for node in snapshot.nodes
             if not node.head and (node.type in prices or node.instance_id in memory.machines)
         ]
-        self.of_type: Counter[str | None] = Counter()
+        self.of_type = count_by_type(workers)
         in_state: Counter[NodeState] = Counter()
         for node in workers:
-            self.of_type[node.type] += node.count
             in_state[node.state] += node.count
         self._workers = MAX_COUNT if policy.max_workers is None else policy.max_workers - self.of_type.total()
         spent = sum(prices.get(name or "", 0.0) * count for name, count in self.of_type.items())

@@ -9,12 +9,11 @@ from roomfor.core.scaling.memory import Machine, Memory, Size
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.sizes import measure, sized_types
 from roomfor.core.scaling.tracking import Matches
-from roomfor.model.nodes import Node, NodeState, NodeType
+from roomfor.model.nodes import RECENT_SECONDS, Node, NodeState, NodeType
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
 
 AUTOSCALER = "roomfor"
-_RECENT_SECONDS = 1800.0
 
 
 def with_policy(snapshot: Snapshot, policy: Policy, sizes: Mapping[str, Size] | None = None) -> Snapshot:
@@ -25,14 +24,22 @@ def with_policy(snapshot: Snapshot, policy: Policy, sizes: Mapping[str, Size] | 
             if node.usable and node.id and not node.head and node.type in policy.offerings:
                 live[str(node.type)].append(node)
         sizes = {name: measure(policy.offerings[name], nodes) for name, nodes in live.items()}
+    types = {each.name: each for each in sized_types(policy, sizes)}
     return replace(
         snapshot,
-        node_types=tuple(sized_types(policy, sizes)),
+        nodes=tuple(_with_size(node, types) for node in snapshot.nodes),
+        node_types=tuple(types.values()),
         max_workers=policy.max_workers,
         max_usd_per_hour=policy.max_usd_per_hour,
         idle_timeout_minutes=policy.idle_timeout_minutes,
         hidden_types=False,
     )
+
+
+def _with_size(node: Node, types: Mapping[str, NodeType]) -> Node:
+    if not node.size_unknown or (node_type := types.get(node.type or "")) is None:
+        return node
+    return replace(node, resources=node_type.resources, available=node_type.resources, labels=node_type.labels)
 
 
 def learn_sizes(memory: Memory, matches: Matches, policy: Policy) -> None:
@@ -61,7 +68,7 @@ def with_fleet(snapshot: Snapshot, memory: Memory, matches: Matches, policy: Pol
         if node.state is not NodeState.STARTING
     ]
     failures = [
-        replace(each, age_seconds=max(now - at, 0)) for at, each in memory.failures if now - at < _RECENT_SECONDS
+        replace(each, age_seconds=max(now - at, 0)) for at, each in memory.failures if now - at < RECENT_SECONDS
     ]
     return replace(
         snapshot,

@@ -8,7 +8,7 @@ from roomfor.core.scaling.memory import Size
 from roomfor.core.scaling.policy import Offering, Policy
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import Node, NodeType
-from roomfor.model.resources import CPU, GPU, MEMORY, Resources, is_marker
+from roomfor.model.resources import CPU, GPU, MEMORY, Resources
 
 ACCELERATOR_LABEL = "ray.io/accelerator-type"
 _OF_THE_HARDWARE = (CPU, GPU, MEMORY)
@@ -20,11 +20,7 @@ def measure(offering: Offering, nodes: Sequence[Node], *, launched_as_written: b
     What the user wrote stands, unless nodes launched from that very text came up with something else.
     """
     predicted = offering.node_type.resources
-    real: dict[str, int] = {}
-    for resources in {node.resources for node in nodes}:
-        for name, amount in resources.items():
-            if not is_marker(name):
-                real[name] = min(amount, real.get(name, amount))
+    real = dict(Resources.least({node.resources for node in nodes}).without_markers())
     if not launched_as_written:
         real |= {name: predicted.of(name) for name in offering.written}
     model = nodes[0].labels.value(ACCELERATOR_LABEL)

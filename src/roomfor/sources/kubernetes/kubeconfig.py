@@ -14,8 +14,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from roomfor.documents import Document, near_spelling
+from roomfor.documents import Document, convert
 from roomfor.errors import InputError, SourceError
+from roomfor.spelling import near_spelling
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -105,7 +106,7 @@ def _from_files(paths: list[Path], name: str | None) -> Target:
     sections: dict[str, dict[str, Settings]] = {"cluster": {}, "user": {}, "context": {}}
     for path in paths:
         document = Document.read(path)
-        config = document.convert(document.single() if document.values else {}, _Kubeconfig)
+        config = convert(document.single() if document.values else {}, _Kubeconfig, document.name)
         name = name or config.current
         for section, entries in sections.items():
             for entry in getattr(config, f"{section}s") or ():

@@ -1,4 +1,7 @@
-"""Kubernetes quantities, in Kubernetes's own grammar: letter case matters, and amounts round up."""
+"""Kubernetes quantities, in Kubernetes's own grammar: letter case matters, and amounts round up.
+
+lightkube has a parser too, but saved `kubectl` output is read without that extra.
+"""
 
 import math
 import re

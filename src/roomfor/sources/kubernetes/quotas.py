@@ -64,12 +64,8 @@ class Quotas:
 
     def maximum(self, namespace: str) -> Limits | None:
         """The most that the namespace's ordinary pods may request together."""
-        most: dict[str, int] = {}
-        for quota in self.binding(namespace):
-            most |= {
-                name: min(n, most.get(name, n)) for name, n in quota.limit.items() if not name.startswith("limits.")
-            }
-        return Limits(most) if most else None
+        most = Limits.least(quota.limit for quota in self.binding(namespace))
+        return Limits({name: amount for name, amount in most.items() if not name.startswith("limits.")}) or None
 
     def _renamed(self, amounts: Limits | Resources) -> dict[str, int]:
         return {self._gpus.exact(name): n for name, n in amounts.items()}

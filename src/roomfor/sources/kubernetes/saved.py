@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from roomfor.documents import Document
+from roomfor.documents import Document, too_deep
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes import objects
@@ -85,7 +85,9 @@ class _Dump:
                 for implied, item in self._items(document, data):
                     number += 1
                     self._add(item, implied)
-        except (ValueError, TypeError, RecursionError) as error:
+        except RecursionError as error:
+            raise too_deep(document.name) from error
+        except (ValueError, TypeError) as error:
             raise _bad_item(document, number, error) from error
 
     def _items(self, document: Document, data: bytes) -> Iterator[tuple[str, Raw]]:

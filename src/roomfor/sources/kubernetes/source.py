@@ -7,13 +7,13 @@ from http import HTTPStatus
 
 from msgspec.structs import replace
 
-from roomfor.documents import near_spelling
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes.client import ApiError, Client
 from roomfor.sources.kubernetes.inventory import KINDS, NAMESPACE, NODE, POD, Inventory, Kind
 from roomfor.sources.kubernetes.mirror import Mirror
 from roomfor.sources.kubernetes.reduce import snapshot_of
+from roomfor.spelling import near_spelling
 
 _NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMESPACES_TRIED = 100

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from roomfor.model.nodes import Node
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.ray import scaling_state
+from roomfor.sources.ray import published
 from roomfor.sources.ray.gcs import Gcs
 from roomfor.sources.ray.rivals import CLAIM_KEY, Rivals
 from roomfor.sources.ray.state import ClusterState
-from roomfor.sources.ray.stock_status import V1_KEY, v1_status, v2_state
+from roomfor.sources.ray.stock_status import V1_KEY, v1_report, v2_report
 
 _IDLE_TERMINATION = 1
 
@@ -36,19 +36,19 @@ class RayControl:
             self._gcs.put("__autoscaling_error", b"")  # or `ray status` shows for ever how Ray's autoscaler ended
         self._reported = True
         self._rivals.claim()
-        scaling_state.publish(self._gcs, snapshot)
-        self._gcs.put(V1_KEY, json.dumps(v1_status(snapshot, time.time())).encode())
+        published.publish(self._gcs, snapshot)
+        self._gcs.put(V1_KEY, json.dumps(v1_report(snapshot, time.time())).encode())
         self._report_v2(snapshot)
 
     def withdraw(self) -> None:
         if self._reported:
             self._report_v2(Snapshot())
-            scaling_state.withdraw(self._gcs)
+            published.withdraw(self._gcs)
             for key in (CLAIM_KEY, V1_KEY):
                 self._gcs.put(key, b"")
 
     def _report_v2(self, snapshot: Snapshot) -> None:
         # Ray ignores a report whose version is below the last. Raising it would have Ray's own ignored after ours.
         version = self._gcs.call("GetClusterStatus").autoscaling_state.autoscaler_state_version
-        state = {"autoscaler_state_version": version, **v2_state(snapshot, time.time())}
+        state = {"autoscaler_state_version": version, **v2_report(snapshot, time.time())}
         self._gcs.call("ReportAutoscalingState", autoscaling_state=state)

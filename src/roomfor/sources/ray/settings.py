@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,11 @@ def default_address() -> str | None:
     system_folder = os.environ.get("TMPDIR") if sys.platform == "linux" else None
     record = Path(os.environ.get("RAY_TMPDIR") or system_folder or "/tmp", "ray", "ray_current_cluster")
     return record.read_text().strip() if os.access(record, os.R_OK) else None
+
+
+def ray_program() -> str | None:
+    """The one beside this Python, whose environment may not be on PATH."""
+    return shutil.which("ray", path=Path(sys.executable).parent) or shutil.which("ray")
 
 
 def gcs_target(address: str) -> str:

@@ -18,6 +18,7 @@ from roomfor.sources.ray.shapes import IMPLICIT_PREFIX, OUTSIDE_GROUPS, Shape, b
 DEAD, _IDLE, _DRAINING = 2, 3, 4
 # Ray drops whatever is past these, and does not say that it did.
 MAX_SHAPES_PER_NODE, MAX_GROUPS = 100, 1000
+SILENT_SECONDS = 120  # reports outlive their writer, so an autoscaler that has been silent this long has stopped
 UNNAMED = "tasks/actors"
 _HEAD_MARKER = "node:__internal_head__"
 
@@ -132,6 +133,12 @@ class ClusterState:
             for cap, reached in caps.items()
             if reached
         )
+
+
+def with_starting(nodes: tuple[Node, ...], starting: Iterable[Node]) -> tuple[Node, ...]:
+    """An autoscaler's report is a round old, so some of its starting nodes may have joined."""
+    joined = {name for node in nodes for name in (node.name, node.instance_id) if name}
+    return nodes + tuple(node for node in starting if not {node.name, node.instance_id} & joined)
 
 
 def counted_shapes(requests: Iterable[Message]) -> Counter[Shape]:

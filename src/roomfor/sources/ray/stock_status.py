@@ -10,7 +10,7 @@ from roomfor.model.snapshot import Snapshot
 V1_KEY = "__autoscaling_status"
 
 
-def v2_state(snapshot: Snapshot, now: float) -> dict[str, Any]:
+def v2_report(snapshot: Snapshot, now: float) -> dict[str, Any]:
     # No shape is reported as infeasible: Ray would fail its tasks, and a changed config may yet run them.
     pending = [
         {
@@ -35,7 +35,7 @@ def v2_state(snapshot: Snapshot, now: float) -> dict[str, Any]:
     return {"pending_instances": pending, "pending_instance_requests": requested, "failed_instance_requests": failed}
 
 
-def v1_status(snapshot: Snapshot, now: float) -> dict[str, Any]:
+def v1_report(snapshot: Snapshot, now: float) -> dict[str, Any]:
     """Ray builds its own classes from these keys, so each must be one that every supported version has."""
     ready = [node for node in snapshot.nodes if node.usable]
     total = Resources.total((node.resources, 1) for node in ready)

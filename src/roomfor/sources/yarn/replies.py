@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import field
 
-from roomfor.documents import Document
+from roomfor.documents import Document, convert
 from roomfor.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, UNIT, Limits, Resources
 
 MIB = 2**20
@@ -315,4 +315,4 @@ def decode(document: Document) -> Reply:
     try:
         return msgspec.json.decode(document.data, type=Reply, strict=False)
     except (msgspec.DecodeError, RecursionError):
-        return document.convert(document.single(), Reply)  # slower, but says what is wrong and where
+        return convert(document.single(), Reply, document.name)  # slower, but says what is wrong and where

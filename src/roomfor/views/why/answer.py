@@ -7,15 +7,16 @@ from roomfor.core.decide import Report
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Filter, Funnel, Verdict
 from roomfor.core.lookup import Found, look_up
-from roomfor.documents import near_spelling
 from roomfor.errors import InputError
 from roomfor.model.constraints import DomainRule, Taint, Term
 from roomfor.model.demand import Demand, Gang
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import Resources
+from roomfor.spelling import near_spelling
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
+from roomfor.views.warnings import warnings_about
 from roomfor.views.why.causes import describe
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
 from roomfor.views.why.wording import Wording, shape
@@ -113,7 +114,7 @@ def why_answer(report: Report, who: str | None = None) -> Why:
         sorted(waiting, key=lambda entry: -(entry.waiting_seconds or 0)),
         [_job(job, counts[job.id], wording) for job in snapshot.jobs if job.id in shown],
         [_holder(holder, wording) for holder in found.running],
-        list(snapshot.warnings),
+        warnings_about(snapshot),
     )
 
 

@@ -5,6 +5,7 @@ from roomfor.core.explain.verdict import Verdict
 from roomfor.model.demand import Demand, Gang, Strategy, Work
 from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, Resources, display_order
+from roomfor.spelling import did_you_mean
 from roomfor.views import words
 from roomfor.views.why.wording import Wording, shape
 
@@ -23,7 +24,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
         case causes.Held(int(gang)):
             return f"It waits for its placement group, which needs {shape(wording.work[gang])}."
         case causes.UnknownResource(resource, near):
-            return f"No {nodes} has the resource '{resource}'.{_did_you_mean(near)}"
+            return f"No {nodes} has the resource '{resource}'.{did_you_mean(near)}"
         case causes.NoMatchingNode():
             return _no_match(cause, nodes)
         case causes.TooLarge(need, largest, quota):
@@ -86,10 +87,6 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
     raise AssertionError(cause)
 
 
-def _did_you_mean(near: str | None) -> str:
-    return f" Did you mean '{near}'?" if near else ""
-
-
 def _set_by(setting: str | None) -> str:
     return f" That is set by {setting}." if setting else ""
 
@@ -107,7 +104,7 @@ def _no_match(cause: causes.NoMatchingNode, nodes: str) -> str:
         return sentence
     if cause.values:
         return f"{sentence} Nodes have {cause.term.key}={words.listed(cause.values, 'or')}."
-    return f"{sentence} None has the label '{cause.term.key}'.{_did_you_mean(cause.near_key)}"
+    return f"{sentence} None has the label '{cause.term.key}'.{did_you_mean(cause.near_key)}"
 
 
 def _too_few(cause: causes.TooFewNodes, gang: Gang, nodes: str) -> str:

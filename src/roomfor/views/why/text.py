@@ -4,7 +4,6 @@ from collections import Counter
 
 from roomfor.core.explain.causes import NEVER
 from roomfor.model.nodes import NodeState
-from roomfor.model.resources import Resources
 from roomfor.views import words
 from roomfor.views.page import Page
 from roomfor.views.why.answer import FunnelAnswer, Waiting, Why
@@ -80,5 +79,5 @@ def funnel_text(funnel: FunnelAnswer, noun: str = "node") -> str:
     steps += [f"{funnel.with_room:,} with room"] if funnel.with_room else []
     text = f"Of {words.counted(funnel.seen, noun)}: {', '.join(steps)}."
     if funnel.closest and funnel.shortfall:
-        text += f" Closest: {funnel.closest}, short by {words.resources(Resources.parse(funnel.shortfall))}."
+        text += f" Closest: {funnel.closest}, short by {words.shown_resources(funnel.shortfall)}."
     return text

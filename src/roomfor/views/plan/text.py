@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from roomfor.core.plan.costs import CORES_PER_ACCELERATOR, GIB_PER_CORE
 from roomfor.views import words
 from roomfor.views.page import Page
-from roomfor.views.plan import KeptEntry, LaunchEntry, PlanAnswer
+from roomfor.views.plan.answer import KeptEntry, LaunchEntry, PlanAnswer
 
 _MOST_ROWS = 20
 

@@ -6,7 +6,7 @@ from roomfor.core.measured import Mismatch, mismatches
 from roomfor.model.measurement import Measurement
 from roomfor.model.nodes import Node
 from roomfor.views import words
-from roomfor.views.node import cores, percent, size
+from roomfor.views.machine.node import cores, percent, size
 
 _MOST_WARNINGS = 20
 

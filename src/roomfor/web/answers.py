@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 from roomfor.core.decide import Report, decide
 from roomfor.core.plan.result import Effort
-from roomfor.core.queues import in_queue
+from roomfor.core.queues.tree import in_queue
 from roomfor.core.room_for import room_for
 from roomfor.runtime.request import parse_request
 from roomfor.views.fit import Fit, fit_answer
-from roomfor.views.plan import PlanAnswer, plan_answer
-from roomfor.views.queues import Queues, queues_answer
-from roomfor.views.status import Status, status_answer
+from roomfor.views.plan.answer import PlanAnswer, plan_answer
+from roomfor.views.queues.answer import Queues, queues_answer
+from roomfor.views.status.answer import Status, status_answer
 from roomfor.views.why.answer import Why, why_answer
 
 _ANSWERS_KEPT = 200
@@ -20,7 +20,7 @@ _ANSWERS_KEPT = 200
 Built = TypeVar("Built")
 
 
-class Round:
+class Answers:
     def __init__(self, report: Report) -> None:
         self.report = report
         self._built: dict[Hashable, Any] = {}

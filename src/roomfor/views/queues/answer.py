@@ -6,8 +6,9 @@ from functools import cache
 
 from roomfor.core.decide import Report
 from roomfor.core.explain import Verdict
-from roomfor.core.queue_room import QueueRooms, Selectors, lineage
-from roomfor.core.queues import Backlog, all_queues, backlogs, find_queue, users
+from roomfor.core.queues.backlog import Backlog, backlogs, users
+from roomfor.core.queues.room import QueueRooms, Selectors
+from roomfor.core.queues.tree import all_queues, find_queue, lineage
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Amounts, Resources
 from roomfor.model.snapshot import Snapshot

@@ -1,6 +1,6 @@
 """The one place where roomfor calls into Ray: its updater, which does SSH, file mounts, Docker and the commands.
 
-Run as a module, with a job from `aws_setup` on standard input.
+Run as a module, with a job from `setup` on standard input.
 """
 
 import contextlib
@@ -17,10 +17,12 @@ from typing import IO, Any
 import filelock
 from ray.autoscaler._private.providers import _get_default_config
 from ray.autoscaler._private.updater import NodeUpdater
+from ray.autoscaler._private.util import hash_launch_conf, hash_runtime_conf
 from ray.autoscaler.node_provider import NodeProvider
+from ray.autoscaler.tags import TAG_RAY_LAUNCH_CONFIG
 
 from roomfor.config import ec2
-from roomfor.providers.aws_setup import STATUS_TAG
+from roomfor.providers.aws.setup import STATUS_TAG
 
 
 class _OneInstance(NodeProvider):  # type: ignore[misc]
@@ -59,7 +61,25 @@ class _LoggedProcesses:
         return subprocess.check_output(command, stdin=subprocess.DEVNULL, stderr=self._log)
 
 
-def _set_up(client: Any, cluster: Mapping[str, Any], head: str, worker: Mapping[str, Any]) -> None:
+def _fingerprints(written: Mapping[str, Any], node_config: Mapping[str, Any]) -> tuple[str, str]:
+    """Of the launch and of the set-up. Ray's v1 autoscaler, if it takes over again, replaces or restarts any worker
+    whose tags differ from those of its own config.
+    """
+    commands = [written.get(f"worker_{step}_commands") for step in ("setup", "start_ray")]
+    try:
+        set_up, _ = hash_runtime_conf(written.get("file_mounts", {}), None, commands)
+        return hash_launch_conf(node_config, written.get("auth", {})), set_up
+    except OSError:  # the config names files of the user's own machine, so it is not the one that Ray would read
+        return "roomfor", "roomfor"
+
+
+def _setup_commands(cluster: Mapping[str, Any]) -> list[str]:
+    """In the config that `ray up` leaves on the head, the workers' commands already begin with the common ones."""
+    common, own = cluster["setup_commands"], cluster["worker_setup_commands"]
+    return list(own if own[: len(common)] == common else common + own)
+
+
+def _set_up(client: Any, cluster: Mapping[str, Any], job: Mapping[str, Any], worker: Mapping[str, Any]) -> None:
     provider = _OneInstance(client, str(cluster["cluster_name"]), worker["address"])
     lock = filelock.FileLock(Path(worker["log"]).with_suffix(".lock"), timeout=2)
     with contextlib.suppress(filelock.Timeout), lock, Path(worker["log"]).open("a") as log:
@@ -67,15 +87,17 @@ def _set_up(client: Any, cluster: Mapping[str, Any], head: str, worker: Mapping[
         if provider.node_tags(worker["id"]).get(STATUS_TAG) in ("up-to-date", "update-failed"):
             return
         own = cluster["available_node_types"][worker["type"]]
+        launch_hash, runtime_hash = _fingerprints(job["written"], own["node_config"])
+        provider.set_node_tags(worker["id"], {TAG_RAY_LAUNCH_CONFIG: launch_hash})
         names = {
-            "RAY_HEAD_IP": head,
+            "RAY_HEAD_IP": job["head"],
             "RAY_CLOUD_INSTANCE_ID": worker["id"],
             "RAY_NODE_TYPE_NAME": worker["type"],
             "RAY_CLOUD_INSTANCE_TYPE_NAME": worker["hardware"],
             "RAY_AUTH_MODE": cluster.get("auth_mode") or os.environ.get("RAY_AUTH_MODE"),
         }
         exports = "".join(f"export {name}={shlex.quote(value)}; " for name, value in names.items() if value)
-        setup = own.get("worker_setup_commands", cluster["setup_commands"] + cluster["worker_setup_commands"])
+        setup = own.get("worker_setup_commands", _setup_commands(cluster))
         initialization = own.get("initialization_commands", cluster["initialization_commands"])
         start = cluster["worker_start_ray_commands"] + worker["last_commands"]
         NodeUpdater(
@@ -88,7 +110,7 @@ def _set_up(client: Any, cluster: Mapping[str, Any], head: str, worker: Mapping[
             initialization_commands=[exports + command for command in initialization],
             setup_commands=[exports + command for command in setup],
             ray_start_commands=[exports + command for command in start],
-            runtime_hash="roomfor",
+            runtime_hash=runtime_hash,
             file_mounts_contents_hash=None,
             is_head_node=False,
             node_resources=worker["resources"],
@@ -103,10 +125,10 @@ def _set_up(client: Any, cluster: Mapping[str, Any], head: str, worker: Mapping[
 
 def main() -> None:
     job = json.load(sys.stdin)
-    cluster = _get_default_config({"type": "aws"}) | job["cluster"]
+    cluster = _get_default_config({"type": "aws"}) | job["written"] | job["here"]
     client = ec2.client(cluster["provider"], attempts=10)
     for worker in job["workers"]:
-        threading.Thread(target=_set_up, args=(client, cluster, job["head"], worker)).start()
+        threading.Thread(target=_set_up, args=(client, cluster, job, worker)).start()
 
 
 if __name__ == "__main__":

@@ -1,17 +1,18 @@
 """What a queue could still take: its limits, held against the nodes that it may use."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from roomfor.core.node_table import NodeTable
+from roomfor.core.queues.tree import lineage
 from roomfor.core.usage import usage
 from roomfor.model.constraints import ANYWHERE, Selector
 from roomfor.model.nodes import Node
 from roomfor.model.queues import Queue, Share
-from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Amount, Amounts, Limits, Resources
+from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Amounts, Limits, Resources
 from roomfor.model.snapshot import Snapshot
 
 _SCARCEST_FIRST = (GPU, MEMORY, CPU)
@@ -79,21 +80,23 @@ class QueueRooms:
         for selectors, share in _shares(queue).items():
             pool = self.pool(selectors)
             above = (_shares(each).get(selectors) for each in lineage(queue, self._queues))
-            left = _least(*(_left(each.maximum, each.used) for each in above if each and each.maximum is not None))
+            left = Amounts.least(_left(each.maximum, each.used) for each in above if each and each.maximum is not None)
             free.append(left if self._nodes_unseen else self._within(pool.free, left))
             if share.guarantee is not None:
                 unused = _left(share.guarantee, share.used)
-                within = _least(unused, free[-1]) if self._nodes_unseen else self._within(free[-1], unused)
+                within = Amounts.least((unused, free[-1])) if self._nodes_unseen else self._within(free[-1], unused)
                 guaranteed.append(Amounts({name: within[name] for name in within if name in unused}))
                 missing = NOTHING if self._nodes_unseen else self._promised[selectors] - pool.total
                 sure.append(_left(share.guarantee, missing))
             quotas = (self._quotas[name] for name in share.quotas if name in self._quotas)
             bounds = (_left(quota.limit, quota.used) for quota in quotas if not quota.overshoots)
-            requests += pool.largest(_least(left, *bounds, Amounts(dict.fromkeys(queue.ignored, 0))), queue.step)
+            requests += pool.largest(
+                Amounts.least((left, *bounds, Amounts(dict.fromkeys(queue.ignored, 0)))), queue.step
+            )
         return QueueRoom(
-            add_up(free),
-            add_up(guaranteed) if guaranteed else None,
-            add_up(sure) if sure else None,
+            _added(free),
+            _added(guaranteed) if guaranteed else None,
+            _added(sure) if sure else None,
             max(requests, key=lambda request: [request.of(name) for name in _SCARCEST_FIRST], default=NOTHING),
             Resources({name: max((each.of(name) for each in requests), default=0) for name in _SCARCEST_FIRST}),
         )
@@ -104,18 +107,8 @@ class QueueRooms:
         return Amounts({name: min(free.of(name), bounds.get(name, free.of(name))) for name in names})
 
 
-def lineage(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
-    """The queue, then its ancestors. A typed snapshot may hold a loop."""
-    seen = set()
-    current: Queue | None = queue
-    while current is not None and current.name not in seen:
-        seen.add(current.name)
-        yield current
-        current = queues.get(current.parent or "")
-
-
-def add_up(parts: Sequence[Amounts]) -> Amounts:
-    return Amounts({name: sum(each.of(name) for each in parts) for part in parts for name in part})
+def _added(parts: Iterable[Amounts]) -> Amounts:
+    return Amounts.total((part, 1) for part in parts)
 
 
 def _shares(queue: Queue) -> dict[Selectors, Share]:
@@ -125,11 +118,3 @@ def _shares(queue: Queue) -> dict[Selectors, Share]:
 
 def _left(limit: Limits, used: Resources) -> Amounts:
     return Amounts({name: max(amount - used.of(name), 0) for name, amount in limit.items()})
-
-
-def _least(*bounds: Amounts) -> Amounts:
-    least: dict[str, Amount] = {}
-    for bound in bounds:
-        for name, amount in bound.items():
-            least[name] = min(amount, least.get(name, amount))
-    return Amounts(least)

@@ -1,11 +1,11 @@
 """`queues` for a terminal."""
 
-from roomfor.model.resources import CPU, GPU, MEMORY, Amounts, from_number
+from roomfor.model.resources import CPU, GPU, MEMORY
 from roomfor.views import words
 from roomfor.views.answer import Numbers
 from roomfor.views.histograms import Histograms, bars
 from roomfor.views.page import Page
-from roomfor.views.queues import QueueAnswer, Queues
+from roomfor.views.queues.answer import QueueAnswer, Queues
 
 _ROWS_SHOWN = 20
 _COLUMNS = (GPU, CPU, MEMORY)
@@ -64,10 +64,9 @@ def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
     pending = words.counted(queue.pending_containers, "container")
     page.line(f"{words.counted(queue.pending_jobs, 'job')} waiting{masters}, {pending} pending.", 1)
     page.line(f"Largest request that could start now: {_request(queue.largest_request, queue.histograms)}.", 1)
-    if more := {
-        name: most for name, most in queue.most_in_one_request.items() if most != queue.largest_request.get(name)
-    }:
-        page.line(f"On other nodes, up to {words.listed((_resources({name: more[name]}) for name in more), 'or')}.", 1)
+    larger = {name: most for name, most in queue.most_in_one_request.items() if most != queue.largest_request.get(name)}
+    if elsewhere := words.listed((words.shown_resources({name: most}) for name, most in larger.items()), "or"):
+        page.line(f"On other nodes, up to {elsewhere}.", 1)
     if queue.selectors:
         page.line(f"It may use nodes with {words.listed(queue.selectors, 'or')}.", 1)
     page.line()
@@ -99,7 +98,7 @@ def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
         for job in queue.waiting_jobs or ()
     ]
     _listing(page, "Waiting jobs:", ["JOB", "NAME", "USER", "AGE", "PENDING", "REASON"], jobs, verbose)
-    held = [[user.name, _resources(user.used)] for user in queue.users or ()]
+    held = [[user.name, words.shown_resources(user.used)] for user in queue.users or ()]
     _listing(page, "Biggest users:", ["USER", "HOLDS"], held, verbose)
     _histograms(page, "Its nodes", queue.histograms, queue.free)
 
@@ -120,12 +119,8 @@ def _histograms(page: Page, title: str, histograms: Histograms, known: Numbers) 
 
 
 def _cell(numbers: Numbers | None, name: str) -> str:
-    return words.amount(name, from_number(name, numbers[name])) if numbers and name in numbers else "-"
-
-
-def _resources(numbers: Numbers) -> str:
-    return words.resources(Amounts({name: from_number(name, number) for name, number in numbers.items()}))
+    return words.shown_amount(name, numbers[name]) if numbers and name in numbers else "-"
 
 
 def _request(numbers: Numbers, histograms: Histograms) -> str:
-    return _resources(numbers) if numbers else "none" if histograms[GPU] else "no usable node seen"
+    return words.shown_resources(numbers) if numbers else "none" if histograms[GPU] else "no usable node seen"

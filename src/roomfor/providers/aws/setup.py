@@ -17,7 +17,7 @@ from msgspec import Struct
 from roomfor.config import Config
 from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Instance
-from roomfor.documents import Document
+from roomfor.documents import convert
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import MEMORY
 from roomfor.providers.base import Agent, ProviderError, prepare_logs
@@ -48,8 +48,8 @@ class Setups:
         if importlib.util.find_spec("ray") is None:
             raise MissingExtraError("Workers on AWS are set up by Ray's own updater, which", "ray")
         for name, worker in config.types.items():
-            Document(f"{config.path}: available_node_types.{name}", b"").convert(worker.definition, _Steps)
-        steps = Document(config.path, b"").convert(config.written, _Steps)
+            convert(worker.definition, _Steps, f"{config.path}: available_node_types.{name}")
+        steps = convert(config.written, _Steps, config.path)
         if steps.docker and "container_name" not in steps.docker:
             raise InputError(f"{config.path}: docker.container_name is missing.")
         refuse_placeholders(steps.auth, "auth", config.path)
@@ -93,12 +93,16 @@ class Setups:
 
     def _spawn(self, instances: Sequence[Instance], head_address: str) -> subprocess.Popen[bytes]:
         prepare_logs(self._folder)
-        cluster = {**self._config.written, "auth": self._auth, "file_mounts": self._mounts | self._token_mounts()}
-        job = {"cluster": cluster, "head": head_address, "workers": [self._worker(each) for each in instances]}
+        job = {
+            "written": self._config.written,
+            "here": {"auth": self._auth, "file_mounts": self._mounts | self._token_mounts()},
+            "head": head_address,
+            "workers": [self._worker(each) for each in instances],
+        }
         with (self._folder / "updater.log").open("a") as log, tempfile.TemporaryFile("w+") as written:
             json.dump(job, written, default=str)
             written.seek(0)
-            command = [sys.executable, "-m", "roomfor.providers.aws_updater"]
+            command = [sys.executable, "-m", "roomfor.providers.aws.updater"]
             return subprocess.Popen(command, stdin=written, stdout=log, stderr=log, start_new_session=True)
 
     def _worker(self, instance: Instance) -> dict[str, object]:

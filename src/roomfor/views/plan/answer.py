@@ -12,6 +12,7 @@ from roomfor.model.nodes import NodeType
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
+from roomfor.views.warnings import warnings_about
 from roomfor.views.why.remedies import describe_limit
 
 _WHY_KEPT = {
@@ -113,7 +114,7 @@ def plan_answer(report: Report, *, cpu_seconds: float | None = None, verbose: bo
         launches=list(_launches(report, types, names)),
         removals=[RemovalEntry(r.node.name, r.node.type, r.count, r.node.idle_seconds) for r in retention.remove],
         kept=[_kept(each) for each in retention.kept],
-        warnings=[*snapshot.warnings, *_unmet_floor(report)],
+        warnings=[*warnings_about(snapshot), *_unmet_floor(report)],
         saved_usd_per_hour=hourly_price((types[each.node.type], each.count) for each in retention.remove) or None,
         lower_bound_usd_per_hour=plan.lower_bound,
         losing_types=None

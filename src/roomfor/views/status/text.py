@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from roomfor.model.resources import CPU, GPU, MEMORY, from_number, is_bytes
+from roomfor.model.resources import CPU, GPU, MEMORY, is_bytes
 from roomfor.views import words
 from roomfor.views.histograms import bars
-from roomfor.views.measured import measured_text
+from roomfor.views.machine.measured import measured_text
 from roomfor.views.page import Page
-from roomfor.views.status import DemandAnswer, FailureAnswer, NodeAnswer, Status, UseAnswer
+from roomfor.views.status.answer import DemandAnswer, FailureAnswer, NodeAnswer, Status, UseAnswer
 from roomfor.views.why.text import reason_colour
 
 _RULE = "-" * 63
@@ -46,7 +46,7 @@ def status_text(status: Status, verbose: bool = False) -> str:
 def use_text(resource: str, use: UseAnswer) -> str:
     text = f"{fraction(resource, use.used, use.total)} {resource}"
     if use.reserved:
-        used, reserved = (_amount(resource, number) for number in (use.reserved_used, use.reserved))
+        used, reserved = (words.shown_amount(resource, number) for number in (use.reserved_used, use.reserved))
         text += f" ({used} used of {reserved} reserved)"
     return text
 
@@ -56,10 +56,6 @@ def fraction(resource: str, part: float, whole: float) -> str:
     if is_bytes(resource):
         return f"{words.number(part / 2**30, 2)}/{words.number(whole / 2**30, 2)} GiB"
     return f"{words.number(part)}/{words.number(whole)}"
-
-
-def _amount(resource: str, number: float) -> str:
-    return words.amount(resource, from_number(resource, number))
 
 
 def _nodes(page: Page, status: Status, verbose: bool) -> None:

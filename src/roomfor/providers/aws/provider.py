@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError, NoCredentialsError, ParamValidation
 from roomfor.config import Config, ec2
 from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
-from roomfor.providers.aws_setup import STATUS_TAG, Setups
+from roomfor.providers.aws.setup import STATUS_TAG, Setups
 from roomfor.providers.base import ProviderError
 
 Described = Mapping[str, Any]  # one instance, as DescribeInstances gives it

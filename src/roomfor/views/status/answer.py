@@ -14,7 +14,8 @@ from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources, display_order, is_marker, to_number
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
-from roomfor.views.measured import measured_warnings
+from roomfor.views.machine.measured import measured_warnings
+from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import waiting_entries
 from roomfor.views.why.wording import Wording, shape
 
@@ -117,7 +118,7 @@ def status_answer(report: Report) -> Status:
             FailureAnswer(each.type or UNTYPED, each.count, each.reason, each.node, each.age_seconds)
             for each in snapshot.failures
         ],
-        [*snapshot.warnings, *measured_warnings(snapshot.nodes)],
+        [*warnings_about(snapshot), *measured_warnings(snapshot.nodes)],
     )
 
 

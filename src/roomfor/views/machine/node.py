@@ -3,11 +3,10 @@
 from roomfor.errors import RoomforError
 from roomfor.model.measurement import Cpu, Gpu, Measurement, Memory
 from roomfor.model.resources import MEMORY
+from roomfor.sources.ray.sizing import for_tasks
 from roomfor.views import words
 from roomfor.views.answer import Answer
 from roomfor.views.page import Page
-
-_OBJECT_STORE_SHARE, _OBJECT_STORE_MOST = 0.3, 200 * 10**9
 
 
 class Machine(Answer, frozen=True):
@@ -58,9 +57,8 @@ def ray_arguments(reading: Measurement) -> str:
     cpus, limit = reading.cpu.limit, reading.memory.limit
     if cpus is None or limit is None:
         raise RoomforError("The CPU or memory limit is unknown, so no flags can match it. See `roomfor node`.")
-    memory = limit - min(int(limit * _OBJECT_STORE_SHARE), _OBJECT_STORE_MOST)
     gpus = f" --num-gpus={len(reading.gpus)}" if reading.gpus else ""
-    return f"--num-cpus={max(int(cpus), 1)} --memory={memory}{gpus}"
+    return f"--num-cpus={max(int(cpus), 1)} --memory={for_tasks(limit)}{gpus}"
 
 
 def cores(value: float | None) -> str:

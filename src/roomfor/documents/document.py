@@ -1,0 +1,116 @@
+"""One JSON or YAML file, and what is wrong with it."""
+
+import codecs
+import json
+import re
+import sys
+from collections import deque
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from roomfor.documents.yaml_scan import scan, too_deep
+from roomfor.errors import InputError
+
+MAX_BYTES = 4 * 2**30
+MAX_YAML_BYTES = 256 * 2**20
+
+
+_YAML_SLIPS = {
+    "\t": "YAML is indented with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "there is a no-break space, as pasted from a web page, here or in the line above",
+    "```": "remove the Markdown fence around it",
+}
+_STARTS_LIKE_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{"\]\[])')
+
+
+@dataclass
+class Document:
+    """One file. Parsing is left until it is asked for, so that a large dump can be decoded straight to types."""
+
+    name: str
+    data: bytes  # UTF-8
+    repeated_keys: list[str] = field(default_factory=list)  # filled by `values`; the last value wins
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Document":
+        """`-` is standard input."""
+        name = "standard input" if path == "-" else str(path)
+        try:
+            if path != "-" and Path(path).stat().st_size > MAX_BYTES:
+                raise InputError(f"{name} is over the limit of {MAX_BYTES // 2**30} GiB for one file.")
+            data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+            return cls(name, _as_utf8(data))
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+        except UnicodeError as error:
+            raise InputError(f"{name} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+
+    @property
+    def is_json(self) -> bool:
+        return _STARTS_LIKE_JSON.match(self.data) is not None
+
+    @cached_property
+    def values(self) -> list[Any]:
+        """Each document in the file that is not empty."""
+        start = self.data[:1000].lstrip()
+        if start.startswith(b"<"):
+            raise InputError(f"{self.name} is XML or HTML, such as a login page. Save the reply as JSON.")
+        if start.startswith((b"//", b"/*")):
+            raise InputError(f"{self.name} begins with a comment, which JSON does not allow. Remove it.")
+        try:
+            return [self._json()] if self.is_json else self._yaml()
+        except RecursionError as error:
+            raise too_deep(self.name) from error
+
+    def single(self) -> Any:
+        if len(self.values) != 1:
+            found = f"holds {len(self.values)} YAML documents, not one" if self.values else "is empty"
+            raise InputError(f"{self.name} {found}.")
+        return self.values[0]
+
+    def _json(self) -> Any:
+        try:
+            return json.loads(self.data, object_pairs_hook=self._json_object)
+        except json.JSONDecodeError as error:
+            cut_off = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+            cause = "it is cut off" if cut_off else error.msg
+            raise InputError(f"{self.name}, line {error.lineno}: not valid JSON: {cause}.") from error
+        except ValueError as error:
+            raise InputError(f"{self.name}: not valid JSON: {error}.") from error
+
+    def _json_object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        merged = dict(pairs)
+        if len(merged) < len(pairs):
+            seen: set[str] = set()
+            for key, _ in pairs:
+                if key in seen:
+                    self.repeated_keys.append(repr(key))
+                seen.add(key)
+        return merged
+
+    def _yaml(self) -> list[Any]:
+        if len(self.data) > MAX_YAML_BYTES:
+            raise InputError(f"{self.name} is over the limit of {MAX_YAML_BYTES >> 20} MiB for YAML. Use JSON.")
+        try:
+            self.repeated_keys += scan(self.data, self.name)
+            return [value for value in yaml.load_all(self.data, yaml.CSafeLoader) if value is not None]
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            nearby = b"".join(self.data.splitlines()[max(line - 1, 0) : line + 1])
+            cause = next((words for mark, words in _YAML_SLIPS.items() if mark.encode() in nearby), error.problem)
+            raise InputError(f"{self.name}, line {line + 1}: not valid YAML: {cause}.") from error
+        except (yaml.YAMLError, ValueError) as error:
+            raise InputError(f"{self.name}: not valid YAML: {str(error).splitlines()[0]}.") from error
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """A dump may be a gigabyte, so plain UTF-8 is checked piece by piece and not copied."""
+    if (encoding := json.detect_encoding(data)) != "utf-8":
+        return data.decode(encoding).encode()
+    if not data.isascii():
+        deque(codecs.iterdecode((data[at : at + 2**20] for at in range(0, len(data), 2**20)), encoding), maxlen=0)
+    return data

@@ -1,0 +1,65 @@
+"""What applications have asked for, each request with the limits that bind it."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from roomfor.model.demand import Demand
+from roomfor.model.record import MAX_COUNT
+from roomfor.model.resources import Resources
+from roomfor.sources.yarn.applications import Application, Ask
+from roomfor.sources.yarn.nodes import partition_of
+from roomfor.sources.yarn.quotas import ONE_APPLICATION
+from roomfor.sources.yarn.reading import Reading
+
+Fits = Callable[[Resources, str], bool]
+
+
+def demands(reading: Reading) -> Iterator[Demand]:
+    @cache
+    def fits_a_node(size: Resources, partition: str) -> bool:
+        """Where it does not, the nodes are the cause, whatever is reserved."""
+        free = (node.available for node in reading.nodes if node.usable and partition_of(node) == partition)
+        return any(all(each.of(name) >= amount for name, amount in size.items()) for each in free)
+
+    reserved = {(claim.owner, claim.size) for claim in reading.claims}
+    for application in reading.applications:
+        for ask, count in application.asks.items():
+            is_reserved = (application.info.id, reading.counted(ask.resources)) in reserved
+            yield _demand(reading, application, ask, count, is_reserved, fits_a_node)
+
+
+def _demand(
+    reading: Reading, application: Application, ask: Ask, count: int, is_reserved: bool, fits_a_node: Fits
+) -> Demand:
+    info, branch, is_master = application.info, application.branch, application.needs_master
+    size, partition = reading.counted(ask.resources), ask.partition if reading.partitioned else ""
+    # A reserved container has passed the limits already, and counts as used in them.
+    quotas = () if is_reserved else reading.quotas.of_container(branch, partition, info.user)
+    if partition in reading.room_left and not is_reserved and fits_a_node(size, partition):
+        quotas = (*quotas, reading.room_left[partition].name)
+    charge, held_for = None, None
+    if is_master and not is_reserved:
+        if counts := tuple(reading.quotas.of_application(application)):
+            charge = size + ONE_APPLICATION
+        quotas = (*counts, *reading.quotas.of_master(application, partition), *quotas)
+    if info.state not in ("ACCEPTED", "RUNNING"):
+        held_for = f"the ResourceManager to accept it, and is {info.state}"
+    elif not size:
+        said = f' (the scheduler says: "{application.diagnostics}")' if application.diagnostics else ""
+        held_for = f"a container whose size the reply does not give{said}"
+    return Demand(
+        info.id,
+        size,
+        min(count, MAX_COUNT),
+        reading.selector(partition),
+        () if partition or is_master or not reading.partitioned else reading.lenders,
+        kind="application master" if is_master else "container",
+        state="held" if held_for else "waiting",
+        note=held_for or application.diagnostics or None,
+        unmodelled=ask.unmodelled,
+        job=info.id,
+        queue=branch.name,
+        quotas=quotas,
+        charge=charge,
+        waiting_seconds=application.age_seconds if is_master else None,
+    )

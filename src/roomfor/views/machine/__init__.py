@@ -1,0 +1,1 @@
+"""What a machine really has and uses, in words and as metrics."""

@@ -1,0 +1,1 @@
+"""`plan`, as an object and as text."""

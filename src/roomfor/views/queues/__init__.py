@@ -1,0 +1,1 @@
+"""`queues`, as an object and as text."""

@@ -1,0 +1,1 @@
+"""`status`, as an object and as text."""
