@@ -8,7 +8,8 @@ demo: .venv/demo-ready
 	@$(BIN)/roomfor demo $(ARGS)
 
 test: lint rigs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	@$(BIN)/python -m compileall -q src  # the tests start roomfor hundreds of times, maybe with byte-code writing off
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
@@ -23,7 +24,7 @@ rigs:
 bench: .venv/dev-ready
 	$(BIN)/python -m benchmarks.planner $(ARGS)
 
-install-check: .venv/dev-ready
+install-check:
 	scripts/check_install.sh
 
 fuzz: .venv/dev-ready

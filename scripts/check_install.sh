@@ -8,7 +8,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 python_for() {
-  for candidate in "python$1" "${PYENV_ROOT:-$HOME/.pyenv}"/versions/"$1".*/bin/python; do
+  for candidate in "python$1" "$work/python$1/bin/python" "${PYENV_ROOT:-$HOME/.pyenv}"/versions/"$1".*/bin/python; do
     "$candidate" -c '' 2>/dev/null && echo "$candidate" && return
   done
   micromamba create --quiet --yes --prefix "$work/python$1" --channel conda-forge "python=$1" >&2
@@ -40,6 +40,7 @@ PYTHON
   echo "Python $version: installed and working"
 }
 
-"$checkout/.venv/bin/python" -m build --wheel --outdir "$work" "$checkout" >/dev/null
+"$(python_for 3.11)" -m venv builder
+builder/bin/pip wheel --quiet --no-deps --wheel-dir "$work" "$checkout"
 try 3.11 "$work"/roomfor-*.whl
 try 3.13 "git+file://$checkout"
