@@ -293,6 +293,7 @@ def test_work_that_the_scheduler_passes_over_gets_one_node_and_not_one_each():
 
 def test_a_shape_that_ignores_its_new_node_is_backed_off_while_other_scaling_goes_on():
     world, scaler = started()
+    world.names = True
     world.stubborn.add(Resources.parse({"CPU": 3}))
     world.submit(1, CPU=3)
     world.run(scaler, 500)
@@ -300,6 +301,19 @@ def test_a_shape_that_ignores_its_new_node_is_backed_off_while_other_scaling_goe
     world.submit(8, CPU=1)
     world.run(scaler, 100)
     assert len(world.queue) == 1
+
+
+def test_a_shape_that_was_only_slow_to_start_is_bought_for_again_at_once():
+    world, scaler = started()
+    world.names = True
+    world.stubborn.add(Resources.parse({"CPU": 3}))
+    world.submit(1, CPU=3)
+    world.run(scaler, 100)
+    assert len(world.said("avoid")) == 1
+    world.stubborn.clear()
+    world.submit(1, CPU=3)
+    world.run(scaler, 120)
+    assert (world.bought(), world.queue) == ({"cpu4": 2}, [])
 
 
 def test_after_one_miss_the_real_size_is_used_and_shared_by_types_on_the_same_hardware():

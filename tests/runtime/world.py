@@ -9,6 +9,7 @@ from roomfor.core.scaling.fleet import Fleet, Instance, Launched, Refused
 from roomfor.documents import Document
 from roomfor.errors import SourceError
 from roomfor.model.demand import Demand, Gang
+from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, Resources
 from roomfor.model.snapshot import Snapshot
@@ -57,7 +58,7 @@ class World:
         self.refusals = {}  # by type, or by type and pool
         self.real_sizes, self.stubborn = {}, set()  # what types truly advertise; shapes that are never placed
         self.head, self.tagged_head, self.rival_message, self.partial = NOTHING, None, None, False
-        self.finished = 0
+        self.finished, self.names = 0, False  # with `names`, a snapshot says what runs where
 
     # What a test does and asks
 
@@ -116,12 +117,13 @@ class World:
 
     def snapshot(self):
         head = Node("head", self.head, self.head, head=True, id="head")
-        counts = Counter(shape for shape, _ in self.queue)
+        counts, named = Counter(shape for shape, _ in self.queue), self._live() if self.names else ()
         return Snapshot(
             taken_at=self.now,
             nodes=(head, *map(self._node, self._live())),
             demands=tuple(Demand("task", shape, count) for shape, count in counts.items()),
             gangs=tuple(Gang("group", bundles) for bundles in self.gangs),
+            holders=tuple(Holder("task", each.id, shape) for each in named for _, shape in each.tasks),
             floor=tuple(self.floor),
             partial=self.partial,
         )

@@ -69,12 +69,16 @@ def judge_trials(memory: Memory, snapshot: Snapshot, matches: Matches, now: floa
             others = {(each.type, each.shape): each for each in memory.avoidances}
             earlier = others.pop(key).backoff if key in others else None
             backoff = Backoff.after(earlier, name, now, _FIRST_AVOIDANCE_SECONDS)
-            memory.avoidances = (*others.values(), Avoidance(*key, backoff))
+            memory.avoidances = (*others.values(), Avoidance(*key, backoff, machine_id))
             if earlier is None or earlier.until <= now:
                 yield Decision(
                     now, "avoid", key[0], nodes=(machine_id,), work=((name, count),), seconds=backoff.seconds
                 )
-    memory.avoidances = tuple(each for each in memory.avoidances if now < each.backoff.until + each.backoff.seconds)
+    memory.avoidances = tuple(
+        each
+        for each in memory.avoidances
+        if now < each.backoff.until + each.backoff.seconds and not _started_late(each, snapshot, matches)
+    )
 
 
 def settling(memory: Memory, now: float) -> Counter[str]:
@@ -85,6 +89,12 @@ def settling(memory: Memory, now: float) -> Counter[str]:
         if machine.booting and machine.joined_at is not None
         if machine.shapes or now - machine.joined_at < SETTLE_SECONDS
     )
+
+
+def _started_late(avoidance: Avoidance, snapshot: Snapshot, matches: Matches) -> bool:
+    """The very node that stood empty now runs the shape, so the scheduler was only slow."""
+    nodes = {node.name for node in matches.get(avoidance.machine or "", ())}
+    return bool(nodes) and any(each.node in nodes and each.resources == avoidance.shape for each in snapshot.holders)
 
 
 def _waiting(snapshot: Snapshot) -> Counter[Need]:

@@ -68,6 +68,7 @@ class Avoidance(Record, frozen=True):
     type: str
     shape: Resources
     backoff: Backoff
+    machine: str | None = None  # the one that stood empty
 
 
 class Size(Record, frozen=True):
