@@ -110,6 +110,14 @@ class Yarn:
         self._applications.append(self.do("submit", user, queue, master_gib * 1024))
         return self._applications[-1]
 
+    def warm_up(self, queue):
+        """Call it before any node joins. A cold JVM takes so long over its first request for a master that the fair
+        scheduler can grant it meanwhile, and Hadoop then loses the container and leaves the application waiting for good.
+        """
+        application = self.submit(queue)
+        eventually(lambda: "SCHEDULED" in str(self.get(f"apps/{application}/appattempts")))
+        self.kill(application)
+
     def ask(self, application, count=1, gib=1, cores=1, gpus=0, partition=""):
         self.do("ask", application, count, gib * 1024, cores, gpus, partition)
 

@@ -59,6 +59,7 @@ def three_nodes(directory, version, scheduler):
         yarn.configure_capacity(CAPACITY)
         (directory / "fair-scheduler.xml").write_text(FAIR)
         yarn.do("manager")
+        yarn.warm_up("open")
         for name in ("n1", "n2", "n3"):
             yarn.add_node(name, cores=16, gpus=4)
         yarn.await_nodes(3)
