@@ -88,3 +88,9 @@ def test_reading_a_cluster_imports_neither_ray_nor_the_solver():
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "grpc" in loaded and not loaded & {"ray", "highspy", "fastapi", "boto3"}
+
+
+def test_common_slips_are_pointed_out():
+    assert "Did you mean 'why'?" in roomfor("wy").stderr
+    assert "memory=16Gi" in ask("fit", "memory=16")["warnings"][0]
+    assert "with --config" in roomfor("plan", "--file", "-", stdin="demands: [{resources: {CPU: 1}}]").stdout

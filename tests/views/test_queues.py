@@ -122,3 +122,30 @@ def test_work_with_a_blank_queue_is_in_the_default_one(listed):
 def test_a_pod_with_no_owner_is_a_waiting_job():
     found = queues("jobs: [{id: web, queue: a, running: 1}]\ndemands: [{resources: {CPU: 1}, queue: a, kind: pod}]")
     assert found["a"].pending_jobs == 1
+
+
+STARVED = """
+nodes: [{resources: {CPU: 16, GPU: 12}, available: {CPU: 8, GPU: %d}}]
+queues:
+  - {name: research, guarantee: {CPU: 8, GPU: 6}, used: {GPU: 1}}
+  - {name: ads, guarantee: {CPU: 8, GPU: 6}, used: {CPU: 8, GPU: %d}}
+jobs: [{id: clicks, queue: ads, running: 2}]
+demands:
+  - {queue: research, resources: {CPU: 1, GPU: 1}, count: 4}
+  - {queue: ads, job: clicks, resources: {GPU: 8}}
+"""
+
+
+def test_a_queue_is_starved_of_what_it_asks_for_within_its_guarantee_and_cannot_get():
+    found = queues(STARVED % (1, 10))
+    assert (found["research"].starved_of, found["ads"].starved_of) == ({"GPU": 3}, None)
+    assert found["ads"].over_guarantee == {"GPU": 4}
+    text = roomfor("queues", "--file", "-", stdin=STARVED % (1, 10)).stdout
+    assert "research is starved: it waits for 3 GPU" in text and "ads by 4 GPU" in text
+    assert "No queue is starved" in roomfor("queues", "--file", "-", stdin=STARVED % (4, 7)).stdout
+
+
+def test_a_job_that_runs_and_waits_is_listed_with_its_reason_but_not_counted_as_waiting():
+    ads = queues(STARVED % (1, 10), "ads")["ads"]
+    assert (ads.pending_jobs, ads.waiting_jobs) == (0, [])
+    assert [(job.id, job.reasons) for job in ads.partly_waiting_jobs] == [("clicks", ["full"])]

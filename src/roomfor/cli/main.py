@@ -10,6 +10,7 @@ import click
 
 from roomfor.cli import commands
 from roomfor.errors import RoomforError
+from roomfor.spelling import near_spelling
 from roomfor.views.words import printable
 
 
@@ -24,6 +25,13 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}.{near_spelling(args[0], names)}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(100_000)  # at the default of 700, a third of the time on a large cluster is collection

@@ -7,6 +7,7 @@ from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.snapshot import Snapshot
 
 _SHORTEST_PREFIX = 2
+_SHORTEST_PART = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +21,13 @@ class Found:
 
 
 def look_up(snapshot: Snapshot, who: str) -> Found:
-    """An exact match wins over one in another letter case, and that over a prefix."""
+    """An exact match wins over one in another letter case, that over a prefix, and that over any other part."""
     folded = who.lower()
     return (
         _matching(snapshot, lambda name: name == who)
         or _matching(snapshot, lambda name: name.lower() == folded)
         or _matching(snapshot, lambda name: len(who) >= _SHORTEST_PREFIX and name.lower().startswith(folded))
+        or _matching(snapshot, lambda name: len(who) >= _SHORTEST_PART and folded in name.lower())
     )
 
 

@@ -14,6 +14,7 @@ OBJECT_STORE = "object_store_memory"  # Ray's
 PODS = "pods"  # how many pods a Kubernetes node, or a quota, allows
 MAX_AMOUNT = 2**53  # 8 PiB; JSON readers lose digits past it
 
+LEAST_LIKELY_MEMORY = 2**20  # whoever asks for less has probably left out a unit
 _BYTE_RESOURCES = frozenset({MEMORY, OBJECT_STORE, "ephemeral-storage", "storage"})
 _DISPLAY_ORDER = {CPU: 0, GPU: 1, MEMORY: 2}
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)\s*([A-Za-z]*)", re.ASCII)

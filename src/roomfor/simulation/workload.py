@@ -6,7 +6,7 @@ from typing import NamedTuple
 from roomfor.documents import Document
 from roomfor.errors import InputError
 from roomfor.model.demand import check_request
-from roomfor.model.resources import MEMORY, Resources
+from roomfor.model.resources import LEAST_LIKELY_MEMORY, MEMORY, Resources
 from roomfor.model.spans import parse_span
 from roomfor.simulation.rows import FIELDS, REQUIRED, Row, Rows
 from roomfor.spelling import nearest
@@ -14,7 +14,6 @@ from roomfor.spelling import nearest
 MAX_TASKS = 5_000_000
 MAX_SECONDS = 4e9  # so that arrivals may be Unix times
 _LIKE_AN_AMOUNT = re.compile(r"[-+.]?[0-9]")
-_LEAST_LIKELY_MEMORY = 2**20
 
 
 class Tasks(NamedTuple):
@@ -43,7 +42,7 @@ def read(document: Document) -> Workload:
         raise InputError(f"{document.name} holds no tasks. Give each a line with its arrival, duration and resources.")
     batches = sorted((tasks for tasks in batches if tasks.copies), key=lambda tasks: tasks.arrival)
     warnings = [f"{document.name}: {name} holds text, so it is ignored." for name, text in holds_text.items() if text]
-    if any(0 < tasks.resources.of(MEMORY) < _LEAST_LIKELY_MEMORY for tasks in batches):
+    if any(0 < tasks.resources.of(MEMORY) < LEAST_LIKELY_MEMORY for tasks in batches):
         warnings.append(
             f"{document.name}: some tasks ask for under 1 MiB. Memory without a unit, such as Gi, is bytes."
         )

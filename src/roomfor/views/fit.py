@@ -1,6 +1,7 @@
 """The answer to `fit`."""
 
 from roomfor.core.room_for import RoomFor
+from roomfor.model.resources import LEAST_LIKELY_MEMORY, MEMORY
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.page import Page
@@ -30,6 +31,8 @@ def fit_answer(room: RoomFor) -> Fit:
     verdicts = [verdict for verdict in report.verdicts if verdict.reason != "fits"]
     waiting = waiting_entries(verdicts, report, Wording(report.snapshot))
     warnings = warnings_about(report.snapshot)
+    if 0 < work.resources.of(MEMORY) < LEAST_LIKELY_MEMORY:
+        warnings.append("Memory without a unit is bytes. For GiB, write it as in memory=16Gi.")
     if room.uncertain:
         warnings.append("Uncertain: some GPUs are shared, and the cluster does not say how much is free on each.")
     if room.ahead and room.fits_now:

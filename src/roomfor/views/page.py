@@ -36,7 +36,10 @@ class Page:
 
     def bars(self, counts: Sequence[tuple[str, int]], indent: int = 1) -> None:
         most = max((count for _, count in counts), default=0) or 1
-        rows = [(label, f"{count:,}", "#" * -(-count * _BAR_WIDTH // most)) for label, count in counts]
+        rows = [
+            (label, f"{count:,} {'node ' if count == 1 else 'nodes'}", "#" * -(-count * _BAR_WIDTH // most))
+            for label, count in counts
+        ]
         self.table(rows, right=(0, 1), indent=indent)
 
     def warnings(self, warnings: Sequence[str]) -> None:

@@ -160,7 +160,7 @@ demands: [{name: train, resources: {GPU: 8}, job: "02000000", ids: [c8ef45cc]}, 
 """
 
 
-@pytest.mark.parametrize("who", ["train", "TRAIN", "c8ef", "02000000", "0200", "raysubmit_abc"])
+@pytest.mark.parametrize("who", ["train", "TRAIN", "c8ef", "02000000", "0200", "raysubmit_abc", "submit_a"])
 def test_work_is_found_by_name_id_prefix_or_submission(who):
     answer = why(TWO + NAMED, who)
     assert [entry.name for entry in answer.waiting] == ["train"]
@@ -177,3 +177,21 @@ def test_a_start_is_estimated_only_from_what_was_observed():
     text = "nodes: [{resources: {CPU: 1}, available: {}}]\ndemands: [{resources: {CPU: 1}, count: 10%s}]"
     assert why(text % "").waiting[0].starts_in_seconds is None
     assert why(text % ", starts_per_second: [0.1, 0.5]").waiting[0].starts_in_seconds == (2, 100)
+
+
+@pytest.mark.parametrize(
+    ("bundles", "remedy"),
+    [(4, "stop actor a on w1"), (7, "stop actor a on w1 and actor b on w2")],
+)
+def test_a_gang_whose_bundles_each_have_room_names_who_holds_the_rest(bundles, remedy):
+    (entry,) = why(f"""
+nodes: [{{name: w1, resources: {{GPU: 4}}, available: {{GPU: 1}}}}, {{name: w2, resources: {{GPU: 4}}, available: {{GPU: 1}}}}]
+holders: [{{name: a, kind: actor, node: w1, resources: {{GPU: 3}}}}, {{name: b, kind: actor, node: w2, resources: {{GPU: 3}}}}]
+gangs: [{{bundles: {[{"GPU": 1}] * bundles}}}]
+""").waiting
+    assert (entry.reason, [each.name for each in entry.holders], entry.remedies[0]) == ("full", ["a", "b"], remedy)
+
+
+def test_jobs_that_run_the_same_script_are_told_apart_by_id():
+    answer = why("jobs: [{id: '01', name: train.py}, {id: '02', name: train.py}]", "train.py")
+    assert [job.message.partition(" has")[0] for job in answer.jobs] == ["job train.py 01", "job train.py 02"]

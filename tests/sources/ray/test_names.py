@@ -50,3 +50,18 @@ def test_a_limit_on_replicas_per_node_becomes_a_rule_not_a_resource():
         state(pending_resource_requests=[{"request": {"resources_bundle": shape}, "count": 5}]).snapshot().demands
     )
     assert (demand.resources.numbers(), [rule.default for rule in demand.rules]) == ({"CPU": 0.1}, [2])
+
+
+@pytest.mark.parametrize(
+    ("entrypoint", "name"),
+    [
+        ("/env/bin/python3.11 -u jobs/finetune.py --key=secret other.py", "finetune.py"),
+        ("python -m team.train --key secret", "team.train"),
+        ('python -c "import secret.py"', None),
+        ("(interactive_shell) python", None),
+    ],
+)
+def test_a_job_is_named_for_its_script_and_keeps_no_argument(entrypoint, name):
+    job = message_type("JobTableData")(job_id=JOB, entrypoint=entrypoint)
+    read = with_names(state(), records.Tables(message_type("GetTaskEventsReply")(), [], [], [job]), NOW)
+    assert read.jobs[0].name == name and "secret" not in repr(read)

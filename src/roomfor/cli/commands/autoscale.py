@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from roomfor.runtime.monitor import Reading
 
 
-@click.command("autoscale")
+@click.command("autoscale", short_help="Scale a Ray cluster in place of Ray's autoscaler.")
 @click.option("--config", "path", metavar="FILE", required=True, help="Ray's cluster YAML, or a RayCluster manifest.")
 @click.option("--dry-run", is_flag=True, help="Log what would be launched and removed, and change nothing.")
 @ray_option

@@ -7,7 +7,7 @@ import click
 from roomfor.cli.service import running_until_stopped
 
 
-@click.command("demo")
+@click.command("demo", short_help="All of it, on a throw-away Ray cluster.")
 @click.option("--duration", type=click.FloatRange(1), metavar="SECONDS", help="End after this long.")
 @click.option("--port", type=click.IntRange(0, 65535), help="The dashboard's.")
 def command(duration: float | None, port: int | None) -> None:

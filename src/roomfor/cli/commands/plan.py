@@ -48,4 +48,4 @@ def command(
     cpu_seconds = round(time.process_time() - started, 6)
     verdicts = explain(snapshot, plan, evidence=False) if plan.unplaced else ()
     answer = plan_answer(Report(snapshot, plan, retention, verdicts), cpu_seconds=cpu_seconds, verbose=verbose)
-    show(answer, as_json, lambda answer: plan_text(answer, verbose))
+    show(answer, as_json, lambda answer: plan_text(answer, verbose, knows_types=bool(snapshot.node_types)))

@@ -6,7 +6,7 @@ from roomfor.cli.options import json_option, show, source_options, verbose_optio
 from roomfor.runtime.sources import SourceChoice
 
 
-@click.command("queues")
+@click.command("queues", short_help="What waits in each queue, and which is starved.")
 @click.argument("name", required=False)
 @verbose_option
 @json_option

@@ -11,7 +11,7 @@ from roomfor.cli.options import json_option, show
 from roomfor.errors import InputError
 
 
-@click.command("simulate")
+@click.command("simulate", short_help="Replay a workload against a config: the bill and the waits.")
 @click.argument("workload_path", metavar="WORKLOAD")
 @click.option(
     "--config",

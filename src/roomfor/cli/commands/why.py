@@ -12,7 +12,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.sources import SourceChoice
 
 
-@click.command("why")
+@click.command("why", short_help="Why work is waiting, and what would start it.")
 @click.argument("who", required=False)
 @click.option("--at", metavar="TIME", help="Ask the history of `serve` instead: 03:30, '2h ago', 2026-01-31T03:30Z.")
 @click.option("--history", metavar="FILE", help="With --at: the file that `serve --history` was given.")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from roomfor.core.explain.cluster import Cluster
+from roomfor.core.explain.cluster import Cluster, hosts
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.verdict import End
+from roomfor.model.demand import Gang
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.resources import GPU, UNIT, Resources
 
@@ -56,6 +57,31 @@ def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:
         tuple(replace(who, count=times[key]) for key, who in distinct.items() if isinstance(who, Holder)),
         tuple(who for who in distinct.values() if isinstance(who, Reservation)),
     )
+
+
+def holding_back(cluster: Cluster, gang: Gang) -> list[Holder]:
+    """For a gang that no one node's room would start: the largest holders of what it lacks, one by one."""
+    if not cluster.holders_on:
+        return []
+    rows = cluster.allowed_rows(need for need, _ in gang.members)
+    counts = cluster.room.counts[rows].astype(float)
+    free = Resources({name: int(cluster.room.free(name)[rows] @ counts) for name in gang.resources})
+    short = (gang.resources - free) or gang.resources
+    able = islice((node for node in hosts(cluster.emptied, gang) if node.name in cluster.holders_on), _NODES_SEARCHED)
+    # Nobody says which device a fraction is on, so ending one may free no whole GPU.
+    holders = [
+        each
+        for node in able
+        for each in cluster.holders_on[node.name]
+        if each.resources.keys() & short.keys() and not each.resources.of(GPU) % UNIT
+    ]
+    holders.sort(key=lambda each: _usefulness(each.resources, short), reverse=True)
+    singly = (replace(each, count=1) for each in holders for _ in range(each.count))
+    return list(islice(singly, _MOST_LISTED))
+
+
+def ending_of(holders: Sequence[Holder]) -> End:
+    return End(tuple(replace(holder, count=times) for holder, times in Counter(holders).items()))
 
 
 def _searched(cluster: Cluster, sieve: Sieve) -> list[int]:

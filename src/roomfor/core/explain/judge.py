@@ -10,7 +10,7 @@ from roomfor.core.explain import causes, groups
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.deadlock import Deadlocks
 from roomfor.core.explain.funnel import Sieve
-from roomfor.core.explain.holders import largest_holders
+from roomfor.core.explain.holders import ending_of, holding_back, largest_holders
 from roomfor.core.explain.impossible import lasting_causes
 from roomfor.core.explain.quotas import Ledger
 from roomfor.core.explain.remedies import remedies
@@ -18,7 +18,7 @@ from roomfor.core.explain.shortage import hardest_need, passing_causes
 from roomfor.core.explain.verdict import AddNodes, Verdict
 from roomfor.core.gangs import place, single_node_needs
 from roomfor.core.node_table import untolerated
-from roomfor.model.demand import Demand, Need, Work
+from roomfor.model.demand import Demand, Gang, Need, Work
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import GPU
 from roomfor.model.snapshot import Snapshot
@@ -148,10 +148,13 @@ class _Hearing:
         if not _wanted(self._evidence, index):
             return verdict
         sieve = Sieve(cluster, hardest_need(cluster, work))
+        holders = () if isinstance(found[0], causes.NEVER) else largest_holders(cluster, sieve)
+        if not holders and isinstance(work, Gang) and isinstance(found[0], causes.Full | causes.Fragmented):
+            holders = ending_of(holding_back(cluster, work)).holders
         return replace(
             verdict,
             funnel=sieve.funnel(),
-            holders=() if isinstance(found[0], causes.NEVER) else largest_holders(cluster, sieve),
+            holders=holders,
             remedies=remedies(cluster, self._ledger, sieve, work, count, found),
         )
 

@@ -1,5 +1,6 @@
 """Changes that would start waiting work. Each is tried with the fit rule before it is offered."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.funnel import Sieve
-from roomfor.core.explain.holders import fewest_to_end
+from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back
 from roomfor.core.explain.new_nodes import by_adding_nodes
 from roomfor.core.explain.quotas import Ledger
 from roomfor.core.explain.verdict import (
@@ -112,10 +113,25 @@ def _by_making_room(
         ending = End(reservations=reserved)
         yield Remedy(ending, _starts_after(cluster, work, count, _freed_by(ending)))
         return
+    if isinstance(work, Gang) and (remedy := _across_nodes(cluster, work, count)):
+        yield remedy
+        return
     for position in sieve.nearest(1):
         node, short = cluster.node_at(sieve.rows[position]), sieve.shortfall(position)
         if short and not sieve.too_small[position] and not short.of(GPU) % UNIT:
             yield Remedy(FreeUp(node.name, short), min(_starts_after(cluster, work, 1, {node.name: short}), 1))
+
+
+def _across_nodes(cluster: Cluster, gang: Gang, count: int) -> Remedy | None:
+    holders = holding_back(cluster, gang)
+
+    def starts(ended: int) -> int:
+        return _starts_after(cluster, gang, count, _freed_by(ending_of(holders[:ended])))
+
+    if not holders or not starts(len(holders)):
+        return None
+    fewest = bisect_left(range(len(holders)), True, lo=1, key=lambda ended: starts(ended) > 0)
+    return Remedy(ending_of(holders[:fewest]), starts(fewest))
 
 
 def _freed_by(ending: End) -> dict[str, Resources]:

@@ -17,6 +17,7 @@ class Backlog:
     """Of a queue and all below it."""
 
     jobs: list[tuple[Job, list[int]]] = field(default_factory=list)  # each with its positions in Snapshot.work
+    partly_waiting: list[tuple[Job, list[int]]] = field(default_factory=list)  # likewise, but some of each runs
     unlisted_jobs: int = 0  # those that the scheduler counts, where there is no list of jobs
     containers: int = 0
     asked: Counter[str] = field(default_factory=Counter)
@@ -32,7 +33,7 @@ def backlogs(snapshot: Snapshot, queues: dict[str, Queue]) -> dict[str, Backlog]
                 backlog.asked[name] += amount * work.count
     for job, positions in _waiting_jobs(snapshot):
         for backlog in above.get(job.queue or DEFAULT_QUEUE, ()):
-            backlog.jobs.append((job, positions))
+            (backlog.partly_waiting if job.running else backlog.jobs).append((job, positions))
     for name, queue in queues.items():
         found[name].containers = max(found[name].containers, queue.pending_containers or 0)
         if not snapshot.jobs:
@@ -59,7 +60,7 @@ def _is_placed(work: Work) -> bool:
 
 
 def _waiting_jobs(snapshot: Snapshot) -> Iterator[tuple[Job, list[int]]]:
-    """Nothing of the job runs, and it has asked for something. A YARN application needs no request to count."""
+    """Those that have asked for something. A YARN application of which nothing runs needs no request to count."""
     asked = defaultdict(list)
     everything = snapshot.work
     for position, work in enumerate(everything):
@@ -69,5 +70,5 @@ def _waiting_jobs(snapshot: Snapshot) -> Iterator[tuple[Job, list[int]]]:
             yield Job(work.name, kind=work.kind, queue=work.queue, age_seconds=work.waiting_seconds), [position]
     jobs = {key: Job(key, queue=everything[positions[0]].queue) for key, positions in asked.items()}
     for job in (jobs | {job.id: job for job in snapshot.jobs}).values():
-        if not job.running and (job.id in asked or job.master_only or job.kind == "application"):
+        if job.id in asked or (not job.running and (job.master_only or job.kind == "application")):
             yield job, asked.get(job.id, [])

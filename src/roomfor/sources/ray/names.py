@@ -3,6 +3,7 @@
 The report has the right counts and no names; the records have names and lag by a second or so.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -23,6 +24,9 @@ _REPORT_LAG_SECONDS = 3.0
 _SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
 _ENTRYPOINT = "entrypoint"
 _GROUP_WAITING = (0, 4)  # PENDING, RESCHEDULING
+_SCRIPT = re.compile(
+    r"""\S*python[\d.]*(?: -[A-Zbdiqsuv]+)* (?:-m ([\w.]+)|(?:[^\s"-][^\s"]*/|/)?([\w.-]+\.py))(?: |$)"""
+)
 _ONE_CPU = Resources({CPU: UNIT})
 
 
@@ -154,8 +158,11 @@ class _Join:
 
     def _job(self, job: Message) -> Job:
         submission, name = (job.config.metadata.get(key) for key in ("job_submission_id", "job_name"))
-        ids = (submission,) if submission else ()
-        return Job(job.job_id.hex(), name or submission, ids=ids, age_seconds=self._age(job.start_time / 1000))
+        script = _script(job.entrypoint)
+        ids = tuple(filter(None, (submission, script)))
+        return Job(
+            job.job_id.hex(), name or submission or script, ids=ids, age_seconds=self._age(job.start_time / 1000)
+        )
 
     def _as_entrypoint(self, unit: Unit) -> Unit:
         """A submitted job begins as a supervisor actor, which Ray files under the job server's own job."""
@@ -199,6 +206,12 @@ def _gap_in_records(tasks: Message) -> str | None:
     if tasks.num_status_task_events_dropped or tasks.num_truncated:
         return "truncated"
     return None if any(event.task_info.name for event in tasks.events_by_task) else "off, or not written yet"
+
+
+def _script(command_line: str) -> str | None:
+    """The file or module that a driver runs. Its arguments may hold secrets, so nothing else is kept."""
+    match = _SCRIPT.match(command_line[:1000])
+    return match and (match[1] or match[2])
 
 
 def _title(unit: Unit) -> str:

@@ -11,9 +11,11 @@ from roomfor.views.plan.answer import KeptEntry, LaunchEntry, PlanAnswer
 _MOST_ROWS = 20
 
 
-def plan_text(plan: PlanAnswer, verbose: bool = False) -> str:
+def plan_text(plan: PlanAnswer, verbose: bool = False, *, knows_types: bool = True) -> str:
     page = Page()
     _launches(page, plan)
+    if not knows_types:
+        page.line("No node types are known. Give the cluster's config with --config.", 1)
     if started := sum(each.count * hold.count for each in plan.placements if each.node for hold in each.holds):
         page.line(f"Nodes that are up or starting have room for {words.counted(started, 'request')}.", 1)
     if plan.losing_types:

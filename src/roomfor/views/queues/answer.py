@@ -3,17 +3,23 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from heapq import nlargest
 
 from roomfor.core.decide import Report
 from roomfor.core.explain import Verdict
-from roomfor.core.queues.backlog import Backlog, backlogs, users
+from roomfor.core.queues.backlog import backlogs, users
 from roomfor.core.queues.room import QueueRooms, Selectors
+from roomfor.core.queues.starvation import over_guarantee, starved_of
 from roomfor.core.queues.tree import all_queues, find_queue, lineage
+from roomfor.model.holders import Job
 from roomfor.model.queues import Queue
-from roomfor.model.resources import Amounts, Resources
+from roomfor.model.resources import GPU, Amounts, Resources, display_order
 from roomfor.model.snapshot import Snapshot
+from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
+
+_BORROWERS_NAMED = 3
 
 
 class WaitingJob(Answer, frozen=True):
@@ -51,7 +57,11 @@ class QueueAnswer(Answer, frozen=True):
     used_percent: dict[str, float] | None = None  # of its maximum
     selectors: list[str] | None = None
     note: str | None = None
-    waiting_jobs: list[WaitingJob] | None = None  # this and `users`: only for a queue asked for by name
+    starved_of: Numbers | None = None  # what it waits for and is guaranteed, but cannot get
+    starvation: str | None = None  # that in words, with the queues that hold it
+    over_guarantee: Numbers | None = None
+    waiting_jobs: list[WaitingJob] | None = None  # this and the next two: only for a queue asked for by name
+    partly_waiting_jobs: list[WaitingJob] | None = None
     users: list[UserAnswer] | None = None
 
 
@@ -74,6 +84,8 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
     rooms, waiting = QueueRooms(snapshot, queues), backlogs(snapshot, queues)
     parents = {queue.parent for queue in queues.values()}
 
+    borrowers = {key: over for key, queue in queues.items() if key not in parents and (over := over_guarantee(queue))}
+
     @cache
     def histograms(selectors: Selectors) -> Histograms:
         return histograms_answer(rooms.pool(selectors).nodes)
@@ -83,7 +95,7 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
         percent = {
             key: round(100 * queue.used.of(key) / most, 2) for key, most in (queue.maximum or {}).items() if most
         }
-        in_depth = name is not None
+        in_depth, starved = name is not None, starved_of(queue, backlog.asked, room)
         return QueueAnswer(
             queue.name,
             queue.parent,
@@ -104,7 +116,11 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
             used_percent=percent or None,
             selectors=list(map(str, queue.selectors)) or None,
             note=queue.note,
-            waiting_jobs=_waiting_jobs(backlog, verdicts) if in_depth else None,
+            starved_of=starved.numbers() or None,
+            starvation=_starvation(queue, starved, borrowers) if starved else None,
+            over_guarantee=over_guarantee(queue).numbers() or None,
+            waiting_jobs=_waiting_jobs(backlog.jobs, verdicts) if in_depth else None,
+            partly_waiting_jobs=_waiting_jobs(backlog.partly_waiting, verdicts) if in_depth else None,
             users=_biggest(users(snapshot, queues, queue.name), rooms.pool().total or queue.used) if in_depth else None,
         )
 
@@ -127,16 +143,28 @@ def _listed(queues: dict[str, Queue]) -> list[Queue]:
     return [queues[path[-1]] for path in paths[has_root:]]
 
 
+def _starvation(queue: Queue, starved: Resources, borrowers: dict[str, Resources]) -> str:
+    scarcest = GPU if GPU in starved else min(starved, key=display_order)
+    holding = nlargest(_BORROWERS_NAMED, borrowers, key=lambda name: borrowers[name].of(scarcest))
+    over = words.listed(
+        f"{name} by {words.quantity(scarcest, borrowers[name][scarcest])}"
+        for name in holding
+        if scarcest in borrowers[name]
+    )
+    verdict = f"{queue.name} is starved: it waits for {words.resources(starved)} of its guarantee that is not free."
+    return f"{verdict} Over their guarantee: {over}." if over else verdict
+
+
 def _numbers(amounts: Amounts | None) -> Numbers | None:
     return None if amounts is None else amounts.numbers()
 
 
-def _waiting_jobs(backlog: Backlog, verdicts: Sequence[Verdict]) -> list[WaitingJob]:
+def _waiting_jobs(waiting: Sequence[tuple[Job, list[int]]], verdicts: Sequence[Verdict]) -> list[WaitingJob]:
     by_work = defaultdict(list)
     for verdict in verdicts:
         by_work[verdict.work].append(verdict)
     jobs = []
-    for job, positions in backlog.jobs:
+    for job, positions in waiting:
         own = [verdict for position in positions for verdict in by_work[position]]
         count, reasons = sum(each.count for each in own), list(dict.fromkeys(each.reason for each in own))
         jobs.append(WaitingJob(job.id, job.name, job.user, job.master_only, count, reasons, job.age_seconds))

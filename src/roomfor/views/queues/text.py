@@ -5,7 +5,7 @@ from roomfor.views import words
 from roomfor.views.answer import Numbers
 from roomfor.views.histograms import Histograms, bars
 from roomfor.views.page import Page
-from roomfor.views.queues.answer import QueueAnswer, Queues
+from roomfor.views.queues.answer import QueueAnswer, Queues, WaitingJob
 
 _ROWS_SHOWN = 20
 _COLUMNS = (GPU, CPU, MEMORY)
@@ -41,6 +41,13 @@ def _overview(page: Page, answer: Queues, verbose: bool) -> None:
     header = ["QUEUE", "JOBS WAITING", "PENDING", *(f"FREE {name.upper()}" for name in names), "LARGEST REQUEST NOW"]
     page.table(rows, header=header, right=range(1, 3 + len(names)), indent=0)
     page.line()
+    starved = [queue.starvation for queue in answer.queues if queue.starvation and queue.leaf]
+    for verdict in starved[: None if verbose else _ROWS_SHOWN]:
+        page.line(verdict, colour="red")
+    if not verbose and len(starved) > _ROWS_SHOWN:
+        page.line(f"(and {len(starved) - _ROWS_SHOWN:,} more are starved; -v lists all)")
+    if guarantees and answer.histograms[GPU] and not starved and any(queue.pending for queue in answer.queues):
+        page.line("No queue is starved: what each waits for is free in total, or is beyond its guarantee.")
     if any(queue.master_only_jobs for queue in answer.queues):
         page.line("In brackets: waiting jobs that run only their application master.")
     if guarantees and names:
@@ -63,6 +70,8 @@ def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
     masters = f" ({queue.master_only_jobs:,} with only an application master)" if queue.master_only_jobs else ""
     pending = words.counted(queue.pending_containers, "container")
     page.line(f"{words.counted(queue.pending_jobs, 'job')} waiting{masters}, {pending} pending.", 1)
+    if queue.starvation:
+        page.line(queue.starvation, 1, colour="red")
     page.line(f"Largest request that could start now: {_request(queue.largest_request, queue.histograms)}.", 1)
     larger = {name: most for name, most in queue.most_in_one_request.items() if most != queue.largest_request.get(name)}
     if elsewhere := words.listed((words.shown_resources({name: most}) for name, most in larger.items()), "or"):
@@ -86,21 +95,23 @@ def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
         rows.append(["used of maximum", *percents])
     if rows:
         page.table(rows, header=["", *names], right=range(1, 1 + len(names)))
-    jobs = [
-        [
-            job.id,
-            job.name or "-",
-            job.user or "-",
-            "-" if job.age_seconds is None else words.duration(job.age_seconds),
-            f"{job.pending_containers:,}",
-            (", ".join(job.reasons) or "no request seen") + (" (master only)" if job.master_only else ""),
-        ]
-        for job in queue.waiting_jobs or ()
-    ]
-    _listing(page, "Waiting jobs:", ["JOB", "NAME", "USER", "AGE", "PENDING", "REASON"], jobs, verbose)
+    for title, jobs in (("Waiting jobs:", queue.waiting_jobs), ("Partly waiting jobs:", queue.partly_waiting_jobs)):
+        header = ["JOB", "NAME", "USER", "AGE", "PENDING", "REASON"]
+        _listing(page, title, header, [_job_row(job) for job in jobs or ()], verbose)
     held = [[user.name, words.shown_resources(user.used)] for user in queue.users or ()]
     _listing(page, "Biggest users:", ["USER", "HOLDS"], held, verbose)
     _histograms(page, "Its nodes", queue.histograms, queue.free)
+
+
+def _job_row(job: WaitingJob) -> list[str]:
+    return [
+        job.id,
+        job.name or "-",
+        job.user or "-",
+        "-" if job.age_seconds is None else words.duration(job.age_seconds),
+        f"{job.pending_containers:,}",
+        (", ".join(job.reasons) or "no request seen") + (" (master only)" if job.master_only else ""),
+    ]
 
 
 def _listing(page: Page, title: str, header: list[str], rows: list[list[str]], verbose: bool) -> None:

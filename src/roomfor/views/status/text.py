@@ -112,7 +112,8 @@ def _node_table(page: Page, nodes: list[NodeAnswer]) -> None:
             *(taken(node, name) for name in columns),
             measured_text(node.measured),
             ", ".join(
-                [f"{taken(node, name)} {name}" for name in node.resources if name not in columns]
+                [f"at {node.address}"] * bool(node.address and node.address not in node.name)
+                + [f"{taken(node, name)} {name}" for name in node.resources if name not in columns]
                 + [f"{key}={value}" for key, value in node.labels.items() if value != node.id and "/" not in key]
                 + [f"taint {taint}" for taint in node.taints or ()]
             ),

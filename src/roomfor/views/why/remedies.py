@@ -32,7 +32,7 @@ def _change(change: changes.Change, wording: Wording) -> str:
         case changes.RaiseQuotas(by):
             return f"raise {words.listed(f'{quota.name} by {words.resources(more)}' for quota, more in by)}"
         case changes.End(holders, reservations):
-            steps = [f"stop {_stopped(holders, wording)} on {holders[0].node}"] if holders else []
+            steps = [f"stop {_stopped(holders, wording)}"] if holders else []
             steps += [f"remove {words.listed(map(wording.holder, reservations))}"] if reservations else []
             return " and ".join(steps)
         case changes.FreeUp(node, resources):
@@ -46,7 +46,11 @@ def _change(change: changes.Change, wording: Wording) -> str:
 
 
 def _stopped(holders: tuple[Holder, ...], wording: Wording) -> str:
-    return words.listed(map(wording.holder, holders), most=8)
+    on_each_node = (
+        f"{words.listed((wording.holder(each) for each in holders if each.node == node), most=8)} on {node}"
+        for node in dict.fromkeys(each.node for each in holders)
+    )
+    return words.listed(on_each_node, most=10)
 
 
 def describe_scaling(scaling: Scaling, verdict: Verdict, snapshot: Snapshot) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from roomfor.core.explain.causes import NEVER
+from roomfor.model.demand import Strategy
 from roomfor.model.nodes import NodeState
 from roomfor.views import words
 from roomfor.views.page import Page
@@ -51,7 +52,7 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
         page.line(f"Asks for {entry.shape}.", 2)
     page.line(entry.message, 2)
     if entry.funnel and entry.funnel.seen and entry.reason != "unknown_resource":
-        page.line(funnel_text(entry.funnel, "bundle" if entry.group else "node"), 2)
+        page.line(_funnel_text(entry.funnel, "bundle" if entry.group else "node", entry.strategy), 2)
     holders = entry.holders or []
     for holder in holders[: None if verbose else _HOLDERS_SHOWN]:
         page.line(f"In the way: {holder.message}.", 2)
@@ -73,10 +74,11 @@ def exclusion(constraint: str) -> str:
     return constraint if constraint in list(NodeState) else f"ruled out by {constraint}"
 
 
-def funnel_text(funnel: FunnelAnswer, noun: str = "node") -> str:
+def _funnel_text(funnel: FunnelAnswer, noun: str, strategy: str | None) -> str:
     steps = [f"{nodes:,} {exclusion(constraint)}" for constraint, nodes in funnel.excluded.items()]
     steps += [f"{nodes:,} short of {resource}" for resource, nodes in funnel.short.items()]
-    steps += [f"{funnel.with_room:,} with room"] if funnel.with_room else []
+    room = "room" if strategy in (None, Strategy.STRICT_PACK) else "room for a bundle"
+    steps += [f"{funnel.with_room:,} with {room}"] if funnel.with_room else []
     text = f"Of {words.counted(funnel.seen, noun)}: {', '.join(steps)}."
     if funnel.closest and funnel.shortfall:
         text += f" Closest: {funnel.closest}, short by {words.shown_resources(funnel.shortfall)}."

@@ -1,5 +1,6 @@
 """What all sentences about one snapshot share: how its work, jobs and holders are named."""
 
+from collections import Counter
 from functools import cached_property
 
 from roomfor.model.demand import Demand, Gang, Work
@@ -17,6 +18,10 @@ class Wording:
     def jobs(self) -> dict[str, Job]:
         return {job.id: job for job in self.snapshot.jobs}
 
+    @cached_property
+    def _namesakes(self) -> Counter[str | None]:
+        return Counter(job.name for job in self.snapshot.jobs)
+
     @property
     def nodes(self) -> str:
         """What a claim about all nodes covers. It says "current" where other nodes may yet appear."""
@@ -28,14 +33,18 @@ class Wording:
 
     def job(self, key: str) -> str:
         job = self.jobs.get(key, Job(key))
-        return f"{job.kind} {job.name or job.id}"
+        return f"{job.kind} {job.name or job.id}{f' {job.id}' if job.name and self._namesakes[job.name] > 1 else ''}"
 
     def holder(self, holder: Holder | Reservation) -> str:
         """actor Embedder (job 02000000), or 3 tasks of train (job 02000000)."""
         name = holder.name or str(holder.id)[:12]
         several = isinstance(holder, Holder) and holder.count > 1 and holder.count
         title = f"{words.counted(several, holder.kind)} of {name}" if several else f"{holder.kind} {name}"
+        if holder.job == name and not several:  # a YARN container has no name but its application's
+            title = f"{holder.kind} of {name}"
         facts = [self.job(holder.job)] if holder.job and holder.job != name else []
+        if (job := self.jobs.get(holder.job or "")) and job.user:
+            facts.append(f"user {job.user}{f' in {job.queue}' if job.queue else ''}")
         if isinstance(holder, Reservation) and holder.age_seconds is not None:
             facts.append(f"{words.duration(holder.age_seconds)} old")
         return f"{title} ({', '.join(facts)})" if facts else title
