@@ -2,7 +2,7 @@
 
 python fuzz/run.py TARGET SECONDS [SAMPLE...]
 
-TARGET is words (quantities, selectors, requests, times, mountinfo) or documents, which damages the given
+TARGET is words (quantities, selectors, requests, times, workloads, mountinfo) or documents, which damages the given
 samples of any kind that --file reads, value by value. Each kind of fault is printed once.
 """
 
@@ -26,6 +26,7 @@ with atheris.instrument_imports(include=["roomfor"]):
     from roomfor.probe import files, mounts
     from roomfor.runtime.moments import parse_moment
     from roomfor.runtime.request import parse_request
+    from roomfor.simulation import workload
     from roomfor.sources import snapshot_file
     from roomfor.sources.files import read_documents
     from roomfor.sources.ray.settings import gcs_target
@@ -85,6 +86,9 @@ PIECES = [
     "ago",
     "[",
     "://",
+    ";",
+    '"',
+    "\n",
 ]
 faults = set()
 
@@ -98,6 +102,8 @@ def words(data):
     mounts.parse_mountinfo(f"1 2 0:3 {written} - cgroup {written}")
     files.cpu_count(written)
     for parse in (
+        lambda: workload.read(Document("sample", f"{written}\narrival,duration,CPU\n{written}".encode())),
+        lambda: workload.read(Document("sample", f"arrival;duration;x\n0;{written};{written}".encode())),
         lambda: parse_request([written]),
         lambda: parse_request([], bundles=[written]),
         lambda: parse_request(["CPU=1"], selectors=[f"a={written}"], tolerations=[written]).selector.matches(

@@ -33,10 +33,6 @@ class Cgroup:
             (parent / "child").rmdir()
             parent.rmdir()
 
-    def adopt(self, pid):
-        for parent in self.parents.values():
-            (parent / "child/cgroup.procs").write_text(str(pid))
-
     def wrap(self, *command, as_container=False):
         """`as_container`: from a cgroup namespace rooted at the limited group, with its own mounts."""
         join = "; ".join(

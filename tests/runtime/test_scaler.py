@@ -67,7 +67,11 @@ def test_a_dry_run_changes_nothing_and_says_each_thing_once():
     world.submit(12, CPU=1)
     world.run(scaler, 20)
     lines = [describe(each) for each in world.decisions if each.dry_run]
-    assert [line[:22] for line in lines] == ["Would drain m1 (cpu4):", "Would launch 2 cpu4 no"]
+    assert [line[:22] for line in lines] == [
+        "Would adopt 1 cpu4 nod",
+        "Would drain m1 (cpu4):",
+        "Would launch 2 cpu4 no",
+    ]
     assert (world.running(), world.bought()) == ({"cpu4": 1}, {})
 
 

@@ -17,14 +17,14 @@ class ProviderError(RoomforError):
     """A call failed, and may or may not have taken effect."""
 
 
-class Agent(NamedTuple):
+class WorkerAgent(NamedTuple):
     """`roomfor agent`, for each new worker."""
 
     server: str
     token: str
 
     @classmethod
-    def of(cls, config: Config) -> "Agent | None":
+    def of(cls, config: Config) -> "WorkerAgent | None":
         if config.settings.agent is None:
             return None
         ServerAddress.parse(config.settings.agent)

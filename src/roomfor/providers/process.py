@@ -20,7 +20,7 @@ from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refuse
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE
 from roomfor.providers import process_worker
-from roomfor.providers.base import Agent, ProviderError, prepare_logs
+from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
 from roomfor.sources.ray.processes import network_of
 from roomfor.sources.ray.settings import ray_program
 from roomfor.sources.server_address import AGENT_TOKEN
@@ -41,7 +41,7 @@ _FLAGS = (
 class ProcessProvider:
     def __init__(self, config: Config, address: str, folder: Path) -> None:
         self._config, self._address, self._logs = config, address, folder / "workers"
-        self._ray, self._agent = _find_ray(config), Agent.of(config)
+        self._ray, self._agent = _find_ray(config), WorkerAgent.of(config)
         self._children: dict[str, tuple[Instance, subprocess.Popen[bytes]]] = {}
         host, _, port = address.rpartition(":")
         with contextlib.suppress(OSError):

@@ -69,8 +69,9 @@ class Scaler:
         leading = self._leading(fleet)
         chosen = step(snapshot, fleet, self._memory, self._policy, self._clock())
         self._memory = chosen.memory
-        self._decisions += chosen.seen
-        if self._leader is None:
+        dry_run = self._leader is None
+        self._decisions += [replace(each, dry_run=dry_run and each.kind == "adopted") for each in chosen.seen]
+        if dry_run:
             imagined = [replace(each, dry_run=True) for _, reasons in chosen.actions for each in reasons]
             self._say_once([*imagined, *chosen.waits])
         elif leading:

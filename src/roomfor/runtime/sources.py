@@ -76,7 +76,7 @@ class SourceChoice:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}
         given = [flag for flag, value in (flags | {"--server": self.server}).items() if value]
         if given == ["--ray", "--kube"]:
-            from roomfor.runtime.layers import RayOnKubernetes
+            from roomfor.runtime.ray_on_kubernetes import RayOnKubernetes
 
             return RayOnKubernetes(self._ray(), self._kubernetes())
         if len(given) > 1:

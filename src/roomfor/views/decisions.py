@@ -34,7 +34,7 @@ def _sentence(decision: Decision) -> str:
         case "joined":
             return f"{node} joined after {span}."
         case "adopted":
-            return f"Adopted {nodes}: {listed(decision.nodes)}."
+            return f"{_verb(decision, 'adopt', 'Adopted')} {nodes}: {listed(decision.nodes)}."
         case "drain":
             return f"{_verb(decision, 'drain', 'Draining')} {node}: idle for {span}, and not needed."
         case "drain_refused":

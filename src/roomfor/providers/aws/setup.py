@@ -20,7 +20,7 @@ from roomfor.core.scaling.fleet import Instance
 from roomfor.documents import convert
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import MEMORY
-from roomfor.providers.base import Agent, ProviderError, prepare_logs
+from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
 from roomfor.sources.ray import settings
 from roomfor.sources.server_address import AGENT_TOKEN
 
@@ -54,7 +54,7 @@ class Setups:
             raise InputError(f"{config.path}: docker.container_name is missing.")
         refuse_placeholders(steps.auth, "auth", config.path)
         self._config, self._folder = config, folder / "workers"
-        self._agent = Agent.of(config)
+        self._agent = WorkerAgent.of(config)
         self._running: dict[subprocess.Popen[bytes], tuple[float, set[str]]] = {}
         auth = {"ssh_user": "ubuntu", **steps.auth}
         key = _existing(auth.pop("ssh_private_key", None), _HEADS_KEY)

@@ -3,7 +3,7 @@ from collections import defaultdict
 import msgspec
 import pytest
 
-from roomfor.runtime.layers import with_pending_pods
+from roomfor.runtime.ray_on_kubernetes import with_pending_pods
 from roomfor.sources.kubernetes import objects
 from roomfor.sources.kubernetes.inventory import NODE, POD, Inventory
 from tests.rigs.kubernetes import ControlPlane
