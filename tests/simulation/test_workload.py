@@ -34,6 +34,7 @@ def test_every_way_of_writing_it_reads_the_same(text):
     ("text", "message"),
     [
         ("", "holds no tasks"),
+        pytest.param("arrival,duration," + "x" * 200_000, "line 1: field larger than field limit", id="a huge cell"),
         ('[{"arrival": 0, "duration": 1, "CPU": 1}]', "a JSON array, not JSON Lines"),
         ("arival,duration,CPU\n0,1,1", "line 2: arrival is missing. Is 'arival' meant"),
         ("arrival,duration,CPU\n0,1,1\n0,-5,1", "line 3: duration is '-5', not a time"),

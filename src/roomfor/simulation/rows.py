@@ -55,8 +55,8 @@ class Rows:
             return
         above, delimiter = self._find_header()
         reader = csv.reader(islice(self._lines(), above, None), delimiter=delimiter, skipinitialspace=True)
-        header = [cell.strip() for cell in next(reader)]
         try:
+            header = [cell.strip() for cell in next(reader)]
             for row in reader:
                 self.line, cells = above + reader.line_num, [cell.strip() for cell in row]
                 if any(cell.strip("`") for cell in cells):  # neither blank, nor the end of a Markdown fence

@@ -167,6 +167,10 @@ class Cluster:
         rows: Ints = (allowed[self.room.origin] & (self.room.counts > 0)).nonzero()[0]
         return rows
 
+    def free_on(self, rows: Ints, resources: Iterable[str]) -> Resources:
+        counts = self.room.counts[rows].astype(float)
+        return Resources({name: int(self.room.free(name)[rows] @ counts) for name in resources})
+
     def node_at(self, row: int) -> Node:
         node: Node = self.table.nodes[self.room.origin[row]]
         return node

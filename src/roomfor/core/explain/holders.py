@@ -59,14 +59,15 @@ def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:
     )
 
 
+def short_in_total(cluster: Cluster, gang: Gang) -> Resources:
+    return gang.resources - cluster.free_on(cluster.allowed_rows(need for need, _ in gang.members), gang.resources)
+
+
 def holding_back(cluster: Cluster, gang: Gang) -> list[Holder]:
     """For a gang that no one node's room would start: the largest holders of what it lacks, one by one."""
     if not cluster.holders_on:
         return []
-    rows = cluster.allowed_rows(need for need, _ in gang.members)
-    counts = cluster.room.counts[rows].astype(float)
-    free = Resources({name: int(cluster.room.free(name)[rows] @ counts) for name in gang.resources})
-    short = (gang.resources - free) or gang.resources
+    short = short_in_total(cluster, gang) or gang.resources
     able = islice((node for node in hosts(cluster.emptied, gang) if node.name in cluster.holders_on), _NODES_SEARCHED)
     # Nobody says which device a fraction is on, so ending one may free no whole GPU.
     holders = [

@@ -1,7 +1,7 @@
 """Changes that would start waiting work. Each is tried with the fit rule before it is offered."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.funnel import Sieve
-from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back
+from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back, short_in_total
 from roomfor.core.explain.new_nodes import by_adding_nodes
 from roomfor.core.explain.quotas import Ledger
 from roomfor.core.explain.verdict import (
@@ -123,15 +123,15 @@ def _by_making_room(
 
 
 def _across_nodes(cluster: Cluster, gang: Gang, count: int) -> Remedy | None:
-    holders = holding_back(cluster, gang)
-
-    def starts(ended: int) -> int:
-        return _starts_after(cluster, gang, count, _freed_by(ending_of(holders[:ended])))
-
-    if not holders or not starts(len(holders)):
-        return None
-    fewest = bisect_left(range(len(holders)), True, lo=1, key=lambda ended: starts(ended) > 0)
-    return Remedy(ending_of(holders[:fewest]), starts(fewest))
+    """A trial placement is costly, so sums come first, and few sets are tried."""
+    holders, short = holding_back(cluster, gang), short_in_total(cluster, gang)
+    freed = accumulate(holder.resources for holder in holders)
+    enough = [ended for ended, total in enumerate(freed, start=1) if not short - total]
+    for ended in dict.fromkeys(enough[:2] + enough[-1:]):
+        ending = ending_of(holders[:ended])
+        if starts := _starts_after(cluster, gang, count, _freed_by(ending)):
+            return Remedy(ending, starts)
+    return None
 
 
 def _freed_by(ending: End) -> dict[str, Resources]:

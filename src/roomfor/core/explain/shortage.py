@@ -52,7 +52,7 @@ def _crowded(cluster: Cluster, work: Work) -> Fragmented | Full:
     rows = cluster.allowed_rows(need for need, _ in work.members)
     counts = room.counts[rows].astype(float)
     wanted = work.resources
-    free = Resources({name: int(room.free(name)[rows] @ counts) for name in wanted})
+    free = cluster.free_on(rows, wanted)
     own = cluster.held_open_for.get(work.job, ())
     free += Resources.total((slot.unused, 1) for slot in own)
     need = hardest_need(cluster, work)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import socket
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +50,5 @@ def network_of(pid: int) -> str:
 
 
 def _is_this_machine(host: str) -> bool:
-    with contextlib.suppress(OSError), socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
-        probe.bind((host.strip("[]"), 0))
-        return True
-    return False
+    own = (each.address for interface in psutil.net_if_addrs().values() for each in interface)
+    return host == "localhost" or host.startswith("127.") or host in own

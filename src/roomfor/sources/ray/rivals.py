@@ -16,7 +16,8 @@ _RAYS_OWN = """Ray's own autoscaler is scaling Ray at {address}, and two would f
 {now}
   - For good: start the head with --no-monitor, in place of --autoscaling-config.
 To compare the two meanwhile, run with --dry-run."""
-_FROM_ELSEWHERE = "  - Now, without ending any work: run this on the head, where it prints the command."
+_FROM_ELSEWHERE = """  - Now, without ending any work: on the head, send SIGTERM to the autoscaler's monitor.py process.
+    Run there, this command prints the process id, and the way back."""
 
 
 class Rivals:
