@@ -10,6 +10,8 @@ from tests.support import ROOT, eventually, require
 SSH = ROOT / ".rigs" / "sshd" / "bin"
 _SUBNET = "127.0.0.0/28"
 _ADDRESSES = [f"127.0.0.{number}" for number in range(4, 15)]  # EC2 keeps the others of the subnet
+# Ray asks for a terminal, which sshd in a user namespace cannot give to the tty group.
+_NO_TERMINAL = '[ "$1" != -tt ] || shift'
 
 
 class Machines:
@@ -25,7 +27,9 @@ class Machines:
 
         (tools := folder / "tools").mkdir()
         # ssh takes ~ for the account's home, whatever HOME says, and so would miss the key that `ray up` leaves there.
-        (tools / "ssh").write_text(f'#!/bin/sh\nexec {SSH / "ssh"} -p {port} -i {folder}/key "$@"\n')
+        (tools / "ssh").write_text(
+            f'#!/bin/sh\n{_NO_TERMINAL if os.geteuid() else ""}\nexec {SSH / "ssh"} -p {port} -i {folder}/key "$@"\n'
+        )
         (tools / "ssh").chmod(0o755)
         self.path = os.pathsep.join([str(tools), str(SSH), session_env["PATH"]])  # its `ssh` dials that port
 
