@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Compiling every installed module takes longer than installing it, so Python compiles those that are used.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
+COMMA := ,
 RAY_PROTO := src/roomfor/sources/ray
 
 .PHONY: demo test lint rigs bench install-check fuzz generated
@@ -8,7 +12,6 @@ demo: .venv/demo-ready
 	@$(BIN)/roomfor demo $(ARGS)
 
 test: lint rigs
-	@$(BIN)/python -m compileall -q src  # the tests start roomfor hundreds of times, maybe with byte-code writing off
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev-ready
@@ -28,7 +31,7 @@ install-check:
 	scripts/check_install.sh
 
 fuzz: .venv/dev-ready
-	$(BIN)/pip install --quiet --constraint constraints.txt atheris
+	$(INSTALL) atheris
 	$(BIN)/python fuzz/run.py words 60
 	$(BIN)/python fuzz/run.py documents 60 examples/cluster.yaml tests/sources/snapshot-v1.yaml $(ARGS)
 
@@ -42,10 +45,9 @@ $(BIN)/pip:
 
 .venv/demo-ready: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing roomfor and Ray into .venv ..."
-	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
+	@$(INSTALL) --editable '.[ray]'
 	@touch $@
 
 .venv/dev-ready: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@! command -v krb5-config >/dev/null || $(BIN)/pip install --quiet --constraint constraints.txt --editable '.[kerberos]'
+	$(INSTALL) --editable '.[dev$(if $(shell command -v krb5-config),$(COMMA)kerberos)]'
 	@touch $@ .venv/demo-ready

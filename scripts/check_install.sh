@@ -18,7 +18,7 @@ python_for() {
 try() {
   local version=$1 requirement=$2 example=$checkout/examples/cluster.yaml
   "$(python_for "$version")" -m venv "env$version"
-  "env$version/bin/pip" install --quiet "$requirement"
+  "env$version/bin/pip" install --quiet --no-compile "$requirement"
   local roomfor=$work/env$version/bin/roomfor
   "$roomfor" --version
   "$roomfor" why --file "$example" | grep fragmented >/dev/null
