@@ -1,0 +1,11 @@
+#!/bin/sh
+# build_controller.sh NAME MODULE VERSION COMMAND_PATH
+# Leaves the program in .rigs/NAME/bin, and the module's manifests in .rigs/NAME/config.
+set -eu
+cd "$(dirname "$0")/../.."
+home=$PWD/.rigs/$1
+[ -d "$home/config" ] && exit
+# Without optimisation or debugging data it compiles in much less time.
+GOBIN=$home/bin CGO_ENABLED=0 go install -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' "$2$4@$3"
+cp -R "$(go env GOMODCACHE)/$2@$3/config" "$home/config"
+chmod -R u+w "$home/config"
