@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 COMMA := ,
-RAY_PROTO := src/roomfor/sources/ray
+RAY_PROTO := src/roomfor/clients/ray
 
 .PHONY: demo test lint rigs bench install-check fuzz generated
 

@@ -19,18 +19,18 @@ import atheris
 with atheris.instrument_imports(include=["roomfor"]):
     import roomfor.sources.kubernetes.saved
     import roomfor.sources.yarn.saved  # noqa: F401
+    from roomfor.clients.ray.settings import gcs_target
+    from roomfor.clients.server_address import ServerAddress
     from roomfor.core.decide import decide
     from roomfor.documents import Document
     from roomfor.errors import RoomforError
     from roomfor.model.constraints import Labels
+    from roomfor.parsing.requests import parse_request
+    from roomfor.parsing.times import parse_time
     from roomfor.probe import files, mounts
-    from roomfor.runtime.moments import parse_moment
-    from roomfor.runtime.request import parse_request
     from roomfor.simulation import workload
     from roomfor.sources import snapshot_file
     from roomfor.sources.files import read_documents
-    from roomfor.sources.ray.settings import gcs_target
-    from roomfor.sources.server_address import ServerAddress
     from roomfor.views.plan.answer import plan_answer
     from roomfor.views.plan.text import plan_text
     from roomfor.views.queues.answer import queues_answer
@@ -109,7 +109,7 @@ def words(data):
         lambda: parse_request(["CPU=1"], selectors=[f"a={written}"], tolerations=[written]).selector.matches(
             Labels({"a": "1"})
         ),
-        lambda: parse_moment(written, time.time()),
+        lambda: parse_time(written, time.time()),
         lambda: ServerAddress.parse(written),
         lambda: gcs_target(written),
         lambda: read_documents([Document("text", written.encode())]),

@@ -3,8 +3,8 @@
 from collections import Counter
 from functools import cache
 
-from roomfor.model.demand import Gang, Strategy
 from roomfor.model.resources import GPU, UNIT, Resources
+from roomfor.model.work import Gang, Strategy
 
 
 def check(snapshot, plan):

@@ -10,13 +10,13 @@ from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
 
+from roomfor.core.admission.queues import in_queue
 from roomfor.core.decide import decide, decide_about
+from roomfor.core.placement.availability import room_for
 from roomfor.core.plan.result import Effort
-from roomfor.core.queues.tree import in_queue
-from roomfor.core.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
-from roomfor.runtime.request import parse_request
+from roomfor.parsing.requests import parse_request
 from roomfor.runtime.sources import SourceChoice as Source
 from roomfor.views.answer import Answer, to_json
 from roomfor.views.fit import Fit, fit_answer

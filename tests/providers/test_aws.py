@@ -6,14 +6,14 @@ import pytest
 
 from roomfor.core.scaling.fleet import Instance, Launch, Launched
 from roomfor.errors import InputError
-from roomfor.model.demand import Demand
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand
 from roomfor.providers.aws.provider import AwsProvider
 from roomfor.providers.base import ProviderError
-from roomfor.runtime.journal import Journal
 from roomfor.runtime.scaler import Scaler
+from roomfor.storage.journal import Journal
 
 CONFIG = """
 cluster_name: NAME

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
+from roomfor.clients.kubernetes.client import Client
 from roomfor.core.scaling.fleet import Launch, Launched, Refused
 from roomfor.providers.kuberay.provider import KubeRayProvider
 from roomfor.runtime import lease
-from roomfor.sources.kubernetes.client import Client
 from tests.rigs.kuberay import Operator, group, install_definition, pod_template, ray_cluster
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster

@@ -94,7 +94,8 @@ def test_rays_own_autoscaler_is_refused_until_its_monitor_is_stopped(v2, tmp_pat
 
         # From another machine the process cannot be seen, and the reports must tell.
         probe = f"""
-from roomfor.sources.ray import gcs, rivals
+from roomfor.clients.ray import gcs
+from roomfor.runtime.ray import rivals
 rivals.local_monitor = lambda address: None
 rivals._WATCH_SECONDS = 40
 assert "--no-monitor" in rivals.Rivals(gcs.Gcs({ray.address!r}), "test", watch_ray=True).find(patient=True)"""

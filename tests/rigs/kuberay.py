@@ -4,7 +4,7 @@ import math
 import secrets
 import threading
 
-from roomfor.sources.kubernetes.client import ApiError
+from roomfor.clients.kubernetes.client import ApiError
 from tests.support import ROOT, eventually
 
 _REAL_DEFINITION = ROOT.parent / "shared" / "field" / "files" / "kuberay-crd.yaml"

@@ -15,8 +15,8 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from roomfor.clients.kubernetes.client import Client
 from roomfor.errors import SourceError
-from roomfor.sources.kubernetes.client import Client
 from tests.rigs.ray import free_port
 from tests.support import ROOT, eventually, require
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import msgspec
 
-from roomfor.core.retention import Keep
+from roomfor.core.disruption.retention import Keep
 from roomfor.core.scaling.fleet import Instance
-from roomfor.model.demand import Demand
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources
-from roomfor.runtime.journal import Journal
+from roomfor.model.work import Demand
 from roomfor.runtime.scaler import Scaler
+from roomfor.storage.journal import Journal
 from roomfor.views.decisions import describe
 from tests.runtime.world import NEVER, FlakyJournal, World, policy
 

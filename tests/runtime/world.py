@@ -8,14 +8,14 @@ from roomfor.config import ray_yaml
 from roomfor.core.scaling.fleet import Fleet, Instance, Launched, Refused
 from roomfor.documents import Document
 from roomfor.errors import SourceError
-from roomfor.model.demand import Demand, Gang
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Gang
 from roomfor.providers.base import ProviderError
-from roomfor.runtime.journal import Journal, JournalError
 from roomfor.runtime.scaler import Scaler
+from roomfor.storage.journal import Journal, JournalError
 
 NEVER = float("inf")
 

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from roomfor.core.admission.queues import in_queue
 from roomfor.core.decide import decide
-from roomfor.core.queues.tree import in_queue
-from roomfor.core.room_for import room_for
+from roomfor.core.placement.availability import room_for
 from roomfor.errors import InputError
-from roomfor.model.demand import Demand
 from roomfor.model.resources import Resources
+from roomfor.model.work import Demand
 from roomfor.views.queues.answer import queues_answer
 from tests.support import roomfor, roomfor_json, snapshot
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from roomfor.cli.options import flag_group
-from roomfor.sources.server_address import DEFAULT_PORT
+from roomfor.clients.server_address import DEFAULT_PORT
 from roomfor.views.words import printable
 from roomfor.web.options import SiteOptions
 

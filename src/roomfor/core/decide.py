@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from roomfor.core.disruption.retention import Retention, review_nodes
 from roomfor.core.explain import Evidence, Verdict, explain
-from roomfor.core.lookup import look_up
 from roomfor.core.plan import plan_capacity
 from roomfor.core.plan.result import Effort, Plan
-from roomfor.core.retention import Retention, review_nodes
+from roomfor.core.reporting.lookup import look_up
 from roomfor.model.snapshot import Snapshot
 
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import click
 
+from roomfor.clients.ray.settings import ray_program
 from roomfor.core.decide import decide
 from roomfor.demo.stage import Stage, staged
 from roomfor.errors import MissingExtraError, RoomforError, SourceError
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.ray.settings import ray_program
 from roomfor.sources.ray.source import RaySource
 from roomfor.views.status.answer import status_answer
 from roomfor.views.status.text import status_text

@@ -1,5 +1,6 @@
 """Who is using the cluster."""
 
+from roomfor.model.constraints import ANYWHERE, Selector, Toleration
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import Resources
 
@@ -18,6 +19,20 @@ class Job(Record, frozen=True):
     age_seconds: NonNegative | None = None
 
 
+class Owner(Record, frozen=True):
+    """What made some work and keeps it at a size: a deployment, a pool, a worker group, a controller."""
+
+    kind: str  # a singular noun
+    name: str
+    setting: str | None = None  # what its user changes to ask for fewer, such as num_replicas
+    wanted: Count | None = None
+    running: Count | None = None
+    least: Count | None = None  # it makes progress with this many, if that is fewer than it wants
+
+    def is_same(self, other: "Owner | None") -> bool:
+        return other is not None and (self.kind, self.name) == (other.kind, other.name)
+
+
 class Holder(Record, frozen=True):
     """`count` equal pieces of running work on one node, each holding `resources`."""
 
@@ -34,6 +49,14 @@ class Holder(Record, frozen=True):
     parent: str | None = None  # the holder that submitted it
     blocked: bool | None = None  # whether it is waiting for other work; None: cannot be told
     age_seconds: NonNegative | None = None
+    priority: int = 0
+    owner: Owner | None = None
+    selector: Selector = ANYWHERE  # this and the next say where else it could run
+    tolerations: tuple[Toleration, ...] = ()
+    ends: bool = True  # False: it runs until it is stopped, as a replica does
+    comes_back: bool = False  # if it is stopped, its owner makes another
+    movable: bool = False  # it is known to survive the closing of its node, and starts again elsewhere
+    stop_cost: str | None = None  # what is lost if it is stopped, as a clause: "that trial fails"
 
 
 class Slot(Record, frozen=True):
@@ -55,6 +78,8 @@ class Reservation(Record, frozen=True):
     job: str | None = None
     age_seconds: NonNegative | None = None
     for_waiting: bool = False  # it keeps others off nodes until the job's waiting request fits there
+    owner: Owner | None = None
+    stop_cost: str | None = None
 
     @property
     def per_node(self) -> tuple[Slot, ...]:

@@ -46,6 +46,8 @@ class Node(Record, frozen=True):
     note: str | None = None  # why it is in its state: a health report, a boot stage
     ready_in_seconds: tuple[NonNegative, NonNegative] | None = None  # while starting, from observed boots
     measured: Measurement | None = None  # what an agent on it last reported
+    price: NonNegative | None = None  # USD per hour for one of them, as bought. None: its type's
+    retired: bool = False  # the scaler pays for it, but its type has left the config
 
     @property
     def usable(self) -> bool:

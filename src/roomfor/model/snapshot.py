@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from roomfor.model.demand import Demand, Gang, Work
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import Failure, Node, NodeType, count_by_type
 from roomfor.model.queues import Queue, Quota
 from roomfor.model.record import Count, NonNegative, Record
+from roomfor.model.work import Demand, Gang, Work
 
 
 class Snapshot(Record, frozen=True):
@@ -44,9 +44,17 @@ class Snapshot(Record, frozen=True):
     def workers(self) -> tuple[Node, ...]:
         """The nodes, in any state, that count against the worker caps and the budget."""
         types = {node_type.name for node_type in self.node_types}
-        return tuple(node for node in self.nodes if node.type in types and not node.head)
+        return tuple(node for node in self.nodes if not node.head and (node.type in types or node.retired))
 
     @property
     def towards_minimums(self) -> Counter[str | None]:
         """The workers of each type that `min_workers` counts: not those that are leaving or unhealthy."""
         return count_by_type(node for node in self.workers if node.takes_work)
+
+    def node_prices(self) -> dict[str, float | None]:
+        """USD per hour for one node of each entry. The head has a price only if it states one."""
+        of_type: dict[str | None, float | None] = {each.name: each.price for each in self.node_types}
+        return {
+            node.name: node.price if node.price is not None or node.head else of_type.get(node.type)
+            for node in self.nodes
+        }

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from roomfor.clients.server_address import AGENT_TOKEN, ServerAddress, token_from
 from roomfor.config import Config
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.errors import InputError, RoomforError
-from roomfor.sources.server_address import AGENT_TOKEN, ServerAddress, token_from
 
 _LOG_SECONDS = 7 * 86400
 

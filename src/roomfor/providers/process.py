@@ -15,15 +15,15 @@ from pathlib import Path
 
 import psutil
 
+from roomfor.clients.ray.processes import network_of
+from roomfor.clients.ray.settings import ray_program
+from roomfor.clients.server_address import AGENT_TOKEN
 from roomfor.config import Config, WorkerType
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE
 from roomfor.providers import process_worker
 from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
-from roomfor.sources.ray.processes import network_of
-from roomfor.sources.ray.settings import ray_program
-from roomfor.sources.server_address import AGENT_TOKEN
 
 _CLUSTER, _TOKEN, _ID, _TYPE = "ROOMFOR_CLUSTER", "ROOMFOR_LAUNCH", "RAY_CLOUD_INSTANCE_ID", "RAY_NODE_TYPE_NAME"
 _OBJECT_STORE_BYTES = 200 * 2**20  # Ray's default, 30% of the machine, is for one worker to a machine

@@ -11,10 +11,10 @@ import msgspec
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from roomfor.clients.server_address import ServerAddress
 from roomfor.errors import InputError
 from roomfor.model.measurement import AgentReport, Measurement
 from roomfor.probe.machine import Probe
-from roomfor.sources.server_address import ServerAddress
 from roomfor.views.machine.metrics import machine_metrics
 
 ROUTE = "/api/v1/agents"

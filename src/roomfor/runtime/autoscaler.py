@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 from roomfor.config import Config
 from roomfor.errors import InputError, RoomforError, SourceError
 from roomfor.providers.base import Provider
-from roomfor.runtime.journal import Journal
 from roomfor.runtime.leader import FileLeader, Leader
 from roomfor.runtime.monitor import DEFAULT_INTERVAL_SECONDS, Monitor
+from roomfor.runtime.ray.control import RayControl
 from roomfor.runtime.scaler import Scaler
 from roomfor.runtime.sources import SourceChoice
-from roomfor.runtime.state_folder import state_folder
-from roomfor.sources.ray.control import RayControl
 from roomfor.sources.ray.source import RaySource
+from roomfor.storage.journal import Journal
+from roomfor.storage.state_folder import state_folder
 
 if TYPE_CHECKING:
-    from roomfor.sources.kubernetes.client import Client
+    from roomfor.clients.kubernetes.client import Client
 
 
 @contextlib.contextmanager
@@ -78,7 +78,7 @@ def _provider(config: Config, address: str, folder: Path, client: "Client | None
 
 
 def _kubernetes(choice: SourceChoice) -> "Client":
-    from roomfor.sources.kubernetes.client import Client
+    from roomfor.clients.kubernetes.client import Client
 
     return Client(context=choice.context, kubeconfig=choice.kubeconfig)
 

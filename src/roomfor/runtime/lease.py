@@ -8,8 +8,8 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
+from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import SourceError
-from roomfor.sources.kubernetes.client import ApiError, Client
 
 _SHORTEST_SECONDS = 15
 

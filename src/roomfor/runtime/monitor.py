@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from roomfor.core.decide import Report, decide
+from roomfor.core.reporting.estimates import Estimator
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import RoomforError
+from roomfor.runtime.measurements import Measurements
 from roomfor.runtime.scaler import RoundResult, Scaler
 from roomfor.sources.base import Source
 
@@ -39,7 +41,8 @@ class Monitor:
     def __init__(
         self, source: Source, scaler: Scaler | None = None, interval: float = DEFAULT_INTERVAL_SECONDS
     ) -> None:
-        self.source, self.interval, self._scaler = source, interval, scaler
+        self._source, self.interval, self._scaler = source, interval, scaler
+        self.measurements, self._estimator = Measurements(), Estimator()
         self.latest = Reading()
         self.listeners: list[Callable[[Reading], None]] = []
 
@@ -87,7 +90,9 @@ class Monitor:
         return self.latest
 
     def _observe_and_act(self) -> RoundResult:
-        snapshot = self.source.observe(names=True)
+        observed, now = self._source.observe(names=True), time.time()
+        # What only a long-running process knows: agents' measurements, boot times and the rate at which work starts.
+        snapshot = self.measurements.annotate(self._estimator.annotate(observed, now), now)
         return self._scaler.round(snapshot) if self._scaler else RoundResult(decide(snapshot, "fast"))
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from roomfor.core.decide import decide
-from roomfor.model.demand import Demand
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand
 from roomfor.sources.base import Source
 from roomfor.sources.kubernetes.inventory import Inventory
 from roomfor.sources.kubernetes.pods import PodSummary

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from roomfor.core.decide import Report
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Action, Drain, Fleet, Launch, Launched, Refused, Unknown
-from roomfor.core.scaling.memory import Memory
 from roomfor.core.scaling.outcomes import intend, note_drain, note_launch
 from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.state import ScalerState
 from roomfor.core.scaling.step import Step, as_remembered, step
 from roomfor.core.scaling.tracking import match
 from roomfor.errors import RoomforError
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 from roomfor.providers.base import Provider, ProviderError
-from roomfor.runtime.journal import Journal, JournalError
 from roomfor.runtime.leader import Leader
+from roomfor.storage.journal import Journal, JournalError
 
 
 class Control(Protocol):
@@ -57,8 +57,8 @@ class Scaler:
     ) -> None:
         self._policy, self._provider, self._control = policy, provider, control
         self._journal, self._leader, self._clock = journal, leader, clock
-        self._memory = journal.load()
-        self._following = True  # another may have led since the memory was loaded
+        self._state = journal.load()
+        self._following = True  # another may have led since the state was loaded
         self._standing: set[object] = set()
         self._decisions: list[Decision] = []
         self._errors: list[str] = []
@@ -67,8 +67,8 @@ class Scaler:
         self._decisions, self._errors = [], []
         fleet = self._fleet()
         leading = self._leading(fleet)
-        chosen = step(snapshot, fleet, self._memory, self._policy, self._clock())
-        self._memory = chosen.memory
+        chosen = step(snapshot, fleet, self._state, self._policy, self._clock())
+        self._state = chosen.state
         dry_run = self._leader is None
         self._decisions += [replace(each, dry_run=dry_run and each.kind == "adopted") for each in chosen.seen]
         if dry_run:
@@ -86,7 +86,7 @@ class Scaler:
             if (obstacle := self._leader.other()) is not None:
                 self._following = True
             elif (obstacle := (fleet.rival if fleet else None) or self._control.rival()) is None and self._following:
-                self._memory, self._following = self._journal.load(), False
+                self._state, self._following = self._journal.load(), False
         except RoomforError as error:
             obstacle = str(error)
         if obstacle is not None:
@@ -101,13 +101,13 @@ class Scaler:
             return None
 
     def _act(self, chosen: Step, observed: Snapshot) -> None:
-        self._save(self._memory)
+        self._save(self._state)
         for action, reasons in chosen.actions:
             self._guarded(self._carry_out, action, reasons)
-        nodes, machines = chosen.report.snapshot.nodes, self._memory.machines
+        nodes, machines = chosen.report.snapshot.nodes, self._state.machines
         booting = [node.instance_id for node in nodes if node.state is NodeState.STARTING]
         self._guarded(self._provider.tend, [machines[each].instance for each in booting if each in machines])
-        after = as_remembered(observed, self._memory, self._policy, self._clock()) if chosen.actions else None
+        after = as_remembered(observed, self._state, self._policy, self._clock()) if chosen.actions else None
         self._guarded(self._control.report, after or chosen.report.snapshot)
 
     def _guarded(self, call: Callable[..., None], *arguments: object) -> None:
@@ -134,11 +134,11 @@ class Scaler:
     def _begin(self, action: Action, reasons: Sequence[Decision]) -> bool:
         if self._leader is None or self._leader.other() is not None:  # the lead may have passed during earlier calls
             return False
-        intended = intend(self._memory, action, self._clock())
+        intended = intend(self._state, action, self._clock())
         # The scheduler and the provider remember a removal, so a full disk need not keep a bill running.
         if not self._save(intended) and isinstance(action, Launch):
             return False
-        self._memory = intended
+        self._state = intended
         self._decisions += reasons
         return True
 
@@ -148,20 +148,20 @@ class Scaler:
             outcome = self._provider.launch(launch)
         except ProviderError as error:
             outcome = Unknown(str(error))
-        self._memory, decisions, rest = note_launch(self._memory, launch, outcome, self._policy, self._clock())
+        self._state, decisions, rest = note_launch(self._state, launch, outcome, self._policy, self._clock())
         self._decisions += decisions
-        self._save(self._memory)
+        self._save(self._state)
         return rest
 
     def _drain(self, drain: Drain) -> None:
         refusals = {machine: reason for machine, node in drain.nodes if (reason := self._control.drain(node))}
-        self._memory, decisions, _ = note_drain(self._memory, refusals, self._clock())
+        self._state, decisions, _ = note_drain(self._state, refusals, self._clock())
         self._decisions += decisions
-        self._save(self._memory)
+        self._save(self._state)
 
-    def _save(self, memory: Memory) -> bool:
+    def _save(self, state: ScalerState) -> bool:
         try:
-            self._journal.save(memory)
+            self._journal.save(state)
         except JournalError as error:
             self._errors.append(str(error))
             return False

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from roomfor.clients.ray.settings import default_address, gcs_target
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.base import AlteredSource, Source
-from roomfor.sources.ray.settings import default_address, gcs_target
 
 if TYPE_CHECKING:
     from roomfor.sources.kubernetes.source import KubernetesSource

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from roomfor.core.fit import Room
+from roomfor.core.placement.room import Room
 from roomfor.core.scaling.fleet import Drain, Launch, Launched
-from roomfor.core.scaling.memory import Memory
 from roomfor.core.scaling.outcomes import intend, note_drain, note_launch
 from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.state import ScalerState
 from roomfor.core.scaling.step import step
-from roomfor.model.demand import Need
+from roomfor.model.work import Need
 from roomfor.simulation.ledger import Ledger
 from roomfor.simulation.workload import Tasks
 from roomfor.simulation.world import World
@@ -33,23 +33,23 @@ class Roomfor:
     """The step that `autoscale` runs, with its actions applied to the world."""
 
     def __init__(self) -> None:
-        self._memory = Memory()
+        self._state = ScalerState()
 
     def __call__(self, world: World) -> bool:
-        chosen = step(world.snapshot(), world.fleet(), self._memory, world.policy, world.now)
-        memory = chosen.memory
+        chosen = step(world.snapshot(), world.fleet(), self._state, world.policy, world.now)
+        state = chosen.state
         for action, _ in chosen.actions:
-            memory = intend(memory, action, world.now)
+            state = intend(state, action, world.now)
             if isinstance(action, Launch):
                 ids = tuple(world.launch(action.type, action.token) for _ in range(action.count))
-                memory = note_launch(memory, action, Launched(len(ids), ids), world.policy, world.now).memory
+                state = note_launch(state, action, Launched(len(ids), ids), world.policy, world.now).state
             elif isinstance(action, Drain):
                 refusals = {machine: "it is busy" for machine, _ in action.nodes if not world.drain(machine)}
-                memory = note_drain(memory, refusals, world.now).memory
+                state = note_drain(state, refusals, world.now).state
             else:
                 for instance in action.instances:
                     world.terminate(instance.id)
-        self._memory = memory
+        self._state = state
         unmet = bool(chosen.report.plan.launch)
         return unmet or any(not isinstance(action, Launch) for action, _ in chosen.actions)
 

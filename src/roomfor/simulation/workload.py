@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from roomfor.documents import Document
 from roomfor.errors import InputError
-from roomfor.model.demand import check_request
 from roomfor.model.resources import LEAST_LIKELY_MEMORY, MEMORY, Resources
-from roomfor.model.spans import parse_span
+from roomfor.model.work import check_request
+from roomfor.parsing.spans import parse_span
 from roomfor.simulation.rows import FIELDS, REQUIRED, Row, Rows
 from roomfor.spelling import nearest
 

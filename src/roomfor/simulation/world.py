@@ -10,9 +10,9 @@ from itertools import count
 
 from roomfor.core.scaling.fleet import Fleet, Instance
 from roomfor.core.scaling.policy import Policy
-from roomfor.model.demand import Demand
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand
 from roomfor.simulation.cluster import Machine, choose
 from roomfor.simulation.ledger import Ledger
 from roomfor.simulation.workload import Tasks

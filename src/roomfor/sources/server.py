@@ -3,11 +3,11 @@
 import httpx
 from msgspec.structs import replace
 
+from roomfor.clients.server_address import READER_TOKEN, ServerAddress, token_from
 from roomfor.documents import Document
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
-from roomfor.sources.server_address import READER_TOKEN, ServerAddress, token_from
 
 _TIMEOUT_SECONDS = 10
 

@@ -9,10 +9,10 @@ import yaml
 
 from roomfor.documents import Document, convert, to_written
 from roomfor.errors import InputError
-from roomfor.model.demand import check_request
 from roomfor.model.nodes import Node, NodeType
 from roomfor.model.resources import GPU, UNIT, to_number
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import check_request
 from roomfor.spelling import near_spelling
 
 FORMAT_VERSION = 1

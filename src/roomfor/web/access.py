@@ -11,9 +11,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from roomfor.clients.server_address import AGENT_TOKEN, READER_TOKEN, token_from
 from roomfor.errors import InputError
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
-from roomfor.sources.server_address import AGENT_TOKEN, READER_TOKEN, token_from
 
 _PROBES = ("/healthz", "/readyz")  # they tell nothing about the cluster, and a kubelet has no token
 _SAFETY_HEADERS = {

@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable, Sequence
 from threading import RLock
 from typing import Any, TypeVar
 
+from roomfor.core.admission.queues import in_queue
 from roomfor.core.decide import Report, decide
+from roomfor.core.placement.availability import room_for
 from roomfor.core.plan.result import Effort
-from roomfor.core.queues.tree import in_queue
-from roomfor.core.room_for import room_for
-from roomfor.runtime.request import parse_request
+from roomfor.parsing.requests import parse_request
 from roomfor.views.fit import Fit, fit_answer
 from roomfor.views.plan.answer import PlanAnswer, plan_answer
 from roomfor.views.queues.answer import Queues, queues_answer

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Query, Request, Response
 from roomfor.core.plan.result import Effort
 from roomfor.errors import InputError
 from roomfor.model.measurement import AgentReport
+from roomfor.parsing.times import parse_time
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
-from roomfor.runtime.moments import parse_moment
 from roomfor.sources import snapshot_file
 from roomfor.views.answer import Answer, to_plain
 from roomfor.views.fit import Fit
@@ -91,7 +91,7 @@ def api_routes(board: Board) -> APIRouter:
     def snapshot(at: str | None = None) -> Response:
         """The snapshot file, now or at an earlier time."""
         if at:
-            plain = snapshot_file.to_plain(board.history.snapshot_at(parse_moment(at, time.time())))
+            plain = snapshot_file.to_plain(board.history.snapshot_at(parse_time(at, time.time())))
         else:
             latest, staleness = board.latest(), board.staleness()
             plain = latest.once("snapshot", lambda: snapshot_file.to_plain(latest.report.snapshot))
@@ -109,6 +109,6 @@ def api_routes(board: Board) -> APIRouter:
             report = msgspec.json.decode(body, type=AgentReport)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"That is not an agent's report: {error}.") from error
-        return Response(status_code=204 if board.measurements.receive(report, time.time()) else 429)
+        return Response(status_code=204 if board.monitor.measurements.receive(report, time.time()) else 429)
 
     return routes

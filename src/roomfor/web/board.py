@@ -11,10 +11,9 @@ from anyio import CapacityLimiter, to_thread
 from roomfor.core.decide import decide
 from roomfor.core.plan.costs import hourly_price
 from roomfor.errors import InputError, RoomforError
-from roomfor.runtime.history import Event, History, HistoryError
-from roomfor.runtime.measurements import Measurements
-from roomfor.runtime.moments import parse_moment
+from roomfor.parsing.times import parse_time
 from roomfor.runtime.monitor import Monitor, Reading
+from roomfor.storage.history import Event, History, HistoryError
 from roomfor.views import words
 from roomfor.views.decisions import describe
 from roomfor.web.answers import Answers
@@ -27,8 +26,8 @@ Built = TypeVar("Built")
 
 
 class Board:
-    def __init__(self, monitor: Monitor, measurements: Measurements, history: History | None) -> None:
-        self.monitor, self.measurements, self._history = monitor, measurements, history
+    def __init__(self, monitor: Monitor, history: History | None) -> None:
+        self.monitor, self._history = monitor, history
         self.recorder = Recorder(history, self._to_record) if history else None
         self._latest: Answers | None = None
         self._previous: Answers | None = None
@@ -95,7 +94,7 @@ class Board:
         return self._history
 
     def recalled(self, at: str) -> Answers:
-        return Answers(decide(self.history.snapshot_at(parse_moment(at, time.time())), "fast"))
+        return Answers(decide(self.history.snapshot_at(parse_time(at, time.time())), "fast"))
 
     def series(self, name: str, seconds: float, buckets: int) -> list[tuple[float, float]]:
         with suppress(HistoryError):  # the recorder's banner says what is wrong

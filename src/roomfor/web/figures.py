@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from roomfor.model.resources import CPU, GPU
-from roomfor.runtime.history import LONGEST_GAP_SECONDS
+from roomfor.storage.history import LONGEST_GAP_SECONDS
 from roomfor.views.status.answer import NodeAnswer
 
 WIDTH, HEIGHT = 600, 100

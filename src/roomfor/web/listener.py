@@ -4,8 +4,8 @@ import errno
 import socket
 from contextlib import suppress
 
+from roomfor.clients.server_address import DEFAULT_PORT
 from roomfor.errors import RoomforError
-from roomfor.sources.server_address import DEFAULT_PORT
 
 
 def listen(host: str, port: int | None) -> socket.socket:

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
 from roomfor.errors import InputError
-from roomfor.model.demand import Strategy
+from roomfor.model.work import Strategy
 from roomfor.views import histograms, words
 from roomfor.views.fit import Fit, fit_headline
 from roomfor.views.machine.measured import measured_text

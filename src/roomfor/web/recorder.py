@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from threading import Event as Flag
 
 from roomfor.errors import RoomforError
-from roomfor.runtime.history import Event, History, HistoryError
+from roomfor.storage.history import Event, History, HistoryError
 from roomfor.web.answers import Answers
 
 WAITING = "waiting"

@@ -3,20 +3,15 @@
 import logging
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
 
-from roomfor.core.pace import Pace
-from roomfor.model.snapshot import Snapshot
-from roomfor.runtime.history import History, default_path
-from roomfor.runtime.measurements import Measurements
+from roomfor.clients.server_address import ServerAddress
 from roomfor.runtime.monitor import Monitor
-from roomfor.sources.base import AlteredSource
-from roomfor.sources.server_address import ServerAddress
+from roomfor.storage.history import History, default_path
 from roomfor.web.access import Tokens
 from roomfor.web.app import create_app
 from roomfor.web.board import Board
@@ -28,19 +23,9 @@ _SHUTDOWN_SECONDS = 2
 
 @contextmanager
 def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[ServerAddress]:
-    tokens, measurements = Tokens.for_host(site.host), Measurements()
+    tokens = Tokens.for_host(site.host)
     path = Path(site.history) if site.history else default_path(cluster_key)
-    board = Board(
-        monitor, measurements, History(path, site.history_days, site.history_mib) if site.history_days else None
-    )
-    pace = Pace()
-
-    def with_experience(snapshot: Snapshot) -> Snapshot:
-        """What only a long-running process knows: agents' measurements, boot times and drain rates."""
-        now = time.time()
-        return measurements.annotate(pace.annotate(snapshot, now), now)
-
-    monitor.source = AlteredSource(monitor.source, with_experience)
+    board = Board(monitor, History(path, site.history_days, site.history_mib) if site.history_days else None)
     config = uvicorn.Config(
         create_app(board, tokens),
         log_level="error",

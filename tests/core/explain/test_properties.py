@@ -9,15 +9,15 @@ from roomfor.core.explain import explain
 from roomfor.core.explain import verdict as changes
 from roomfor.core.explain.causes import NEVER
 from roomfor.core.explain.remedies import edit
-from roomfor.core.room_for import room_for
+from roomfor.core.placement.availability import room_for
 from roomfor.documents import Document
 from roomfor.model.constraints import Labels, Selector, Taint
-from roomfor.model.demand import Demand, Gang, Strategy
 from roomfor.model.holders import Holder, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState, NodeType
 from roomfor.model.queues import Quota
 from roomfor.model.resources import Limits, Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Gang, Strategy
 from roomfor.sources import snapshot_file
 from roomfor.views.status.answer import status_answer
 from roomfor.views.status.text import status_text

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from benchmarks.planner import cases
 from benchmarks.planner.check import check, gpus_fit
 from roomfor.core.decide import Report
+from roomfor.core.disruption.retention import Retention
 from roomfor.core.plan import plan_capacity
-from roomfor.core.retention import Retention
-from roomfor.model.demand import Demand, Gang
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import GPU, UNIT, Resources
+from roomfor.model.work import Demand, Gang
 from roomfor.views.answer import to_plain
 from roomfor.views.plan.answer import plan_answer
 from tests.support import shared, snapshot

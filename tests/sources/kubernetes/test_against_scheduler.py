@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from roomfor.core.fit import Room
+from roomfor.core.placement.room import Room
 from tests.rigs.kubernetes import ControlPlane
 from tests.sources.kubernetes.manifests import (
     HOST,

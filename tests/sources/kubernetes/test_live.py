@@ -9,9 +9,10 @@ from contextlib import closing
 
 import pytest
 
+from roomfor.clients.kubernetes import kubeconfig
+from roomfor.clients.kubernetes.client import Client
 from roomfor.errors import InputError, SourceError
-from roomfor.sources.kubernetes import kubeconfig, mirror
-from roomfor.sources.kubernetes.client import Client
+from roomfor.sources.kubernetes import mirror
 from roomfor.sources.kubernetes.source import KubernetesSource
 from tests.rigs.kubernetes import BIN, ControlPlane
 from tests.rigs.ray import free_port

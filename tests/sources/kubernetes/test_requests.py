@@ -1,8 +1,8 @@
 import pytest
 
-from roomfor.core.room_for import room_for
-from roomfor.model.demand import Demand
+from roomfor.core.placement.availability import room_for
 from roomfor.model.resources import Resources
+from roomfor.model.work import Demand
 from roomfor.sources.kubernetes.quantities import resources
 from tests.sources.kubernetes.manifests import NVIDIA, amounts, container, node, pod, read, reasons, verdict
 

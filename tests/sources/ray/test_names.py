@@ -2,9 +2,9 @@
 
 import pytest
 
+from roomfor.clients.ray.gcs import message_type
 from roomfor.errors import SourceError
 from roomfor.sources.ray import records
-from roomfor.sources.ray.gcs import message_type
 from roomfor.sources.ray.names import with_names
 from roomfor.sources.ray.source import RaySource
 from roomfor.sources.ray.state import ClusterState

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from roomfor.core.room_for import room_for
-from roomfor.runtime.request import parse_request
+from roomfor.core.placement.availability import room_for
+from roomfor.parsing.requests import parse_request
 from tests.rigs.ray import NEWEST
 from tests.support import eventually
 

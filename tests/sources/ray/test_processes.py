@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from roomfor.sources.ray.processes import local_monitor
+from roomfor.clients.ray.processes import local_monitor
 from tests.support import eventually
 
 

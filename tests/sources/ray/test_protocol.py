@@ -4,7 +4,7 @@ import sys
 import pytest
 from google.protobuf.descriptor import FieldDescriptor
 
-from roomfor.sources.ray import gcs
+from roomfor.clients.ray import gcs
 from tests.support import ROOT
 
 
@@ -29,7 +29,7 @@ def test_field_numbers_and_types_are_rays(method):
 
 
 def test_compiled_descriptors_match_the_proto_file(tmp_path):
-    folder = ROOT / "src/roomfor/sources/ray"
+    folder = ROOT / "src/roomfor/clients/ray"
     compile_ = [sys.executable, "-m", "grpc_tools.protoc", f"-I{folder}", f"--descriptor_set_out={tmp_path}/out"]
     subprocess.run([*compile_, "gcs.proto"], check=True)
     assert (tmp_path / "out").read_bytes() == (folder / "gcs.binpb").read_bytes(), "run `make generated`"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from roomfor.sources.ray.gcs import Gcs
+from roomfor.clients.ray.gcs import Gcs
 from tests.rigs.ray import RayCluster
 from tests.support import ROOT, eventually, roomfor_json
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from roomfor.core.admission.queues import in_queue
 from roomfor.core.decide import decide
-from roomfor.core.queues.tree import in_queue
-from roomfor.core.room_for import room_for
+from roomfor.core.placement.availability import room_for
 from roomfor.errors import InputError
-from roomfor.runtime.request import parse_request
+from roomfor.parsing.requests import parse_request
 from roomfor.sources.files import FileSource
 from roomfor.views.fit import fit_answer
 from roomfor.views.queues.answer import queues_answer

@@ -25,9 +25,9 @@ def command(server: str | None, node: str | None, interval: float, host: str, po
     from prometheus_client import CollectorRegistry, start_http_server
 
     from roomfor.cli.service import log, running_until_stopped
+    from roomfor.clients.server_address import AGENT_TOKEN, ServerAddress, token_from
     from roomfor.probe.machine import Probe
     from roomfor.runtime.agent import Agent
-    from roomfor.sources.server_address import AGENT_TOKEN, ServerAddress, token_from
 
     agent = Agent(Probe(root), node, ServerAddress.parse(server) if server else None, token_from(AGENT_TOKEN))
     registry = CollectorRegistry()

@@ -3,8 +3,8 @@
 import click
 
 from roomfor.cli.options import config_option, json_option, show, source_options
-from roomfor.model.demand import Strategy
 from roomfor.model.record import MAX_COUNT
+from roomfor.model.work import Strategy
 from roomfor.runtime.sources import SourceChoice
 
 
@@ -42,9 +42,9 @@ def command(
       roomfor fit CPU=4 GPU=8 memory=32Gi --count 2
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
     """
-    from roomfor.core.queues.tree import in_queue
-    from roomfor.core.room_for import room_for
-    from roomfor.runtime.request import parse_request
+    from roomfor.core.admission.queues import in_queue
+    from roomfor.core.placement.availability import room_for
+    from roomfor.parsing.requests import parse_request
     from roomfor.views.fit import fit_answer, fit_text
 
     work = parse_request(resources, count, selectors, bundles, strategy, tolerations)

@@ -33,15 +33,15 @@ def command(
       roomfor plan --file what-if.yaml -v
     """
     from roomfor.core.decide import Report
+    from roomfor.core.disruption.retention import review_nodes
     from roomfor.core.explain import explain
     from roomfor.core.plan import plan_capacity
-    from roomfor.core.retention import review_nodes
     from roomfor.views.plan.answer import plan_answer
     from roomfor.views.plan.text import plan_text
 
     snapshot = choice.read(names=True, config_path=config_path)
     if effort == "best":
-        importlib.import_module("roomfor.core.plan.patterns")  # loading the solver is start-up, not planning
+        importlib.import_module("roomfor.core.plan.solver.patterns")  # loading the solver is start-up, not planning
     started = time.process_time()
     plan = plan_capacity(snapshot, effort)
     retention = review_nodes(snapshot, plan)

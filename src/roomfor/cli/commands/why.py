@@ -52,11 +52,11 @@ def command(
 
 
 def _recalled(choice: SourceChoice, at: str, history: str | None) -> Snapshot:
-    from roomfor.runtime.history import History, default_path
-    from roomfor.runtime.moments import parse_moment
+    from roomfor.parsing.times import parse_time
     from roomfor.sources.server import ServerSource
+    from roomfor.storage.history import History, default_path
 
-    moment = parse_moment(at, time.time())
+    moment = parse_time(at, time.time())
     if choice.server:
         with closing(ServerSource(choice.server, moment)) as source:
             return source.observe()

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from roomfor.model.constraints import DomainRule, Taint, Term
-from roomfor.model.demand import Need
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.nodes import Node, NodeType
 from roomfor.model.queues import Quota
 from roomfor.model.resources import Amount, Resources
+from roomfor.model.work import Need
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +68,12 @@ class OverQuota:
     reason: ClassVar[str] = "quota"
     quota: Quota  # with what earlier waiting work was given counted as used
     short: Resources  # for one more copy
+
+
+class OverReserved(OverQuota):
+    """A limit that exists only because of reservations."""
+
+    reason: ClassVar[str] = "reserved"
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,15 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from roomfor.core.fit import Room
-from roomfor.core.gangs import place, single_node_needs
-from roomfor.core.node_table import Ints, Mask
+from roomfor.core.placement.gangs import place, single_node_needs
+from roomfor.core.placement.node_table import Ints, Mask
+from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Taint, Term
-from roomfor.model.demand import Demand, Need, Work
 from roomfor.model.holders import Holder, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState, NodeType, count_by_type
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Need, Work
 
 _PLENTY = 10**6
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from roomfor.core.explain.causes import Deadlock
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
-from roomfor.core.fit import Room
-from roomfor.model.demand import Demand, Work
+from roomfor.core.placement.room import Room
 from roomfor.model.holders import Holder
 from roomfor.model.resources import CPU, NOTHING, Resources
+from roomfor.model.work import Demand, Work
 
 
 class Deadlocks:

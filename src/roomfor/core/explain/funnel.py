@@ -7,9 +7,9 @@ import numpy as np
 
 from roomfor.core.explain.cluster import Cluster
 from roomfor.core.explain.verdict import Filter, Funnel
-from roomfor.core.node_table import Ints, Mask, untolerated
-from roomfor.model.demand import Need
+from roomfor.core.placement.node_table import Ints, Mask, untolerated
 from roomfor.model.resources import GPU, Resources, display_order
+from roomfor.model.work import Need
 
 
 class Sieve:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from roomfor.model.constraints import ANYWHERE, Labels, Selector, Term
-from roomfor.model.demand import Demand
 from roomfor.model.holders import Holder, Reservation, Slot
 from roomfor.model.nodes import Node
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand
 
 
 def bundles_of(reservation: Reservation) -> Sequence[Slot]:

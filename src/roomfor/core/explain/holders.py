@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from roomfor.core.explain.cluster import Cluster, hosts
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.verdict import End
-from roomfor.model.demand import Gang
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.resources import GPU, UNIT, Resources
+from roomfor.model.work import Gang
 
 _NODES_SEARCHED = 50
 _SETS_TRIED = 500  # for each node; past it, the greedy answer stands

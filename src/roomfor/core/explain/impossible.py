@@ -6,11 +6,11 @@ import numpy as np
 
 from roomfor.core.explain.causes import Cause, NoMatchingNode, TooFewNodes, TooLarge, Unhealthy, UnknownResource
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
-from roomfor.core.fit import Room
-from roomfor.core.node_table import Mask, NodeTable, untolerated
+from roomfor.core.placement.node_table import Mask, NodeTable, untolerated
+from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Toleration
-from roomfor.model.demand import Gang, Need, Strategy, Work
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources, is_marker
+from roomfor.model.work import Gang, Need, Strategy, Work
 from roomfor.spelling import nearest
 
 _LIKENESS = 0.7  # any less, and TPU and GPU would be misspellings of CPU

@@ -6,22 +6,22 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from roomfor.core.admission.quotas import Ledger, quota_cost
 from roomfor.core.explain import causes, groups
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.deadlock import Deadlocks
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.holders import ending_of, holding_back, largest_holders
 from roomfor.core.explain.impossible import lasting_causes
-from roomfor.core.explain.quotas import Ledger
 from roomfor.core.explain.remedies import remedies
 from roomfor.core.explain.shortage import hardest_need, passing_causes
 from roomfor.core.explain.verdict import AddNodes, Verdict
-from roomfor.core.gangs import place, single_node_needs
-from roomfor.core.node_table import untolerated
-from roomfor.model.demand import Demand, Gang, Need, Work
+from roomfor.core.placement.gangs import place, single_node_needs
+from roomfor.core.placement.node_table import untolerated
 from roomfor.model.nodes import NodeState
-from roomfor.model.resources import GPU
+from roomfor.model.resources import GPU, Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Gang, Need, Work
 
 _NODES_NAMED = 5
 
@@ -138,7 +138,7 @@ class _Hearing:
     def _unplaced(self, index: int, work: Work, deadlocks: Deadlocks) -> Verdict:
         cluster, count = self._cluster, self._left[index]
         found = lasting_causes(cluster, work)
-        refusals = list(self._ledger.refusals(work))
+        refusals = list(_refusals(self._ledger, work))
         if cluster.snapshot.partial and not cluster.anything.table.nodes:  # only limits can be judged
             found = [] if refusals else [causes.NoMatchingNode(Need(work.resources))]
         elif not found and not (refusals and how_many(cluster.room, work)):
@@ -157,6 +157,17 @@ class _Hearing:
             holders=holders,
             remedies=remedies(cluster, self._ledger, sieve, work, count, found),
         )
+
+
+def _refusals(ledger: Ledger, work: Work) -> Iterator[causes.OverQuota | causes.TooLarge]:
+    """The quotas that would not admit one more copy."""
+    for quota, short in ledger.shortfalls(work):
+        if quota.per_request:
+            yield causes.TooLarge(quota_cost(work), Resources(quota.limit), quota)
+        elif quota.kind == "reserved":
+            yield causes.OverReserved(quota, short)
+        else:
+            yield causes.OverQuota(quota, short)
 
 
 def _in_group(snapshot: Snapshot, group: str, members: dict[int, Demand], evidence: Evidence) -> Iterator[Verdict]:

@@ -7,12 +7,12 @@ from roomfor.core.explain.verdict import (
     AddNodes,
     Remedy,
 )
-from roomfor.core.fit import Room
-from roomfor.core.gangs import as_one, single_node_needs
+from roomfor.core.placement.gangs import as_one, single_node_needs
+from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Labels
-from roomfor.model.demand import Demand, Gang, Strategy, Work
 from roomfor.model.nodes import NodeType
 from roomfor.model.resources import CPU, GPU, UNIT, Resources, is_marker
+from roomfor.model.work import Demand, Gang, Strategy, Work
 
 _TYPES_TRIED_FOR_A_GANG = 4
 

@@ -8,8 +8,8 @@ from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import AddNodes, Scaling, Verdict
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Plan
-from roomfor.model.demand import Demand, Work
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Work
 
 _NEEDS_NO_LAUNCH = (causes.Starting, causes.Held, causes.Launching, causes.OverQuota)
 

@@ -6,12 +6,12 @@ from itertools import accumulate
 import numpy as np
 from msgspec.structs import replace
 
+from roomfor.core.admission.quotas import Ledger
 from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back, short_in_total
 from roomfor.core.explain.new_nodes import by_adding_nodes
-from roomfor.core.explain.quotas import Ledger
 from roomfor.core.explain.verdict import (
     Change,
     ChangeStrategy,
@@ -25,10 +25,10 @@ from roomfor.core.explain.verdict import (
     Shrink,
     Tolerate,
 )
-from roomfor.core.fit import Room
+from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Selector, Toleration
-from roomfor.model.demand import Demand, Gang, Strategy, Work
 from roomfor.model.resources import GPU, UNIT, Resources
+from roomfor.model.work import Demand, Gang, Strategy, Work
 
 
 def remedies(

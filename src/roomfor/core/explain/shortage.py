@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from roomfor.core.explain.causes import Cause, Fragmented, Full, NeedsNode, Reserved
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.deadlock import Deadlocks
-from roomfor.core.fit import Room
-from roomfor.core.gangs import single_node_needs
-from roomfor.core.node_table import Ints
+from roomfor.core.placement.gangs import single_node_needs
+from roomfor.core.placement.node_table import Ints
+from roomfor.core.placement.room import Room
 from roomfor.model.constraints import DomainRule
-from roomfor.model.demand import Need, Work
 from roomfor.model.resources import GPU, Amount, Resources, display_order
+from roomfor.model.work import Need, Work
 
 
 def passing_causes(cluster: Cluster, deadlocks: Deadlocks, work: Work) -> Iterator[Cause]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from roomfor.core.explain.causes import Cause
 from roomfor.core.plan.result import Limit
 from roomfor.model.constraints import DomainRule, Selector, Taint, Term
-from roomfor.model.demand import Strategy
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.nodes import Node, NodeState, NodeType
 from roomfor.model.queues import Quota
 from roomfor.model.resources import NOTHING, Resources
+from roomfor.model.work import Strategy
 
 Filter = NodeState | Term | tuple[Selector, ...] | Taint | DomainRule
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from roomfor.core.fit import Room
-from roomfor.core.gangs import parts_of
-from roomfor.core.plan.allowance import Allowance
+from roomfor.core.placement.gangs import parts_of
+from roomfor.core.placement.room import Room
 from roomfor.core.plan.costs import weigh
+from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Limit, Plan
 from roomfor.model.nodes import NodeType
 from roomfor.model.snapshot import Snapshot

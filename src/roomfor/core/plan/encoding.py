@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roomfor.core.fit import Room
-from roomfor.core.node_table import Ints, Mask
-from roomfor.core.plan.problem import Packing, Problem
-from roomfor.core.plan.site import Site
+from roomfor.core.placement.node_table import Ints, Mask
+from roomfor.core.placement.room import Room
+from roomfor.core.plan.solver.problem import Packing, Problem
+from roomfor.core.plan.supply import Supply
 from roomfor.model.constraints import DomainRule
-from roomfor.model.demand import Need
 from roomfor.model.resources import GPU
+from roomfor.model.work import Need
 
 
 class Claim(NamedTuple):
@@ -37,9 +37,9 @@ class Share(NamedTuple):
 class Encoding:
     """Claims that no node can tell apart become one item. Those that fit nowhere are left out."""
 
-    def __init__(self, site: Site, claims: Sequence[Claim]) -> None:
-        self._site, self._claims = site, claims
-        self._rows = (site.room.counts > 0).nonzero()[0]
+    def __init__(self, supply: Supply, claims: Sequence[Claim]) -> None:
+        self._supply, self._claims = supply, claims
+        self._rows = (supply.room.counts > 0).nonzero()[0]
         self._columns: dict[Hashable, Ints] = {}
         members: dict[Hashable, list[int]] = {}
         for index, claim in enumerate(claims):
@@ -81,18 +81,18 @@ class Encoding:
         problem, homeless = self.problem, set[int]()
         for item in np.flatnonzero(~problem.copies.any(axis=1)).tolist():
             claims = [self._claims[index] for index in self._members[item]]
-            if not self._site.room.copies(claims[0].need)[self._rows][claims[0].allowed[problem.types :]].any():
+            if not self._supply.room.copies(claims[0].need)[self._rows][claims[0].allowed[problem.types :]].any():
                 homeless.update(claim.work for claim in claims)
         return homeless
 
     def _problem(self) -> Problem:
-        site = self._site
+        supply = self._supply
         leaders = [self._claims[members[0]] for members in self._members]
         groups = [[self._claims[index] for index in members] for members in self._members]
         sizes, capacity, piece = self._matrices(leaders)
-        existing = site.room.devices()[self._rows]
-        new = np.zeros((len(site.cost), existing.shape[1]), np.int64)
-        new[:, : site.catalogue.devices().shape[1]] = site.catalogue.devices()
+        existing = supply.room.devices()[self._rows]
+        new = np.zeros((len(supply.cost), existing.shape[1]), np.int64)
+        new[:, : supply.catalogue.devices().shape[1]] = supply.catalogue.devices()
         return Problem(
             sizes=sizes,
             piece=piece,
@@ -101,9 +101,9 @@ class Encoding:
             allowed=[claim.allowed for claim in leaders],
             capacity=capacity,
             devices=np.vstack((new, existing)),
-            stock=np.concatenate((np.zeros(len(site.cost), np.int64), site.room.counts[self._rows])),
-            cost=site.cost,
-            allowance=site.allowance,
+            stock=np.concatenate((np.zeros(len(supply.cost), np.int64), supply.room.counts[self._rows])),
+            cost=supply.cost,
+            allowance=supply.allowance,
         )
 
     def _matrices(self, claims: Sequence[Claim]) -> tuple[Ints, Ints, Ints]:
@@ -136,7 +136,7 @@ class Encoding:
             return room.free(key) if isinstance(key, str) else room.left_by(key)
 
         if key not in self._columns:
-            self._columns[key] = np.concatenate((left(self._site.catalogue), left(self._site.room)[self._rows]))
+            self._columns[key] = np.concatenate((left(self._supply.catalogue), left(self._supply.room)[self._rows]))
         return self._columns[key]
 
 

@@ -1,4 +1,4 @@
-"""Fit a list of work onto a site, every gang whole or not at all."""
+"""Fit a list of work onto a supply, every gang whole or not at all."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roomfor.core.gangs import parts_of
-from roomfor.core.plan.allowance import Allowance
+from roomfor.core.placement.gangs import parts_of
 from roomfor.core.plan.encoding import Claim, Encoding, Share
-from roomfor.core.plan.problem import Packing, Problem
+from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Effort, Hold
-from roomfor.core.plan.search import pack
-from roomfor.core.plan.site import Site, holds_of, spans_nodes
-from roomfor.model.demand import Demand, Gang, Strategy, Work
+from roomfor.core.plan.solver.problem import Packing, Problem
+from roomfor.core.plan.solver.search import pack
+from roomfor.core.plan.supply import Supply, holds_of, spans_nodes
 from roomfor.model.resources import Resources
+from roomfor.model.work import Demand, Gang, Strategy, Work
 
 _ADMISSION_ROUNDS = 16
 
@@ -22,7 +22,7 @@ _ADMISSION_ROUNDS = 16
 class Filled(NamedTuple):
     """Equal nodes, and what each holds."""
 
-    entry: int  # in the site's table: its nodes, then its types
+    entry: int  # in the supply's table: its nodes, then its types
     nodes: int
     holds: tuple[Hold, ...]
 
@@ -44,37 +44,37 @@ class _Attempt(NamedTuple):
     broken: list[int]  # gangs that have further parts placed, the least complete first
 
 
-def fit_work(site: Site, work: Mapping[int, Work], effort: Effort) -> Fitted:
+def fit_work(supply: Supply, work: Mapping[int, Work], effort: Effort) -> Fitted:
     placed: Counter[int] = Counter()
     ordered = sorted(work.items(), key=lambda pair: pair[1].name)
     pinned: dict[int, dict[int, int]] = {}
     for index, each in ordered:
-        if isinstance(each, Gang) and site.only_fits_existing(each):
-            placed[index], pinned[index] = site.place_gang(index, each), {}
+        if isinstance(each, Gang) and supply.only_fits_existing(each):
+            placed[index], pinned[index] = supply.place_gang(index, each), {}
         elif isinstance(each, Demand) and spans_nodes(each):
-            placed[index], pinned[index] = site.place_spanning(index, each)
-    claims = [claim for index, each in ordered for claim in _claims(site, index, each, pinned.get(index))]
+            placed[index], pinned[index] = supply.place_spanning(index, each)
+    claims = [claim for index, each in ordered for claim in _claims(supply, index, each, pinned.get(index))]
     gangs = {index for index, each in ordered if isinstance(each, Gang)}
-    attempt = _admit(site, claims, gangs, effort)
-    while fallen_back := _fall_back(site, work, attempt):
-        attempt = _admit(site, fallen_back, gangs, effort)
+    attempt = _admit(supply, claims, gangs, effort)
+    while fallen_back := _fall_back(supply, work, attempt):
+        attempt = _admit(supply, fallen_back, gangs, effort)
     placed.update(attempt.whole)
     problem, packing = attempt.encoding.problem, attempt.packing
-    return Fitted(_loads(site, work, attempt), placed, problem.spent(packing), problem, packing)
+    return Fitted(_loads(supply, work, attempt), placed, problem.spent(packing), problem, packing)
 
 
-def _claims(site: Site, index: int, work: Work, pinned: Mapping[int, int] | None) -> list[Claim]:
+def _claims(supply: Supply, index: int, work: Work, pinned: Mapping[int, int] | None) -> list[Claim]:
     if pinned is not None:
-        offers = np.arange(len(site.cost) + np.count_nonzero(site.room.counts))
+        offers = np.arange(len(supply.cost) + np.count_nonzero(supply.room.counts))
         return [Claim(index, work.members[0][0], 1, count, offers == kind) for kind, count in pinned.items()]
     passed_over = isinstance(work, Demand) and work.passed_over
     spread = isinstance(work, Gang) and work.strategy is Strategy.STRICT_SPREAD
     return [
-        Claim(index, need, each, work.count, site.allowed(need, passed_over), spread) for need, each in parts_of(work)
+        Claim(index, need, each, work.count, supply.allowed(need, passed_over), spread) for need, each in parts_of(work)
     ]
 
 
-def _fall_back(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[Claim]:
+def _fall_back(supply: Supply, work: Mapping[int, Work], attempt: _Attempt) -> list[Claim]:
     """The claims anew, if some work used up the types of its first selector and a later one has others."""
     short = {
         claim.work: claim
@@ -83,11 +83,11 @@ def _fall_back(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[
         if attempt.whole[claim.work] < work[claim.work].count
     }
     spent = attempt.encoding.problem.spent(attempt.packing)
-    launchable = np.array([spent.most(kind) > 0 for kind in range(len(site.cost))] if short else [], bool)
+    launchable = np.array([spent.most(kind) > 0 for kind in range(len(supply.cost))] if short else [], bool)
     claims, further = list(attempt.claims), []
     for index, last in short.items():
         allowed = last.allowed.copy()
-        allowed[: len(launchable)] |= site.launchable_for(last.need, launchable)
+        allowed[: len(launchable)] |= supply.launchable_for(last.need, launchable)
         if (allowed != last.allowed).any():
             rest = min(work[index].count - attempt.whole[index], last.copies)
             claims = [each._replace(copies=each.copies - rest) if each is last else each for each in claims]
@@ -95,9 +95,9 @@ def _fall_back(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[
     return claims + further if further else []
 
 
-def _admit(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
+def _admit(supply: Supply, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
     """Packers know nothing of gangs. Where they break one, bisect for how many of its copies to ask for."""
-    attempt = _attempt(site, claims, gangs, effort)
+    attempt = _attempt(supply, claims, gangs, effort)
     if not attempt.broken:
         return attempt
     asked = {claim.work: claim.copies for claim in claims if claim.work in gangs}
@@ -113,13 +113,13 @@ def _admit(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effort)
             if not growing:
                 break
             asked |= {gang: (asked[gang] + most[gang] + 1) // 2 for gang in growing}
-        attempt = _attempt(site, _asking(claims, asked), gangs, "fast")
+        attempt = _attempt(supply, _asking(claims, asked), gangs, "fast")
     while attempt.broken:
-        attempt = _attempt(site, _asking(claims, {gang: attempt.whole[gang] for gang in asked}), gangs, "fast")
+        attempt = _attempt(supply, _asking(claims, {gang: attempt.whole[gang] for gang in asked}), gangs, "fast")
     quick = min([*sound, attempt], key=_score)
     if effort == "fast":
         return quick
-    thorough = _attempt(site, _asking(claims, {gang: quick.whole[gang] for gang in asked}), gangs, effort)
+    thorough = _attempt(supply, _asking(claims, {gang: quick.whole[gang] for gang in asked}), gangs, effort)
     return quick if thorough.broken else min(quick, thorough, key=_score)
 
 
@@ -133,8 +133,8 @@ def _score(attempt: _Attempt) -> tuple[int, int, float]:
     return -served, -int(problem.placed(attempt.packing).sum()), problem.score(attempt.packing)[2]
 
 
-def _attempt(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
-    encoding = Encoding(site, claims)
+def _attempt(supply: Supply, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
+    encoding = Encoding(supply, claims)
     packing = pack(encoding.problem, effort) if len(encoding.problem.wanted) else []
     shares = encoding.shares(packing)
     got = [0] * len(claims)
@@ -157,24 +157,24 @@ def _attempt(site: Site, claims: Sequence[Claim], gangs: set[int], effort: Effor
     return _Attempt(claims, encoding, packing, shares, whole, sorted(completeness, key=completeness.__getitem__))
 
 
-def _loads(site: Site, work: Mapping[int, Work], attempt: _Attempt) -> list[Filled]:
+def _loads(supply: Supply, work: Mapping[int, Work], attempt: _Attempt) -> list[Filled]:
     def holds(parts: Sequence[tuple[int, Resources | None, int]]) -> tuple[Hold, ...]:
         counts: dict[tuple[int, Resources | None], int] = {}
         for index, resources, count in parts:
             counts[index, resources] = counts.get((index, resources), 0) + count
         return tuple([hold for (index, part), n in counts.items() for hold in holds_of(index, work[index], part, n)])
 
-    loads, origin, untouched = [], site.room.origin.tolist(), site.room.counts.tolist()
+    loads, origin, untouched = [], supply.room.origin.tolist(), supply.room.counts.tolist()
     known = [(claim.work, claim.need.resources) for claim in attempt.claims]
     for offer, nodes, claims in attempt.shares:
         parts: list[tuple[int, Resources | None, int]] = [(*known[index], count) for index, count in claims]
-        if offer < len(site.cost):
-            loads.append(Filled(site.first_type + offer, nodes, holds(parts)))
+        if offer < len(supply.cost):
+            loads.append(Filled(supply.first_type + offer, nodes, holds(parts)))
         else:
             row = attempt.encoding.row(offer)
             untouched[row] -= nodes
-            loads.append(Filled(origin[row], nodes, holds(site.placed_directly(row) + parts)))
+            loads.append(Filled(origin[row], nodes, holds(supply.placed_directly(row) + parts)))
     for row, nodes in enumerate(untouched):
-        if nodes and site.room.holds(row):
-            loads.append(Filled(origin[row], nodes, holds(site.placed_directly(row))))
+        if nodes and supply.room.holds(row):
+            loads.append(Filled(origin[row], nodes, holds(supply.placed_directly(row))))
     return loads

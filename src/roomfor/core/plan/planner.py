@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from roomfor.core.plan.allowance import Allowance
 from roomfor.core.plan.fitting import Fitted, fit_work
+from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Effort, Placement, Plan, Unplaced
-from roomfor.core.plan.site import Site
-from roomfor.model.demand import Gang
+from roomfor.core.plan.supply import Supply
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Gang
 
 
 def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
@@ -24,9 +24,9 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
     if not work and not snapshot.floor:
         return Plan(_launches(allowance), allowance.price(), minimum=_launches(allowance))
     nodes = _in_order_of_use(snapshot, ())
-    site = Site([*nodes, *_ordered(allowance)], allowance, empty=False)
-    fitted = fit_work(site, work, effort)
-    placements = _placements(site, len(nodes), fitted)
+    supply = Supply([*nodes, *_ordered(allowance)], allowance, empty=False)
+    fitted = fit_work(supply, work, effort)
+    placements = _placements(supply, len(nodes), fitted)
 
     spent, floor_nodes, floor_unmet = fitted.spent, Counter[str](), 0
     if any(each.count for each in snapshot.floor):
@@ -37,7 +37,7 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best") -> Plan:
         usd_per_hour=spent.price(),
         placements=placements,
         unplaced=tuple(
-            Unplaced(index, each.count - fitted.placed[index], site.limit(each, spent))
+            Unplaced(index, each.count - fitted.placed[index], supply.limit(each, spent))
             for index, each in work.items()
             if fitted.placed[index] < each.count
         ),
@@ -60,7 +60,7 @@ def _lower_bound(fitted: Fitted, minimums: Allowance) -> float | None:
     price, given = fitted.spent.price(), minimums.price()
     if price is None or given is None or price == given:
         return None
-    from roomfor.core.plan.bound import lower_bound  # HiGHS takes a while to import
+    from roomfor.core.plan.solver.bound import lower_bound  # HiGHS takes a while to import
 
     bound = lower_bound(fitted.problem, fitted.problem.placed(fitted.packing))
     return None if bound is None else min(round(given + bound, 6), price)
@@ -92,8 +92,8 @@ def _in_order_of_use(snapshot: Snapshot, wanted: Collection[str | None]) -> list
     return sorted((node for node in snapshot.nodes if node.takes_work), key=rank)
 
 
-def _placements(site: Site, existing: int, fitted: Fitted) -> tuple[Placement, ...]:
-    entries = site.room.table.nodes
+def _placements(supply: Supply, existing: int, fitted: Fitted) -> tuple[Placement, ...]:
+    entries = supply.room.table.nodes
     return tuple(
         Placement(nodes, holds, node=entries[entry].name)
         if entry < existing
@@ -111,7 +111,7 @@ def _hold_floor(
     for kind in range(len(spent.types)):
         spent.use(kind, spent.launched(kind) - spent.used[kind])
     floor = {index: each for index, each in enumerate(snapshot.floor) if each.count}
-    fitted = fit_work(Site([*ordered, *nodes], spent, empty=True), floor, effort)
+    fitted = fit_work(Supply([*ordered, *nodes], spent, empty=True), floor, effort)
     held: Counter[str] = Counter()
     for load in fitted.loads:
         if 0 <= load.entry - len(ordered) < len(nodes):

@@ -34,3 +34,5 @@ class Decision(Record, frozen=True):
     seconds: float | None = None  # taken to join, spent idle, or until the next attempt
     usd_per_hour: float | None = None
     dry_run: bool = False
+    jobs: tuple[tuple[str, str | None], ...] = ()  # of a launch: the name and the user of each job that it is for
+    usd: float | None = None  # of a removal: what the machine cost over its life, which is in `seconds`

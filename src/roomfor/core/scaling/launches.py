@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from math import floor
 
 from roomfor.core.plan.result import Plan
-from roomfor.core.scaling.backlog import settling
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Launch
-from roomfor.core.scaling.memory import Memory
+from roomfor.core.scaling.hold_back import settling
 from roomfor.core.scaling.outcomes import new_token
 from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.state import ScalerState
 from roomfor.core.scaling.tracking import UNCONFIRMED_SECONDS
 from roomfor.model.nodes import NodeState, NodeType, count_by_type
 from roomfor.model.record import MAX_COUNT
@@ -21,19 +21,19 @@ _FEWEST_AT_ONCE = 5  # Ray's: this many may be starting whatever `upscaling_spee
 _LONGEST_RETRY_SECONDS = 30.0
 
 
-def repeats(memory: Memory, policy: Policy, now: float) -> list[Launch]:
+def repeats(state: ScalerState, policy: Policy, now: float) -> list[Launch]:
     return [
         intent.launch
-        for intent in memory.intents.values()
+        for intent in state.intents.values()
         if intent.launch.type in policy.offerings and now - intent.first_sent < UNCONFIRMED_SECONDS
         if now - intent.last_sent >= min(2 ** (intent.attempts - 1) - 1, _LONGEST_RETRY_SECONDS)
     ]
 
 
 def new_launches(
-    snapshot: Snapshot, plan: Plan, memory: Memory, policy: Policy, now: float
+    snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Policy, now: float
 ) -> Iterator[tuple[Launch, Decision]]:
-    purse, unsettled = _Purse(snapshot, memory, policy), settling(memory, now)
+    purse, unsettled = _Purse(snapshot, state, policy), settling(state, now)
     for serial, node_type in enumerate(snapshot.node_types):
         name, wanted = node_type.name, plan.launch.get(node_type.name, 0)
         if not wanted or node_type.unavailable:
@@ -51,27 +51,27 @@ def new_launches(
         unpaced = max(wanted - for_work, min(wanted, node_type.min_workers - purse.of_type[name]))
         paced = max(wanted - unpaced - unsettled[name], 0)
         # Work that is counted twice as a node of one type joins must not be bought again as another.
-        if any(other != name and shapes.keys() <= set(memory.last_shapes.get(other, ())) for other in unsettled):
+        if any(other != name and shapes.keys() <= set(state.last_shapes.get(other, ())) for other in unsettled):
             paced = 0
         if count := purse.take(node_type, unpaced, paced):
-            pool = memory.open_pools(name, policy.offerings[name].pools, now)[0]
+            pool = state.open_pools(name, policy.offerings[name].pools, now)[0]
             price = None if node_type.price is None else node_type.price * count
             short = node_type.min_workers - snapshot.towards_minimums[name] + node_type.step - 1
             cause = "min_workers" if count <= short else "request_resources()"
             reason = None if work else f"for {cause}"
             decision = Decision(now, "launch", name, count, (), tuple(work.most_common()), reason, usd_per_hour=price)
-            yield Launch(f"{new_token(memory.launches, now)}-{serial}", name, count, pool, tuple(shapes)), decision
+            yield Launch(f"{new_token(state.launches, now)}-{serial}", name, count, pool, tuple(shapes)), decision
 
 
 class _Purse:
     """The planner keeps to the caps too, but money is spent here, and only here are retired types counted."""
 
-    def __init__(self, snapshot: Snapshot, memory: Memory, policy: Policy) -> None:
+    def __init__(self, snapshot: Snapshot, state: ScalerState, policy: Policy) -> None:
         prices = {each.name: each.price or 0.0 for each in snapshot.node_types}
         workers = [
             node
             for node in snapshot.nodes
-            if not node.head and (node.type in prices or node.instance_id in memory.machines)
+            if not node.head and (node.type in prices or node.instance_id in state.machines)
         ]
         self.of_type = count_by_type(workers)
         in_state: Counter[NodeState] = Counter()

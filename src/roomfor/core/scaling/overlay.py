@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from roomfor.core.scaling.memory import Machine, Memory, Size
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.sizes import measure, sized_types
+from roomfor.core.scaling.state import Machine, ScalerState, Size
 from roomfor.core.scaling.tracking import Matches
 from roomfor.model.nodes import RECENT_SECONDS, Node, NodeState, NodeType
 from roomfor.model.resources import NOTHING
@@ -42,61 +42,59 @@ def _with_size(node: Node, types: Mapping[str, NodeType]) -> Node:
     return replace(node, resources=node_type.resources, available=node_type.resources, labels=node_type.labels)
 
 
-def learn_sizes(memory: Memory, matches: Matches, policy: Policy) -> None:
+def learn_sizes(state: ScalerState, matches: Matches, policy: Policy) -> None:
     ours: dict[str, list[Node]] = defaultdict(list)
     adopted: dict[str, list[Node]] = defaultdict(list)
     for machine_id, nodes in matches.items():
-        machine = memory.machines[machine_id]
+        machine = state.machines[machine_id]
         if (offering := policy.offerings.get(machine.instance.type)) and not machine.instance.outdated:
             if machine.promised == offering.node_type.resources:
                 ours[machine.instance.type] += nodes
             elif machine.promised is None:
                 adopted[machine.instance.type] += nodes
     for name, nodes in (adopted | ours).items():
-        memory.sizes[name] = measure(policy.offerings[name], nodes, launched_as_written=name in ours)
+        state.sizes[name] = measure(policy.offerings[name], nodes, launched_as_written=name in ours)
 
 
-def with_fleet(snapshot: Snapshot, memory: Memory, matches: Matches, policy: Policy, now: float) -> Snapshot:
-    snapshot = with_policy(snapshot, policy, memory.sizes)
-    types = {each.name: _with_experience(each, memory, policy, now) for each in snapshot.node_types}
-    owners = {node.name: memory.machines[machine_id] for machine_id, nodes in matches.items() for node in nodes}
-    group_idle = _group_idle_seconds(memory, matches)
+def with_fleet(snapshot: Snapshot, state: ScalerState, matches: Matches, policy: Policy, now: float) -> Snapshot:
+    snapshot = with_policy(snapshot, policy, state.sizes)
+    types = {each.name: _with_experience(each, state, policy, now) for each in snapshot.node_types}
+    owners = {node.name: state.machines[machine_id] for machine_id, nodes in matches.items() for node in nodes}
+    group_idle = _group_idle_seconds(state, matches)
     # Nodes that the source shows as starting come from an autoscaler's report: ours of the last round.
     live = [
         _owned(node, owners[node.name], group_idle) if node.name in owners else node
         for node in snapshot.nodes
         if node.state is not NodeState.STARTING
     ]
-    failures = [
-        replace(each, age_seconds=max(now - at, 0)) for at, each in memory.failures if now - at < RECENT_SECONDS
-    ]
+    failures = [replace(each, age_seconds=max(now - at, 0)) for at, each in state.failures if now - at < RECENT_SECONDS]
     return replace(
         snapshot,
-        nodes=(*live, *_without_a_node(memory, matches, types), *_unconfirmed(memory, types)),
+        nodes=(*live, *_without_a_node(state, matches, types), *_unconfirmed(state, types)),
         node_types=tuple(types.values()),
         failures=tuple(reversed(failures)),
         autoscaler=AUTOSCALER,
     )
 
 
-def _with_experience(node_type: NodeType, memory: Memory, policy: Policy, now: float) -> NodeType:
+def _with_experience(node_type: NodeType, state: ScalerState, policy: Policy, now: float) -> NodeType:
     name, refusal = node_type.name, None
-    if not memory.open_pools(name, policy.offerings[name].pools, now):
-        refusal = max(memory.backoffs[name].values(), key=lambda backoff: backoff.until).reason
-    boots = memory.boots.get(name)
+    if not state.open_pools(name, policy.offerings[name].pools, now):
+        refusal = max(state.backoffs[name].values(), key=lambda backoff: backoff.until).reason
+    boots = state.boots.get(name)
     return replace(
         node_type,
         unavailable=refusal,
-        avoid=tuple(each.shape for each in memory.avoidances if each.type == name and now < each.backoff.until),
+        avoid=tuple(each.shape for each in state.avoidances if each.type == name and now < each.backoff.until),
         boot_seconds=(min(boots), max(boots)) if boots else None,
     )
 
 
-def _group_idle_seconds(memory: Memory, matches: Matches) -> dict[str, float | None]:
+def _group_idle_seconds(state: ScalerState, matches: Matches) -> dict[str, float | None]:
     """Hosts that go together are only as idle as the busiest of them."""
     idle: dict[str, list[float | None]] = defaultdict(list)
     for machine_id, nodes in matches.items():
-        if group := memory.machines[machine_id].instance.group:
+        if group := state.machines[machine_id].instance.group:
             idle[group] += [node.idle_seconds for node in nodes]
     return {group: None if None in times else min(time or 0.0 for time in times) for group, times in idle.items()}
 
@@ -108,25 +106,25 @@ def _owned(node: Node, machine: Machine, group_idle: Mapping[str, float | None])
     return replace(node, type=instance.type, instance_id=instance.id, state=state, idle_seconds=idle)
 
 
-def _without_a_node(memory: Memory, matches: Matches, types: Mapping[str, NodeType]) -> Iterator[Node]:
+def _without_a_node(state: ScalerState, matches: Matches, types: Mapping[str, NodeType]) -> Iterator[Node]:
     """They are paid for, so in every state they count against the caps and the budget."""
-    for machine_id, machine in memory.machines.items():
+    for machine_id, machine in state.machines.items():
         if machine_id in matches:
             continue
         instance = machine.instance
         if machine.ending or machine.drain_asked_at is not None:
-            state, note = NodeState.DRAINING, "terminating"
+            node_state, note = NodeState.DRAINING, "terminating"
         elif machine.fault or machine.joined_at is not None or (machine.overdue_seconds and not machine.booting):
-            state, note = NodeState.UNHEALTHY, machine.fault or "the machine runs no Ray node"
+            node_state, note = NodeState.UNHEALTHY, machine.fault or "the machine runs no Ray node"
         else:
-            state, note = NodeState.STARTING, instance.note or "booting"
-        node = _blank(instance.type, types, state)
+            node_state, note = NodeState.STARTING, instance.note or "booting"
+        node = _blank(instance.type, types, node_state)
         yield replace(node, name=machine_id, instance_id=machine_id, address=instance.address, note=note)
 
 
-def _unconfirmed(memory: Memory, types: Mapping[str, NodeType]) -> Iterator[Node]:
-    seen = Counter(machine.instance.token for machine in memory.machines.values())
-    for token, intent in memory.intents.items():
+def _unconfirmed(state: ScalerState, types: Mapping[str, NodeType]) -> Iterator[Node]:
+    seen = Counter(machine.instance.token for machine in state.machines.values())
+    for token, intent in state.intents.items():
         if (unseen := intent.launch.count - seen[token]) > 0 and intent.launch.type in types:
             node = _blank(intent.launch.type, types, NodeState.STARTING)
             yield replace(node, name=f"launch-{token}", count=unseen, note="requested")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Instance
-from roomfor.core.scaling.memory import Machine, Memory
 from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.state import Machine, ScalerState
 from roomfor.core.scaling.tracking import Matches
 from roomfor.model.nodes import Node, NodeState
 
@@ -23,11 +23,11 @@ class Removals:
 
 
 def choose_removals(
-    memory: Memory, matches: Matches, unneeded: Collection[str], policy: Policy, now: float
+    state: ScalerState, matches: Matches, unneeded: Collection[str], policy: Policy, now: float
 ) -> Removals:
     """`unneeded` names nodes."""
     groups = defaultdict(list)
-    for machine_id, machine in memory.machines.items():
+    for machine_id, machine in state.machines.items():
         groups[machine.instance.group or machine_id].append(machine)
     removals = Removals()
     for hosts in groups.values():

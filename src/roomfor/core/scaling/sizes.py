@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from roomfor.core.scaling.memory import Size
 from roomfor.core.scaling.policy import Offering, Policy
+from roomfor.core.scaling.state import Size
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import Node, NodeType
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources

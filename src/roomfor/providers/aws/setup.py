@@ -14,6 +14,8 @@ from typing import Any
 import filelock
 from msgspec import Struct
 
+from roomfor.clients.ray import settings
+from roomfor.clients.server_address import AGENT_TOKEN
 from roomfor.config import Config
 from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Instance
@@ -21,8 +23,6 @@ from roomfor.documents import convert
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import MEMORY
 from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
-from roomfor.sources.ray import settings
-from roomfor.sources.server_address import AGENT_TOKEN
 
 STATUS_TAG = "ray-node-status"
 _HEADS_KEY = "~/ray_bootstrap_key.pem"  # where `ray up` leaves the key on the head

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.config import Config
 from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
@@ -10,7 +11,6 @@ from roomfor.errors import InputError, SourceError
 from roomfor.providers.base import ProviderError
 from roomfor.providers.kuberay.groups import Group, Object, Patch
 from roomfor.providers.kuberay.pods import address, instance, runs_autoscaler
-from roomfor.sources.kubernetes.client import ApiError, Client
 
 _LAUNCHES = "roomfor/launches"  # the latest tokens, written in the same patch as the replicas that they added
 _TOKENS_KEPT, _ATTEMPTS, _PODS_PER_PAGE = 50, 5, 500

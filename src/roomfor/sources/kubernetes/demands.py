@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from roomfor.model.demand import Demand
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
+from roomfor.model.work import Demand
 from roomfor.sources.kubernetes import pods
 from roomfor.sources.kubernetes.gpus import GpuNames
 from roomfor.sources.kubernetes.inventory import NAMESPACE, Inventory

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import RoomforError, SourceError
 from roomfor.sources.kubernetes import objects
-from roomfor.sources.kubernetes.client import ApiError, Client
 from roomfor.sources.kubernetes.inventory import Kind
 
 PAGE_SIZE = 500

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from roomfor.model.demand import Demand
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.queues import Queue
 from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand
 from roomfor.sources.kubernetes.demands import Demands, age, with_pod_slots
 from roomfor.sources.kubernetes.gpus import GpuNames
 from roomfor.sources.kubernetes.inventory import NAMESPACE, QUOTA, Inventory

@@ -7,9 +7,9 @@ from http import HTTPStatus
 
 from msgspec.structs import replace
 
+from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.kubernetes.client import ApiError, Client
 from roomfor.sources.kubernetes.inventory import KINDS, NAMESPACE, NODE, POD, Inventory, Kind
 from roomfor.sources.kubernetes.mirror import Mirror
 from roomfor.sources.kubernetes.reduce import snapshot_of

@@ -10,11 +10,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from roomfor.model.demand import Demand, Gang, Strategy
+from roomfor.clients.ray.gcs import Message
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.resources import CPU, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.ray.gcs import Message
+from roomfor.model.work import Demand, Gang, Strategy
 from roomfor.sources.ray.inference import with_blocking, with_gpu_layout
 from roomfor.sources.ray.records import Stage, Tables, Unit, units
 from roomfor.sources.ray.shapes import Shape, shape_of, written_selector

@@ -3,10 +3,10 @@
 import msgspec
 from msgspec.structs import replace
 
+from roomfor.clients.ray.gcs import Gcs
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.ray.gcs import Gcs
 from roomfor.sources.ray.state import SILENT_SECONDS, with_starting
 
 _KEY = "roomfor_autoscaler"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from roomfor.clients.ray.gcs import Gcs, Message
 from roomfor.model.resources import GPU
-from roomfor.sources.ray.gcs import Gcs, Message
 from roomfor.sources.ray.shapes import Shape, record_shape
 
 _TIMEOUT_SECONDS = 30.0  # 100,000 task records are 30 MB

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from roomfor.clients.ray.gcs import Gcs, Message
 from roomfor.model.nodes import RECENT_SECONDS, Failure
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray import published, stock_autoscaler
-from roomfor.sources.ray.gcs import Gcs, Message
 from roomfor.sources.ray.shapes import Shape, shape_of
 from roomfor.sources.ray.state import DEAD, floor
 

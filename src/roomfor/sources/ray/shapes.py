@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from roomfor.clients.ray.gcs import Message
 from roomfor.model.constraints import ANYWHERE, Selector, Term
 from roomfor.model.resources import Resources, from_number
-from roomfor.sources.ray.gcs import Message
 
 # A placement group renames what it holds: CPU_group_ID in all, CPU_group_INDEX_ID per bundle.
 _IN_GROUP = re.compile(r"(.+?)_group_(?:(\d+)_)?([0-9a-f]{36})")

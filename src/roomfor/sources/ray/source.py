@@ -4,10 +4,10 @@ import time
 
 from msgspec.structs import replace
 
+from roomfor.clients.ray.gcs import Gcs
 from roomfor.errors import SourceError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray import records
-from roomfor.sources.ray.gcs import Gcs
 from roomfor.sources.ray.names import with_names
 from roomfor.sources.ray.scaling_state import with_scaling_state
 from roomfor.sources.ray.state import ClusterState

@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from roomfor.clients.ray.gcs import Message
 from roomfor.model.constraints import DomainRule, Labels
-from roomfor.model.demand import Demand, Gang, Strategy
 from roomfor.model.holders import Reservation, Slot
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, UNIT, Resources, from_number
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.ray.gcs import Message
+from roomfor.model.work import Demand, Gang, Strategy
 from roomfor.sources.ray.shapes import IMPLICIT_PREFIX, OUTSIDE_GROUPS, Shape, by_part, request_shape
 
 DEAD, _IDLE, _DRAINING = 2, 3, 4
@@ -59,7 +59,7 @@ class ClusterState:
             shape.resources - Resources(implicit),
             count,
             shape.selectors[0],
-            shape.selectors[1:],
+            fallbacks=shape.selectors[1:],
             rules=tuple(self._per_node_limit(key, amount) for key, amount in implicit.items()),
             group=shape.group,
             bundle=shape.bundle,

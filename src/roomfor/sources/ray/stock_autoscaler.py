@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from roomfor.clients.ray.gcs import Gcs, message_type
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import Failure, Node, NodeState, NodeType
 from roomfor.model.resources import NOTHING, Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.ray.gcs import Gcs, message_type
 from roomfor.sources.ray.state import SILENT_SECONDS, with_starting
-from roomfor.sources.ray.stock_status import V1_KEY
 
+V1_KEY = "__autoscaling_status"
 _READ_ONLY_TYPE = re.compile(r"node_[0-9a-f]{16,}")
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from roomfor.model.demand import Demand
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
+from roomfor.model.work import Demand
 from roomfor.sources.yarn.applications import Application, Ask
 from roomfor.sources.yarn.nodes import partition_of
 from roomfor.sources.yarn.quotas import ONE_APPLICATION
@@ -52,7 +52,7 @@ def _demand(
         size,
         min(count, MAX_COUNT),
         reading.selector(partition),
-        () if partition or is_master or not reading.partitioned else reading.lenders,
+        fallbacks=() if partition or is_master or not reading.partitioned else reading.lenders,
         kind="application master" if is_master else "container",
         state="held" if held_for else "waiting",
         note=held_for or application.diagnostics or None,

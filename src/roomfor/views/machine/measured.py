@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from roomfor.core.measured import Mismatch, mismatches
+from roomfor.core.reporting.measured import Mismatch, mismatches
 from roomfor.model.measurement import Measurement
 from roomfor.model.nodes import Node
 from roomfor.views import words

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from roomfor.core.decide import Report
+from roomfor.core.disruption.retention import Keep, Kept
 from roomfor.core.plan.alternatives import Alone, Loser, losing_types
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Placement
-from roomfor.core.retention import Keep, Kept
 from roomfor.model.nodes import NodeType
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from heapq import nlargest
 
+from roomfor.core.admission.borrowing import over_guarantee, starved_of
+from roomfor.core.admission.headroom import Headrooms, Selectors
+from roomfor.core.admission.queues import all_queues, find_queue, lineage
 from roomfor.core.decide import Report
 from roomfor.core.explain import Verdict
-from roomfor.core.queues.backlog import backlogs, users
-from roomfor.core.queues.room import QueueRooms, Selectors
-from roomfor.core.queues.starvation import over_guarantee, starved_of
-from roomfor.core.queues.tree import all_queues, find_queue, lineage
+from roomfor.core.reporting.queue_waits import backlogs, users
 from roomfor.model.holders import Job
 from roomfor.model.queues import Queue
 from roomfor.model.resources import GPU, Amounts, Resources, display_order
@@ -81,7 +81,7 @@ def queues_answer(report: Report, name: str | None = None) -> Queues:
 def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Verdict]) -> Queues:
     """The verdicts, which are most of the cost on a large cluster, are needed only with a name."""
     queues = all_queues(snapshot)
-    rooms, waiting = QueueRooms(snapshot, queues), backlogs(snapshot, queues)
+    rooms, waiting = Headrooms(snapshot, queues), backlogs(snapshot, queues)
     parents = {queue.parent for queue in queues.values()}
 
     borrowers = {key: over for key, queue in queues.items() if key not in parents and (over := over_guarantee(queue))}

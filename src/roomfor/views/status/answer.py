@@ -7,7 +7,7 @@ import msgspec
 
 from roomfor.core.decide import Report
 from roomfor.core.explain.floor import floor_reasons
-from roomfor.core.usage import Use, usage
+from roomfor.core.reporting.usage import Use, usage
 from roomfor.model.holders import Reservation
 from roomfor.model.measurement import Measurement
 from roomfor.model.nodes import Node, NodeState

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from roomfor.core.decide import Report
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Filter, Funnel, Verdict
-from roomfor.core.lookup import Found, look_up
+from roomfor.core.reporting.lookup import Found, look_up
 from roomfor.errors import InputError
 from roomfor.model.constraints import DomainRule, Taint, Term
-from roomfor.model.demand import Demand, Gang
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import Resources
+from roomfor.model.work import Demand, Gang
 from roomfor.spelling import near_spelling
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers

@@ -2,9 +2,9 @@
 
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Verdict
-from roomfor.model.demand import Demand, Gang, Strategy, Work
 from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, Resources, display_order
+from roomfor.model.work import Demand, Gang, Strategy, Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
 from roomfor.views.why.wording import Wording, shape

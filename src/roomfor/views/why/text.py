@@ -3,8 +3,8 @@
 from collections import Counter
 
 from roomfor.core.explain.causes import NEVER
-from roomfor.model.demand import Strategy
 from roomfor.model.nodes import NodeState
+from roomfor.model.work import Strategy
 from roomfor.views import words
 from roomfor.views.page import Page
 from roomfor.views.why.answer import FunnelAnswer, Waiting, Why

@@ -3,9 +3,9 @@
 from collections import Counter
 from functools import cached_property
 
-from roomfor.model.demand import Demand, Gang, Work
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Gang, Work
 from roomfor.views import words
 
 

@@ -1,0 +1,1 @@
+"""Ray's GCS, and Ray's processes on this machine."""

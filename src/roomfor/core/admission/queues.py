@@ -1,0 +1,86 @@
+"""A snapshot's queues: which there are, which one a name means, and what each does to a request."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from roomfor.core.reporting.usage import usage
+from roomfor.errors import InputError
+from roomfor.model.queues import Queue
+from roomfor.model.resources import Resources
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Work
+from roomfor.spelling import near_spelling
+
+DEFAULT_QUEUE = "default"
+
+
+def all_queues(snapshot: Snapshot) -> dict[str, Queue]:
+    """Those listed and those that work names, by name. A source without any has one, which is the whole cluster."""
+    queues = {queue.name: queue for queue in snapshot.queues}
+    named = {each.queue for group in (snapshot.work, snapshot.jobs, snapshot.holders) for each in group}
+    if not queues and not any(named):
+        uses = usage([node for node in snapshot.nodes if node.usable], snapshot.reservations)
+        return {DEFAULT_QUEUE: Queue(DEFAULT_QUEUE, used=Resources({name: use.used for name, use in uses.items()}))}
+    if not all(work.queue for work in snapshot.work):
+        named.add(DEFAULT_QUEUE)
+    queues |= {name: Queue(name) for name in sorted(filter(None, named)) if name not in queues}
+    held = defaultdict(list)
+    for holder in snapshot.holders:
+        held[holder.queue].append((holder.resources, holder.count))
+    return {
+        name: replace(queue, used=Resources({**Resources.total(held[name]), **queue.used}))
+        for name, queue in queues.items()
+    }
+
+
+def find_queue(name: str, queues: Iterable[Queue]) -> Queue:
+    """By its full path, or by the end of it."""
+    known = {queue.name: queue for queue in queues}
+    found = [name] if name in known else [each for each in known if each.endswith(f".{name}")]
+    if len(found) > 1:
+        raise InputError(f"Several queues are called '{name}'. Write one of: {', '.join(found)}.")
+    if not found:
+        advice = near_spelling(name, [*known, *(each.rpartition(".")[2] for each in known)])
+        raise InputError(f"No queue is called '{name}'.{advice or ' `roomfor queues` lists them.'}")
+    return known[found[0]]
+
+
+def in_queue(work: Work, name: str | None, snapshot: Snapshot) -> Work:
+    """The work as its queue would see it. With none named, only what holds for every queue is applied."""
+    if name is None:
+        roots = [queue for queue in snapshot.queues if queue.parent is None]
+        if len(roots) != 1 or len(snapshot.queues) == 1 or not isinstance(work, Demand):
+            return work
+        return replace(work, resources=_counted(work.resources, roots[0]) or work.resources, quotas=roots[0].quotas)
+    queue = find_queue(name, all_queues(snapshot).values())
+    if not isinstance(work, Demand):
+        raise InputError("A queue's limits cannot be checked for a gang. Ask about its members with --count.")
+    asked = set(work.selector.terms)
+    share = next((each for each in queue.shares if set(each.selector.terms) <= asked), next(iter(queue.shares), None))
+    selectors = (share.selector,) if share else queue.selectors
+    first, *others = [work.selector & selector for selector in selectors] or [work.selector]
+    rounded = {key: max(-(-work.resources.of(key) // step), 1) * step for key, step in queue.step.items()}
+    return replace(
+        work,
+        resources=_counted(Resources({**work.resources, **rounded}), queue),
+        queue=queue.name,
+        quotas=(share or queue).quotas,
+        selector=first,
+        fallbacks=tuple(others),
+    )
+
+
+def lineage(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
+    """The queue, then its ancestors. A typed snapshot may hold a loop."""
+    seen = set()
+    current: Queue | None = queue
+    while current is not None and current.name not in seen:
+        seen.add(current.name)
+        yield current
+        current = queues.get(current.parent or "")
+
+
+def _counted(resources: Resources, queue: Queue) -> Resources:
+    return resources.only(lambda name: name not in queue.ignored)

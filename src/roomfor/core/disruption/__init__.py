@@ -1,0 +1,1 @@
+"""Why a node stays, and which may go."""

@@ -1,0 +1,1 @@
+"""Bin packing on plain numbers."""

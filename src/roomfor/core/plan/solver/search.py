@@ -1,0 +1,141 @@
+"""Which packers to try for each effort, and which result to keep.
+
+Effort is counted in cells of arithmetic, about two nanoseconds each, and never read from a clock.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from roomfor.core.plan.result import Effort
+from roomfor.core.plan.solver.first_fit import dearest_first, first_fit, per_copy, per_mix
+from roomfor.core.plan.solver.node_by_node import as_paid, crowded, thrifty
+from roomfor.core.plan.solver.problem import Packing, Problem
+from roomfor.core.plan.solver.shrink import shrink
+
+_FAST_WORK = 13e6
+_BEST_WORK = 85e6
+_WORK_PER_PAIR_OF_REQUESTS = 60
+_MOST_PASSES = 3
+_MOST_DIVES = 6
+_CLOSE_ENOUGH = 1.003
+_WORK_PER_SHAPE = 500_000  # what `thrifty` needs to get through a shape
+_MOST_SHAPES_IN_PROGRAM = 600
+_MOST_GROUPS_IN_PROGRAM = 500
+_CHEAP_FIRST_FIT = 200_000  # shapes × offers
+
+
+def pack(problem: Problem, effort: Effort) -> Packing:
+    tried = list(_quick_packings(problem))
+    quick = min([each for each in tried if not problem.squanders(each)] or tried, key=problem.score)
+    if effort == "fast" or not _worth_improving(problem, quick):
+        return quick
+    left_over, price = problem.score(quick)[:2], problem.spent(quick).price()
+    improved = (
+        packing
+        for packing in _thorough_packings(problem, quick, tried)
+        if not problem.squanders(packing)
+        # The preference for fewer nodes may not make the best plan dearer than the fast one.
+        if price is None or problem.score(packing)[:2] < left_over or (problem.spent(packing).price() or 0) <= price
+    )
+    return min((quick, *improved), key=problem.score)
+
+
+def _quick_packings(problem: Problem) -> Iterator[Packing]:
+    yield (first := shrink(problem, first_fit(problem)))
+    if problem.score(first)[1]:
+        yield from _under_limits(problem, first)
+    if not _worth_improving(problem, first):
+        return
+    if problem.stock.any() and 1 < len(problem.wanted) <= _CHEAP_FIRST_FIT / len(problem.stock):
+        yield (matched := shrink(problem, first_fit(problem, matching=True)))
+        if not _worth_improving(problem, first := min(first, matched, key=problem.score)):
+            return
+    existing, shapes = _on_existing(problem, first), len(problem.wanted)
+    if shapes > 1:
+        yield shrink(problem, first_fit(problem, existing, preference=per_mix(problem, existing)))
+    # Small backlogs are the common case, and there even a few milliseconds would be most of the time.
+    if shapes * _WORK_PER_SHAPE <= min(_WORK_PER_PAIR_OF_REQUESTS * float(problem.wanted.sum()) ** 2, _FAST_WORK):
+        value = problem.value
+        for _ in range(min(_MOST_PASSES, shapes, int(_FAST_WORK / _WORK_PER_SHAPE / shapes))):
+            yield (packing := _finish(problem, thrifty(problem, existing, _FAST_WORK, value)))
+            value = as_paid(problem, packing, value)
+
+
+def _under_limits(problem: Problem, first: Packing) -> Iterator[Packing]:
+    """Something was left over, so try to place more before trying to pay less."""
+    order, smallest = dearest_first(problem), problem.bulk.argsort(kind="stable")
+    can_launch, cheap = problem.copies.any(), len(order) * len(problem.stock) <= _CHEAP_FIRST_FIT
+    strain = problem.strain(problem.allowance)
+    sparing = per_copy(problem, strain)
+    yield (numerous := shrink(problem, first_fit(problem, turns=(smallest, smallest))))
+    if can_launch:
+        start = _on_existing(problem, numerous)
+        yield _finish(problem, start)
+        yield shrink(problem, first_fit(problem, start, (smallest, smallest), sparing))
+        filled = crowded(problem, start, 2 * _FAST_WORK)
+        yield shrink(problem, first_fit(problem, filled, (smallest, smallest), sparing))
+    if cheap and can_launch:
+        for fee in (0.1, 1, 100):
+            cost = problem.cost / problem.cost.max() + fee * strain
+            yield shrink(problem, first_fit(problem, preference=per_copy(problem, cost)))
+    for _ in range(2 if cheap else 0):
+        # What was left over may have had few places to go, and lost them to work that had many.
+        order = order[np.argsort(problem.placed(first)[order] == problem.wanted[order], kind="stable")]
+        yield (first := shrink(problem, first_fit(problem, turns=(order,))))
+        if not problem.score(first)[1]:
+            break
+
+
+def _thorough_packings(problem: Problem, quick: Packing, tried: list[Packing]) -> Iterator[Packing]:
+    shapes, groups = len(problem.wanted), np.count_nonzero(problem.stock)
+    work = _BEST_WORK * (1 + min(problem.types, 60) / 100) / (1 + shapes * groups / 5e6)
+    existing = _on_existing(problem, quick)
+    repeats = problem.wanted.sum() >= 2 * shapes or shapes <= _MOST_SHAPES_IN_PROGRAM // 4
+    if shapes > _MOST_SHAPES_IN_PROGRAM or not repeats:
+        yield _finish(problem, thrifty(problem, existing, 4 * work, problem.value))
+        return
+
+    from roomfor.core.plan.solver.patterns import PatternSearch  # HiGHS takes a while to import
+
+    start = existing if groups > _MOST_GROUPS_IN_PROGRAM else []
+    if problem.score(quick)[1]:
+        start = _feeding_all(problem, start, quick)
+    stock = problem.stock * (groups <= _MOST_GROUPS_IN_PROGRAM)
+    for batch in start:
+        stock[batch.offer] = max(stock[batch.offer] - batch.nodes, 0)
+    known = [batch for packing in tried for batch in packing if batch.offer < problem.types or stock[batch.offer]]
+    best = problem.score(quick)
+    search = PatternSearch(problem, start, known, stock, all_fits=not best[1])
+    for _ in range(_MOST_DIVES):
+        for packing in search.dive(work):
+            yield (finished := _finish(problem, packing))
+            best = min(best, problem.score(finished))
+        if search.work > 0.8 * work or (not best[1] and best[2] <= search.least_cost * _CLOSE_ENOUGH):
+            break
+
+
+def _feeding_all(problem: Problem, start: Packing, packing: Packing) -> Packing:
+    """`start`, and enough nodes of `packing` that no more shapes starve than in it."""
+    chosen, lacking = list(start), (problem.vital - problem.placed(start)).tolist()
+    for batch in packing:
+        needed = max([-(-lacking[item] // count) for item, count in batch.pattern])
+        if needed > 0 and not (start and batch.offer >= problem.types):
+            chosen.append(batch._replace(nodes=min(needed, batch.nodes)))
+            for item, count in batch.pattern:
+                lacking[item] -= count * chosen[-1].nodes
+    return chosen
+
+
+def _worth_improving(problem: Problem, packing: Packing) -> bool:
+    return any(batch.offer < problem.types for batch in packing)
+
+
+def _on_existing(problem: Problem, packing: Packing) -> Packing:
+    return [batch for batch in packing if batch.offer >= problem.types]
+
+
+def _finish(problem: Problem, packing: Packing) -> Packing:
+    if (problem.placed(packing) < problem.wanted).any():
+        packing = first_fit(problem, packing)
+    return shrink(problem, packing)

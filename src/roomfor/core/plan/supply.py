@@ -1,0 +1,131 @@
+"""Where work may go: the nodes that are there, and the types that may be launched."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import cast
+
+import numpy as np
+
+from roomfor.core.placement.gangs import parts_of, place
+from roomfor.core.placement.node_table import Mask, NodeTable
+from roomfor.core.placement.room import Room
+from roomfor.core.plan.costs import weigh
+from roomfor.core.plan.limits import UNLIMITED, Allowance
+from roomfor.core.plan.result import Hold, Limit
+from roomfor.model.nodes import Node
+from roomfor.model.record import MAX_COUNT
+from roomfor.model.resources import CPU, Resources
+from roomfor.model.work import Demand, Gang, Need, Strategy, Work
+
+
+def holds_of(index: int, work: Work, resources: Resources | None, count: int) -> list[Hold]:
+    """`count` of one part, as the requests or bundles that users know."""
+    if isinstance(work, Gang) and work.strategy is Strategy.STRICT_PACK:
+        return [Hold(index, bundle, each * count) for bundle, each in Counter(work.bundles).items()]
+    return [Hold(index, work.resources if resources is None else resources, count)]
+
+
+def spans_nodes(work: Work) -> bool:
+    """Whether a copy on one node changes what other nodes may take, which only `Room` can follow."""
+    return isinstance(work, Demand) and any(rule.label is not None or rule.levels for rule in work.rules)
+
+
+class Supply:
+    """Masks cover offers: each type, then each row of `room` that has nodes."""
+
+    def __init__(self, nodes: Sequence[Node], allowance: Allowance, *, empty: bool) -> None:
+        self.allowance = allowance
+        self.cost = np.array(weigh(allowance.types))
+        self.catalogue = Room.of([each.new_nodes() for each in allowance.types], empty=empty)
+        self.launchable: Mask = np.array([allowance.most(kind) > 0 for kind in range(len(self.cost))], bool)
+        self.room = Room(NodeTable([*nodes, *self.catalogue.table.nodes]), empty=empty, cautious=True)
+        self.room.counts[len(nodes) :] = 0
+        self.first_type = len(nodes)
+        self._avoiding: dict[Resources, list[int]] = {}
+        for kind, node_type in enumerate(allowance.types):
+            for shape in node_type.avoid:
+                self._avoiding.setdefault(shape, []).append(kind)
+        self._masks: dict[Hashable, Mask] = {}
+
+    def only_fits_existing(self, work: Work) -> bool:
+        return self.first_type > 0 and not any(
+            self.launchable_for(part.need, self.launchable).any() for part in parts_of(work)
+        )
+
+    def place_gang(self, index: int, gang: Gang) -> int:
+        self.room, copies = place(self.room, gang, gang.count, index)
+        return copies
+
+    def place_spanning(self, index: int, demand: Demand) -> tuple[int, dict[int, int]]:
+        """How many go on existing nodes, and how many its rules would then allow on each type."""
+        room, first_type = self.room, self.first_type
+        usable = self.launchable_for(demand.need, self.launchable)
+        room.counts[first_type : first_type + len(usable)] = [
+            min(self.allowance.most(kind), MAX_COUNT) * ok for kind, ok in enumerate(usable.tolist())
+        ]
+        rank = np.concatenate((np.arange(first_type), first_type + self.cost.argsort().argsort()))
+        among = self._welcoming(demand.need, demand.passed_over)
+        placed = room.take(demand.need, demand.count, (index, None), rank, among)
+        on_types: Counter[int] = Counter()
+        for row in ((room.origin >= first_type) & (room.counts > 0)).nonzero()[0].tolist():
+            held = sum(count for tag, count in room.holds(row) if tag == (index, None))
+            on_types[int(room.origin[row]) - first_type] += held * int(room.counts[row])
+            room.counts[row] = 0
+        return placed - on_types.total(), +on_types
+
+    def placed_directly(self, row: int) -> list[tuple[int, Resources | None, int]]:
+        """The work, bundle and count of all that `place_gang` and `place_spanning` put on a row."""
+        return [(*cast(tuple[int, Resources | None], tag), count) for tag, count in self.room.holds(row)]
+
+    def allowed(self, need: Need, passed_over: bool) -> Mask:
+        """To be asked once nothing more is placed directly."""
+        by_size = len(need.selectors) > 1 or not need.resources or need.resources in self._avoiding
+        key = (need if by_size else (need.selectors, need.tolerations), passed_over)
+        if key not in self._masks:
+            table = self.room.table
+            types = (
+                self.launchable_for(need, self.launchable)
+                if by_size
+                else self.launchable & self.catalogue.table.allows(need)
+            )
+            entries = table.allows(need) & self._welcoming(need, passed_over)
+            self._masks[key] = np.concatenate((types, entries[self.room.origin[self.room.counts > 0]]))
+        return self._masks[key]
+
+    def limit(self, work: Work, spent: Allowance) -> Limit | None:
+        """What stops the launch that would start more of this work, if any launch would."""
+        tightest: list[tuple[int, Limit]] = []
+        for need, each in parts_of(work) if len(self.cost) else ():
+            kinds = self._holding(need).nonzero()[0]
+            avoided = self._avoiding.get(need.resources, ())
+            options = [
+                (0, Limit("avoided", spent.types[kind].name)) if kind in avoided else spent.tightest(kind)
+                for kind in kinds[self.cost[kinds].argsort(kind="stable")].tolist()
+            ]
+            if options:
+                tightest.append(max(options, key=lambda option: (option[0], option[1].type is None)))
+            elif isinstance(work, Demand) or self.room.places(need) < each:
+                return None
+        nodes, limit = min(tightest, key=lambda option: option[0], default=(UNLIMITED, None))
+        return limit if nodes < (len(work.bundles) if isinstance(work, Gang) else 1) else None
+
+    def _holding(self, need: Need) -> Mask:
+        holding: Mask = self.catalogue.copies(need) > 0
+        return holding if need.resources else holding & (self.catalogue.table.total(CPU) > 0)
+
+    def launchable_for(self, need: Need, launchable: Mask) -> Mask:
+        """The types that hold it under the first selector that any launchable type satisfies."""
+        for selector in need.selectors:
+            kinds = self._holding(need._replace(selectors=(selector,))) & launchable
+            kinds[self._avoiding.get(need.resources, [])] = False
+            if kinds.any():
+                break
+        return kinds
+
+    def _welcoming(self, need: Need, passed_over: bool) -> Mask:
+        """Ray starts nothing on a node without CPUs unless it asks for something there."""
+        table = self.room.table
+        welcoming = np.ones(len(table.nodes), bool) if need.resources else table.total(CPU) > 0
+        if passed_over:
+            welcoming[: self.first_type] &= ~table.ready[: self.first_type]
+        return welcoming

@@ -1,1 +1,0 @@
-"""What waits in each queue, and what it could still take."""

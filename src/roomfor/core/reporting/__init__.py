@@ -1,0 +1,1 @@
+"""Use, estimates and look-ups: what is read off a snapshot without deciding anything."""

@@ -1,0 +1,1 @@
+"""Requests, spans and times as people write them."""

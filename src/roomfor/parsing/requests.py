@@ -1,0 +1,83 @@
+"""Work that a user describes in words, on the command line or in a form."""
+
+import re
+from collections.abc import Sequence
+
+from roomfor.errors import InputError
+from roomfor.model.constraints import Selector, Term, Toleration
+from roomfor.model.record import MAX_COUNT
+from roomfor.model.resources import Resources
+from roomfor.model.work import Demand, Gang, Strategy, Work, check_request
+
+MAX_BUNDLES = 10_000
+_NAME = "this request"
+_REPEATED = re.compile(r"(?:\s*([0-9]{1,9})\s*[*×])?(.*)", re.DOTALL)
+_BETWEEN_PAIRS = re.compile(r"[,\s]+(?=[^,\s=()]+\s*!?=)")
+
+
+def parse_request(
+    resources: Sequence[str],
+    count: int = 1,
+    selectors: Sequence[str] = (),
+    bundles: Sequence[str] = (),
+    strategy: str | None = None,
+    tolerations: Sequence[str] = (),
+) -> Work:
+    try:
+        if bool(resources) == bool(bundles):
+            raise ValueError("Say what is needed, either as resources (CPU=4 GPU=1 memory=16Gi) or as bundles")
+        if not 1 <= count <= MAX_COUNT:
+            raise ValueError(f"The count is {count}, but must be from 1 to {MAX_COUNT:,}")
+        selector = Selector(_term(key, value) for key, value in _pairs(selectors, "zone=a"))
+        if not (bundles or strategy):
+            return Demand(
+                _NAME, _resources(resources), count, selector, tolerations=tuple(map(_toleration, tolerations))
+            )
+        if tolerations:
+            raise ValueError("A gang cannot have tolerations")
+        if not bundles:
+            bundles, count = [f"{count}*{' '.join(resources)}"], 1
+        if (name := (strategy or "PACK").upper()) not in Strategy.__members__:
+            raise ValueError(f"The strategy '{strategy}' is none of {', '.join(Strategy)}")
+        return Gang(_NAME, _bundles(bundles), Strategy(name), count, selector)
+    except ValueError as error:
+        raise InputError(f"{str(error).rstrip('.')}.") from error
+
+
+def _pairs(written: Sequence[str], example: str) -> list[tuple[str, str]]:
+    pairs = []
+    for pair in (pair for text in written for pair in _BETWEEN_PAIRS.split(text.strip().rstrip(","))):
+        key, equals, value = pair.partition("=")
+        if not (equals and key.strip()):
+            raise ValueError(f"'{pair}' is not a pair such as {example}")
+        pairs.append((key.strip(), value.strip()))
+    return pairs
+
+
+def _term(key: str, value: str) -> Term:
+    return Term.parse(key[:-1].strip(), f"!{value}") if key.endswith("!") else Term.parse(key, value.removeprefix("="))
+
+
+def _resources(written: Sequence[str]) -> Resources:
+    amounts: dict[str, str] = {}
+    for name, amount in _pairs(written, "CPU=4 or memory=16Gi"):
+        if name in amounts:
+            raise ValueError(f"{name} is given twice")
+        amounts[name] = amount
+    if not (resources := Resources.parse(amounts)):
+        raise ValueError("Ask for more than zero of something")
+    check_request(resources, "It")
+    return resources
+
+
+def _bundles(written: Sequence[str]) -> tuple[Resources, ...]:
+    repeats = [(int(match[1] or 1), match[2]) for text in written if (match := _REPEATED.fullmatch(text))]
+    if sum(times for times, _ in repeats) > MAX_BUNDLES:
+        raise ValueError(f"A gang may have at most {MAX_BUNDLES:,} bundles")
+    return tuple(bundle for times, text in repeats for bundle in [_resources([text])] * times)
+
+
+def _toleration(written: str) -> Toleration:
+    pair, _, effect = written.partition(":")
+    key, equals, value = pair.partition("=")
+    return Toleration(key or None, value if equals else None, effect or None)

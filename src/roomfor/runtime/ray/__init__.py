@@ -1,0 +1,1 @@
+"""What the scaler asks of Ray and tells it."""

@@ -1,0 +1,1 @@
+"""What roomfor keeps on disk."""
