@@ -20,9 +20,11 @@ lint: .venv/dev-ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A server that cannot be installed here skips its tests; with CI set, those tests fail instead.
+# A server that cannot be installed here skips its tests. With CI set, it stops the run instead.
 rigs:
-	@for script in tests/rigs/install_*.sh; do PYTHON=$(PYTHON) bash $$script || echo "$$script failed"; done
+	@for script in tests/rigs/install_*.sh; do \
+	  PYTHON=$(PYTHON) bash $$script || { echo "$$script failed"; [ -z "$$CI" ] || exit 1; }; \
+	done
 
 bench: .venv/dev-ready
 	$(BIN)/python -m benchmarks.planner $(ARGS)

@@ -41,10 +41,12 @@ def require(present, what):
 
 def shared(path):
     """Other people's data, which lives beside the checkout and is never committed."""
-    found = Path(os.environ.get("ROOMFOR_TEST_DATA", ROOT.parent / "shared")) / path
-    if not found.exists():
-        pytest.skip(f"needs third-party data at {found}")
-    return found
+    folder = Path(os.environ.get("ROOMFOR_TEST_DATA", ROOT.parent / "shared"))
+    if not folder.is_dir():
+        pytest.skip(f"needs third-party data in {folder}")
+    if not (folder / path).exists():
+        pytest.fail(f"{folder} has no {path}")
+    return folder / path
 
 
 def eventually(check, seconds=90):
@@ -59,3 +61,20 @@ def eventually(check, seconds=90):
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.2)
+
+
+def wait_for_server(process, log, ready, seconds=180):
+    """Like `eventually(ready)`, but a server that has exited fails at once. Either failure shows the end of its log."""
+
+    def failure(what):
+        return RuntimeError(f"{Path(process.args[0]).name} {what}:\n{log.read_text(errors='replace')[-3000:]}")
+
+    def check():
+        if process.poll() is not None:
+            raise failure(f"exited with status {process.returncode}")
+        return ready()
+
+    try:
+        return eventually(check, seconds)
+    except AssertionError as error:
+        raise failure(f"was not ready after {seconds} s") from error

@@ -5,6 +5,11 @@ set -eu
 cd "$(dirname "$0")/../.."
 home=$PWD/.rigs/$1
 [ -d "$home/config" ] && exit
+# Kueue needs Go 1.25, which is newer than Debian's.
+if ! { echo go1.25; go env GOVERSION 2>/dev/null || echo go0; } | sort --version-sort --check=quiet; then
+  [ -x .rigs/go/bin/go ] || micromamba create --yes --quiet --prefix "$PWD/.rigs/go" --channel conda-forge 'go-nocgo>=1.25'
+  PATH=$PWD/.rigs/go/bin:$PATH
+fi
 # Without optimisation or debugging data it compiles in much less time.
 GOBIN=$home/bin CGO_ENABLED=0 go install -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' "$2$4@$3"
 cp -R "$(go env GOMODCACHE)/$2@$3/config" "$home/config"

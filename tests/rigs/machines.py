@@ -5,7 +5,7 @@ import os
 import subprocess
 
 from tests.rigs.ray import free_port
-from tests.support import ROOT, eventually, require
+from tests.support import ROOT, require, wait_for_server
 
 SSH = ROOT / ".rigs" / "sshd" / "bin"
 _SUBNET = "127.0.0.0/28"
@@ -48,8 +48,9 @@ class Machines:
             + f"HostKey {folder}/key\nAuthorizedKeysFile {folder}/key.pub\n"
             f"StrictModes no\nPidFile none\nForceCommand sh {folder}/session\n"
         )
-        spawn([SSH / "sshd", "-D", "-e", "-f", folder / "sshd_config"], stderr=subprocess.DEVNULL)
-        eventually(lambda: "refused" not in self._log_in())
+        with (folder / "sshd.log").open("w") as log:
+            sshd = spawn([SSH / "sshd", "-D", "-e", "-f", folder / "sshd_config"], stderr=log)
+        wait_for_server(sshd, folder / "sshd.log", lambda: "refused" not in self._log_in())
         require(not self._log_in(), f"an account that may log in over SSH: {self._log_in()}")
 
     def _log_in(self):
