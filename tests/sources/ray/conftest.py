@@ -65,9 +65,15 @@ def two_workers(request):
 
 
 @pytest.fixture
-def ray(two_workers, monkeypatch):
+def cluster(two_workers):
+    """A module that needs another cluster overrides this."""
+    return two_workers
+
+
+@pytest.fixture
+def ray(cluster, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
-    source = RaySource(two_workers.address)
+    source = RaySource(cluster.address)
 
     def is_empty():
         snapshot = source.observe()
@@ -76,7 +82,7 @@ def ray(two_workers, monkeypatch):
         )
 
     eventually(is_empty)
-    with two_workers.driver() as driver:
+    with cluster.driver() as driver:
         driver.run(PRELUDE)
-        yield Watched(two_workers, source, driver)
+        yield Watched(cluster, source, driver)
     source.close()

@@ -5,6 +5,8 @@ import socket
 import pytest
 import trustme
 
+from roomfor.errors import SourceError
+from roomfor.sources.ray.source import RaySource
 from tests.rigs.ray import RayCluster, free_port
 from tests.support import eventually, roomfor, roomfor_json
 
@@ -37,7 +39,7 @@ def test_an_address_that_is_not_a_gcs_says_what_to_write(address):
 
 
 @pytest.mark.real
-def test_token_and_mutual_tls_come_from_rays_own_settings(tmp_path):
+def test_token_and_mutual_tls_come_from_rays_own_settings(tmp_path, monkeypatch):
     authority = trustme.CA()
     certificate = authority.issue_cert("127.0.0.1", "localhost")
     files = {
@@ -62,6 +64,18 @@ def test_token_and_mutual_tls_come_from_rays_own_settings(tmp_path):
         assert "needs a token" in refusal(env=env | {"RAY_AUTH_TOKEN": ""})
         assert "RAY_USE_TLS=1" in refusal(env=env | {"RAY_USE_TLS": "0"})
         assert "RAY_TLS_CA_CERT is not set" in refusal(env=env | {"RAY_TLS_CA_CERT": ""}, code=2)
+
+        # A reader that stays open takes up a new token, and keeps it while the file is being replaced.
+        for name, value in (env | {"RAY_AUTH_TOKEN": "", "RAY_AUTH_TOKEN_PATH": str(tmp_path / "token")}).items():
+            monkeypatch.setenv(name, value)
+        (tmp_path / "token").write_text("expired")
+        source = RaySource(cluster.address)
+        with pytest.raises(SourceError, match="refused the token"):
+            source.observe()
+        (tmp_path / "token").write_text(secret)
+        assert source.observe().nodes
+        (tmp_path / "token").unlink()
+        assert source.observe().nodes
 
         # Task records are off on this head, so the shape has to do.
         with cluster.driver() as driver:

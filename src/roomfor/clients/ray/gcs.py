@@ -1,6 +1,7 @@
 """A client for Ray's GCS that needs only grpcio and protobuf."""
 
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from roomfor.clients.ray import settings
-from roomfor.errors import SourceError
+from roomfor.errors import InputError, SourceError
 
 Message = Any  # an instance of a message in gcs.proto
 
@@ -67,6 +68,7 @@ class Gcs:
         """Send METHODRequest(**fields), where nested messages may be dicts, and return METHODReply."""
         request = message_type(f"{method}Request")(**fields)
         send: Any = self._channel.unary_unary(f"/ray.rpc.{SERVICES[method]}/{method}")
+        self._reread_token()
         headers = (("authorization", f"Bearer {self._token.value}"),) if self._token else ()
         try:
             reply = message_type(f"{method}Reply").FromString(send(request.SerializeToString(), timeout, headers))
@@ -85,6 +87,11 @@ class Gcs:
 
     def close(self) -> None:
         self._channel.close()
+
+    def _reread_token(self) -> None:
+        """A token's file may be replaced at any time. While it is missing or empty, the last token is the best bet."""
+        with suppress(InputError, OSError):
+            self._token = settings.token() or self._token
 
     def _explain(self, error: grpc.RpcError, timeout: float) -> str:
         ray, code, details = f"Ray at {self.address}", error.code(), error.details() or ""

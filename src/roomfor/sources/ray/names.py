@@ -19,6 +19,7 @@ from roomfor.sources.ray.inference import with_blocking, with_gpu_layout
 from roomfor.sources.ray.records import Stage, Tables, Unit, units
 from roomfor.sources.ray.shapes import Shape, shape_of, written_selector
 from roomfor.sources.ray.state import ClusterState, merged
+from roomfor.sources.ray.survival import Survival, comes_back, ends, is_proxy
 
 _REPORT_LAG_SECONDS = 3.0
 _SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
@@ -36,6 +37,7 @@ class _Join:
         self.jobs = {job.job_id.hex(): self._job(job) for job in tables.jobs if not job.is_dead}
         self.groups = {group.placement_group_id.hex(): group for group in tables.groups}
         self.units = [self._as_entrypoint(unit) for unit in units(tables)]
+        self.survival = Survival(tables, self.units)
         self.unclaimed = state.waiting.copy()
 
     def demands(self) -> Iterator[Demand]:
@@ -118,7 +120,7 @@ class _Join:
                 _title(first),
                 self.state.node_names[first.node],
                 first.shape.resources,
-                first.kind,
+                "proxy" if is_proxy(first) else first.kind,
                 len(same),
                 first.id,
                 ids=(first.name, first.alias) if first.alias else (),
@@ -126,6 +128,10 @@ class _Join:
                 group=first.shape.group,
                 parent=first.parent,
                 age_seconds=self._age(first.since),
+                selector=first.shape.selectors[0],
+                ends=ends(first),
+                comes_back=comes_back(first),
+                movable=self.survival.is_movable(first),
             )
             for same in equals.values()
             for first in same[:1]

@@ -60,6 +60,7 @@ class Unit:
     alias: str | None = None  # an actor's own name
     devices: tuple[tuple[int, float], ...] = ()  # the GPUs that it sits on, which Ray records only for actors
     orphan: bool = False  # its submitter has ended. If that was a crash, Ray never closes this record.
+    actor: Message | None = None  # its row in Ray's table of actors
 
 
 def units(tables: Tables) -> Iterator[Unit]:
@@ -95,20 +96,27 @@ def units(tables: Tables) -> Iterator[Unit]:
                 stage,
                 since,
                 event.state_updates.node_id,
-                runs_on.get(info.parent_task_id),
+                runs_on.get(info.parent_task_id) or _actor_of(info.parent_task_id, actors),
                 _has_environment(info.runtime_env_info.serialized_runtime_env),
                 orphan=not _still_there(info.parent_task_id, latest, actors),
             )
     for key, actor in actors.items():
-        yield _actor(actor, creations.get(key), runs_on)
+        creation = creations.get(key)
+        submitter = None if creation is None else runs_on.get(creation.task_info.parent_task_id)
+        yield _actor(actor, creation, submitter)
+
+
+def _actor_of(method: bytes, actors: Container[bytes]) -> str | None:
+    """The record of a method that has returned is not read, but its id ends with its actor's."""
+    return method[8:].hex() if method[8:] in actors else None
 
 
 def _still_there(submitter: bytes, tasks: Container[bytes], actors: Container[bytes]) -> bool:
-    """The id of an actor's method ends with the actor's id, and that of a driver is all ones but for its job."""
+    """The id of a driver is all ones but for its job."""
     return submitter in tasks or submitter[8:] in actors or submitter.startswith(_DRIVER_ID)
 
 
-def _actor(actor: Message, creation: Message | None, runs_on: dict[bytes, str]) -> Unit:
+def _actor(actor: Message, creation: Message | None, parent: str | None) -> Unit:
     stage, since = (Stage.AWAITING_NODE, None) if creation is None else _progress(creation)
     if actor.state == _ACTOR_ALIVE:
         stage, since = Stage.RUNNING, actor.start_time / 1000
@@ -125,7 +133,7 @@ def _actor(actor: Message, creation: Message | None, runs_on: dict[bytes, str]) 
         stage,
         since,
         actor.node_id or (creation.state_updates.node_id if creation is not None else b""),
-        None if creation is None else runs_on.get(creation.task_info.parent_task_id),
+        parent,
         _has_environment(actor.serialized_runtime_env),
         actor.name or None,
         tuple(
@@ -134,6 +142,7 @@ def _actor(actor: Message, creation: Message | None, runs_on: dict[bytes, str]) 
             if held.name == GPU
             for part in held.resource_ids
         ),
+        actor=actor,
     )
 
 

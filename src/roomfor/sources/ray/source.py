@@ -27,12 +27,16 @@ class RaySource:
         return replace(snapshot, source=f"Ray at {self.gcs.address}", taken_at=now)
 
     def _named(self, state: ClusterState, now: float) -> Snapshot:
-        """The records are the first thing that a loaded GCS fails to send. Shapes still explain and scale."""
+        """The records are the first thing that a loaded GCS fails to send. Shapes still explain and launch.
+
+        Only the records show work that is starting on a node which Ray calls idle, so without them the read is partial.
+        """
         try:
             return with_names(state, records.fetch(self.gcs), now)
         except SourceError as error:
             bare = state.snapshot()
-            return replace(bare, warnings=(f"Work is shown by shape, without names: {error}", *bare.warnings))
+            warning = f"Work is shown by shape, without names: {error}"
+            return replace(bare, partial=True, warnings=(warning, *bare.warnings))
 
     def close(self) -> None:
         self.gcs.close()
