@@ -76,7 +76,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (TYPED + "  - {name: w1, type: gpu4}", "the name 'w1' is used 2 times"),
         ("nodes: [{resources: {CPU: 1}, available: {CPU: 2}}]", "CPU is 2, but the node has 1"),
         ("nodes: []\nnodes: []", "'nodes' (line 2) is given twice"),
-        ("version: 2", "Upgrade roomfor"),
+        ("version: 3", "Upgrade roomfor"),
         ("", "is empty"),
         ("nodes:\n\t- {}", "line 2: not valid YAML: YAML is indented with spaces"),
         ('{"nodes": [{"name": "a', "cut off"),

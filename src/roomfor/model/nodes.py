@@ -46,6 +46,7 @@ class Node(Record, frozen=True):
     note: str | None = None  # why it is in its state: a health report, a boot stage
     ready_in_seconds: tuple[NonNegative, NonNegative] | None = None  # while starting, from observed boots
     measured: Measurement | None = None  # what an agent on it last reported
+    group: str | None = None  # the hosts of one group, such as a TPU slice, go together
     price: NonNegative | None = None  # USD per hour for one of them, as bought. None: its type's
     retired: bool = False  # the scaler pays for it, but its type has left the config
 
@@ -96,6 +97,7 @@ class NodeType(Record, frozen=True):
     unavailable: str | None = None  # the provider's refusal, while the type is backed off
     avoid: tuple[Resources, ...] = ()  # shapes that did not start on the nodes bought for them
     boot_seconds: tuple[NonNegative, NonNegative] | None = None  # the quickest and slowest observed
+    first_host: Resources = NOTHING  # what one host of each group of `step` has beyond `resources`
 
     def new_nodes(self, count: int = 1) -> Node:
         return Node(

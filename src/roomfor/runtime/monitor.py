@@ -28,6 +28,7 @@ class Reading:
     loop_seconds: float = 0.0
     error: str | None = None  # what is wrong now
     fresh: bool = False  # the latest round read the cluster, so the report is its own
+    standby: str | None = None  # who leads instead. That is no error
     rounds: int = 0
     failed_rounds: int = 0
     decisions: tuple[Decision, ...] = ()  # recent ones, oldest first

@@ -13,9 +13,10 @@ from roomfor.model.nodes import Node, NodeType
 from roomfor.model.resources import GPU, UNIT, to_number
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import check_request
+from roomfor.sources.snapshot_versions import as_version_1
 from roomfor.spelling import near_spelling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _DEFAULT_NAMES = {
     "node_types": "type",
@@ -26,8 +27,14 @@ _DEFAULT_NAMES = {
 }
 
 
-def to_plain(snapshot: Snapshot) -> dict[str, Any]:
-    return {"version": FORMAT_VERSION, **msgspec.to_builtins(snapshot, enc_hook=to_written)}
+def to_plain(snapshot: Snapshot, version: int | None = None) -> dict[str, Any]:
+    """For a reader of that `version`. With none given, in the lowest version that loses nothing."""
+    whole = msgspec.to_builtins(snapshot, enc_hook=to_written)
+    if version is None or version < FORMAT_VERSION:
+        older = as_version_1(whole)
+        if version is not None or older == whole:
+            return {"version": 1, **older}
+    return {"version": FORMAT_VERSION, **whole}
 
 
 def to_text(snapshot: Snapshot, *, as_yaml: bool = False) -> str:
@@ -57,8 +64,8 @@ def read(document: Document) -> Snapshot:
 
 def _with_defaults(written: dict[str, Any]) -> dict[str, Any]:
     filled = _without_blanks(written)
-    if str(version := filled.pop("version", FORMAT_VERSION)) not in ("1", "1.0"):
-        raise ValueError(f"version {version} is not one that this roomfor reads (1). Upgrade roomfor.")
+    if str(version := filled.pop("version", FORMAT_VERSION)).removesuffix(".0") not in ("1", "2"):
+        raise ValueError(f"version {version} is not one that this roomfor reads (1 or 2). Upgrade roomfor.")
     for section, noun in _DEFAULT_NAMES.items():
         entries = filled.get(section)
         if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):

@@ -9,7 +9,8 @@ from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray.state import SILENT_SECONDS, with_starting
 
-_KEY = "roomfor_autoscaler"
+# One key for each version of the snapshot format, newest first, since a reader may be older than the scaler.
+_KEYS = {2: "roomfor_autoscaler_2", 1: "roomfor_autoscaler"}
 _FIELDS = ("node_types", "max_workers", "max_usd_per_hour", "idle_timeout_minutes", "failures")
 
 
@@ -26,16 +27,18 @@ def publish(gcs: Gcs, snapshot: Snapshot) -> None:
     )
     fields = {name: getattr(snapshot, name) for name in _FIELDS}
     ours = Snapshot(taken_at=snapshot.taken_at, nodes=starting + adopted, **fields)
-    gcs.put(_KEY, msgspec.json.encode(to_plain(ours)))
+    for version, key in _KEYS.items():
+        gcs.put(key, msgspec.json.encode(to_plain(ours, version)))
 
 
 def withdraw(gcs: Gcs) -> None:
-    gcs.put(_KEY, b"")
+    for key in _KEYS.values():
+        gcs.put(key, b"")
 
 
 def with_report(gcs: Gcs, snapshot: Snapshot, now: float) -> Snapshot | None:
     """None if nothing is published."""
-    if not (published := gcs.get(_KEY)):
+    if not (published := next(filter(None, map(gcs.get, _KEYS.values())), None)):
         return None
     from roomfor.documents import Document  # YAML is slow to import, and only this path needs the reader
     from roomfor.sources.snapshot_file import read
