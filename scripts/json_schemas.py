@@ -8,11 +8,12 @@ from unittest.mock import patch
 import msgspec
 
 from roomfor.config import ray_keys, ray_yaml
-from roomfor.config.schema import Settings
 from roomfor.documents import to_written
 from roomfor.model.constraints import Labels, Selector
 from roomfor.model.resources import Amounts
 from roomfor.model.snapshot import Snapshot
+from roomfor.providers.registry import RAY_YAML_TYPES
+from roomfor.providers.schema import Settings
 
 FOLDER = Path(__file__).parent.parent / "schemas"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -60,7 +61,9 @@ def config():
         return {"type": "object", "properties": dict.fromkeys(sorted(others), True) | properties, **more}
 
     node_type = mapping(parts["_Type"]["properties"], ray_keys._TYPE_ON_MACHINES, additionalProperties=False)
-    provider = mapping({"type": {"enum": ["aws", "process"]}, **parts["Settings"]["properties"]}, (), required=["type"])
+    provider = mapping(
+        {"type": {"enum": list(RAY_YAML_TYPES)}, **parts["Settings"]["properties"]}, (), required=["type"]
+    )
     own = {"provider": provider, "available_node_types": {"type": "object", "additionalProperties": node_type}}
     rays = {*ray_keys._TOP, *ray_keys._ON_MACHINES, *ray_keys._LEGACY, *ray_keys._NO_EFFECT}
     root = mapping(parts["_Cluster"]["properties"] | own, rays, required=["provider"], additionalProperties=False)

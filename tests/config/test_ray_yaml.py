@@ -51,7 +51,7 @@ def test_the_command_shows_each_figure_its_origin_and_what_is_ignored(tmp_path):
         ("max_workers: 4", "max_workers: ${workers}", "max_workers holds the template placeholder ${workers}"),
         ("min_workers: 1", "min_workers: 5", "add up to 5"),
         ("min_workers: 1", "min_workers: 3, max_workers: 2", "above its maximum"),
-        ("type: process", "type: local", "write 'process'"),
+        ("type: process", "type: proces", "Did you mean 'process'?"),
         ("{resources: {CPU: 2, memory: 4Gi}, min_workers: 1}", "[1]", "must be a mapping"),
     ],
 )

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from roomfor.config import kuberay, ray_yaml
-from roomfor.config.schema import Config, WorkerType
+from roomfor.config import ray_yaml
 from roomfor.core.scaling.overlay import with_policy
 from roomfor.documents import Document
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
+from roomfor.providers import registry
+from roomfor.providers.schema import Config, WorkerType
 
 __all__ = ["Config", "WorkerType", "apply", "load"]
 
@@ -20,7 +21,7 @@ def load(path: str | Path) -> Config:
     except InputError as error:
         raise ray_yaml.blame_template(document, error) from error
     is_manifest = any(isinstance(value, dict) and "kind" in value for value in values)
-    return kuberay.read(document) if is_manifest else ray_yaml.read(document)
+    return registry.read_manifest(document) if is_manifest else ray_yaml.read(document)
 
 
 def apply(config: Config, snapshot: Snapshot) -> Snapshot:

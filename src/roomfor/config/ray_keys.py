@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from roomfor.config.schema import PROCESS_SETTINGS, SETTINGS
 from roomfor.errors import InputError
+from roomfor.providers.dialect import Dialect
+from roomfor.providers.schema import PROCESS_SETTINGS, SETTINGS
 from roomfor.spelling import near_spelling, nearest
 
 _TOP = {"cluster_name", "max_workers", "upscaling_speed", "idle_timeout_minutes", "provider", "head_node_type"}
@@ -20,22 +21,15 @@ _NO_EFFECT = {
     "file_mounts_sync_continuously": "files are copied once, when a worker is set up",
     "metadata": "it is a note for people",
 }
-_AWS = {"region", "availability_zone", "use_internal_ips", "aws_credentials", "disable_node_updaters"}
-_AWS_NO_EFFECT = {
-    "cache_stopped_nodes": "workers are always terminated, never stopped",
-    "disable_launch_config_check": "a running worker is never replaced for having an older node_config",
-    "cloudwatch": "the CloudWatch agent is not installed on new workers",
-    **dict.fromkeys(("security_group", "key_pair"), "`ray up` creates it, and workers use the head's"),
-}
 
 
-def check_keys(written: Mapping[str, Any], provider: str, path: str) -> dict[str, str]:
+def check_keys(written: Mapping[str, Any], dialect: Dialect, path: str) -> dict[str, str]:
     """The settings that are given but ignored, with the reason. A key that Ray does not know either is an error."""
     no_machine = "a process worker has no machine to set up"
     no_effect = dict(_NO_EFFECT)
     if "available_node_types" in written:
         no_effect |= dict.fromkeys(_LEGACY, "available_node_types replaces it")
-    if provider == "process":
+    if not dialect.has_machines:
         no_effect |= dict.fromkeys(_ON_MACHINES, no_machine)
     _refuse_unknown(written, {*_TOP, *_ON_MACHINES, *_LEGACY, *no_effect, "available_node_types"}, f"{path}: ")
     ignored = {
@@ -45,25 +39,29 @@ def check_keys(written: Mapping[str, Any], provider: str, path: str) -> dict[str
     for name, entry in written.get("available_node_types", {}).items():
         place = f"available_node_types.{name}"
         _refuse_unknown(entry, _TYPE | _TYPE_ON_MACHINES, f"{path}: {place}: ")
-        if provider == "process":
+        if not dialect.has_machines:
             ignored |= {f"{place}.{key}": no_machine for key in sorted(_TYPE_ON_MACHINES) if entry.get(key)}
-    return ignored | _provider_keys(written["provider"], provider, path)
+    return ignored | _provider_keys(written["provider"], dialect, path)
 
 
-def _provider_keys(written: Mapping[str, Any], provider: str, path: str) -> dict[str, str]:
-    if provider == "process":
+def _provider_keys(written: Mapping[str, Any], dialect: Dialect, path: str) -> dict[str, str]:
+    if not dialect.has_machines:
         _refuse_unknown(written, {"type", *SETTINGS}, f"{path}: provider: ")
         return {}
-    no_effect = _AWS_NO_EFFECT | dict.fromkeys(PROCESS_SETTINGS, "it is for the process provider")
-    known = {"type", *_AWS, *SETTINGS, *no_effect}
+    no_effect = {**dialect.ignored_keys, **dict.fromkeys(PROCESS_SETTINGS, "it is for the process provider")}
+    known = {"type", *(dialect.used_keys or ()), *SETTINGS, *no_effect}
     # Ray allows any key here, so only one that is nearly ours is a mistake: a misspelt budget must not pass.
-    _refuse_unknown([key for key in written if nearest(str(key), known, likeness=0.8)], known, f"{path}: provider: ")
-    return {
-        f"provider.{key}": no_effect.get(key, "neither roomfor nor Ray's AWS provider reads it")
-        for key, value in written.items()
-        if key not in known or (key in no_effect and value is not False)
-        if not str(key).startswith("_")  # notes of `ray up` to itself
-    }
+    suspects = known if dialect.used_keys is not None else {"prices", "max_usd_per_hour", "join_timeout_minutes"}
+    near_ours = [key for key in written if nearest(str(key), suspects, likeness=0.8)]
+    _refuse_unknown(near_ours, known, f"{path}: provider: ")
+    ignored = {}
+    for key, value in written.items():
+        note_of_ray_up = str(key).startswith("_")
+        if key in no_effect and value is not False:
+            ignored[f"provider.{key}"] = no_effect[key]
+        elif key not in known and dialect.used_keys is not None and not note_of_ray_up:
+            ignored[f"provider.{key}"] = f"neither roomfor nor Ray's {written['type']} provider reads it"
+    return ignored
 
 
 def _refuse_unknown(keys: Collection[str], known: Collection[str], prefix: str) -> None:

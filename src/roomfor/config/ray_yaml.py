@@ -1,44 +1,31 @@
 """Ray's cluster YAML, in every style that `ray up` has accepted."""
 
-import os
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import psutil
-
-from roomfor.config.placeholders import PLACEHOLDER, refuse_placeholders
 from roomfor.config.ray_keys import check_keys
-from roomfor.config.schema import (
-    SETTINGS,
-    Config,
-    Draft,
-    ProviderName,
-    Settings,
-    apply_settings,
-    finish,
-    repeated_key_warnings,
-)
 from roomfor.core.scaling.policy import Policy
 from roomfor.documents import Document, convert
 from roomfor.errors import InputError
 from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.nodes import NodeType
 from roomfor.model.record import Count, NonNegative, Record
-from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Amounts
-from roomfor.sources.ray.sizing import for_tasks
+from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, Amounts
+from roomfor.providers import registry
+from roomfor.providers.dialect import DEFAULT_HEAD, Dialect, PartlyRead
+from roomfor.providers.placeholders import PLACEHOLDER, refuse_placeholders
+from roomfor.providers.schema import (
+    SETTINGS,
+    Config,
+    Draft,
+    Settings,
+    finish,
+    repeated_key_warnings,
+)
 from roomfor.spelling import near_spelling
 
-_DEFAULT_HEAD, _DEFAULT_WORKER = "ray.head.default", "ray.worker.default"
 _LEGACY_HEAD, _LEGACY_WORKER = "ray-legacy-head-node-type", "ray-legacy-worker-node-type"
-_DEFAULT_TYPES = {
-    _DEFAULT_HEAD: {"node_config": {"InstanceType": "m5.large"}},
-    _DEFAULT_WORKER: {"node_config": {"InstanceType": "m5.large", "InstanceMarketOptions": {"MarketType": "spot"}}},
-}
-_PROVIDERS: dict[str, ProviderName] = {"process": "process", "aws": "aws"}
-_BOOT_SECONDS = {"process": 5.0, "aws": 180.0}
-_JOIN_MINUTES = {"process": 10.0, "aws": 20.0}
-_LISTING_LAG_SECONDS = {"process": 0.0, "aws": 300.0}  # EC2 advises allowing up to five minutes
 Part = TypeVar("Part", bound=Record)
 
 
@@ -63,39 +50,36 @@ class _Cluster(Record, frozen=True):
 def read(document: Document) -> Config:
     written, path = _mapping(document.single(), "the file", document), document.name
     provider = _provider(written, document)
+    dialect = registry.dialect(provider)
     _mapping(listed := written.get("available_node_types", {}), "available_node_types", document)
     for name, entry in listed.items():
         place = f"available_node_types.{name}"
         entry = _mapping({} if entry is None else entry, place, document)
         listed[name] = entry | {"node_config": _mapping(entry.get("node_config", {}), f"{place}.node_config", document)}
-    ignored, warnings = check_keys(written, provider, path), repeated_key_warnings(document)
+    ignored, warnings = check_keys(written, dialect, path), repeated_key_warnings(document)
+    written = dialect.prepare(written, path)
     cluster = _part(document, written, _Cluster, "")
-    settings = _part(document, {key: written["provider"].get(key) for key in SETTINGS}, Settings, "provider")
-    written = _with_node_types(written, provider, cluster, document)
+    in_effect = {key: written["provider"].get(key) for key in SETTINGS if f"provider.{key}" not in ignored}
+    settings = _part(document, in_effect, Settings, "provider")
+    written = _with_node_types(written, dialect, cluster, document)
     entries, head = written["available_node_types"], written["head_node_type"]
 
     drafts = [_draft(str(name), entry, name == head, cluster, document) for name, entry in entries.items()]
     workers = [draft for draft in drafts if draft.node_type.name != head or draft.node_type.max_workers]
     _check_caps(workers, cluster, "max_workers" in written, path, warnings)
-    if provider == "process":
-        apply_settings(drafts, settings, f"{path}: provider")
-        for draft in workers:
-            _size_process(draft, path)
-    else:
-        from roomfor.config import aws  # boto3 is an extra, and slow to import
-
-        workers = aws.complete(drafts, workers, written, settings, path, warnings)
-    types = finish(workers, settings, path, _BOOT_SECONDS[provider])
+    workers = dialect.complete(PartlyRead(path, written, settings, drafts, workers, warnings))
+    types = finish(workers, settings, path, dialect.boot_seconds)
     policy = Policy(
         {name: each.offering for name, each in types.items()},
         cluster.max_workers,
         settings.max_usd_per_hour,
         cluster.idle_timeout_minutes,
         cluster.upscaling_speed,
-        60 * (settings.join_timeout_minutes or _JOIN_MINUTES[provider]),
-        _LISTING_LAG_SECONDS[provider],
+        60 * (settings.join_timeout_minutes or dialect.join_minutes),
+        dialect.listing_lag_seconds,
     )
-    return Config(path, provider, str(cluster.cluster_name), types, policy, settings, written, ignored, tuple(warnings))
+    name, location = str(cluster.cluster_name), dialect.location(written["provider"])
+    return Config(path, provider, name, types, policy, settings, written, ignored, tuple(warnings), location)
 
 
 def blame_template(document: Document, error: InputError) -> InputError:
@@ -118,7 +102,7 @@ def _mapping(value: object, place: str, document: Document) -> dict[str, Any]:
     return {key: inner for key, inner in value.items() if inner is not None}
 
 
-def _provider(written: dict[str, Any], document: Document) -> ProviderName:
+def _provider(written: dict[str, Any], document: Document) -> str:
     if "provider" not in written:
         misspelt = next((key for key in written if near_spelling(str(key), ["provider"])), None)
         cause = f"unknown key '{misspelt}'. Did you mean 'provider'?" if misspelt else "'provider' is missing."
@@ -126,15 +110,14 @@ def _provider(written: dict[str, Any], document: Document) -> ProviderName:
     written["provider"] = _mapping(written["provider"], "provider", document)
     kind = written["provider"].get("type")
     refuse_placeholders(kind, "provider.type", document.name)
-    if (known := _PROVIDERS.get(str(kind).strip().lower())) is not None:
+    if (known := str(kind).strip().lower()) in registry.RAY_YAML_TYPES:
         written["provider"]["type"] = known
         return known
-    advice = {
-        "local": " Ray's 'local' means fixed hosts over SSH; for workers on this machine, write 'process'.",
-        "kuberay": " For KubeRay, give the RayCluster manifest itself.",
-    }.get(str(kind).lower()) or near_spelling(str(kind), _PROVIDERS)
     cause = "it is missing" if kind is None else f"roomfor has no '{kind}' provider"
-    raise InputError(f"{document.name}: provider.type: {cause}. It scales aws, process and KubeRay.{advice}")
+    raise InputError(
+        f"{document.name}: provider.type: {cause}.{near_spelling(str(kind), registry.RAY_YAML_TYPES)} "
+        f"The types are {', '.join(registry.RAY_YAML_TYPES)}. For KubeRay, give the RayCluster manifest itself."
+    )
 
 
 def _part(document: Document, written: Mapping[str, Any], kind: type[Part], place: str) -> Part:
@@ -144,21 +127,24 @@ def _part(document: Document, written: Mapping[str, Any], kind: type[Part], plac
     return convert(needed, kind, f"{document.name}: {place}" if place else document.name)
 
 
-def _with_node_types(written: dict[str, Any], provider: str, cluster: _Cluster, document: Document) -> dict[str, Any]:
+def _with_node_types(
+    written: dict[str, Any], dialect: Dialect, cluster: _Cluster, document: Document
+) -> dict[str, Any]:
     types, head = written.get("available_node_types"), written.get("head_node_type")
-    if types is None and provider == "process":
-        raise InputError(f"{document.name}: available_node_types is missing. List at least one type of worker.")
-    if types is None and ("head_node" in written or "worker_nodes" in written):
-        limits = {"min_workers": written.get("min_workers"), "max_workers": cluster.max_workers}
-        types = {
-            _LEGACY_HEAD: _legacy_type(written, "head_node", {}, document) or _DEFAULT_TYPES[_DEFAULT_HEAD],
-            _LEGACY_WORKER: _legacy_type(written, "worker_nodes", limits, document) or _DEFAULT_TYPES[_DEFAULT_WORKER],
-        }
-        head = _LEGACY_HEAD
-    types = _DEFAULT_TYPES if types is None else types
+    if types is None:
+        default = dialect.default_types(document.name)
+        if "head_node" in written or "worker_nodes" in written:
+            limits = {"min_workers": written.get("min_workers"), "max_workers": cluster.max_workers}
+            types = {
+                _LEGACY_HEAD: _legacy_type(written, "head_node", {}, document) or default.head,
+                _LEGACY_WORKER: _legacy_type(written, "worker_nodes", limits, document) or default.worker,
+            }
+            head = _LEGACY_HEAD
+        else:
+            types = {default.head_name: default.head, default.worker_name: default.worker}
     if head is None:
-        head = next((name for name in (_DEFAULT_HEAD, "head") if name in types), None)
-        if head is None and provider == "aws":
+        head = next((name for name in (DEFAULT_HEAD, "ray_head_default", "head") if name in types), None)
+        if head is None and dialect.has_machines:
             raise InputError(f"{document.name}: head_node_type is missing. Name one of: {', '.join(map(str, types))}.")
     elif str(head) not in map(str, types):
         advice = near_spelling(str(head), map(str, types)) or " List it under available_node_types."
@@ -205,14 +191,3 @@ def _check_caps(workers: list[Draft], cluster: _Cluster, stated: bool, path: str
                 warnings.append(
                     f"{draft.node_type.name}: '{resource}' is a custom resource to Ray. Did you mean '{meant}'?"
                 )
-
-
-def _size_process(draft: Draft, path: str) -> None:
-    draft.offer(CPU, (os.cpu_count() or 1) * UNIT, "this machine's cores")
-    draft.offer(MEMORY, for_tasks(psutil.virtual_memory().total), "this machine's memory, less the object store")
-    for resource in (CPU, GPU):
-        if draft.amounts.get(resource, 0) % UNIT:
-            place = f"available_node_types.{draft.node_type.name}.resources"
-            raise InputError(
-                f"{path}: {place}: {resource} must be a whole number, since `ray start` takes no fraction."
-            )

@@ -1,20 +1,31 @@
 """What every provider offers."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from roomfor.clients.server_address import AGENT_TOKEN, ServerAddress, token_from
-from roomfor.config import Config
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.errors import InputError, RoomforError
+from roomfor.providers.schema import Config
+
+if TYPE_CHECKING:
+    from roomfor.clients.kubernetes.client import Client
 
 _LOG_SECONDS = 7 * 86400
 
 
 class ProviderError(RoomforError):
     """A call failed, and may or may not have taken effect."""
+
+
+class Surroundings(NamedTuple):
+    """What a provider needs besides its config."""
+
+    ray_address: str
+    folder: Path  # for state, and workers' logs
+    kubernetes: "Callable[[], Client]"  # connects when it is first called
 
 
 class WorkerAgent(NamedTuple):
@@ -56,5 +67,8 @@ class Provider(Protocol):
 
     def tend(self, booting: Sequence[Instance]) -> None:
         """Carry on the set-up of machines that have not joined. Must not block."""
+
+    def reconfigure(self, config: Config) -> None:
+        """Take up an edited config of the same fleet. `InputError`, and no change, if it cannot be used."""
 
     def close(self) -> None: ...

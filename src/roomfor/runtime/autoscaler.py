@@ -1,6 +1,7 @@
 """Puts together the parts of `autoscale` for a config, and takes them apart again."""
 
 import contextlib
+import functools
 import hashlib
 import re
 from collections.abc import Iterator
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from roomfor.config import Config
 from roomfor.errors import InputError, RoomforError, SourceError
-from roomfor.providers.base import Provider
+from roomfor.providers import registry
+from roomfor.providers.base import Surroundings
 from roomfor.runtime.leader import FileLeader, Leader
 from roomfor.runtime.monitor import DEFAULT_INTERVAL_SECONDS, Monitor
 from roomfor.runtime.ray.control import RayControl
@@ -36,11 +38,14 @@ def autoscaling(
     """A monitor that scales, ready to run. Whatever stands in its way at the start is an error, not a wait."""
     with ExitStack() as stack:
         source = stack.enter_context(closing(RaySource(choice.ray_address())))
-        source.observe()
         folder = state_dir or _default_folder(config, source.gcs.address)
-        client = stack.enter_context(closing(_kubernetes(choice))) if config.provider == "kuberay" else None
-        provider = _provider(config, source.gcs.address, folder, client)
-        fleet = provider.fleet()
+        kubernetes = functools.cache(lambda: stack.enter_context(closing(_kubernetes(choice))))
+        provider = registry.connect(config, Surroundings(source.gcs.address, folder, kubernetes))
+        # Before Ray is read, since what the provider objects to, such as a suspension, may be why Ray does not answer.
+        if (obstacle := provider.fleet().rival) and not dry_run:
+            raise RoomforError(obstacle)
+        source.observe()
+        client = kubernetes() if registry.on_kubernetes(config) else None
         leader: Leader | None = None
         if not dry_run:
             try:
@@ -55,26 +60,11 @@ def autoscaling(
         if leader is not None:
             if client is not None:
                 leader = stack.enter_context(closing(_lease(config, journal.identity, interval, client)))
-            if rival := fleet.rival or (leader.other() is None and control.rival(patient=True)):
+            if rival := leader.other() is None and control.rival(patient=True):
                 raise RoomforError(rival)
             stack.callback(_withdraw, control)
             stack.callback(provider.close)
         yield Monitor(source, Scaler(config.policy, provider, control, journal, leader), interval)
-
-
-def _provider(config: Config, address: str, folder: Path, client: "Client | None") -> Provider:
-    """Each is imported only when it is used, since two need an extra."""
-    if config.provider == "aws":
-        from roomfor.providers.aws.provider import AwsProvider
-
-        return AwsProvider(config, address, folder)
-    if client is not None:
-        from roomfor.providers.kuberay.provider import KubeRayProvider
-
-        return KubeRayProvider(config, client)
-    from roomfor.providers.process import ProcessProvider
-
-    return ProcessProvider(config, address, folder)
 
 
 def _kubernetes(choice: SourceChoice) -> "Client":
@@ -84,15 +74,15 @@ def _kubernetes(choice: SourceChoice) -> "Client":
 
 
 def _lease(config: Config, identity: str, interval: float, client: "Client") -> Leader:
-    from roomfor.providers.kuberay.provider import namespace_of
     from roomfor.runtime.lease import LeaseLeader
 
-    return LeaseLeader(client, namespace_of(config, client), f"roomfor-{config.cluster_name}", identity, interval)
+    namespace = config.namespace or client.namespace
+    return LeaseLeader(client, namespace, f"roomfor-{config.cluster_name}", identity, interval)
 
 
 def _default_folder(config: Config, address: str) -> Path:
-    """One for each fleet: the same whichever copy of the config, and on AWS whichever address, is given."""
-    where = config.written["provider"]["region"] if config.provider == "aws" else address
+    """One for each fleet: the same whichever copy of the config, and in a cloud whichever address, is given."""
+    where = config.location or address
     digest = hashlib.sha256(f"{config.provider} {config.cluster_name} {where}".encode()).hexdigest()[:8]
     return state_folder() / f"{re.sub(r'[^A-Za-z0-9_-]', '-', config.cluster_name)[:60]}-{digest}"
 

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from botocore.exceptions import ClientError, NoCredentialsError, ParamValidationError
 
-from roomfor.config import Config, ec2
-from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
-from roomfor.providers.aws.setup import STATUS_TAG, Setups
-from roomfor.providers.base import ProviderError
+from roomfor.providers.aws import ec2
+from roomfor.providers.base import ProviderError, Surroundings
+from roomfor.providers.placeholders import refuse_placeholders
+from roomfor.providers.schema import Config
+from roomfor.providers.ssh.setup import STATUS_TAG, Setups
 
 Described = Mapping[str, Any]  # one instance, as DescribeInstances gives it
 
@@ -35,21 +36,28 @@ _OF_ONE_POOL = {
 _TERMINATE_AT_ONCE = 500
 
 
+def connect(config: Config, surroundings: Surroundings) -> "AwsProvider":
+    return AwsProvider(config, surroundings.ray_address, surroundings.folder)
+
+
 class AwsProvider:
     def __init__(self, config: Config, address: str, folder: Path) -> None:
-        self._config, self._provider = config, config.written["provider"]
+        self._folder, self._ray_host = folder, address.rpartition(":")[0]
+        self._head: Described = {}
+        self._statuses: dict[str, str | None] = {}
+        self.reconfigure(config)
+
+    def reconfigure(self, config: Config) -> None:
+        provider = config.written["provider"]
         refuse_placeholders(config.cluster_name, "cluster_name", config.path)
-        refuse_placeholders(self._provider.get("availability_zone"), "provider.availability_zone", config.path)
+        refuse_placeholders(provider.get("availability_zone"), "provider.availability_zone", config.path)
         for name, worker in config.types.items():
             needed = {key: value for key, value in worker.definition["node_config"].items() if key != "UserData"}
             refuse_placeholders(needed, f"available_node_types.{name}.node_config", config.path)
-        self._ec2 = ec2.client(self._provider)
+        self._setups = None if provider.get("disable_node_updaters") else Setups(config, self._folder)
+        self._config, self._provider, self._ec2 = config, provider, ec2.client(provider)
         # Were boto3 to retry a launch itself, a refusal could hide an earlier attempt that went through.
-        self._once = ec2.client(self._provider, attempts=1)
-        self._setups = None if self._provider.get("disable_node_updaters") else Setups(config, folder)
-        self._ray_host = address.rpartition(":")[0]
-        self._head: Described = {}
-        self._statuses: dict[str, str | None] = {}
+        self._once = ec2.client(provider, attempts=1)
 
     def fleet(self) -> Fleet:
         listed = list(self._describe())

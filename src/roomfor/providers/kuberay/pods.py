@@ -4,9 +4,9 @@ import time
 from datetime import datetime
 from typing import Literal
 
-from roomfor.config.kuberay import container_resources
 from roomfor.core.scaling.fleet import Instance
 from roomfor.model.resources import Amounts
+from roomfor.providers.kuberay.config import container_resources
 from roomfor.providers.kuberay.groups import Group, Object
 
 _REPLICA_LABELS = ("ray.io/worker-group-replica-name", "replicaIndex")  # KubeRay's, and that of GKE's TPU webhook

@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from roomfor.clients.kubernetes.client import ApiError, Client
-from roomfor.config import Config
-from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.errors import InputError, SourceError
-from roomfor.providers.base import ProviderError
+from roomfor.providers.base import ProviderError, Surroundings
 from roomfor.providers.kuberay.groups import Group, Object, Patch
 from roomfor.providers.kuberay.pods import address, instance, runs_autoscaler
+from roomfor.providers.placeholders import refuse_placeholders
+from roomfor.providers.schema import Config
 
 _LAUNCHES = "roomfor/launches"  # the latest tokens, written in the same patch as the replicas that they added
 _TOKENS_KEPT, _ATTEMPTS, _PODS_PER_PAGE = 50, 5, 500
@@ -20,8 +20,8 @@ Its container runs on until the head pod is replaced, which ends running work un
 To compare the two meanwhile, run with --dry-run."""
 
 
-def namespace_of(config: Config, client: Client) -> str:
-    return str(config.written["metadata"].get("namespace") or client.namespace)
+def connect(config: Config, surroundings: Surroundings) -> "KubeRayProvider":
+    return KubeRayProvider(config, surroundings.kubernetes())
 
 
 class KubeRayProvider:
@@ -31,10 +31,13 @@ class KubeRayProvider:
                 f"{config.path}: `autoscale` needs the running RayCluster, with its name, not a {kind} template. "
                 "Save it with: kubectl get raycluster NAME -o yaml"
             )
-        self._config, self._client, self._namespace = config, client, namespace_of(config, client)
+        self._config, self._client, self._namespace = config, client, config.namespace or client.namespace
         refuse_placeholders({"name": config.cluster_name, "namespace": self._namespace}, "metadata", config.path)
         self._path = f"/apis/ray.io/v1/namespaces/{self._namespace}/rayclusters/{config.cluster_name}"
         self._untidy = False
+
+    def reconfigure(self, config: Config) -> None:
+        self._config = config
 
     def fleet(self) -> Fleet:
         cluster, groups, head = self._read()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta, structs
 
@@ -15,7 +15,6 @@ from roomfor.model.record import NonNegative, Record
 from roomfor.model.resources import GPU, UNIT, Amount, Resources
 from roomfor.spelling import near_spelling
 
-ProviderName = Literal["process", "aws", "kuberay"]
 GROUP_LABEL = "ray.io/node-group"
 
 
@@ -49,7 +48,7 @@ class WorkerType:
 @dataclass(frozen=True, slots=True)
 class Config:
     path: str
-    provider: ProviderName
+    provider: str  # its name in the registry
     cluster_name: str
     types: Mapping[str, WorkerType]
     policy: Policy
@@ -57,6 +56,8 @@ class Config:
     written: Mapping[str, Any]  # Ray's YAML with its defaults filled in, or the manifest
     ignored: Mapping[str, str]  # each setting that has no effect, and why
     warnings: tuple[str, ...]
+    location: str | None = None  # such as a region; None where the fleet is known by Ray's address
+    namespace: str | None = None  # on Kubernetes, if the manifest names one
 
 
 @dataclass

@@ -16,13 +16,13 @@ from msgspec import Struct
 
 from roomfor.clients.ray import settings
 from roomfor.clients.server_address import AGENT_TOKEN
-from roomfor.config import Config
-from roomfor.config.placeholders import refuse_placeholders
 from roomfor.core.scaling.fleet import Instance
 from roomfor.documents import convert
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import MEMORY
 from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
+from roomfor.providers.placeholders import refuse_placeholders
+from roomfor.providers.schema import Config
 
 STATUS_TAG = "ray-node-status"
 _HEADS_KEY = "~/ray_bootstrap_key.pem"  # where `ray up` leaves the key on the head
@@ -102,7 +102,7 @@ class Setups:
         with (self._folder / "updater.log").open("a") as log, tempfile.TemporaryFile("w+") as written:
             json.dump(job, written, default=str)
             written.seek(0)
-            command = [sys.executable, "-m", "roomfor.providers.aws.updater"]
+            command = [sys.executable, "-m", "roomfor.providers.ssh.updater"]
             return subprocess.Popen(command, stdin=written, stdout=log, stderr=log, start_new_session=True)
 
     def _worker(self, instance: Instance) -> dict[str, object]:

@@ -21,8 +21,8 @@ from ray.autoscaler._private.util import hash_launch_conf, hash_runtime_conf
 from ray.autoscaler.node_provider import NodeProvider
 from ray.autoscaler.tags import TAG_RAY_LAUNCH_CONFIG
 
-from roomfor.config import ec2
-from roomfor.providers.aws.setup import STATUS_TAG
+from roomfor.providers.aws import ec2
+from roomfor.providers.ssh.setup import STATUS_TAG
 
 
 class _OneInstance(NodeProvider):  # type: ignore[misc]

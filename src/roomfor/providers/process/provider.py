@@ -18,15 +18,16 @@ import psutil
 from roomfor.clients.ray.processes import network_of
 from roomfor.clients.ray.settings import ray_program
 from roomfor.clients.server_address import AGENT_TOKEN
-from roomfor.config import Config, WorkerType
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE
-from roomfor.providers import process_worker
-from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
+from roomfor.providers.base import ProviderError, Surroundings, WorkerAgent, prepare_logs
+from roomfor.providers.process import worker as process_worker
+from roomfor.providers.schema import Config, WorkerType
 
 _CLUSTER, _TOKEN, _ID, _TYPE = "ROOMFOR_CLUSTER", "ROOMFOR_LAUNCH", "RAY_CLOUD_INSTANCE_ID", "RAY_NODE_TYPE_NAME"
 _OBJECT_STORE_BYTES = 200 * 2**20  # Ray's default, 30% of the machine, is for one worker to a machine
+_START_LOCK = "starting.lock"  # an argument of the process that stands for a worker's machine, and of no other
 _FLAGS = (
     "--block",
     "--disable-usage-stats",
@@ -38,10 +39,14 @@ _FLAGS = (
 )
 
 
+def connect(config: Config, surroundings: Surroundings) -> "ProcessProvider":
+    return ProcessProvider(config, surroundings.ray_address, surroundings.folder)
+
+
 class ProcessProvider:
     def __init__(self, config: Config, address: str, folder: Path) -> None:
-        self._config, self._address, self._logs = config, address, folder / "workers"
-        self._ray, self._agent = _find_ray(config), WorkerAgent.of(config)
+        self._address, self._logs = address, folder / "workers"
+        self.reconfigure(config)
         self._children: dict[str, tuple[Instance, subprocess.Popen[bytes]]] = {}
         host, _, port = address.rpartition(":")
         with contextlib.suppress(OSError):
@@ -49,11 +54,14 @@ class ProcessProvider:
         self._loopback = host if host.startswith("127.") else None
         self._cluster = f"{config.cluster_name} {host}:{port} {network_of(os.getpid())}"
 
+    def reconfigure(self, config: Config) -> None:
+        self._config, self._ray, self._agent = config, _find_ray(config), WorkerAgent.of(config)
+
     def fleet(self) -> Fleet:
         workers = {}
         for worker_id, members in self._processes().items():
             tags = members[0].info["environ"]
-            whole = any(process_worker.__file__ in (member.info["cmdline"] or ()) for member in members)
+            whole = any(word.endswith(_START_LOCK) for member in members for word in member.info["cmdline"] or ())
             workers[worker_id] = Instance(
                 worker_id,
                 tags.get(_TYPE, ""),
@@ -116,7 +124,7 @@ class ProcessProvider:
         if self._agent:
             inherited[AGENT_TOKEN] = self._agent.token
             agent = [sys.executable, "-m", "roomfor", *self._agent.arguments(instance.id)]
-        command = [sys.executable, "-IS", process_worker.__file__, str(self._logs / "starting.lock"), json.dumps(agent)]
+        command = [sys.executable, "-IS", process_worker.__file__, str(self._logs / _START_LOCK), json.dumps(agent)]
         with (self._logs / f"{instance.id}.log").open("w") as log:
             child = subprocess.Popen(
                 [*command, self._ray, "start", *self._flags(worker)],

@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 import yaml
 from msgspec import Struct
 
-from roomfor.config.placeholders import refuse_placeholders
-from roomfor.config.schema import Config, Draft, Settings, apply_settings, finish, repeated_key_warnings
 from roomfor.core.scaling.policy import Policy
 from roomfor.documents import Document, convert
 from roomfor.errors import InputError
@@ -18,6 +16,8 @@ from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.nodes import NodeType
 from roomfor.model.record import MAX_COUNT, NonNegative
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, OBJECT_STORE, UNIT, parse_amount, scale
+from roomfor.providers.placeholders import refuse_placeholders
+from roomfor.providers.schema import Config, Draft, Settings, apply_settings, finish, repeated_key_warnings
 from roomfor.spelling import near_spelling
 
 SETTINGS_ANNOTATION = "roomfor/settings"
@@ -89,7 +89,8 @@ def read(document: Document) -> Config:
     if settings.agent:
         ignored[f"{SETTINGS_ANNOTATION}: agent"] = "on Kubernetes, the chart's DaemonSet runs the agent"
     name = str(metadata.get("name") or metadata.get("generateName") or "")
-    return Config(path, "kuberay", name, types, policy, settings, manifest, ignored, tuple(warnings))
+    namespace = str(metadata["namespace"]) if metadata.get("namespace") else None
+    return Config(path, "kuberay", name, types, policy, settings, manifest, ignored, tuple(warnings), None, namespace)
 
 
 def container_resources(pod_spec: object) -> dict[str, Any]:

@@ -2,28 +2,47 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
-from roomfor.config.ec2 import Catalog, CatalogError
-from roomfor.config.placeholders import refuse_placeholders
-from roomfor.config.schema import Draft, Settings, apply_settings
 from roomfor.core.scaling.sizes import ACCELERATOR_LABEL
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, UNIT
+from roomfor.providers.aws.ec2 import Catalog, CatalogError
+from roomfor.providers.dialect import DEFAULT_HEAD, DefaultTypes, Dialect, PartlyRead
+from roomfor.providers.placeholders import refuse_placeholders
+from roomfor.providers.schema import Draft, apply_settings
 from roomfor.sources.ray.sizing import for_tasks
 
 _OBJECT_STORE_FLAG = re.compile(r"--object-store-memory[= ]+['\"]?(\d+)\b")
 
 
-def complete(
-    drafts: list[Draft],
-    workers: list[Draft],
-    written: Mapping[str, Any],
-    settings: Settings,
-    path: str,
-    warnings: list[str],
-) -> list[Draft]:
-    """The workers that the region offers, with their figures filled in. `drafts` also has the head."""
+class Aws(Dialect):
+    listing_lag_seconds = 300.0  # EC2 advises allowing up to five minutes
+    used_keys = frozenset(
+        {"region", "availability_zone", "use_internal_ips", "aws_credentials", "disable_node_updaters"}
+    )
+    ignored_keys: ClassVar = {
+        "cache_stopped_nodes": "workers are always terminated, never stopped",
+        "disable_launch_config_check": "a running worker is never replaced for having an older node_config",
+        "cloudwatch": "the CloudWatch agent is not installed on new workers",
+        **dict.fromkeys(("security_group", "key_pair"), "`ray up` creates it, and workers then use it"),
+    }
+
+    def default_types(self, path: str) -> DefaultTypes:
+        machine = {"InstanceType": "m5.large"}
+        spot = machine | {"InstanceMarketOptions": {"MarketType": "spot"}}
+        return DefaultTypes(DEFAULT_HEAD, {"node_config": machine}, "ray.worker.default", {"node_config": spot})
+
+    def complete(self, file: PartlyRead) -> list[Draft]:
+        return _complete(file)
+
+    def location(self, provider: Mapping[str, Any]) -> str:
+        return str(provider["region"])
+
+
+def _complete(file: PartlyRead) -> list[Draft]:
+    """Leaves out the workers that the region does not offer."""
+    written, workers, path, warnings = file.written, file.workers, file.path, file.warnings
     provider = written["provider"]
     refuse_placeholders(provider.get("region"), "provider.region", path)
     if not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", str(provider.get("region"))):
@@ -38,8 +57,8 @@ def complete(
         raise RoomforError(
             f"{path}: cannot use EC2 in {provider['region']}: {error}. Check your AWS settings."
         ) from error
-    instance_types = [str(each.definition["node_config"].get("InstanceType")) for each in drafts]
-    apply_settings(drafts, settings, f"{path}: provider", instance_types)
+    instance_types = [str(each.definition["node_config"].get("InstanceType")) for each in file.drafts]
+    apply_settings(file.drafts, file.settings, f"{path}: provider", instance_types)
     start_commands = str(written.get("worker_start_ray_commands"))
     offered = [draft for draft in workers if _size(draft, catalog, start_commands, provider["region"], path, warnings)]
     unpriced: dict[str, list[str]] = {}
