@@ -28,10 +28,12 @@ def alive(processes):
 
 def test_the_story_runs_from_zero_to_zero_beside_the_users_own_ray():
     with RayCluster("--no-monitor") as own:
-        demo = own.spawn([ROOMFOR, "demo"], stdout=subprocess.PIPE, text=True)
+        demo = own.spawn([ROOMFOR, "demo"], {"ROOMFOR_TOKEN": "secret"}, stdout=subprocess.PIPE, text=True)
         said = narration_until(demo, "Following the remedy")
         started = psutil.Process(demo.pid).children(recursive=True)
-        assert "Fleet cost" in httpx.get(re.search(r"Open the dashboard at (\S+),", said)[1], trust_env=False).text
+        url = re.search(r"Open the dashboard at (\S+),", said)[1]
+        assert httpx.get(url, trust_env=False).status_code == 401
+        assert "Fleet cost" in httpx.get(url, auth=("me", "secret"), trust_env=False).text
         said += demo.stdout.read()
         assert demo.wait() == 0
         for words in (

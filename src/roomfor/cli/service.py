@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from roomfor.cli.options import flag_group
+from roomfor.cli.repeats import RepeatFilter
 from roomfor.clients.server_address import DEFAULT_PORT
 from roomfor.views.words import printable
 from roomfor.web.options import SiteOptions
@@ -39,7 +40,8 @@ def log_decisions(reading: "Reading") -> None:
     from roomfor.views.decisions import describe
 
     for decision in reading.new_decisions:
-        log.info(describe(decision))
+        is_about_health = decision.kind in ("paused", "resumed")  # these repeat while a fault comes and goes
+        log.log(logging.WARNING if is_about_health else logging.INFO, describe(decision))
 
 
 class _OneLine(logging.Formatter):
@@ -53,7 +55,10 @@ def running_until_stopped() -> Iterator[Event]:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_OneLine("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.setLevel(logging.INFO)
-    log.addHandler(handler)
+    handler.addFilter(RepeatFilter())
+    loggers = [log, logging.getLogger("uvicorn"), logging.getLogger("asyncio")]
+    for logger in loggers:
+        logger.addHandler(handler)
     stop = Event()
     numbers = [signal.SIGTERM, signal.SIGINT]
     numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN)  # nohup ignores it
@@ -63,4 +68,5 @@ def running_until_stopped() -> Iterator[Event]:
     finally:
         for number, earlier in before.items():
             signal.signal(number, earlier)
-        log.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)

@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from roomfor.clients.server_address import READER_TOKEN
 from roomfor.demo.network import enter_private_network
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -51,7 +52,8 @@ def staged() -> Iterator[Stage]:
 
 def _set_environment(stage: Stage) -> None:
     for name in [name for name in os.environ if name.startswith(("RAY_", "ROOMFOR_", "CUDA_VISIBLE"))]:
-        del os.environ[name]
+        if name != READER_TOKEN:
+            del os.environ[name]
     os.environ.update(
         RAY_ADDRESS=stage.address,
         RAY_TMPDIR=str(stage.folder),

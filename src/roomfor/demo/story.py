@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 
 from roomfor.clients.ray.settings import ray_program
+from roomfor.clients.server_address import READER_TOKEN, token_from
 from roomfor.core.decide import decide
 from roomfor.demo.stage import Stage, staged
 from roomfor.errors import MissingExtraError, RoomforError, SourceError
@@ -74,6 +75,8 @@ class _Story:
         self._until(lambda snapshot: bool(snapshot.node_types))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.say(f"Open the dashboard at {url}, or try `roomfor status --server {url}`.")
+        if token_from(READER_TOKEN):
+            self.say(f"{READER_TOKEN} is set, so the browser asks for it: it is the password, with any user name.")
 
     def tell(self) -> None:
         self.say("A job asks for two actors with a pretend GPU each, and a task with 8. Workers launch from zero.")

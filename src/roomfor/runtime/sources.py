@@ -38,6 +38,7 @@ class SourceChoice:
     yarn_ca: str | None = None
     yarn_kerberos: bool = False
     server: str | None = None
+    user_label: str | None = None
 
     @property
     def wants_kubernetes(self) -> bool:

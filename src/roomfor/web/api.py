@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
+from starlette.requests import ClientDisconnect
 
 from roomfor.core.plan.result import Effort
 from roomfor.errors import InputError
@@ -102,11 +103,13 @@ def api_routes(board: Board) -> APIRouter:
     async def agent_report(request: Request) -> Response:
         """An agent's measurements. They are shown, and never affect scaling."""
         body = b""
-        async for chunk in request.stream():
-            if len(body := body + chunk) > MAX_REPORT_BYTES:
-                raise InputError(f"A report may be at most {MAX_REPORT_BYTES // 2**10} KiB.")
         try:
+            async for chunk in request.stream():
+                if len(body := body + chunk) > MAX_REPORT_BYTES:
+                    raise InputError(f"A report may be at most {MAX_REPORT_BYTES // 2**10} KiB.")
             report = msgspec.json.decode(body, type=AgentReport)
+        except ClientDisconnect:
+            return Response(status_code=400)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"That is not an agent's report: {error}.") from error
         return Response(status_code=204 if board.monitor.measurements.receive(report, time.time()) else 429)

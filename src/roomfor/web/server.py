@@ -15,6 +15,7 @@ from roomfor.storage.history import History, default_path
 from roomfor.web.access import Tokens
 from roomfor.web.app import create_app
 from roomfor.web.board import Board
+from roomfor.web.connections import ACCEPTED_AT_ONCE, LimitedConnection, LimitedServer
 from roomfor.web.listener import listen
 from roomfor.web.options import SiteOptions
 
@@ -28,13 +29,17 @@ def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[S
     board = Board(monitor, History(path, site.history_days, site.history_mib) if site.history_days else None)
     config = uvicorn.Config(
         create_app(board, tokens),
+        loop="asyncio",  # the same server whether or not uvloop and httptools happen to be installed
+        http=LimitedConnection,
+        backlog=ACCEPTED_AT_ONCE,
+        log_config=None,
         log_level="error",
         lifespan="off",
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    server, stop = uvicorn.Server(config), threading.Event()
+    server, stop = LimitedServer(config), threading.Event()
     with socket.socket(fileno=site.listen_fd) if site.listen_fd else listen(site.host, site.port) as listener:
         threads = [threading.Thread(target=server.run, args=([listener],), name="server", daemon=True)]
         if board.recorder:
