@@ -11,8 +11,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from roomfor.core.admission.queues import in_queue
-from roomfor.core.decide import decide, decide_about
-from roomfor.core.placement.availability import room_for
+from roomfor.core.decide import decide, decide_about, room_for
 from roomfor.core.plan.result import Effort
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot

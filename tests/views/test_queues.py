@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roomfor.core.admission.queues import in_queue
-from roomfor.core.decide import decide
-from roomfor.core.placement.availability import room_for
+from roomfor.core.decide import decide, room_for
 from roomfor.errors import InputError
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand

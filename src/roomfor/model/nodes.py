@@ -99,6 +99,10 @@ class NodeType(Record, frozen=True):
     boot_seconds: tuple[NonNegative, NonNegative] | None = None  # the quickest and slowest observed
     first_host: Resources = NOTHING  # what one host of each group of `step` has beyond `resources`
 
+    def in_whole_groups(self, nodes: int) -> int:
+        """Rounded up to a multiple of `step`."""
+        return -(-nodes // self.step) * self.step
+
     def new_nodes(self, count: int = 1) -> Node:
         return Node(
             self.name,

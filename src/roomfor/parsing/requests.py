@@ -29,17 +29,14 @@ def parse_request(
         if not 1 <= count <= MAX_COUNT:
             raise ValueError(f"The count is {count}, but must be from 1 to {MAX_COUNT:,}")
         selector = Selector(_term(key, value) for key, value in _pairs(selectors, "zone=a"))
+        tolerated = tuple(map(_toleration, tolerations))
         if not (bundles or strategy):
-            return Demand(
-                _NAME, _resources(resources), count, selector, tolerations=tuple(map(_toleration, tolerations))
-            )
-        if tolerations:
-            raise ValueError("A gang cannot have tolerations")
+            return Demand(_NAME, _resources(resources), count, selector, tolerations=tolerated)
         if not bundles:
             bundles, count = [f"{count}*{' '.join(resources)}"], 1
         if (name := (strategy or "PACK").upper()) not in Strategy.__members__:
             raise ValueError(f"The strategy '{strategy}' is none of {', '.join(Strategy)}")
-        return Gang(_NAME, _bundles(bundles), Strategy(name), count, selector)
+        return Gang(_NAME, _bundles(bundles), Strategy(name), count, selector, tolerations=tolerated)
     except ValueError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from error
 

@@ -5,6 +5,8 @@ Version 2 only adds fields, so version 1 needs no migration to be read. Writing 
 
 from typing import Any
 
+from roomfor.model.resources import Resources
+
 _WORK = "name count selector kind unmodelled ids job queue waiting_seconds"
 # By the path to each kind of record. Never edit these: they are what the first release reads.
 _VERSION_1_FIELDS = {
@@ -39,10 +41,21 @@ _OUT_OF_DATE = "The server knows more about the waiting work than this roomfor r
 
 def as_version_1(plain: dict[str, Any]) -> dict[str, Any]:
     """Equal to `plain` if that uses nothing newer."""
-    older = _known_part(plain, "")
+    older = _known_part(_with_only_waiting_gangs(plain), "")
     if any(older.get(section) != plain.get(section) for section in _DECIDES_A_VERDICT):
         older["warnings"] = [*older.get("warnings", ()), _OUT_OF_DATE]
     return older
+
+
+def _with_only_waiting_gangs(plain: dict[str, Any]) -> dict[str, Any]:
+    """A gang had no state in version 1, so one that is held or starting becomes a demand for its total."""
+    gangs = plain.get("gangs", ())
+    if not (others := [gang for gang in gangs if "state" in gang]):
+        return plain
+    totals = (Resources.total((Resources.from_numbers(each), 1) for each in gang["bundles"]) for gang in others)
+    demands = [gang | {"resources": total.numbers()} for gang, total in zip(others, totals, strict=True)]
+    waiting = [gang for gang in gangs if "state" not in gang]
+    return plain | {"gangs": waiting, "demands": [*plain.get("demands", ()), *demands]}
 
 
 def _known_part(record: dict[str, Any], path: str) -> dict[str, Any]:

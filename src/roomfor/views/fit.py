@@ -1,6 +1,6 @@
 """The answer to `fit`."""
 
-from roomfor.core.placement.availability import RoomFor
+from roomfor.core.decide import RoomFor
 from roomfor.model.resources import LEAST_LIKELY_MEMORY, MEMORY
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers

@@ -5,8 +5,7 @@ from threading import RLock
 from typing import Any, TypeVar
 
 from roomfor.core.admission.queues import in_queue
-from roomfor.core.decide import Report, decide
-from roomfor.core.placement.availability import room_for
+from roomfor.core.decide import Report, decide, room_for
 from roomfor.core.plan.result import Effort
 from roomfor.parsing.requests import parse_request
 from roomfor.views.fit import Fit, fit_answer

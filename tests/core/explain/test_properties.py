@@ -4,12 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from roomfor.core.decide import decide
-from roomfor.core.explain import explain
+from roomfor.core.decide import decide, room_for
 from roomfor.core.explain import verdict as changes
 from roomfor.core.explain.causes import NEVER
 from roomfor.core.explain.remedies import edit
-from roomfor.core.placement.availability import room_for
 from roomfor.documents import Document
 from roomfor.model.constraints import Labels, Selector, Taint
 from roomfor.model.holders import Holder, Reservation, Slot
@@ -25,6 +23,10 @@ from roomfor.views.why.answer import why_answer
 from roomfor.views.why.text import why_text
 
 pick = st.sampled_from
+
+
+def explain(snapshot):
+    return decide(snapshot, "fast").verdicts
 
 
 def amounts(**choices):

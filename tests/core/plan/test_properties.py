@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from benchmarks.planner import cases
 from benchmarks.planner.check import check, gpus_fit
-from roomfor.core.decide import Report
-from roomfor.core.disruption.retention import Retention
+from roomfor.core.decide import decide
 from roomfor.core.plan import plan_capacity
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import GPU, UNIT, Resources
@@ -25,8 +24,8 @@ EFFORTS = ("fast", "best")
 
 def checked(cluster, effort):
     """The plan, and how many requests it leaves."""
-    plan = plan_capacity(cluster, effort)
-    return plan, check(cluster, to_plain(plan_answer(Report(cluster, plan, Retention(), ()))))
+    report = decide(cluster, effort, evidence=False)
+    return report.plan, check(cluster, to_plain(plan_answer(report)))
 
 
 def random_shape(rng):

@@ -1,6 +1,6 @@
 import pytest
 
-from roomfor.core.placement.availability import room_for
+from roomfor.core.decide import room_for
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
 from roomfor.sources.kubernetes.quantities import resources

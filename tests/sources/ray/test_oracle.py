@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from roomfor.core.placement.availability import room_for
+from roomfor.core.decide import room_for
 from roomfor.parsing.requests import parse_request
 from tests.rigs.ray import NEWEST
 from tests.support import eventually

@@ -43,7 +43,7 @@ def command(
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
     """
     from roomfor.core.admission.queues import in_queue
-    from roomfor.core.placement.availability import room_for
+    from roomfor.core.decide import room_for
     from roomfor.parsing.requests import parse_request
     from roomfor.views.fit import fit_answer, fit_text
 

@@ -17,7 +17,7 @@ from roomfor.runtime.sources import SourceChoice
     type=click.Choice(["fast", "best"], case_sensitive=False),
     default="best",
     show_default=True,
-    help="fast takes milliseconds; best searches for up to about half a second.",
+    help="fast, which autoscale and why use, takes milliseconds; best searches for up to about half a second.",
 )
 @verbose_option
 @json_option
@@ -32,10 +32,7 @@ def command(
       roomfor plan --config cluster.yaml
       roomfor plan --file what-if.yaml -v
     """
-    from roomfor.core.decide import Report
-    from roomfor.core.disruption.retention import review_nodes
-    from roomfor.core.explain import explain
-    from roomfor.core.plan import plan_capacity
+    from roomfor.core.decide import decide
     from roomfor.views.plan.answer import plan_answer
     from roomfor.views.plan.text import plan_text
 
@@ -43,9 +40,7 @@ def command(
     if effort == "best":
         importlib.import_module("roomfor.core.plan.solver.patterns")  # loading the solver is start-up, not planning
     started = time.process_time()
-    plan = plan_capacity(snapshot, effort)
-    retention = review_nodes(snapshot, plan)
+    report = decide(snapshot, effort, evidence=False)
     cpu_seconds = round(time.process_time() - started, 6)
-    verdicts = explain(snapshot, plan, evidence=False) if plan.unplaced else ()
-    answer = plan_answer(Report(snapshot, plan, retention, verdicts), cpu_seconds=cpu_seconds, verbose=verbose)
+    answer = plan_answer(report, cpu_seconds=cpu_seconds, verbose=verbose)
     show(answer, as_json, lambda answer: plan_text(answer, verbose, knows_types=bool(snapshot.node_types)))

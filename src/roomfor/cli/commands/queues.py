@@ -21,10 +21,10 @@ def command(choice: SourceChoice, name: str | None, verbose: bool, as_json: bool
     Example:
       roomfor queues root.ml --yarn http://rm.example.com:8088
     """
-    from roomfor.core.explain import explain
+    from roomfor.core.decide import decide
     from roomfor.views.queues.answer import snapshot_queues
     from roomfor.views.queues.text import queues_text
 
     snapshot = choice.read(names=True)
-    answer = snapshot_queues(snapshot, name, () if name is None else explain(snapshot, evidence=False))
+    answer = snapshot_queues(snapshot, name, () if name is None else decide(snapshot, "fast", evidence=False).verdicts)
     show(answer, as_json, lambda queues: queues_text(queues, verbose))

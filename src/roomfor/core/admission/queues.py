@@ -1,7 +1,7 @@
 """A snapshot's queues: which there are, which one a name means, and what each does to a request."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -51,25 +51,32 @@ def in_queue(work: Work, name: str | None, snapshot: Snapshot) -> Work:
     """The work as its queue would see it. With none named, only what holds for every queue is applied."""
     if name is None:
         roots = [queue for queue in snapshot.queues if queue.parent is None]
-        if len(roots) != 1 or len(snapshot.queues) == 1 or not isinstance(work, Demand):
+        if len(roots) != 1 or len(snapshot.queues) == 1:
             return work
-        return replace(work, resources=_counted(work.resources, roots[0]) or work.resources, quotas=roots[0].quotas)
+        return replace(_resized(work, lambda each: _counted(each, roots[0]) or each), quotas=roots[0].quotas)
     queue = find_queue(name, all_queues(snapshot).values())
-    if not isinstance(work, Demand):
-        raise InputError("A queue's limits cannot be checked for a gang. Ask about its members with --count.")
     asked = set(work.selector.terms)
     share = next((each for each in queue.shares if set(each.selector.terms) <= asked), next(iter(queue.shares), None))
     selectors = (share.selector,) if share else queue.selectors
     first, *others = [work.selector & selector for selector in selectors] or [work.selector]
-    rounded = {key: max(-(-work.resources.of(key) // step), 1) * step for key, step in queue.step.items()}
     return replace(
-        work,
-        resources=_counted(Resources({**work.resources, **rounded}), queue),
+        _resized(work, lambda each: _counted(_rounded(each, queue), queue)),
         queue=queue.name,
         quotas=(share or queue).quotas,
         selector=first,
         fallbacks=tuple(others),
     )
+
+
+def _resized(work: Work, resize: Callable[[Resources], Resources]) -> Work:
+    if isinstance(work, Demand):
+        return replace(work, resources=resize(work.resources))
+    return replace(work, bundles=tuple(map(resize, work.bundles)))
+
+
+def _rounded(resources: Resources, queue: Queue) -> Resources:
+    rounded = {name: max(-(-resources.of(name) // step), 1) * step for name, step in queue.step.items()}
+    return Resources({**resources, **rounded})
 
 
 def lineage(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:

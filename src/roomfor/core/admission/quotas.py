@@ -6,29 +6,35 @@ from msgspec.structs import replace
 
 from roomfor.model.queues import Quota
 from roomfor.model.resources import Amount, Resources
-from roomfor.model.work import Work
+from roomfor.model.work import Gang, Work
 
 
 class Ledger:
     def __init__(self, quotas: Sequence[Quota]) -> None:
         self._quotas = {quota.name: quota for quota in quotas}
 
+    def fork(self) -> "Ledger":
+        return Ledger(list(self._quotas.values()))
+
     def admits(self, work: Work, wanted: int) -> int:
-        cost = quota_cost(work)
         for quota in self._binding(work):
+            cost = cost_to(quota, work)
             for name, most in quota.limit.items():
                 if (copies := _copies(quota, name, most, cost.of(name))) is not None:
                     wanted = min(wanted, wanted * copies if quota.per_request else copies)
         return wanted
 
     def charge(self, work: Work, count: int) -> None:
+        """A negative count gives quota back."""
         for quota in self._binding(work):
             if count and not quota.per_request:
-                self._quotas[quota.name] = replace(quota, used=quota.used + quota_cost(work) * count)
+                self._quotas[quota.name] = replace(
+                    quota, used=Resources.total(((quota.used, 1), (cost_to(quota, work), count)))
+                )
 
     def shortfalls(self, work: Work) -> Iterator[tuple[Quota, Resources]]:
-        cost = quota_cost(work)
         for quota in self._binding(work):
+            cost = cost_to(quota, work)
             short = {
                 name: quota.used.of(name) + cost.of(name) - most
                 for name, most in quota.limit.items()
@@ -50,5 +56,8 @@ def _copies(quota: Quota, resource: str, most: Amount, each: Amount) -> int | No
     return max(-(-left // each), int(not used)) if quota.overshoots else left // each
 
 
-def quota_cost(work: Work) -> Resources:
+def cost_to(quota: Quota, work: Work) -> Resources:
+    """Of one copy. A limit on each request binds a gang's largest bundle, not their sum."""
+    if isinstance(work, Gang) and quota.per_request:
+        return Resources({name: max(need.resources.of(name) for need, _ in work.members) for name in work.resources})
     return work.resources if work.charge is None else work.charge

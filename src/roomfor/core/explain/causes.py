@@ -1,14 +1,14 @@
 """Why work waits, as data. Views turn it into words. The classes stand in the order of precedence."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 from roomfor.model.constraints import DomainRule, Taint, Term
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.nodes import Node, NodeType
 from roomfor.model.queues import Quota
 from roomfor.model.resources import Amount, Resources
-from roomfor.model.work import Need
+from roomfor.model.work import Need, Trouble
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +17,21 @@ class Starting:
 
 
 @dataclass(frozen=True, slots=True)
+class Stuck:
+    """It has a node, and gets nowhere there."""
+
+    trouble: Trouble
+
+    @property
+    def reason(self) -> str:
+        return self.trouble.reason
+
+
+@dataclass(frozen=True, slots=True)
 class Held:
     reason: ClassVar[str] = "held"
     gang: int | None = None  # the position in Snapshot.work of the group that it waits for
+    producers: tuple[int, ...] = ()  # the positions of the waiting work whose results it needs
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +129,7 @@ class Full:
     free: Resources
     total: Resources
     rule: DomainRule | None = None  # set when resources are free, and other work's presence is the obstacle
+    lasting: bool = False  # what holds the room does not end by itself
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +140,7 @@ class NeedsNode:
 
 Cause = (
     Starting
+    | Stuck
     | Held
     | UnknownResource
     | NoMatchingNode
@@ -143,5 +157,8 @@ Cause = (
     | NeedsNode
 )
 
-REASONS: tuple[str, ...] = tuple(cause.reason for cause in Cause.__args__)
+TROUBLES: tuple[str, ...] = get_args(Trouble.__annotations__["reason"])
+REASONS: tuple[str, ...] = tuple(
+    reason for cause in get_args(Cause) for reason in (TROUBLES if cause is Stuck else (cause.reason,))
+)
 NEVER = (UnknownResource, NoMatchingNode, TooLarge, TooFewNodes)

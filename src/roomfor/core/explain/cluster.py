@@ -8,36 +8,29 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from roomfor.core.admission.allocation import Allocation
 from roomfor.core.placement.gangs import place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
+from roomfor.core.plan.limits import Allowance
 from roomfor.model.constraints import Taint, Term
 from roomfor.model.holders import Holder, Reservation, Slot
-from roomfor.model.nodes import Node, NodeState, NodeType, count_by_type
+from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
-from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Need, Work
 
 _PLENTY = 10**6
 
 
 class Cluster:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        present = [node for node in snapshot.nodes if node.count]
-        self.usable = [node for node in present if node.usable]
-        self.starting = [node for node in present if node.state is NodeState.STARTING]
-        self.ailing = [node for node in present if node.state in (NodeState.DRAINING, NodeState.UNHEALTHY)]
+    def __init__(self, allocation: Allocation) -> None:
+        self.allocation, self.snapshot = allocation, allocation.snapshot
+        self.usable, self.starting = allocation.usable, allocation.starting
+        out_of_service = (NodeState.DRAINING, NodeState.UNHEALTHY)
+        self.ailing = [node for node in self.snapshot.nodes if node.count and node.state in out_of_service]
         self.ailing += [node for node in self.usable if node.withdrawn]
-        # What is free after the work that fits has been given its places. Starting nodes are hidden at first.
-        self.room = Room.of(self.usable + self.starting)
-        self.table = self.room.table
-        self.show_starting(False)
-
-    def show_starting(self, shown: bool) -> None:
-        """For a room whose starting nodes have taken nothing yet."""
-        rows = slice(len(self.usable), len(self.table.nodes))
-        self.room.counts[rows] = self.table.counts[rows] * shown
+        self.room = allocation.room  # what is free after the work that fits has been given its places
+        self.table, self.entry_named = self.room.table, allocation.entry_named
 
     @cached_property
     def emptied(self) -> Room:
@@ -96,20 +89,48 @@ class Cluster:
         return [*(sizes.total(name).astype(float) for name in (MEMORY, CPU, GPU)), prices, refused]
 
     @cached_property
-    def entry_named(self) -> Mapping[str, int]:
-        return {node.name: entry for entry, node in enumerate(self.table.nodes)}
+    def allowance(self) -> Allowance:
+        """What the caps and the budget leave now. Its types are in the snapshot's order."""
+        return Allowance(self.snapshot, self.snapshot.node_types)
+
+    @cached_property
+    def allowance_after_plan(self) -> Allowance:
+        allowance, kinds = self.allowance.fork(), {each.name: n for n, each in enumerate(self.snapshot.node_types)}
+        for placement in self.allocation.planned:
+            if placement.type is not None:
+                allowance.use(kinds[placement.type], placement.count)
+        return allowance
+
+    @cached_property
+    def lasting_room(self) -> Room | None:
+        """The usable nodes once all work that ends by itself has ended. None if that is all of it."""
+        kept: defaultdict[str, Resources] = defaultdict(Resources)
+        for holder in self.snapshot.holders:
+            if not holder.ends and holder.group is None:
+                kept[holder.node] += holder.resources * holder.count
+        if not kept:
+            return None
+        return Room.of(
+            [replace(node, available=node.resources - kept[node.name], gpu_free=None) for node in self.usable]
+        )
+
+    def starting_for(self, index: int) -> list[Node]:
+        """The starting nodes that the plan gives to no other work."""
+        counts = {node.name: node.count for node in self.starting}
+        for placement in self.allocation.planned if counts else ():
+            if placement.node in counts and any(hold.work != index for hold in placement.holds):
+                counts[placement.node] -= placement.count
+        return [replace(node, count=counts[node.name]) for node in self.starting if counts[node.name]]
 
     @cached_property
     def _launchable(self) -> list[Node]:
-        running = count_by_type(self.snapshot.workers)
-
-        def allowance(node_type: NodeType) -> int:
-            caps = (node_type.max_workers, self.snapshot.max_workers)
-            most = min((cap for cap in caps if cap is not None), default=_PLENTY)
+        """Of each type, the nodes that could be added if it had the cluster's cap to itself."""
+        nodes = []
+        for kind, node_type in enumerate(self.snapshot.node_types):
+            running = self.allowance.running[kind]
             # A type whose cap is zero still counts once: the cap, not the size, is then what is reported.
-            return max(most - running[node_type.name], 0 if running[node_type.name] else 1)
-
-        return [node_type.new_nodes(allowance(node_type)) for node_type in self.snapshot.node_types]
+            nodes.append(node_type.new_nodes(max(min(self.allowance.most_alone(kind), _PLENTY), 0 if running else 1)))
+        return nodes
 
     @cached_property
     def resource_names(self) -> set[str]:
@@ -148,10 +169,6 @@ class Cluster:
     @cached_property
     def share_terms(self) -> set[Term]:
         return {term for queue in self.snapshot.queues for share in queue.shares for term in share.selector.terms}
-
-    @cached_property
-    def gpu_layout_unknown(self) -> Mask:
-        return np.array([node.gpu_layout_unknown for node in self.table.nodes], bool)
 
     @cached_property
     def without_taint(self) -> Mapping[Taint, Mask]:

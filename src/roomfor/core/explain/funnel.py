@@ -8,6 +8,7 @@ import numpy as np
 from roomfor.core.explain.cluster import Cluster
 from roomfor.core.explain.verdict import Filter, Funnel
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
+from roomfor.model.holders import Owner
 from roomfor.model.resources import GPU, Resources, display_order
 from roomfor.model.work import Need
 
@@ -15,8 +16,8 @@ from roomfor.model.work import Need
 class Sieve:
     """One need, held against the nodes as the work that fits has left them."""
 
-    def __init__(self, cluster: Cluster, need: Need) -> None:
-        self._cluster, self.need = cluster, need
+    def __init__(self, cluster: Cluster, need: Need, owner: Owner | None = None) -> None:
+        self._cluster, self.need, self.owner = cluster, need, owner
         room = cluster.room
         left = room.counts > 0
         self._excluded: list[tuple[Filter, int]] = []

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from roomfor.core.explain.cluster import Cluster, hosts
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.verdict import End
-from roomfor.model.holders import Holder, Reservation
+from roomfor.model.holders import Holder, Owner, Reservation
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Gang
 
@@ -40,7 +40,7 @@ def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:
     best: list[_Candidate] = []
     for position in _searched(cluster, sieve):
         node, short = cluster.node_at(sieve.rows[position]), sieve.shortfall(position)
-        candidates = _candidates(cluster, node.name, short)
+        candidates = [each for each in _candidates(cluster, node.name, short) if not is_sibling(each.who, sieve.owner)]
         if GPU in short and any(each.frees.of(GPU) % UNIT for each in candidates):
             chosen = _with_shared_gpus(candidates, short, sieve.need.resources)
         else:
@@ -59,6 +59,11 @@ def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:
     )
 
 
+def is_sibling(holder: Holder | Reservation, owner: Owner | None) -> bool:
+    """Stopping one replica or pool member to start another of the same owner gains nothing."""
+    return owner is not None and owner.is_same(holder.owner)
+
+
 def short_in_total(cluster: Cluster, gang: Gang) -> Resources:
     return gang.resources - cluster.free_on(cluster.allowed_rows(need for need, _ in gang.members), gang.resources)
 
@@ -75,6 +80,7 @@ def holding_back(cluster: Cluster, gang: Gang) -> list[Holder]:
         for node in able
         for each in cluster.holders_on[node.name]
         if each.resources.keys() & short.keys() and not each.resources.of(GPU) % UNIT
+        if not is_sibling(each, gang.owner)
     ]
     holders.sort(key=lambda each: _usefulness(each.resources, short), reverse=True)
     singly = (replace(each, count=1) for each in holders for _ in range(each.count))

@@ -1,44 +1,43 @@
 """What scaling would do for each verdict, and when the work should start."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from roomfor.core.admission.allocation import Allocation
 from roomfor.core.explain import causes
-from roomfor.core.explain.verdict import AddNodes, Scaling, Verdict
+from roomfor.core.explain.verdict import Scaling, Verdict
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Plan
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Work
+from roomfor.model.work import Work
 
-_NEEDS_NO_LAUNCH = (causes.Starting, causes.Held, causes.Launching, causes.OverQuota)
+_NEEDS_NO_LAUNCH = (causes.Starting, causes.Stuck, causes.Held, causes.Launching, causes.OverQuota)
 
 
-def with_outlook(verdicts: Iterable[Verdict], snapshot: Snapshot, plan: Plan | None) -> Iterator[Verdict]:
-    work = snapshot.work
+def with_outlook(verdicts: Sequence[Verdict], allocation: Allocation, plan: Plan) -> Iterator[Verdict]:
+    """Launches and limits are the plan's own, so the two never disagree."""
+    snapshot, work = allocation.snapshot, allocation.snapshot.work
     types = {node_type.name: node_type for node_type in snapshot.node_types}
     launches: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for placement in plan.placements if plan else ():
-        for index in {hold.work for hold in placement.holds}:
-            if placement.type:
+    for placement in plan.placements:
+        if placement.type:
+            for index in {hold.work for hold in placement.holds}:
                 launches[index][placement.type] += placement.count
-    blocked = {each.work: each for each in (plan.unplaced if plan else ()) if each.limit}
+    blocked = {each.work: each for each in plan.unplaced if each.limit}
 
     def scaling(verdict: Verdict) -> Scaling:
-        entry = work[verdict.work]
-        passed_over = isinstance(entry, Demand) and (entry.passed_over or not entry.resources)
-        if isinstance(verdict.cause, _NEEDS_NO_LAUNCH) or (isinstance(verdict.cause, causes.Fits) and not passed_over):
+        if isinstance(verdict.cause, causes.Fits):
+            # The plan does not count on room that is in doubt, and may buy for work that seems to fit.
+            if not allocation.is_doubtful(work[verdict.work]) or allocation.left(verdict.work):
+                return Scaling()
+        elif isinstance(verdict.cause, _NEEDS_NO_LAUNCH):
             return Scaling()
-        launch, stopped = dict(launches[verdict.work]), blocked.get(verdict.work)
-        if not launch and not stopped:  # the plan gave it the room that these verdicts gave to other work
-            offers = (remedy.change for remedy in verdict.remedies if isinstance(remedy.change, AddNodes))
-            launch = {offer.type.name: offer.count for offer in offers if offer.listed}
+        launch = dict(launches[verdict.work])
         cost = hourly_price((types[name], count) for name, count in launch.items()) if launch else None
-        return (
-            Scaling(launch, cost, stopped.limit, min(stopped.count, verdict.count))
-            if stopped
-            else Scaling(launch, cost)
-        )
+        if stopped := blocked.get(verdict.work):
+            return Scaling(launch, cost, stopped.limit, min(stopped.count, verdict.count))
+        return Scaling(launch, cost)
 
     for verdict in verdicts:
         if types:
@@ -57,7 +56,7 @@ def _start(verdict: Verdict, snapshot: Snapshot, work: Work) -> tuple[float, flo
     known = [span for span in spans if span]
     ways = [(min(low for low, _ in known), max(high for _, high in known))] if known and known == spans else []
     draining = isinstance(verdict.cause, causes.Full | causes.Fragmented | causes.OverQuota)
-    if draining and isinstance(work, Demand) and work.starts_per_second and all(work.starts_per_second):
+    if draining and work.starts_per_second and all(work.starts_per_second):
         slowest, quickest = work.starts_per_second
         ways.append((1 / quickest, verdict.count / slowest))
     return min(ways, key=lambda way: way[1], default=None)

@@ -10,8 +10,9 @@ from roomfor.core.admission.quotas import Ledger
 from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.funnel import Sieve
-from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back, short_in_total
+from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back, is_sibling, short_in_total
 from roomfor.core.explain.new_nodes import by_adding_nodes
+from roomfor.core.explain.resizing import by_asking_for_fewer
 from roomfor.core.explain.verdict import (
     Change,
     ChangeStrategy,
@@ -24,6 +25,7 @@ from roomfor.core.explain.verdict import (
     Restore,
     Shrink,
     Tolerate,
+    Verdict,
 )
 from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Selector, Toleration
@@ -31,9 +33,8 @@ from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 
-def remedies(
-    cluster: Cluster, ledger: Ledger, sieve: Sieve, work: Work, count: int, found: Sequence[causes.Cause]
-) -> tuple[Remedy, ...]:
+def remedies(cluster: Cluster, ledger: Ledger, sieve: Sieve, verdict: Verdict) -> tuple[Remedy, ...]:
+    work, count, found = cluster.allocation.work[verdict.work], verdict.count, (verdict.cause, *verdict.blockers)
     offers = [
         Remedy(change, ledger.admits(edited, how_many(cluster.room, edited, count)))
         for change in _edits(sieve, work, found)
@@ -43,9 +44,10 @@ def remedies(
     ]
     if admitted := ledger.admits(work, count):
         offers = [*_by_making_room(cluster, sieve, work, admitted, found), *offers]
-        offers += by_adding_nodes(cluster, work, admitted, misspelt=any(_is_misspelt(cause) for cause in found))
+        offers += by_adding_nodes(cluster, verdict, admitted, misspelt=any(_is_misspelt(cause) for cause in found))
     else:
         offers.append(Remedy(RaiseQuotas(tuple(ledger.shortfalls(work))), how_many(cluster.room, work)))
+    offers += by_asking_for_fewer(cluster, verdict)
     return tuple(offer for offer in offers if offer.starts)
 
 
@@ -58,7 +60,7 @@ def edit(work: Work, change: Change) -> Work:
             return replace(work, bundles=tuple(_renamed(bundle, wrong, right) for bundle in work.bundles))
         case Shrink(resources), Demand():
             return replace(work, resources=resources)
-        case Tolerate(taints), Demand():
+        case Tolerate(taints), _:
             more = (Toleration(taint.key, taint.value, taint.effect) for taint in taints)
             return replace(work, tolerations=(*work.tolerations, *more))
         case DropTerm(term), _:
@@ -118,6 +120,8 @@ def _by_making_room(
         return
     for position in sieve.nearest(1):
         node, short = cluster.node_at(sieve.rows[position]), sieve.shortfall(position)
+        if any(is_sibling(holder, work.owner) for holder in cluster.holders_on.get(node.name, ())):
+            return
         if short and not sieve.too_small[position] and not short.of(GPU) % UNIT:
             yield Remedy(FreeUp(node.name, short), min(_starts_after(cluster, work, 1, {node.name: short}), 1))
 

@@ -59,7 +59,8 @@ def _crowded(cluster: Cluster, work: Work) -> Fragmented | Full:
     short = tuple(sorted(wanted - free, key=display_order))
     if (rule := _blocking_rule(room, need)) or short:
         total = Resources({name: int(cluster.table.total(name)[room.origin[rows]] @ counts) for name in wanted})
-        return Full(short, free, total, rule)
+        lasting = cluster.lasting_room is not None and not how_many(cluster.lasting_room, work)
+        return Full(short, free, total, rule, lasting)
     rows = cluster.allowed_rows([need])
     for name in sorted(need.resources, key=lambda name: (name != GPU, display_order(name))):
         most = max([_most_on_one_node(cluster, rows, name), *(slot.unused.of(name) for slot in own)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from roomfor.core.explain.causes import Cause
 from roomfor.core.plan.result import Limit
 from roomfor.model.constraints import DomainRule, Selector, Taint, Term
-from roomfor.model.holders import Holder, Reservation
+from roomfor.model.holders import Holder, Owner, Reservation
 from roomfor.model.nodes import Node, NodeState, NodeType
 from roomfor.model.queues import Quota
 from roomfor.model.resources import NOTHING, Resources
@@ -84,9 +84,20 @@ class AddNodes:
     type: NodeType
     count: int
     listed: bool = True  # False: the type is made up to suit the work, since no listed one does
+    raised: tuple[tuple[Limit, float], ...] = ()  # each limit that forbids them, with the value that would not
 
 
-Change = Respell | Shrink | DropTerm | Tolerate | ChangeStrategy | Restore | RaiseQuotas | End | FreeUp | AddNodes
+@dataclass(frozen=True, slots=True)
+class Resize:
+    """Have the work's owner ask for fewer."""
+
+    owner: Owner
+    to: int
+
+
+Change = (
+    Respell | Shrink | DropTerm | Tolerate | ChangeStrategy | Resize | Restore | RaiseQuotas | End | FreeUp | AddNodes
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +124,7 @@ class Verdict:
     funnel: Funnel | None = None
     holders: tuple[Holder | Reservation, ...] = ()  # the largest holders of what it lacks
     remedies: tuple[Remedy, ...] = ()
+    bought: int = 0  # the copies that the plan launches nodes for
     scaling: Scaling | None = None
     starts_in_seconds: tuple[float, float] | None = None
 

@@ -1,6 +1,6 @@
 """The one rule for whether work fits a node. Explaining, planning and `fit` all use it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from copy import copy
 from typing import NamedTuple, Self
 
@@ -122,6 +122,17 @@ class Room:
         """Place one copy on one node of a row where `copies` says that it fits."""
         self._use(need, np.array([self._split(row, 1)]), np.ones(1, np.int64), tag)
 
+    def load(self, entry: int, nodes: int, needs: Iterable[tuple[Need, int, Hashable]]) -> None:
+        """Put these needs, each with its count and tag, on so many untouched nodes of an entry. They must fit."""
+        rows = np.array([self._split(entry, nodes)])
+        for need, count, tag in sorted(needs, key=lambda each: -each[0].resources.of(GPU)):
+            for rule in need.rules:
+                self.left_by(rule)  # which opens the rule's domains
+            size, pieces = need.gpu_pieces
+            if pieces and (self.devices()[rows] // size).sum() < pieces * count:
+                self.devices()[rows] = 0  # they were packed more tightly than this, so nothing is known to be free
+            self._use(need, rows, np.array([count]), tag)
+
     def loads(self) -> list[Load]:
         """Where the tagged work went."""
         return [
@@ -139,6 +150,8 @@ class Room:
         each = copies[rows]
         share = np.minimum(each * self.counts[rows], wanted)
         for rule in need.rules:
+            if rule.gathers and rule.label is None:  # one node takes them all, however many its row stands for
+                share = np.minimum(share, each)
             share = self._domains.clip(rule, self.origin[rows], share)
         share = np.clip(wanted - (share.cumsum() - share), 0, share)
 

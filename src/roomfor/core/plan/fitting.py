@@ -1,34 +1,27 @@
 """Fit a list of work onto a supply, every gang whole or not at all."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from roomfor.core.admission.order import turn
 from roomfor.core.placement.gangs import parts_of
+from roomfor.core.placement.loads import Placement, Tag, as_holds
 from roomfor.core.plan.encoding import Claim, Encoding, Share
 from roomfor.core.plan.limits import Allowance
-from roomfor.core.plan.result import Effort, Hold
+from roomfor.core.plan.result import Effort
 from roomfor.core.plan.solver.problem import Packing, Problem
 from roomfor.core.plan.solver.search import pack
-from roomfor.core.plan.supply import Supply, holds_of, spans_nodes
-from roomfor.model.resources import Resources
+from roomfor.core.plan.supply import Supply, spans_nodes
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 _ADMISSION_ROUNDS = 16
 
 
-class Filled(NamedTuple):
-    """Equal nodes, and what each holds."""
-
-    entry: int  # in the supply's table: its nodes, then its types
-    nodes: int
-    holds: tuple[Hold, ...]
-
-
 class Fitted(NamedTuple):
-    loads: list[Filled]
+    placements: tuple[Placement, ...]
     placed: Counter[int]  # copies of each work
     spent: Allowance
     problem: Problem
@@ -44,9 +37,10 @@ class _Attempt(NamedTuple):
     broken: list[int]  # gangs that have further parts placed, the least complete first
 
 
-def fit_work(supply: Supply, work: Mapping[int, Work], effort: Effort) -> Fitted:
+def fit_work(supply: Supply, work: Mapping[int, Work], chosen: Iterable[int], effort: Effort) -> Fitted:
+    """Place the `chosen` entries. `work` also has those that the supply holds already."""
     placed: Counter[int] = Counter()
-    ordered = sorted(work.items(), key=lambda pair: pair[1].name)
+    ordered = sorted(((index, work[index]) for index in chosen), key=lambda pair: (turn(pair[1]), pair[1].name))
     pinned: dict[int, dict[int, int]] = {}
     for index, each in ordered:
         if isinstance(each, Gang) and supply.only_fits_existing(each):
@@ -60,7 +54,7 @@ def fit_work(supply: Supply, work: Mapping[int, Work], effort: Effort) -> Fitted
         attempt = _admit(supply, fallen_back, gangs, effort)
     placed.update(attempt.whole)
     problem, packing = attempt.encoding.problem, attempt.packing
-    return Fitted(_loads(supply, work, attempt), placed, problem.spent(packing), problem, packing)
+    return Fitted(_placements(supply, work, attempt), placed, problem.spent(packing), problem, packing)
 
 
 def _claims(supply: Supply, index: int, work: Work, pinned: Mapping[int, int] | None) -> list[Claim]:
@@ -157,24 +151,24 @@ def _attempt(supply: Supply, claims: Sequence[Claim], gangs: set[int], effort: E
     return _Attempt(claims, encoding, packing, shares, whole, sorted(completeness, key=completeness.__getitem__))
 
 
-def _loads(supply: Supply, work: Mapping[int, Work], attempt: _Attempt) -> list[Filled]:
-    def holds(parts: Sequence[tuple[int, Resources | None, int]]) -> tuple[Hold, ...]:
-        counts: dict[tuple[int, Resources | None], int] = {}
-        for index, resources, count in parts:
-            counts[index, resources] = counts.get((index, resources), 0) + count
-        return tuple([hold for (index, part), n in counts.items() for hold in holds_of(index, work[index], part, n)])
-
-    loads, origin, untouched = [], supply.room.origin.tolist(), supply.room.counts.tolist()
-    known = [(claim.work, claim.need.resources) for claim in attempt.claims]
+def _placements(supply: Supply, work: Mapping[int, Work], attempt: _Attempt) -> tuple[Placement, ...]:
+    """What the solver packed, together with what was on the supply's nodes before."""
+    placements, origin, untouched = [], supply.room.origin.tolist(), supply.room.counts.tolist()
+    tags = [(claim.work, None if _is_one_part(work[claim.work]) else claim.need.resources) for claim in attempt.claims]
     for offer, nodes, claims in attempt.shares:
-        parts: list[tuple[int, Resources | None, int]] = [(*known[index], count) for index, count in claims]
+        tagged: list[tuple[Tag, int]] = [(tags[index], count) for index, count in claims]
         if offer < len(supply.cost):
-            loads.append(Filled(supply.first_type + offer, nodes, holds(parts)))
+            entry = supply.first_type + offer
         else:
             row = attempt.encoding.row(offer)
             untouched[row] -= nodes
-            loads.append(Filled(origin[row], nodes, holds(supply.placed_directly(row) + parts)))
+            entry, tagged = origin[row], supply.placed_directly(row) + tagged
+        placements.append(supply.placement(entry, nodes, as_holds(tagged, work)))
     for row, nodes in enumerate(untouched):
         if nodes and supply.room.holds(row):
-            loads.append(Filled(origin[row], nodes, holds(supply.placed_directly(row))))
-    return loads
+            placements.append(supply.placement(origin[row], nodes, as_holds(supply.placed_directly(row), work)))
+    return tuple(placements)
+
+
+def _is_one_part(work: Work) -> bool:
+    return isinstance(work, Gang) and work.strategy is Strategy.STRICT_PACK

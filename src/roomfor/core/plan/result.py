@@ -4,28 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from roomfor.model.resources import Resources
+from roomfor.core.placement.loads import Placement
 
 Effort = Literal["fast", "best"]
-
-
-@dataclass(frozen=True, slots=True)
-class Hold:
-    """`count` requests, or bundles of a gang, on one node."""
-
-    work: int  # its position in Snapshot.work
-    resources: Resources
-    count: int
-
-
-@dataclass(frozen=True, slots=True)
-class Placement:
-    """`count` equal nodes that each take `holds`: new ones of `type`, or existing ones of the entry `node`."""
-
-    count: int
-    holds: tuple[Hold, ...]
-    type: str | None = None
-    node: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,5 +35,10 @@ class Plan:
     minimum: Mapping[str, int] = field(default_factory=dict)  # the part of `launch` that min_workers asks for
     for_floor: Mapping[str, int] = field(default_factory=dict)  # the part that only the floor asks for
     floor_nodes: Mapping[str, int] = field(default_factory=dict)  # existing nodes that make up the floor, by entry
-    floor_unmet: int = 0  # the floor's requests that no allowed fleet holds
+    floor_unplaced: tuple[Unplaced, ...] = ()  # what no allowed fleet holds, by position in Snapshot.floor
+    floor_mirrors: Mapping[int, int] = field(default_factory=dict)  # floor entries that repeat a gang that cannot start
     lower_bound: float | None = None  # no plan that places the same work costs fewer USD per hour
+
+    @property
+    def floor_unmet(self) -> int:
+        return sum(each.count for each in self.floor_unplaced)

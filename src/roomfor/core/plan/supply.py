@@ -1,51 +1,85 @@
 """Where work may go: the nodes that are there, and the types that may be launched."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import cast
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
+from typing import Self, cast
 
 import numpy as np
+from msgspec.structs import replace
 
 from roomfor.core.placement.gangs import parts_of, place
+from roomfor.core.placement.loads import Hold, Placement, Tag, occupy
 from roomfor.core.placement.node_table import Mask, NodeTable
 from roomfor.core.placement.room import Room
 from roomfor.core.plan.costs import weigh
 from roomfor.core.plan.limits import UNLIMITED, Allowance
-from roomfor.core.plan.result import Hold, Limit
-from roomfor.model.nodes import Node
+from roomfor.core.plan.result import Limit
+from roomfor.model.nodes import Node, NodeState
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import CPU, Resources
-from roomfor.model.work import Demand, Gang, Need, Strategy, Work
-
-
-def holds_of(index: int, work: Work, resources: Resources | None, count: int) -> list[Hold]:
-    """`count` of one part, as the requests or bundles that users know."""
-    if isinstance(work, Gang) and work.strategy is Strategy.STRICT_PACK:
-        return [Hold(index, bundle, each * count) for bundle, each in Counter(work.bundles).items()]
-    return [Hold(index, work.resources if resources is None else resources, count)]
+from roomfor.model.work import Demand, Gang, Need, Work
 
 
 def spans_nodes(work: Work) -> bool:
     """Whether a copy on one node changes what other nodes may take, which only `Room` can follow."""
-    return isinstance(work, Demand) and any(rule.label is not None or rule.levels for rule in work.rules)
+    return isinstance(work, Demand) and any(
+        rule.label is not None or rule.levels or rule.gathers for rule in work.rules
+    )
 
 
 class Supply:
-    """Masks cover offers: each type, then each row of `room` that has nodes."""
+    """`room` has an entry for each of the `nodes`, for each type that the plan has ordered already, and for each type.
 
-    def __init__(self, nodes: Sequence[Node], allowance: Allowance, *, empty: bool) -> None:
-        self.allowance = allowance
+    The last have a count of zero. Masks cover offers: each type, then each row of `room` that has nodes.
+    """
+
+    def __init__(self, nodes: Sequence[Node], allowance: Allowance, *, empty: bool = False) -> None:
+        """`empty`: as if nothing ran on the nodes."""
+        self.allowance = allowance.with_whole_groups()
+        ordered = [
+            replace(each.new_nodes(allowance.launched(kind)), state=NodeState.STARTING)
+            for kind, each in enumerate(allowance.types)
+            if allowance.used[kind]
+        ]
+        # A floor is met by new nodes first, so that it holds as few idle ones as it can.
+        entries = [*ordered, *nodes] if empty else [*nodes, *ordered]
+        self._existing = range(len(ordered), len(entries)) if empty else range(len(nodes))
         self.cost = np.array(weigh(allowance.types))
         self.catalogue = Room.of([each.new_nodes() for each in allowance.types], empty=empty)
-        self.launchable: Mask = np.array([allowance.most(kind) > 0 for kind in range(len(self.cost))], bool)
-        self.room = Room(NodeTable([*nodes, *self.catalogue.table.nodes]), empty=empty, cautious=True)
-        self.room.counts[len(nodes) :] = 0
-        self.first_type = len(nodes)
+        self.launchable: Mask = np.array([self.allowance.most(kind) > 0 for kind in range(len(self.cost))], bool)
+        self.room = Room(NodeTable([*entries, *self.catalogue.table.nodes]), empty=empty, cautious=True)
+        self.room.counts[len(entries) :] = 0
+        self.first_type = len(entries)
         self._avoiding: dict[Resources, list[int]] = {}
         for kind, node_type in enumerate(allowance.types):
             for shape in node_type.avoid:
                 self._avoiding.setdefault(shape, []).append(kind)
         self._masks: dict[Hashable, Mask] = {}
+
+    def fork(self) -> Self:
+        fork = copy(self)
+        fork.room, fork._masks = self.room.fork(), {}
+        return fork
+
+    def occupy(self, placements: Sequence[Placement], work: Mapping[int, Work]) -> None:
+        """Take out the room that was given to other work before."""
+        entries = {self.placement(entry, 0, ()): entry for entry in range(self.first_type if placements else 0)}
+        for each in placements:
+            occupy(self.room, entries[Placement(0, (), each.type, each.node)], each, work)
+
+    def placement(self, entry: int, nodes: int, holds: tuple[Hold, ...]) -> Placement:
+        node = self.room.table.nodes[entry]
+        if entry in self._existing:
+            return Placement(nodes, holds, node=node.name)
+        return Placement(nodes, holds, type=node.type)
+
+    def could_hold(self, work: Work) -> bool:
+        """Whether each of its parts has somewhere to go, if it had the supply to itself."""
+        return all(
+            self.launchable_for(part.need, self.launchable).any() or self.room.places(part.need) >= part.each
+            for part in parts_of(work)
+        )
 
     def only_fits_existing(self, work: Work) -> bool:
         return self.first_type > 0 and not any(
@@ -73,9 +107,9 @@ class Supply:
             room.counts[row] = 0
         return placed - on_types.total(), +on_types
 
-    def placed_directly(self, row: int) -> list[tuple[int, Resources | None, int]]:
-        """The work, bundle and count of all that `place_gang` and `place_spanning` put on a row."""
-        return [(*cast(tuple[int, Resources | None], tag), count) for tag, count in self.room.holds(row)]
+    def placed_directly(self, row: int) -> list[tuple[Tag, int]]:
+        """All that `occupy`, `place_gang` and `place_spanning` put on a row."""
+        return list(cast(Sequence[tuple[Tag, int]], self.room.holds(row)))
 
     def allowed(self, need: Need, passed_over: bool) -> Mask:
         """To be asked once nothing more is placed directly."""

@@ -56,7 +56,7 @@ def users(snapshot: Snapshot, queues: dict[str, Queue], name: str) -> dict[str, 
 
 
 def _is_placed(work: Work) -> bool:
-    return isinstance(work, Demand) and work.state == "starting"
+    return work.state == "starting"
 
 
 def _waiting_jobs(snapshot: Snapshot) -> Iterator[tuple[Job, list[int]]]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from roomfor.core.decide import Report
 from roomfor.core.disruption.retention import Keep, Kept
+from roomfor.core.placement.loads import Placement
 from roomfor.core.plan.alternatives import Alone, Loser, losing_types
 from roomfor.core.plan.costs import hourly_price
-from roomfor.core.plan.result import Placement
 from roomfor.model.nodes import NodeType
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
@@ -146,14 +146,14 @@ def _kept(kept: Kept) -> KeptEntry:
 
 
 def _unplaced(report: Report, names: list[str]) -> Iterator[UnplacedEntry]:
-    # The plan may have given the room that a verdict counts on to other work.
-    reasons = {each.work: each.reason for each in report.verdicts if each.reason not in ("fits", "launching")}
+    verdicts = report.verdicts if any(each.limit is None for each in report.plan.unplaced) else ()
+    reasons = {each.work: each.reason for each in verdicts}  # an entry's last verdict is of the copies that are left
     for each in report.plan.unplaced:
         if each.limit:
             message = f"Blocked by {describe_limit(each.limit, report.snapshot)}."
             yield UnplacedEntry(names[each.work], each.count, "scaling_blocked", each.limit.setting, message)
         else:
-            yield UnplacedEntry(names[each.work], each.count, reasons.get(each.work, "full"))
+            yield UnplacedEntry(names[each.work], each.count, reasons[each.work])
 
 
 def _unmet_floor(report: Report) -> Iterator[str]:

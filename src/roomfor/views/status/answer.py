@@ -6,7 +6,6 @@ from functools import lru_cache
 import msgspec
 
 from roomfor.core.decide import Report
-from roomfor.core.explain.floor import floor_reasons
 from roomfor.core.reporting.usage import Use, usage
 from roomfor.model.holders import Reservation
 from roomfor.model.measurement import Measurement
@@ -17,7 +16,8 @@ from roomfor.views.histograms import Histograms, histograms_answer
 from roomfor.views.machine.measured import measured_warnings
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import waiting_entries
-from roomfor.views.why.wording import Wording, shape
+from roomfor.views.why.floor import FloorEntry, floor_entries
+from roomfor.views.why.wording import Wording
 
 UNTYPED = "local"
 
@@ -65,13 +65,6 @@ class DemandAnswer(Answer, frozen=True):
     waiting_seconds: float | None = None
 
 
-class FloorAnswer(Answer, frozen=True):
-    resources: Numbers
-    count: int
-    shape: str
-    reason: str  # `fits` once the cluster is this large
-
-
 class FailureAnswer(Answer, frozen=True):
     type: str
     count: int
@@ -88,7 +81,7 @@ class Status(Answer, frozen=True):
     usage: dict[str, UseAnswer]
     histograms: Histograms
     demands: list[DemandAnswer]
-    floor: list[FloorAnswer]
+    floor: list[FloorEntry]
     pending_nodes: list[NodeAnswer]
     failures: list[FailureAnswer]
     warnings: list[str]
@@ -109,10 +102,7 @@ def status_answer(report: Report) -> Status:
         msgspec.convert(
             waiting_entries(report.verdicts, report, Wording(snapshot)), list[DemandAnswer], from_attributes=True
         ),
-        [
-            FloorAnswer(each.resources.numbers(), each.count, shape(each), reason)
-            for each, reason in zip(snapshot.floor, floor_reasons(snapshot), strict=True)
-        ],
+        floor_entries(report),
         [node for node in nodes if node.state == NodeState.STARTING],
         [
             FailureAnswer(each.type or UNTYPED, each.count, each.reason, each.node, each.age_seconds)

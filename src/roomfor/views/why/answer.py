@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from roomfor.core.decide import Report
 from roomfor.core.explain import causes
+from roomfor.core.explain.awaited import with_awaited
 from roomfor.core.explain.verdict import Filter, Funnel, Verdict
 from roomfor.core.reporting.lookup import Found, look_up
 from roomfor.errors import InputError
@@ -12,12 +13,13 @@ from roomfor.model.constraints import DomainRule, Taint, Term
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import Resources
-from roomfor.model.work import Demand, Gang
+from roomfor.model.work import Demand, Gang, Work
 from roomfor.spelling import near_spelling
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.causes import describe
+from roomfor.views.why.floor import FloorEntry, floor_entries
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
 from roomfor.views.why.wording import Wording, shape
 
@@ -75,6 +77,8 @@ class Waiting(Answer, frozen=True):
     holders: list[HolderAnswer] | None = None
     scaling: ScalingAnswer | None = None
     starts_in_seconds: tuple[float, float] | None = None
+    owner: str | None = None  # the deployment, pool or controller that wants it
+    priority: int = 0
 
 
 class JobAnswer(Answer, frozen=True):
@@ -91,6 +95,7 @@ class Why(Answer, frozen=True):
     jobs: list[JobAnswer]
     running: list[HolderAnswer]  # what WHO names that is not waiting
     warnings: list[str]
+    floor: list[FloorEntry] | None = None  # what request_resources() asks for
 
 
 def why_answer(report: Report, who: str | None = None) -> Why:
@@ -99,12 +104,10 @@ def why_answer(report: Report, who: str | None = None) -> Why:
     verdicts, found = list(report.verdicts), Found(frozenset(), (), ())
     if who is not None:
         if not (found := look_up(snapshot, who)):
-            names = [each.name for each in wording.work] + [job.name or job.id for job in snapshot.jobs]
-            advice = near_spelling(who, names) or " Run `roomfor why` to list what waits."
-            raise InputError(f"Nothing that waits or runs is called '{who}'.{advice}")
-        verdicts = [verdict for verdict in verdicts if verdict.work in found.work]
-        gangs = {verdict.cause.gang for verdict in verdicts if isinstance(verdict.cause, causes.Held)} - found.work
-        verdicts += [verdict for verdict in report.verdicts if verdict.work in gangs]
+            raise InputError(f"Nothing that waits or runs is called '{who}'.{_candidates(who, wording)}")
+        awaited = with_awaited(snapshot, found.work) - found.work
+        verdicts = [verdict for verdict in report.verdicts if verdict.work in found.work]
+        verdicts += [verdict for verdict in report.verdicts if verdict.work in awaited]
     waiting = waiting_entries(verdicts, report, wording)
     counts = Counter[str | None]()
     for verdict in report.verdicts:
@@ -115,7 +118,17 @@ def why_answer(report: Report, who: str | None = None) -> Why:
         [_job(job, counts[job.id], wording) for job in snapshot.jobs if job.id in shown],
         [_holder(holder, wording) for holder in found.running],
         warnings_about(snapshot),
+        floor_entries(report) if who is None and snapshot.floor else None,
     )
+
+
+def _candidates(who: str, wording: Wording) -> str:
+    """A scheduler does not know every name that its users do, so without a near spelling, what waits is listed."""
+    waiting = list(dict.fromkeys(each.owner.name if each.owner else each.name for each in wording.work if each.count))
+    names = waiting + [each.name for each in wording.work] + [job.name or job.id for job in wording.snapshot.jobs]
+    if advice := near_spelling(who, names):
+        return advice
+    return f" What waits is called {words.listed(waiting, most=6)}." if waiting else " Nothing is waiting."
 
 
 def waiting_entries(verdicts: Sequence[Verdict], report: Report, wording: Wording) -> list[Waiting]:
@@ -126,7 +139,11 @@ def waiting_entries(verdicts: Sequence[Verdict], report: Report, wording: Wordin
 def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) -> Waiting:
     work, cause = wording.work[verdict.work], verdict.cause
     sentences = [f"Inside {wording.holder(verdict.within)}:"] if verdict.within else []
+    sentences += _of_its_owner(work)
     sentences.append(describe(cause, verdict, wording))
+    for producer in cause.producers if isinstance(cause, causes.Held) else ():
+        if producer in last_reason:
+            sentences.append(f"The reason of {wording.work[producer].name} is {last_reason[producer]}.")
     if isinstance(cause, causes.Held) and cause.gang in last_reason:
         sentences.append(f"That group's reason is {last_reason[cause.gang]}.")
     sentences += (
@@ -134,12 +151,7 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
     )
     if work.unmodelled and not isinstance(cause, causes.Fits):
         sentences.append(f"Not modelled: {words.listed(work.unmodelled)}.")
-    if (
-        isinstance(work, Demand)
-        and work.note
-        and work.state == "waiting"
-        and (work.unmodelled or isinstance(cause, causes.Fits))
-    ):
+    if work.note and work.state == "waiting" and (work.unmodelled or isinstance(cause, causes.Fits)):
         sentences.append(f'The scheduler says: "{work.note}"')
     return Waiting(
         work.name,
@@ -164,7 +176,19 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
         holders=[_holder(holder, wording) for holder in verdict.holders] or None,
         scaling=_scaling(verdict, wording),
         starts_in_seconds=verdict.starts_in_seconds,
+        owner=work.owner.name if work.owner else None,
+        priority=work.priority,
     )
+
+
+def _of_its_owner(work: Work) -> list[str]:
+    owner = work.owner
+    if owner is None or owner.wanted is None or owner.running is None:
+        return []
+    sentences = [f"{owner.name}: {owner.running:,} of {words.counted(owner.wanted, work.kind)}."]
+    if owner.least is not None and owner.running >= owner.least:
+        sentences.append(f"The {owner.kind} works meanwhile, with fewer than it wants.")
+    return sentences
 
 
 def _scaling(verdict: Verdict, wording: Wording) -> ScalingAnswer | None:

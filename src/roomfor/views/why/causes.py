@@ -4,7 +4,7 @@ from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Verdict
 from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, Resources, display_order
-from roomfor.model.work import Demand, Gang, Strategy, Work
+from roomfor.model.work import Demand, Gang, Strategy, Trouble, Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
 from roomfor.views.why.wording import Wording, shape
@@ -13,10 +13,14 @@ from roomfor.views.why.wording import Wording, shape
 def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
     work = wording.work[verdict.work]
     node, nodes = ("bundle", "bundle") if verdict.within else ("node", wording.nodes)
-    note = work.note if isinstance(work, Demand) else None
+    note = work.note
     match cause:
         case causes.Starting():
             return f"It has a node and is starting{f': {note}' if note else ''}."
+        case causes.Stuck(trouble):
+            return _stuck(trouble)
+        case causes.Held(producers=producers) if producers:
+            return f"It waits for the result of {words.listed(wording.work[each].name for each in producers)}."
         case causes.Held(None) if isinstance(work, Demand) and work.state == "waiting":
             return f"It waits for placement group {work.group}, which is not made yet or has been removed."
         case causes.Held(None):
@@ -80,11 +84,27 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
         case causes.Full(short, free, total):
             asked = words.listed(words.quantity(name, work.resources[name]) for name in short)
             left = (f"{words.amount(name, free.of(name))} of {words.quantity(name, total.of(name))}" for name in short)
-            return f"Needs {asked}, with {words.listed(left)} left for it. It fits once running work ends."
+            outlook = (
+                "What holds the rest does not end by itself." if cause.lasting else "It fits once running work ends."
+            )
+            return f"Needs {asked}, with {words.listed(left)} left for it. {outlook}"
         case causes.NeedsNode(types):
             names = words.listed((each.name for each in types), "or")
             return f"Needs {shape(work)}. The running nodes could not hold it even when empty, but {names} could."
     raise AssertionError(cause)
+
+
+def _stuck(trouble: Trouble) -> str:
+    where = f"On {trouble.node}, {trouble.detail}" if trouble.node else trouble.detail[:1].upper() + trouble.detail[1:]
+    sentences = [f"{where.rstrip('.')}."]
+    if trouble.attempts:
+        sentences.append(f"It has failed {words.counted(trouble.attempts, 'time')}.")
+    if trouble.calls_waiting:
+        calls = words.counted(trouble.calls_waiting, "call")
+        sentences.append(f"{calls} {'waits' if trouble.calls_waiting == 1 else 'wait'} for it.")
+    if trouble.advice:
+        sentences.append(f"What to try: {'; '.join(trouble.advice)}.")
+    return " ".join(sentences)
 
 
 def _set_by(setting: str | None) -> str:
@@ -128,7 +148,7 @@ def _fits(cause: causes.Fits, work: Work) -> str:
         return f"{room} This is uncertain: the GPUs there are shared, and the free amount may be split over devices."
     if work.unmodelled:
         return f"{room} The scheduler may be obeying {words.listed(work.unmodelled)}, which roomfor does not model."
-    if isinstance(work, Demand) and work.passed_over:
+    if work.passed_over:
         return f"{room} The scheduler has passed it over, so it obeys a rule that roomfor does not model."
     return f"{room} The scheduler has not acted yet."
 

@@ -1,7 +1,10 @@
 """Remedies and the prospect of scaling, in words."""
 
+import math
+from itertools import starmap
+
 from roomfor.core.explain import verdict as changes
-from roomfor.core.explain.causes import NEVER
+from roomfor.core.explain.causes import NEVER, TROUBLES
 from roomfor.core.explain.verdict import Remedy, Scaling, Verdict
 from roomfor.core.plan.result import Limit
 from roomfor.model.holders import Holder
@@ -34,15 +37,26 @@ def _change(change: changes.Change, wording: Wording) -> str:
         case changes.End(holders, reservations):
             steps = [f"stop {_stopped(holders, wording)}"] if holders else []
             steps += [f"remove {words.listed(map(wording.holder, reservations))}"] if reservations else []
-            return " and ".join(steps)
+            costs = dict.fromkeys(each.stop_cost for each in holders if each.stop_cost)
+            costs |= dict.fromkeys(each.stop_cost for each in reservations if each.stop_cost)
+            return " and ".join(steps) + (f" ({'; '.join(costs)})" if costs else "")
+        case changes.Resize(owner, to):
+            return f"set {owner.setting} of {owner.name} to {to:,}"
         case changes.FreeUp(node, resources):
             return f"free {words.resources(resources)} on {node}"
         case changes.AddNodes(node_type, count, listed=False):
             labels = "".join(f", label {key}={value}" for key, value in node_type.labels.items())
             return f"add {words.counted(count, 'node')} with at least {words.resources(node_type.resources)}{labels}"
-        case changes.AddNodes(node_type, count):
+        case changes.AddNodes(node_type, count, raised=raised):
             price = "" if node_type.price is None else f" ({words.price(node_type.price * count)})"
-            return f"add {words.counted(count, f'{node_type.name} node')}{price}"
+            added = f"{words.counted(count, f'{node_type.name} node')}{price}"
+            return f"raise {words.listed(starmap(_raised, raised))}, which allows {added}" if raised else f"add {added}"
+
+
+def _raised(limit: Limit, to: float) -> str:
+    if limit.setting == "max_usd_per_hour":
+        return f"max_usd_per_hour to {math.ceil(round(to * 100, 6)) / 100:.2f}"
+    return f"max_workers to {to:.0f}{f' for {limit.type}' if limit.type else ' for the cluster'}"
 
 
 def _stopped(holders: tuple[Holder, ...], wording: Wording) -> str:
@@ -56,15 +70,16 @@ def _stopped(holders: tuple[Holder, ...], wording: Wording) -> str:
 def describe_scaling(scaling: Scaling, verdict: Verdict, snapshot: Snapshot) -> str:
     sentences = []
     if scaling.launch:
+        some = "some of " if scaling.limit or 0 < verdict.bought < verdict.count else ""
         nodes = words.listed(words.counted(count, f"{name} node") for name, count in scaling.launch.items())
         price = "" if scaling.usd_per_hour is None else f" ({words.price(scaling.usd_per_hour)})"
-        sentences.append(f"Launching {nodes}{price} would start {'some of ' if scaling.limit else ''}it.")
+        sentences.append(f"Launching {nodes}{price} would start {some}it.")
     if scaling.limit:
         which = f" for {scaling.blocked:,} of {verdict.count:,}" if scaling.blocked < verdict.count else ""
         sentences.append(f"Blocked{which} by {describe_limit(scaling.limit, snapshot)}.")
     if sentences:
         return " ".join(sentences)
-    needless = verdict.reason in ("starting", "fits", "launching")
+    needless = verdict.reason in ("starting", "fits", "launching", *TROUBLES)
     return (
         "No launch is needed."
         if needless

@@ -2,17 +2,18 @@
 
 from collections import Counter
 
-from roomfor.core.explain.causes import NEVER
+from roomfor.core.explain.causes import NEVER, TROUBLES
 from roomfor.model.nodes import NodeState
 from roomfor.model.work import Strategy
 from roomfor.views import words
 from roomfor.views.page import Page
 from roomfor.views.why.answer import FunnelAnswer, Waiting, Why
+from roomfor.views.why.floor import floor_heading
 
 _ENTRIES_SHOWN = 25
 _HOLDERS_SHOWN = 3
 _ON_ITS_WAY = ("starting", "fits", "launching")
-_NEEDS_A_PERSON = ("deadlock", *(cause.reason for cause in NEVER))
+_NEEDS_A_PERSON = ("deadlock", "crashing", "setup_failing", *(cause.reason for cause in NEVER))
 
 
 def reason_colour(reason: str) -> str:
@@ -33,7 +34,10 @@ def why_text(why: Why, verbose: bool = False) -> str:
     if rest := Counter(entry.reason for entry in why.waiting[len(shown) :]):
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in rest.most_common())
         page.heading(f"And {rest.total():,} more entries ({reasons}). Name one, or add -v to see all.")
-    if not (why.waiting or why.jobs or why.running):
+    for request in why.floor or ():
+        page.heading(floor_heading(request), reason_colour(request.reason))
+        page.line(request.message, 2)
+    if not (why.waiting or why.jobs or why.running or why.floor):
         page.line("Nothing is waiting.")
     page.warnings(why.warnings)
     return str(page)
@@ -62,7 +66,9 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
         page.line("To start it, do one of these:", 2)
         for remedy in entry.remedies:
             page.line(f"- {remedy}", 4)
-    if (entry.scaling and entry.reason not in (*_ON_ITS_WAY, "held")) or (entry.scaling and entry.scaling.launch):
+    if (entry.scaling and entry.reason not in (*_ON_ITS_WAY, "held", *TROUBLES)) or (
+        entry.scaling and entry.scaling.launch
+    ):
         page.line(f"Scaling: {entry.scaling.message}", 2)
     if entry.starts_in_seconds:
         page.line(

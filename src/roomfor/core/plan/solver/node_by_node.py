@@ -73,7 +73,7 @@ def crowded(problem: Problem, start: Sequence[Batch], work: float) -> Packing:
         trials.shrink(cost)
         spend, fed = cost[trials.offers], np.minimum(trials.counts, starving[items]).sum(axis=1)
         # While the limits leave a node for every starving shape, there is no need to crowd them together.
-        hurry = fed * (starving[order].sum() * max(map(allowance.strain, trials.offers.tolist())) >= 1)
+        hurry = fed * (starving[order].sum() * max(map(allowance.share_of_limits, trials.offers.tolist())) >= 1)
         row = np.lexsort((-trials.counts.sum(axis=1) / spend, -np.round(hurry / spend, 3)))[:1]
         packing += _buy(trials, items, row, left, allowance, most=1 if fed[row] else None)
         work -= trials.work

@@ -132,7 +132,7 @@ class Problem:
 
     def strain(self, allowance: Allowance) -> Floats:
         """How hard a node of each type draws on the cluster's limits, up to 1. The cost breaks ties."""
-        strain: Floats = np.array([allowance.strain(kind) for kind in range(self.types)])
+        strain: Floats = np.array([allowance.share_of_limits(kind) for kind in range(self.types)])
         strain[self.precious] *= CORES_PER_ACCELERATOR
         tie_break: Floats = _LEAST_SHARE / CORES_PER_ACCELERATOR * self.cost / self.cost.max(initial=0)
         return tie_break + strain / float(strain.max(initial=0))

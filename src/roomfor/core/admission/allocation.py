@@ -1,0 +1,210 @@
+"""The one decision of which waiting work gets which room. `why`, `fit`, `queues` and `plan` all read it.
+
+It is made in two steps. `allocate` gives out the room on ready nodes in turn, as far as quotas admit.
+The planner then packs the rest onto starting and new nodes, and `Allocation.after` takes that in.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from roomfor.core.admission.order import in_turn, turn
+from roomfor.core.admission.quotas import Ledger
+from roomfor.core.placement.gangs import place, single_node_needs
+from roomfor.core.placement.loads import Placement, Tag, as_holds, occupy, whole_copies
+from roomfor.core.placement.node_order import staying_first
+from roomfor.core.placement.node_table import Ints, Mask
+from roomfor.core.placement.room import Room
+from roomfor.model.nodes import Node, NodeState
+from roomfor.model.resources import CPU, GPU, MEMORY
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Gang, Work
+
+_NODES_NAMED = 5
+
+
+class Grant(NamedTuple):
+    """Copies of one entry that have been given room."""
+
+    copies: int
+    nodes: tuple[Node, ...]
+    uncertain: bool = False  # it counts on shared GPUs whose per-device use is not known
+
+
+def allocate(snapshot: Snapshot) -> "Allocation":
+    allocation = Allocation(snapshot)
+    if not snapshot.node_types:
+        allocation.give_out(allocation.work)
+    elif not _may_be_packed_freely(list(allocation.work.values())):
+        allocation.give_out(index for index, work in allocation.work.items() if not allocation.is_doubtful(work))
+    return allocation
+
+
+def _may_be_packed_freely(work: Sequence[Work]) -> bool:
+    """Where nothing says who is first, the planner may share out the ready nodes in the cheapest way.
+
+    Not with a gang, though: room that was set aside for one that also needs a new node would be taken meanwhile.
+    """
+    return len(work) > 1 and len(set(map(turn, work))) == 1 and not any(isinstance(each, Gang) for each in work)
+
+
+def same_case(work: Work) -> Hashable:
+    """Entries that are equal in this fit the same places, and meet the same obstacles."""
+    return (work.need, work.quotas, work.charge, work.parents, work.owner) if isinstance(work, Demand) else work
+
+
+class Allocation:
+    """Work is known by its position in Snapshot.work."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.work = in_turn(snapshot)
+        self.ledger = Ledger(snapshot.quotas)  # charged for every copy that has a place of any kind
+        self.usable = [node for node in snapshot.nodes if node.count and node.usable]
+        self.starting = [node for node in snapshot.nodes if node.count and node.state is NodeState.STARTING]
+        self.on_ready: dict[int, Grant] = {}
+        self.on_starting: dict[int, Grant] = {}
+        self.on_new: Counter[int] = Counter()  # copies that the plan launches nodes for
+        self.planned: Sequence[Placement] = ()
+        self._offered: set[int] = set()  # those that have had their turn on ready nodes
+
+    @cached_property
+    def room(self) -> Room:
+        """What is left on ready nodes. Starting nodes are in its table, with a count of zero."""
+        room = Room.of(self.usable + self.starting)
+        room.counts[len(self.usable) :] = 0
+        return room
+
+    @cached_property
+    def entry_named(self) -> dict[str, int]:
+        return {node.name: entry for entry, node in enumerate(self.room.table.nodes)}
+
+    def left(self, index: int) -> int:
+        """The copies that have no place on a node that is ready or starting."""
+        granted = (grants[index].copies for grants in (self.on_ready, self.on_starting) if index in grants)
+        return self.work[index].count - sum(granted)
+
+    def placements(self) -> list[Placement]:
+        """Of the copies on ready nodes."""
+        return [
+            Placement(nodes, as_holds(cast(Iterable[tuple[Tag, int]], tagged), self.work), node=entry.name)
+            for entry, nodes, tagged in (self.room.loads() if self.on_ready else ())
+        ]
+
+    def is_doubtful(self, work: Work) -> bool:
+        """Room that seems to be there for it may not be, so a scaler does not count on that room."""
+        in_doubt = GPU in work.resources and bool(self._gpu_layout_unknown.any())
+        return work.passed_over or not work.resources or in_doubt
+
+    def give_out(self, indexes: Iterable[int]) -> None:
+        """Offer these entries the room on ready nodes, one after another."""
+        no_room: set[Hashable] = set()
+        for index in indexes if self.usable else ():
+            self._offered.add(index)
+            work, left = self.work[index], self.work[index].count - self.on_ready.get(index, Grant(0, ())).copies
+            if not left or same_case(work) in no_room:
+                continue
+            # A copy that is charged already, for a node to come, takes no further quota by starting now.
+            charged = self.on_new[index] + self.on_starting.get(index, Grant(0, ())).copies
+            if not (admitted := charged + self.ledger.admits(work, left - charged)):
+                continue
+            if placed := self._give(index, admitted):
+                self.ledger.charge(work, max(placed - charged, 0))
+                self._release(index, min(placed, charged))
+            elif isinstance(work, Demand) and not work.rules:  # only a spread gains room as other work is placed
+                no_room.add(same_case(work))
+
+    def after(self, placements: Sequence[Placement]) -> Self:
+        """A copy that has taken in a plan's placements, which include this allocation's own."""
+        later = copy(self)
+        later.ledger, later.room, later.planned = self.ledger.fork(), self.room.fork(), placements
+        later.on_ready, later.on_starting, later.on_new = dict(self.on_ready), {}, Counter()
+        later._offered = set(self._offered)
+        later._take_in(placements)
+        later.give_out(index for index in self.work if index not in self._offered)
+        return later
+
+    def _take_in(self, placements: Sequence[Placement]) -> None:
+        placed = whole_copies(placements, self.work)
+        for index, copies in placed.items():
+            self.ledger.charge(self.work[index], copies - self.on_ready.get(index, Grant(0, ())).copies)
+        nodes = {node.name: node for node in self.room.table.nodes}
+        existing = [each for each in placements if each.node is not None]
+        self._take_in_ready([each for each in existing if nodes[str(each.node)].usable], placed)
+
+        awaited: defaultdict[int, dict[str, Node]] = defaultdict(dict)
+        for placement in existing:
+            if not (node := nodes[str(placement.node)]).usable:
+                for hold in placement.holds:
+                    awaited[hold.work][node.name] = node
+        on_existing = whole_copies(existing, self.work) if awaited else Counter()
+        for index, starting in awaited.items():
+            if (copies := on_existing[index] - (self.work[index].count - self.left(index))) > 0:
+                self.on_starting[index] = Grant(copies, tuple(starting.values()))
+        self.on_new = +Counter({index: self.left(index) - (self.work[index].count - n) for index, n in placed.items()})
+
+    def _take_in_ready(self, on_ready: Sequence[Placement], placed: Counter[int]) -> None:
+        """A gang that also needs other nodes is not running yet, so the room that it would use is still free."""
+        copies = whole_copies(on_ready, self.work)
+        further = {
+            index
+            for index, count in copies.items()
+            if index not in self._offered and (count == placed[index] or not isinstance(self.work[index], Gang))
+        }
+        if not further:
+            return
+        hosts: defaultdict[int, list[Node]] = defaultdict(list)
+        self.room = Room(self.room.table)
+        self.room.counts[len(self.usable) :] = 0
+        for placement in on_ready:
+            holds = tuple(hold for hold in placement.holds if hold.work in further or hold.work in self.on_ready)
+            entry = self.entry_named[str(placement.node)]
+            if holds:
+                occupy(self.room, entry, Placement(placement.count, holds), self.work)
+            for index in further.intersection(hold.work for hold in holds):
+                hosts[index].append(self.room.table.nodes[entry])
+        for index, nodes in hosts.items():
+            self.on_ready[index] = Grant(copies[index], tuple(dict.fromkeys(nodes[:_NODES_NAMED])))
+
+    def _give(self, index: int, wanted: int) -> int:
+        work, room = self.work[index], self.room
+        places = sum(room.copies(need) for need in single_node_needs(work)) * room.counts
+        entries = room.origin[places > 0]
+        if not len(entries):
+            return 0
+        self.room, placed = place(room, work, wanted, index, self._rank)
+        if placed:
+            uncertain = False
+            if GPU in work.resources and (in_doubt := self._gpu_layout_unknown[entries]).any():
+                sure = places[places > 0][~in_doubt].astype(float).sum()
+                uncertain = isinstance(work, Gang) or bool(sure < placed)
+            nodes = {entry: room.table.nodes[entry] for entry in entries[:_NODES_NAMED].tolist()}
+            earlier = self.on_ready.get(index, Grant(0, ()))
+            self.on_ready[index] = Grant(earlier.copies + placed, earlier.nodes or tuple(nodes.values()), uncertain)
+        return placed
+
+    def _release(self, index: int, copies: int) -> None:
+        """So many copies no longer need a node that is to come: first one that is starting, then a new one."""
+        if copies and (grant := self.on_starting.pop(index, None)):
+            if grant.copies > copies:
+                self.on_starting[index] = grant._replace(copies=grant.copies - copies)
+            copies = max(copies - grant.copies, 0)
+        self.on_new[index] -= copies
+
+    @cached_property
+    def _gpu_layout_unknown(self) -> Mask:
+        return np.array([node.gpu_layout_unknown for node in self.room.table.nodes], bool)
+
+    @cached_property
+    def _rank(self) -> Ints | None:
+        """Where nodes are bought and removed, the fullest go first. Elsewhere they go in the source's order."""
+        if not self.snapshot.node_types:
+            return None
+        nodes = self.room.table.nodes
+        fullest = sorted(nodes, key=lambda node: ([node.available.of(name) for name in (GPU, CPU, MEMORY)], node.name))
+        position = {node.name: place for place, node in enumerate(staying_first(fullest, self.snapshot))}
+        return np.array([position[node.name] for node in nodes])

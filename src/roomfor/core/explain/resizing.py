@@ -1,0 +1,47 @@
+"""The remedy of asking an owner, such as a deployment or a worker group, for fewer."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from roomfor.core.explain.cluster import Cluster, how_many
+from roomfor.core.explain.new_nodes import room_for_gang
+from roomfor.core.explain.verdict import Remedy, Resize, Verdict
+from roomfor.core.placement.room import Room
+from roomfor.model.work import Gang
+
+
+def by_asking_for_fewer(cluster: Cluster, verdict: Verdict) -> Iterator[Remedy]:
+    """Offered only where no launch that is allowed would start all of it."""
+    work = cluster.allocation.work[verdict.work]
+    owner = work.owner
+    if owner is None or owner.setting is None or owner.wanted is None or verdict.bought == verdict.count:
+        return
+    if isinstance(work, Gang):
+        size = _most_workers(cluster, verdict.work, work, owner.wanted)
+    else:
+        size = owner.wanted - (verdict.count - verdict.bought)
+    if 0 < size < owner.wanted:
+        yield Remedy(Resize(owner, size), verdict.count)
+
+
+def _most_workers(cluster: Cluster, index: int, gang: Gang, wanted: int) -> int:
+    """A gang's workers are its last bundles. Any before them, such as a coordinator's, stay."""
+    others = len(gang.bundles) - wanted
+    if others < 0:
+        return 0
+    there = room_for_gang(cluster, index, len(gang.bundles))
+    rooms = [Room.of(there)]
+    for kind, node_type in enumerate(cluster.snapshot.node_types if cluster.snapshot.autoscaler else ()):
+        if nodes := min(cluster.allowance_after_plan.most(kind), len(gang.bundles)):
+            rooms.append(Room.of([*there, node_type.new_nodes(nodes)]))
+    low, high = 0, wanted - 1
+    while low < high:
+        middle = (low + high + 1) // 2
+        size = others + middle
+        smaller = replace(gang, bundles=gang.bundles[:size], bundle_selectors=gang.bundle_selectors[:size])
+        if any(how_many(room, smaller) for room in rooms):
+            low = middle
+        else:
+            high = middle - 1
+    return low

@@ -1,0 +1,78 @@
+"""Packs all work together where that suits everyone, and otherwise the higher priorities first."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from roomfor.core.placement.loads import Placement
+from roomfor.core.plan.fitting import fit_work
+from roomfor.core.plan.limits import Allowance
+from roomfor.core.plan.result import Effort
+from roomfor.core.plan.solver.problem import Packing, Problem
+from roomfor.core.plan.supply import Supply
+from roomfor.model.nodes import Node
+from roomfor.model.work import Work
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """A plan so far."""
+
+    spent: Allowance
+    placements: tuple[Placement, ...]
+    placed: Counter[int] = field(default_factory=Counter)  # copies of each entry, beyond those of the allocation
+    only_packing: tuple[Problem, Packing] | None = None  # set if one packing made all of it
+
+
+class Packer:
+    def __init__(self, nodes: Sequence[Node], work: Mapping[int, Work], effort: Effort) -> None:
+        self._nodes, self._work, self._effort = nodes, work, effort
+        self._supplies: dict[Draft, Supply] = {}
+
+    def supply(self, draft: Draft) -> Supply:
+        """What a draft leaves. It is shared, so nothing may be placed on it."""
+        if draft not in self._supplies:
+            self._supplies[draft] = Supply(self._nodes, draft.spent)
+            self._supplies[draft].occupy(draft.placements, self._work)
+        return self._supplies[draft]
+
+    def by_priority(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
+        """The draft, with up to so many more copies of each entry."""
+        counts = {index: count for index, count in counts.items() if count}
+        together = self._pack(draft, counts)
+        if not self._may_have_displaced(draft, together, counts):
+            return together
+        priorities = sorted({self._work[index].priority for index in counts})
+        middle = priorities[len(priorities) // 2]
+        higher = {index: count for index, count in counts.items() if self._work[index].priority >= middle}
+        lower = {index: count for index, count in counts.items() if index not in higher}
+        apart = self.by_priority(self.by_priority(draft, higher), lower)
+        return apart if self._served(apart, counts) > self._served(together, counts) else together
+
+    def _may_have_displaced(self, before: Draft, after: Draft, counts: Mapping[int, int]) -> bool:
+        """Whether work was left out while work of a lower priority was placed."""
+        gained = after.placed - before.placed
+        if not gained:
+            return False
+        lowest = min(self._work[index].priority for index in gained)
+        left_out = (self._work[index] for index, count in counts.items() if gained[index] < count)
+        return any(work.priority > lowest and self.supply(before).could_hold(work) for work in left_out)
+
+    def _served(self, draft: Draft, counts: Mapping[int, int]) -> list[tuple[int, int]]:
+        """From the highest priority down: how many entries got a copy, and how many copies were placed."""
+        entries, copies = Counter[int](), Counter[int]()
+        for index in counts:
+            entries[self._work[index].priority] += draft.placed[index] > 0
+            copies[self._work[index].priority] += draft.placed[index]
+        return [(entries[priority], copies[priority]) for priority in sorted(entries, reverse=True)]
+
+    def _pack(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
+        if not counts:
+            return draft
+        work = dict(self._work)
+        work |= {index: replace(work[index], count=n) for index, n in counts.items() if n != work[index].count}
+        fitted = fit_work(self.supply(draft).fork(), work, counts, self._effort)
+        only_packing = None if draft.placed else (fitted.problem, fitted.packing)
+        return Draft(fitted.spent, fitted.placements, draft.placed + fitted.placed, only_packing)
