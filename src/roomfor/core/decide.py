@@ -42,7 +42,11 @@ class Report:
 
 def decide(snapshot: Snapshot, effort: Effort = "best", *, evidence: Evidence = True) -> Report:
     allocation = allocate(snapshot)
-    return Report(snapshot, allocation, plan_capacity(snapshot, effort, allocation), evidence)
+    plan = plan_capacity(snapshot, effort, allocation)
+    if allocation.is_neglected_by(plan.placements):
+        allocation.give_out_what_is_sure()
+        plan = plan_capacity(snapshot, effort, allocation)
+    return Report(snapshot, allocation, plan, evidence)
 
 
 def decide_about(snapshot: Snapshot, who: str | None) -> Report:

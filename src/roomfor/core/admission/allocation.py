@@ -25,6 +25,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
 
 _NODES_NAMED = 5
+_MOST_CHECKED = 500  # nodes × entries
 
 
 class Grant(NamedTuple):
@@ -40,7 +41,7 @@ def allocate(snapshot: Snapshot) -> "Allocation":
     if not snapshot.node_types:
         allocation.give_out(allocation.work)
     elif not _may_be_packed_freely(list(allocation.work.values())):
-        allocation.give_out(index for index, work in allocation.work.items() if not allocation.is_doubtful(work))
+        allocation.give_out_what_is_sure()
     return allocation
 
 
@@ -118,6 +119,21 @@ class Allocation:
             elif isinstance(work, Demand) and not work.rules:  # only a spread gains room as other work is placed
                 no_room.add(same_case(work))
 
+    def give_out_what_is_sure(self) -> None:
+        self.give_out(index for index, work in self.work.items() if not self.is_doubtful(work))
+
+    def is_neglected_by(self, placements: Sequence[Placement]) -> bool:
+        """Whether a free packing leaves room on ready nodes that waiting work would take at once.
+
+        The check costs as much as a large packing does, and there a missed scrap of room matters little.
+        """
+        if self._offered or not self.usable or len(self.usable) * len(self.work) > _MOST_CHECKED:
+            return False
+        ready = {node.name for node in self.usable}
+        packed = whole_copies((each for each in placements if each.node in ready), self.work)
+        grants = self.after(placements).on_ready
+        return any(grants[index].copies > packed[index] and not self.is_doubtful(self.work[index]) for index in grants)
+
     def after(self, placements: Sequence[Placement]) -> Self:
         """A copy that has taken in a plan's placements, which include this allocation's own."""
         later = copy(self)
@@ -148,7 +164,7 @@ class Allocation:
         self.on_new = +Counter({index: self.left(index) - (self.work[index].count - n) for index, n in placed.items()})
 
     def _take_in_ready(self, on_ready: Sequence[Placement], placed: Counter[int]) -> None:
-        """A gang that also needs other nodes is not running yet, so the room that it would use is still free."""
+        """For work that the planner was free to pack. None of it is a gang, unless its GPUs were in doubt."""
         copies = whole_copies(on_ready, self.work)
         further = {
             index
