@@ -35,7 +35,7 @@ def test_a_task_whose_end_was_never_recorded_does_not_hold_an_idle_node(status, 
 
 
 def test_when_the_records_cannot_be_read_the_shapes_remain(monkeypatch):
-    def fail(gcs):
+    def fail(gcs, version):
         raise SourceError("Ray did not answer.")
 
     monkeypatch.setattr(records, "fetch", fail)

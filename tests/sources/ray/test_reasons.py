@@ -26,7 +26,7 @@ def test_requests_that_ray_shows_alike_are_told_apart_by_name(ray, tmp_path):
     assert "has 4 GPU" in ray.waiting("huge", "too_large").message
     assert "Did you mean 'disk'?" in ray.waiting("typo", "unknown_resource").message
     assert "zone=a or b" in ray.waiting("elsewhere", "no_matching_node").message
-    assert "arguments" in ray.waiting("next", "held").message
+    assert "result of elsewhere" in ray.waiting("next", "held").message
     assert ray.waiting("crowded", "full").funnel.excluded == {"selector zone=a": 2}
     assert "3 different nodes, and only 2" in ray.waiting("ring", "too_few_nodes").message
     eventually(lambda: "That group's reason is too_few_nodes" in ray.waiting("Holder", "held").message)

@@ -25,9 +25,13 @@ SERVICES = {
     "DrainNode": "autoscaler.AutoscalerStateService",
     "InternalKVGet": "InternalKVGcsService",
     "InternalKVPut": "InternalKVGcsService",
+    "InternalKVKeys": "InternalKVGcsService",
+    "CheckAlive": "NodeInfoGcsService",
     "GetAllNodeInfo": "NodeInfoGcsService",
     "GetTaskEvents": "TaskInfoGcsService",
     "GetAllActorInfo": "ActorInfoGcsService",
+    "GetNamedActorInfo": "ActorInfoGcsService",
+    "GetWorkerInfo": "WorkerInfoGcsService",
     "GetAllPlacementGroup": "PlacementGroupInfoGcsService",
     "GetAllJobInfo": "JobInfoGcsService",
 }

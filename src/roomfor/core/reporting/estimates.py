@@ -14,6 +14,7 @@ from roomfor.model.work import Demand
 _WINDOW_SECONDS = 900
 _FEWEST_STARTS = 3  # separate occasions on which something started; fewer are no rate
 _BOOTS_KEPT = 20
+_BOOT_LEEWAY, _BOOT_LEEWAY_SECONDS = 1.1, 5  # a new slowest boot is common while few have been seen
 
 
 @dataclass
@@ -50,7 +51,8 @@ class Estimator:
         key, ids = (demand.name, demand.job, demand.need, demand.group), frozenset(demand.ids)
         queue = self._queues[key] = earlier.get(key) or _Queue(now, demand.count, ids)
         # Ids show the starts that new arrivals would hide in the count.
-        if started := max(queue.count - demand.count, len(queue.ids - ids)):
+        ids_of_each = max(len(queue.ids) // max(queue.count, 1), 1)
+        if started := max(queue.count - demand.count, math.ceil(len(queue.ids - ids) / ids_of_each)):
             queue.starts.append((now, started))
         queue.count, queue.ids = demand.count, ids
         while queue.starts and queue.starts[0][0] < now - _WINDOW_SECONDS:
@@ -77,6 +79,14 @@ class Estimator:
 
     def _with_arrival(self, node: Node, now: float) -> Node:
         began = self._booting.get(node.instance_id or node.name)
-        if began is None or (span := self._boot_span(node.type)) is None or now - began > span[1]:
+        if began is None or (span := self._boot_span(node.type)) is None:
             return node
-        return replace(node, ready_in_seconds=(max(span[0] - (now - began), 0), span[1] - (now - began)))
+        return replace(node, ready_in_seconds=time_left(span, now - began))
+
+
+def time_left(boot_seconds: tuple[float, float], booting_seconds: float) -> tuple[float, float]:
+    """From the quickest and slowest boot seen. It is (0, 0) only for a node that is overdue."""
+    quickest, slowest = boot_seconds
+    if booting_seconds > slowest * _BOOT_LEEWAY + _BOOT_LEEWAY_SECONDS:
+        return 0, 0
+    return max(quickest - booting_seconds, 0), max(slowest - booting_seconds, 1)

@@ -1,13 +1,16 @@
 """Finding what a user means by a name, an id or the start of an id."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Work
 
 _SHORTEST_PREFIX = 2
 _SHORTEST_PART = 4
+_ID = re.compile(r"[0-9a-f][0-9a-f-]{7,}|raysubmit_\w+|(application|container)_\w+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +18,7 @@ class Found:
     work: frozenset[int]  # positions in Snapshot.work
     jobs: tuple[Job, ...]
     running: tuple[Holder | Reservation, ...]
+    exact: bool = True  # False: only a part of a name matched, so this may be someone else's work
 
     def __bool__(self) -> bool:
         return bool(self.work or self.jobs or self.running)
@@ -23,27 +27,40 @@ class Found:
 def look_up(snapshot: Snapshot, who: str) -> Found:
     """An exact match wins over one in another letter case, that over a prefix, and that over any other part."""
     folded = who.lower()
-    return (
-        _matching(snapshot, lambda name: name == who)
-        or _matching(snapshot, lambda name: name.lower() == folded)
-        or _matching(snapshot, lambda name: len(who) >= _SHORTEST_PREFIX and name.lower().startswith(folded))
-        or _matching(snapshot, lambda name: len(who) >= _SHORTEST_PART and folded in name.lower())
-    )
+    for matches in (lambda name: name == who, lambda name: name.lower() == folded):
+        if found := _matching(snapshot, matches):
+            return found
+    if len(who) >= _SHORTEST_PREFIX and (found := _matching(snapshot, lambda name: name.lower().startswith(folded))):
+        by_id = _matching(snapshot, lambda name: name.lower().startswith(folded) and bool(_ID.fullmatch(name)))
+        return replace(found, exact=by_id == found)
+    return replace(_matching(snapshot, lambda name: len(who) >= _SHORTEST_PART and folded in name.lower()), exact=False)
 
 
 def _matching(snapshot: Snapshot, matches: Callable[[str], bool]) -> Found:
     def named(*names: str | None) -> bool:
         return any(name is not None and matches(name) for name in names)
 
+    def owned(each: Work | Holder | Reservation) -> bool:
+        return each.owner is not None and matches(each.owner.name)
+
     jobs = tuple(job for job in snapshot.jobs if named(job.id, job.name, *job.ids))
     job_ids = {job.id for job in jobs}
-    work = frozenset(
-        index
+    work = {
+        index: each
         for index, each in enumerate(snapshot.work)
-        if each.job in job_ids or named(each.name, each.job, *each.ids)
-    )
-    running: tuple[Holder | Reservation, ...] = (
-        *(holder for holder in snapshot.holders if named(holder.name, holder.id, *holder.ids)),
-        *(reservation for reservation in snapshot.reservations if named(reservation.name, reservation.id)),
-    )
-    return Found(work, jobs, running)
+        if each.job in job_ids or named(each.name, each.job, *each.ids) or owned(each)
+    }
+    # Work that is stuck on its node holds resources too, but it is not running.
+    stuck = {key for each in work.values() if each.state == "starting" for key in each.ids}
+    holders = [
+        each
+        for each in snapshot.holders
+        if (named(each.name, each.id, *each.ids) or owned(each)) and each.id not in stuck
+    ]
+    shown_by_a_member = {holder.group for holder in holders if holder.owner}
+    reservations = [
+        each
+        for each in snapshot.reservations
+        if (named(each.name, each.id) or owned(each)) and each.id not in shown_by_a_member
+    ]
+    return Found(frozenset(work), jobs, (*holders, *reservations))

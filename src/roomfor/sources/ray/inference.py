@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.resources import CPU, GPU, UNIT, Resources, from_number
-from roomfor.sources.ray.records import Stage, Unit
+from roomfor.sources.ray.records import Unit
 from roomfor.sources.ray.state import ClusterState
 
 
@@ -18,7 +18,7 @@ def with_gpu_layout(state: ClusterState, units: Iterable[Unit]) -> tuple[Node, .
     unlocated = {slot.node for slot in slots if slot.resources.of(GPU) % UNIT}
     shares: defaultdict[str | None, Counter[int]] = defaultdict(Counter)
     for unit in units:
-        if unit.stage is Stage.RUNNING and unit.shape.group is None and unit.shape.resources.of(GPU) % UNIT:
+        if unit.has_a_process and unit.shape.group is None and unit.shape.resources.of(GPU) % UNIT:
             name = state.node_names.get(unit.node, "")
             shares[name].update({index: from_number(GPU, share) for index, share in unit.devices})
             if not unit.devices:

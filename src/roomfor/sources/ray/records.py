@@ -1,45 +1,78 @@
 """Ray's records of tasks and actors, reduced to what waits and what runs."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from roomfor.clients.ray.gcs import Gcs, Message
+from roomfor.clients.ray.gcs import Gcs, Message, message_type
+from roomfor.errors import SourceError
+from roomfor.model.holders import Owner
 from roomfor.model.resources import GPU
 from roomfor.sources.ray.shapes import Shape, record_shape
+from roomfor.sources.ray.version import NEWEST, RayVersion
+
+ACTOR_CREATION, ACTOR_METHOD, _DRIVER = 1, 2, 3
+_ACTOR_UNREADY, _ACTOR_PENDING, ACTOR_ALIVE, _ACTOR_RESTARTING, ACTOR_DEAD = range(5)
+SUBMITTED, _AWAITING_NODE, SENT_TO_WORKER, _FINISHED, FAILED = 1, 2, 5, 11, 12
+_RUNNING = 8
+GROUP_WAITING, GROUP_REMOVED = (0, 4), 3  # PENDING and RESCHEDULING; REMOVED
+FEW = 2000
 
 _TIMEOUT_SECONDS = 30.0  # 100,000 task records are 30 MB
+_QUICK_SECONDS = 1.0
 _NOT_EQUAL = 1
-_ACTOR_CREATION, _ACTOR_METHOD, _DRIVER = 1, 2, 3
-_ACTOR_UNREADY, _ACTOR_ALIVE, _ACTOR_RESTARTING, _ACTOR_DEAD = 0, 2, 3, 4
-_AWAITING_ARGUMENTS, _AWAITING_NODE, _SENT_TO_WORKER = 1, 2, 5
 _DRIVER_ID = b"\xff" * 20
 _GROUP_PROBE = "bundle_reservation_check_func"
 
 
 class Tables(NamedTuple):
     tasks: Message
-    actors: Iterable[Message]
-    groups: Iterable[Message]
-    jobs: Iterable[Message]
+    actors: Sequence[Message]
+    groups: Sequence[Message]
+    jobs: Sequence[Message]
 
 
-def fetch(gcs: Gcs) -> Tables:
-    unfinished = [{"predicate": _NOT_EQUAL, "state": state} for state in ("FINISHED", "FAILED")]
+def fetch(gcs: Gcs, version: RayVersion = NEWEST) -> Tables:
+    return _fetch(gcs, version, timeout=_TIMEOUT_SECONDS)
+
+
+def fetch_if_few(gcs: Gcs, version: RayVersion) -> Tables | None:
+    """None unless they are few and come at once."""
+    try:
+        tables = _fetch(gcs, version, timeout=_QUICK_SECONDS, limit=FEW)
+    except SourceError:
+        return None
+    return (
+        tables
+        if max(map(len, (tables.tasks.events_by_task, tables.actors, tables.groups, tables.jobs))) < FEW
+        else None
+    )
+
+
+def _fetch(gcs: Gcs, version: RayVersion, **bounds: Any) -> Tables:
+    if not version.supported:
+        tasks = message_type("GetTaskEventsReply")()
+    elif version.filters_tasks:
+        filters = [{"predicate": _NOT_EQUAL, "state": state} for state in ("FINISHED", "FAILED")]
+        tasks = gcs.call("GetTaskEvents", filters={"state_filters": filters}, **bounds)
+    else:
+        tasks = gcs.call("GetTaskEvents", **bounds)
     # Without the skips, the GCS asks every driver a question and waits for it.
     quickly = {"skip_submission_job_info_field": True, "skip_is_running_tasks_field": True}
     return Tables(
-        gcs.call("GetTaskEvents", timeout=_TIMEOUT_SECONDS, filters={"state_filters": unfinished}),
-        gcs.call("GetAllActorInfo", timeout=_TIMEOUT_SECONDS).actor_table_data,
-        gcs.call("GetAllPlacementGroup", timeout=_TIMEOUT_SECONDS).placement_group_table_data,
-        gcs.call("GetAllJobInfo", timeout=_TIMEOUT_SECONDS, **quickly).job_info_list,
+        tasks,
+        gcs.call("GetAllActorInfo", **bounds).actor_table_data,
+        gcs.call("GetAllPlacementGroup", **bounds).placement_group_table_data,
+        gcs.call("GetAllJobInfo", **quickly, **bounds).job_info_list,
     )
 
 
 class Stage(Enum):
     AWAITING_ARGUMENTS = auto()
     AWAITING_NODE = auto()
+    CONSTRUCTING = auto()  # an actor that has a process and holds its resources, but takes no calls yet
     RUNNING = auto()
 
 
@@ -56,33 +89,68 @@ class Unit:
     since: float | None  # when it entered the stage
     node: bytes
     parent: str | None  # the task or actor that submitted it
-    has_environment: bool
+    environment: str  # its runtime environment as JSON, or "". It may hold secrets, so it goes no further.
     alias: str | None = None  # an actor's own name
     devices: tuple[tuple[int, float], ...] = ()  # the GPUs that it sits on, which Ray records only for actors
     orphan: bool = False  # its submitter has ended. If that was a crash, Ray never closes this record.
+    event: Message | None = None  # the record of its latest attempt, or of an actor's creation
     actor: Message | None = None  # its row in Ray's table of actors
+    other_names: tuple[str, ...] = ()
+    owner: Owner | None = None
+    stop_cost: str | None = None
+    feeds: tuple[str, ...] = ()  # actors that did not submit it, but stand idle until it has run
+    calls: int = 0  # the unfinished calls to an actor
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} '{self.alias}'" if self.alias else self.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, self.alias, *self.other_names) if self.alias else (self.name, *self.other_names)
+
+    @property
+    def has_a_process(self) -> bool:
+        return self.stage in (Stage.CONSTRUCTING, Stage.RUNNING)
 
 
-def units(tables: Tables) -> Iterator[Unit]:
-    """Finished tasks and actor methods are left out: a method needs and holds nothing beyond its actor."""
+def unfinished(tasks: Message) -> dict[bytes, Message]:
+    """The latest attempt of each task, actor method and actor creation, unless that has ended."""
     latest: dict[bytes, Message] = {}
-    for event in tables.tasks.events_by_task:
+    for event in tasks.events_by_task:
+        entered = event.state_updates.state_ts_ns
+        if _FINISHED in entered or FAILED in entered or not event.HasField("task_info"):
+            continue
         earlier = latest.get(event.task_id)
-        if event.HasField("task_info") and (earlier is None or event.attempt_number > earlier.attempt_number):
+        if earlier is None or event.attempt_number > earlier.attempt_number:
             latest[event.task_id] = event
+    return latest
+
+
+def units(tables: Tables, latest: dict[bytes, Message]) -> Iterator[Unit]:
+    """Actor methods are left out: a method needs and holds nothing beyond its actor."""
     runs_on = {
         task: (event.task_info.actor_id or task).hex()
         for task, event in latest.items()
         if not task.startswith(_DRIVER_ID)
     }
-    actors = {actor.actor_id: actor for actor in tables.actors if actor.state != _ACTOR_DEAD}
+    actors = {actor.actor_id: actor for actor in tables.actors if actor.state != ACTOR_DEAD}
+
+    def submitter(event: Message) -> str | None:
+        """The id of an actor's method ends with the actor's, which helps once the method has returned."""
+        task = event.task_info.parent_task_id
+        return runs_on.get(task) or (task[8:].hex() if task[8:] in actors else None)
+
     creations: dict[bytes, Message] = {}
+    calls: Counter[bytes] = Counter()
     shapes: dict[tuple[object, ...], Shape] = {}
     for task, event in latest.items():
         info = event.task_info
-        if info.type == _ACTOR_CREATION:
+        if info.type == ACTOR_CREATION:
             creations[info.actor_id] = event
-        elif info.type not in (_ACTOR_METHOD, _DRIVER) and info.name != _GROUP_PROBE:
+        elif info.type == ACTOR_METHOD:
+            calls[info.actor_id] += 1
+        elif is_plain_task(info):
             key = (*info.required_resources.items(), *info.label_selector.items(), str(info.fallback_strategy))
             if key not in shapes:
                 shapes[key] = record_shape(info)
@@ -96,19 +164,18 @@ def units(tables: Tables) -> Iterator[Unit]:
                 stage,
                 since,
                 event.state_updates.node_id,
-                runs_on.get(info.parent_task_id) or _actor_of(info.parent_task_id, actors),
-                _has_environment(info.runtime_env_info.serialized_runtime_env),
+                submitter(event),
+                _environment(info.runtime_env_info.serialized_runtime_env),
                 orphan=not _still_there(info.parent_task_id, latest, actors),
+                event=event,
             )
     for key, actor in actors.items():
         creation = creations.get(key)
-        submitter = None if creation is None else runs_on.get(creation.task_info.parent_task_id)
-        yield _actor(actor, creation, submitter)
+        yield _actor(actor, creation, None if creation is None else submitter(creation), calls[key])
 
 
-def _actor_of(method: bytes, actors: Container[bytes]) -> str | None:
-    """The record of a method that has returned is not read, but its id ends with its actor's."""
-    return method[8:].hex() if method[8:] in actors else None
+def is_plain_task(info: Message) -> bool:
+    return info.type not in (ACTOR_CREATION, ACTOR_METHOD, _DRIVER) and info.name != _GROUP_PROBE
 
 
 def _still_there(submitter: bytes, tasks: Container[bytes], actors: Container[bytes]) -> bool:
@@ -116,14 +183,22 @@ def _still_there(submitter: bytes, tasks: Container[bytes], actors: Container[by
     return submitter in tasks or submitter[8:] in actors or submitter.startswith(_DRIVER_ID)
 
 
-def _actor(actor: Message, creation: Message | None, parent: str | None) -> Unit:
-    stage, since = (Stage.AWAITING_NODE, None) if creation is None else _progress(creation)
-    if actor.state == _ACTOR_ALIVE:
+def _actor(actor: Message, creation: Message | None, parent: str | None, calls: int) -> Unit:
+    entered = {} if creation is None else creation.state_updates.state_ts_ns
+    since = None if creation is None else _progress(creation)[1]
+    if actor.state == ACTOR_ALIVE:
         stage, since = Stage.RUNNING, actor.start_time / 1000
     elif actor.state == _ACTOR_UNREADY:
         stage = Stage.AWAITING_ARGUMENTS
-    elif actor.state == _ACTOR_RESTARTING or stage is Stage.AWAITING_ARGUMENTS:
+    elif actor.state == _ACTOR_RESTARTING:
+        stage, since = Stage.AWAITING_NODE, actor.timestamp / 1000
+    else:
         stage = Stage.AWAITING_NODE
+    # A waiting actor's address names the node that was last asked. Only a worker shows that it was taken.
+    if stage is Stage.AWAITING_NODE and actor.address.worker_id:
+        stage = Stage.CONSTRUCTING
+        if actor.state == _ACTOR_PENDING and _RUNNING in entered:
+            since = entered[_RUNNING] / 1e9
     return Unit(
         actor.actor_id.hex(),
         "actor",
@@ -132,9 +207,9 @@ def _actor(actor: Message, creation: Message | None, parent: str | None) -> Unit
         record_shape(actor),
         stage,
         since,
-        actor.node_id or (creation.state_updates.node_id if creation is not None else b""),
+        actor.address.node_id if stage is Stage.CONSTRUCTING else actor.node_id,
         parent,
-        _has_environment(actor.serialized_runtime_env),
+        _environment(actor.serialized_runtime_env),
         actor.name or None,
         tuple(
             (part.index, part.quantity)
@@ -142,19 +217,21 @@ def _actor(actor: Message, creation: Message | None, parent: str | None) -> Unit
             if held.name == GPU
             for part in held.resource_ids
         ),
+        event=creation,
         actor=actor,
+        calls=calls,
     )
 
 
 def _progress(event: Message) -> tuple[Stage, float | None]:
     entered = event.state_updates.state_ts_ns
-    furthest = max(entered, default=_AWAITING_ARGUMENTS)
-    if furthest >= _SENT_TO_WORKER:
+    furthest = max(entered, default=SUBMITTED)
+    if furthest >= SENT_TO_WORKER:
         stage = Stage.RUNNING
     else:
         stage = Stage.AWAITING_NODE if furthest >= _AWAITING_NODE else Stage.AWAITING_ARGUMENTS
     return stage, entered[furthest] / 1e9 if furthest in entered else None
 
 
-def _has_environment(serialized: str) -> bool:
-    return serialized not in ("", "{}")
+def _environment(serialized: str) -> str:
+    return "" if serialized == "{}" else serialized

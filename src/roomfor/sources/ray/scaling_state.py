@@ -12,31 +12,36 @@ from roomfor.model.nodes import RECENT_SECONDS, Failure
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray import published, stock_autoscaler
 from roomfor.sources.ray.shapes import Shape, shape_of
-from roomfor.sources.ray.state import DEAD, floor
+from roomfor.sources.ray.state import DEAD
+from roomfor.sources.ray.version import NEWEST, RayVersion
 
 _DEAD_FILTER = 1
 _LOSSES = {0: "died", 2: "died", 3: "was preempted"}  # the other reasons are a clean stop and an idle drain
 
 
-def with_scaling_state(gcs: Gcs, state: Message, snapshot: Snapshot, now: float) -> Snapshot:
-    snapshot = replace(snapshot, failures=tuple(_lost_nodes(gcs, state, now)))
-    is_v2 = gcs.get("__autoscaler_v2_enabled", "__autoscaler") == b"1"
-    if not is_v2:
-        snapshot = replace(snapshot, floor=floor(_v1_floor(gcs.get("autoscaler_resource_request"))))
+def is_v2(gcs: Gcs) -> bool:
+    return gcs.get("__autoscaler_v2_enabled", "__autoscaler") == b"1"
+
+
+def with_scaling_state(
+    gcs: Gcs, state: Message, snapshot: Snapshot, now: float, v2: bool, version: RayVersion = NEWEST
+) -> Snapshot:
+    snapshot = replace(snapshot, failures=tuple(_lost_nodes(gcs, state, version, now)))
     if (ours := published.with_report(gcs, snapshot, now)) is not None:
         return ours
-    return (stock_autoscaler.with_v2 if is_v2 else stock_autoscaler.with_v1)(gcs, snapshot, now)
+    return (stock_autoscaler.with_v2 if v2 else stock_autoscaler.with_v1)(gcs, snapshot, now)
 
 
-def _v1_floor(written: bytes | None) -> Counter[Shape]:
-    bundles: list[dict[str, Any]] = json.loads(written or "[]")
+def v1_floor(gcs: Gcs) -> Counter[Shape]:
+    bundles: list[dict[str, Any]] = json.loads(gcs.get("autoscaler_resource_request") or "[]")
     counts = Counter(tuple(bundle.get("resources", bundle).items()) for bundle in bundles)
     return sum((Counter({shape_of(dict(amounts), ()): count}) for amounts, count in counts.items()), Counter())
 
 
-def _lost_nodes(gcs: Gcs, state: Message, now: float) -> Iterator[Failure]:
+def _lost_nodes(gcs: Gcs, state: Message, version: RayVersion, now: float) -> Iterator[Failure]:
     dead = {node.node_id: node for node in state.node_states if node.status == DEAD}
-    for info in gcs.call("GetAllNodeInfo", state_filter=_DEAD_FILTER).node_info_list if dead else ():
+    only_dead: dict[str, Any] = {"state_filter": _DEAD_FILTER} if version.filters_nodes else {}
+    for info in gcs.call("GetAllNodeInfo", **only_dead).node_info_list if dead else ():
         age, death = max(now - info.end_time_ms / 1000, 0), info.death_info
         if (node := dead.get(info.node_id)) is not None and death.reason in _LOSSES and age < RECENT_SECONDS:
             reason = f"it {_LOSSES[death.reason]}: {death.reason_message}".removesuffix(": ")

@@ -10,7 +10,7 @@ from roomfor.clients.ray.gcs import Message
 from roomfor.model.constraints import DomainRule, Labels
 from roomfor.model.holders import Reservation, Slot
 from roomfor.model.nodes import Node, NodeState
-from roomfor.model.resources import NOTHING, UNIT, Resources, from_number
+from roomfor.model.resources import NOTHING, OBJECT_STORE, UNIT, Resources, from_number
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Strategy
 from roomfor.sources.ray.shapes import IMPLICIT_PREFIX, OUTSIDE_GROUPS, Shape, by_part, request_shape
@@ -20,12 +20,21 @@ DEAD, _IDLE, _DRAINING = 2, 3, 4
 MAX_SHAPES_PER_NODE, MAX_GROUPS = 100, 1000
 SILENT_SECONDS = 120  # reports outlive their writer, so an autoscaler that has been silent this long has stopped
 UNNAMED = "tasks/actors"
+_FETCHING = "Pulling task arguments."
+_SPILL_THRESHOLD = 0.8  # Ray's default
+_STORES_NAMED = 3
 _HEAD_MARKER = "node:__internal_head__"
 
 
 class ClusterState:
-    def __init__(self, state: Message) -> None:
+    def __init__(self, state: Message, requested: Counter[Shape] | None = None) -> None:
+        """`requested` is the floor, where Ray keeps that outside its state."""
         self.message = state
+        if requested is None:
+            requested = counted_shapes(
+                each for one in state.cluster_resource_constraints for each in one.resource_requests
+            )
+        self.floor = floor(requested)
         live = [node for node in state.node_states if node.status != DEAD]
         live.sort(key=lambda node: (_HEAD_MARKER not in node.total_resources, node.instance_id, node.node_id))
         self._live = dict(zip(_names(live), live, strict=True))
@@ -34,17 +43,20 @@ class ClusterState:
         self.shapes_capped = len(state.pending_resource_requests) >= MAX_SHAPES_PER_NODE
         self.groups_capped = len(state.pending_gang_resource_requests) >= MAX_GROUPS
         self.nodes, self.reservations = self._nodes_and_reservations()
+        self.spilling = {node.name for node in self.nodes if _store_is_nearly_full(node)}
+        self.fetching = {
+            name for name, node in self._live.items() if node.status != _IDLE and _FETCHING in node.node_activity
+        }
         self.gangs = [self._gang(gang) for gang in state.pending_gang_resource_requests]
 
     def snapshot(self) -> Snapshot:
-        constraints = self.message.cluster_resource_constraints
         return Snapshot(
             nodes=self.nodes,
             reservations=self.reservations,
             demands=self.unnamed(self.waiting),
             gangs=merged(self.gangs),
-            floor=floor(counted_shapes(each for one in constraints for each in one.resource_requests)),
-            warnings=self._warnings(),
+            floor=self.floor,
+            warnings=(*self._warnings(), *self.store_warnings()),
         )
 
     def unnamed(self, counts: Counter[Shape]) -> tuple[Demand, ...]:
@@ -125,6 +137,13 @@ class ClusterState:
             ids=(group,),
         )
 
+    def store_warnings(self) -> tuple[str, ...]:
+        if not self.spilling:
+            return ()
+        named, others = sorted(self.spilling)[:_STORES_NAMED], len(self.spilling) - _STORES_NAMED
+        nodes = ", ".join(named) + (f" and {others:,} more" if others > 0 else "")
+        return (f"The object store is over {_SPILL_THRESHOLD:.0%} full on {nodes}, so Ray spills new objects to disk.",)
+
     def _warnings(self) -> tuple[str, ...]:
         caps = {f"{MAX_SHAPES_PER_NODE} waiting shapes per node": self.shapes_capped}
         caps[f"{MAX_GROUPS:,} waiting placement groups"] = self.groups_capped
@@ -133,6 +152,11 @@ class ClusterState:
             for cap, reached in caps.items()
             if reached
         )
+
+
+def _store_is_nearly_full(node: Node) -> bool:
+    size = node.resources.of(OBJECT_STORE)
+    return size - node.available.of(OBJECT_STORE) > _SPILL_THRESHOLD * size
 
 
 def with_starting(nodes: tuple[Node, ...], starting: Iterable[Node]) -> tuple[Node, ...]:
@@ -165,7 +189,7 @@ def merged(gangs: Iterable[Gang]) -> tuple[Gang, ...]:
         replace(
             max(same, key=lambda gang: gang.waiting_seconds or 0),
             count=len(same),
-            ids=tuple(alias for gang in same for alias in gang.ids),
+            ids=tuple(dict.fromkeys(alias for gang in same for alias in gang.ids)),
         )
         for same in equals.values()
     )

@@ -2,28 +2,21 @@
 
 from collections.abc import Iterable
 
-from roomfor.sources.ray.records import Tables, Unit
+from roomfor.sources.ray.jobs import ENTRYPOINT
+from roomfor.sources.ray.libraries import PROXY, REPLICA
+from roomfor.sources.ray.records import GROUP_REMOVED, Stage, Tables, Unit
 from roomfor.sources.ray.shapes import IMPLICIT_PREFIX
 
 MOVABLE_LABEL = "roomfor/movable"
 _NODE_ID_LABEL = "ray.io/node-id"
-_GROUP_REMOVED = 3
-
-
-def is_replica(unit: Unit) -> bool:
-    return (unit.alias or "").startswith("SERVE_REPLICA::")
-
-
-def is_proxy(unit: Unit) -> bool:
-    return (unit.alias or "").startswith("SERVE_PROXY_ACTOR")
 
 
 def ends(unit: Unit) -> bool:
-    return not (unit.kind == "actor" and unit.actor is not None and unit.actor.is_detached)
+    return unit.actor is None or unit.kind == ENTRYPOINT or not unit.actor.is_detached
 
 
 def comes_back(unit: Unit) -> bool:
-    return is_replica(unit) or is_proxy(unit)
+    return unit.kind in (REPLICA, PROXY)
 
 
 class Survival:
@@ -33,7 +26,7 @@ class Survival:
         self._owning_actors: set[str | None] = {
             group.creator_actor_id.hex()
             for group in tables.groups
-            if group.state != _GROUP_REMOVED and not group.is_detached
+            if group.state != GROUP_REMOVED and not group.is_detached
         }
         for unit in units:
             if unit.actor is None:
@@ -44,9 +37,11 @@ class Survival:
     def is_movable(self, unit: Unit) -> bool:
         if (actor := unit.actor) is None or unit.shape.group is not None or _is_pinned(unit):
             return False
+        if unit.stage is not Stage.RUNNING:
+            return False
         if unit.id in self._owning_actors or actor.address.worker_id in self._owning_workers:
             return False
-        if is_replica(unit):
+        if unit.kind == REPLICA:
             return True
         # Ray does not count a restart after a drain against the limit, so any limit but 0 will do.
         return bool(actor.max_restarts != 0 and actor.labels.get(MOVABLE_LABEL) == "true")
