@@ -7,7 +7,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "roomfor cannot read the cluster, so nothing is explained or scaled."}
       - alert: RoomforRoundsFailing
-        expr: increase(roomfor_failed_rounds_total[5m]) > 5 and roomfor_data_fresh == 1
+        expr: increase(roomfor_failed_rounds_total[5m]) > 5 and roomfor_data_fresh == 1 unless roomfor_standby == 1
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "roomfor reads the cluster, but its rounds are failing. See its log."}
@@ -16,6 +16,21 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Work in {{ $labels.queue }} will not start by waiting: {{ $labels.reason }}."}
+      - alert: RoomforWorkKeepsFailing
+        # Between two attempts the work may run for a moment, which must not start the wait again.
+        expr: max_over_time(roomfor_waiting{reason=~"crashing|setup_failing"}[3m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Work in {{ $labels.queue }} gets a node, and fails at each attempt: {{ $labels.reason }}."}
+      - alert: RoomforWorkSlowToStart
+        expr: roomfor_longest_wait_seconds{reason=~"slow_setup|initializing"} > 900
+        labels: {severity: info}
+        annotations: {summary: "Work has held its node for over 15 minutes without starting: {{ $labels.reason }}."}
+      - alert: RoomforObjectStoreFull
+        expr: roomfor_waiting{reason="store_full"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Work in {{ $labels.queue }} waits for room in Ray's object store."}
       - alert: RoomforLongWait
         expr: roomfor_longest_wait_seconds{reason!="held"} > 3600
         labels: {severity: info}

@@ -18,6 +18,11 @@ def over_time(title, expression, legend, unit="short"):
     return panel(timeseries, title, prometheus.Dataquery().expr(expression).legend_format(legend), 12, unit)
 
 
+def once(metric):
+    """Several servers may report one cluster, and each figure must count once."""
+    return f"max without (instance, pod) (roomfor_{metric}{HERE})"
+
+
 def queue_table(title, expression):
     query = prometheus.Dataquery().expr(expression).instant().format(PromQueryFormat.TABLE)
     without_time = DataTransformerConfig(id_val="organize", options={"excludeByName": {"Time": True}})
@@ -25,20 +30,30 @@ def queue_table(title, expression):
 
 
 def build():
-    histogram = prometheus.Dataquery().expr(f"roomfor_nodes_by_free_gpus{HERE}").instant()
+    histogram = prometheus.Dataquery().expr(once("nodes_by_free_gpus")).instant()
     panels = [
-        queue_table("Jobs waiting", f"sum by (queue) (roomfor_queue_jobs_waiting{HERE})"),
-        queue_table("Containers pending", f"sum by (queue) (roomfor_queue_containers_pending{HERE})"),
-        queue_table("Free resources", f"sum by (queue, resource) (roomfor_queue_free{HERE})"),
+        queue_table("Jobs waiting", f"sum by (queue) ({once('queue_jobs_waiting')})"),
+        queue_table("Containers pending", f"sum by (queue) ({once('queue_containers_pending')})"),
+        queue_table("Free resources", f"sum by (queue, resource) ({once('queue_free')})"),
         panel(bargauge, "Nodes by free GPUs", histogram.legend_format("{{free_gpus}} free"), 12)
         .orientation(VizOrientation.VERTICAL)
         .min(0),
-        over_time("Waiting, by reason", f"sum by (reason) (roomfor_waiting{HERE}) > 0", "{{reason}}"),
+        over_time("Waiting, by reason", f"sum by (reason) ({once('waiting')}) > 0", "{{reason}}"),
+        over_time("In use", f"{once('resource_used')} / {once('resource_capacity')}", "{{resource}}", "percentunit"),
+        over_time("Nodes", f"sum by (type, state) ({once('nodes')})", "{{type}} {{state}}"),
+        over_time("Fleet cost per hour", once("fleet_usd_per_hour"), "workers", "currencyUSD"),
         over_time(
-            "In use", f"roomfor_resource_used{HERE} / roomfor_resource_capacity{HERE}", "{{resource}}", "percentunit"
+            "Idle cost per hour",
+            f"3600 * max by (type) (rate(roomfor_idle_cost_usd_total{HERE}[5m]))",
+            "{{type}}",
+            "currencyUSD",
         ),
-        over_time("Nodes", f"sum by (type, state) (roomfor_nodes{HERE})", "{{type}} {{state}}"),
-        over_time("Fleet cost per hour", f"roomfor_fleet_usd_per_hour{HERE}", "workers", "currencyUSD"),
+        over_time(
+            "Cost per hour, by queue",
+            f"3600 * max by (queue) (rate(roomfor_queue_cost_usd_total{HERE}[5m]))",
+            "{{queue}}",
+            "currencyUSD",
+        ),
         panel(stat, "Age of the data", prometheus.Dataquery().expr(f"roomfor_data_age_seconds{HERE}"), 12, "s"),
     ]
     board = (

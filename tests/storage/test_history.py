@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.times import parse_time
@@ -18,7 +19,7 @@ def test_the_snapshot_in_force_is_returned_and_a_gap_is_admitted(tmp_path):
     for at in (NOON, NOON + 30, NOON + DAY):
         history.record(at, Snapshot(taken_at=at), {"waiting": at - NOON})
     assert history.snapshot_at(NOON + 45).taken_at == NOON + 30
-    assert history.series("waiting", NOON, NOON + 60, 60) == [(NOON, 0), (NOON + 30, 30)]
+    assert history.series("waiting", NOON, NOON + 60) == [(NOON, 0), (NOON + 30, 30)]
     with pytest.raises(InputError, match="with a gap after"):
         history.snapshot_at(NOON + DAY / 2)
 
@@ -26,8 +27,10 @@ def test_the_snapshot_in_force_is_returned_and_a_gap_is_admitted(tmp_path):
 def test_it_is_bounded_by_age(tmp_path):
     history = History(tmp_path / "h", days=2)
     for day in range(5):
-        history.record(NOON + day * DAY, Snapshot(), {"waiting": day}, [(NOON + day * DAY, "launch", f"day {day}")])
-    assert [message for _, _, message in history.events(9)] == ["day 4", "day 3", "day 2"]
+        history.record(
+            NOON + day * DAY, Snapshot(), {"waiting": day}, [Decision(NOON + day * DAY, "launch", count=day)]
+        )
+    assert [decision.count for decision in history.decisions(0, 9)[0]] == [4, 3, 2]
 
 
 def test_it_is_bounded_by_size_and_keeps_the_newest(tmp_path):
@@ -39,7 +42,7 @@ def test_it_is_bounded_by_size_and_keeps_the_newest(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("edit", "cause"), [("PRAGMA user_version = 2", "newer roomfor"), ("PRAGMA application_id = 7", "another program")]
+    ("edit", "cause"), [("PRAGMA user_version = 3", "newer roomfor"), ("PRAGMA application_id = 7", "another program")]
 )
 def test_a_database_that_is_not_ours_to_write_is_left_alone(tmp_path, edit, cause):
     history = History(tmp_path / "h")

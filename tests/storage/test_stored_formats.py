@@ -32,5 +32,5 @@ def test_a_version_1_journal_opens_whole(tmp_path):
 def test_a_version_1_history_opens_whole(tmp_path):
     history = History(restored("history-v1", tmp_path))
     assert history.snapshot_at(RECORDED_AT).demands[0].resources.numbers() == {"GPU": 8}
-    assert history.series("waiting", RECORDED_AT - 1, RECORDED_AT + 1, 1) == [(RECORDED_AT, 1)]
-    assert history.events(5) == [(RECORDED_AT, "launch", "Launching 1 gpu4 node.")]
+    assert history.series("waiting", RECORDED_AT - 1, RECORDED_AT + 1) == [(RECORDED_AT, 1)]
+    assert history.decisions(0, 5) == ([(RECORDED_AT, "launch", "Launching 1 gpu4 node.")], 1)

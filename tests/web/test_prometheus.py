@@ -10,7 +10,7 @@ import yaml
 
 from tests.rigs.ray import free_port
 from tests.rigs.server import Server
-from tests.support import ROOT, eventually, require
+from tests.support import ROOT, eventually, require, wait_for_server
 from tests.web.conftest import CLUSTER
 
 pytestmark = pytest.mark.real
@@ -45,18 +45,31 @@ def test_promtool_accepts_the_metrics_and_rules_use_only_metrics_that_exist(meas
     )
 
 
-def test_impossible_work_alerts_and_a_queue_does_not(tmp_path):
-    series = [
-        {"series": f'roomfor_waiting{{reason="{reason}",queue="q"}}', "values": "1x20"}
-        for reason in ("too_large", "full")
-    ]
-    labels = {"severity": "warning", "reason": "too_large", "queue": "q"}
-    fired = [{"exp_labels": labels, "exp_annotations": {"summary": "Work in q will not start by waiting: too_large."}}]
+@pytest.mark.parametrize(
+    ("series", "values", "alerts"),
+    [
+        ('roomfor_waiting{reason="too_large",queue="q"}', "1x20", ["RoomforWorkCanNeverStart"]),
+        ('roomfor_waiting{reason="full",queue="q"}', "1x20", []),
+        ('roomfor_waiting{reason="crashing",queue="q"}', "1 0 " * 10, ["RoomforWorkKeepsFailing"]),
+        ('roomfor_waiting{reason="crashing",queue="q"}', "1 1 0x18", []),
+        ('roomfor_waiting{reason="store_full",queue="q"}', "1x20", ["RoomforObjectStoreFull"]),
+        ('roomfor_longest_wait_seconds{reason="initializing"}', "600+60x20", ["RoomforWorkSlowToStart"]),
+        ('roomfor_failed_rounds_total{instance="leader"}', "0+20x20", ["RoomforRoundsFailing"]),
+        ('roomfor_failed_rounds_total{instance="standby"}', "0+20x20", []),
+    ],
+)
+def test_an_alert_fires_when_its_trouble_lasts(tmp_path, series, values, alerts):
+    given = {series: values}
+    for standby, instance in enumerate(("leader", "standby")):
+        given[f'roomfor_data_fresh{{instance="{instance}"}}'] = "1x20"
+        given[f'roomfor_standby{{instance="{instance}"}}'] = f"{standby}x20"
+    firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
+    expected = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts]
     cases = [
-        {"eval_time": at, "alertname": "RoomforWorkCanNeverStart", "exp_alerts": alerts}
-        for at, alerts in (("5m", []), ("15m", fired))
+        {"expr": firing, "eval_time": at, "exp_samples": samples} for at, samples in (("2m", []), ("15m", expected))
     ]
-    tests = [{"interval": "1m", "input_series": series, "alert_rule_test": cases}]
+    inputs = [{"series": name, "values": figures} for name, figures in given.items()]
+    tests = [{"interval": "1m", "input_series": inputs, "promql_expr_test": cases}]
     (tmp_path / "cases.yaml").write_text(yaml.dump({"rule_files": [str(ALERTS)], "tests": tests}))
     promtool("test", "rules", tmp_path / "cases.yaml")
 
@@ -68,12 +81,12 @@ def test_the_shipped_dashboard_is_what_its_script_builds():
     )
 
 
-def test_every_panel_has_data_in_a_real_prometheus(measured, tmp_path):
+def test_every_panel_has_data_in_a_real_prometheus_and_two_servers_count_once(measured, tmp_path):
     require(shutil.which("prometheus"), "prometheus")
     scrape = {
         "job_name": "cluster",
         "scrape_interval": "1s",
-        "static_configs": [{"targets": [f"127.0.0.1:{measured.port}"]}],
+        "static_configs": [{"targets": [f"127.0.0.1:{measured.port}", f"localhost:{measured.port}"]}],
     }
     (tmp_path / "config.yaml").write_text(yaml.dump({"scrape_configs": [scrape]}))
     address = f"127.0.0.1:{free_port()}"
@@ -94,12 +107,16 @@ def test_every_panel_has_data_in_a_real_prometheus(measured, tmp_path):
             return None
         return reply.is_success and reply.json()["data"]["result"]
 
-    with subprocess.Popen(["prometheus", *flags], stderr=subprocess.DEVNULL) as prometheus:
+    log = tmp_path / "prometheus.log"
+    with log.open("w") as output, subprocess.Popen(["prometheus", *flags], stderr=output) as prometheus:
         try:
-            waiting = eventually(lambda: query('roomfor_waiting{reason="unknown_resource",queue="search"}'))
-            assert waiting[0]["value"][1] == "12"
-            panels = json.loads(DASHBOARD.read_text())["panels"]
+            wait_for_server(prometheus, log, lambda: len(query("rate(roomfor_data_fresh[1m])") or ()) == 2)
+            panels = {
+                panel["title"]: panel["targets"][0]["expr"] for panel in json.loads(DASHBOARD.read_text())["panels"]
+            }
             assert len(panels) >= 4
-            assert [panel["title"] for panel in panels if not query(panel["targets"][0]["expr"])] == []
+            assert [title for title, expression in panels.items() if not query(expression)] == []
+            pending = {each["metric"]["queue"]: each["value"][1] for each in query(panels["Containers pending"])}
+            assert pending == {"research": "2", "search": "12"}
         finally:
             prometheus.terminate()

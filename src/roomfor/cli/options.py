@@ -37,6 +37,7 @@ _SOURCE_OPTIONS = (
     click.option(
         "-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Show only these namespaces' work."
     ),
+    click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace, which is the default. Overrides -n."),
     click.option("--user-label", metavar="KEY", help="The label of a pod that names its user."),
     click.option("--yarn", metavar="URL", multiple=True, help="A YARN ResourceManager. Repeat it for a standby."),
     click.option("--yarn-user", metavar="NAME", help="Sent as user.name, for simple authentication."),

@@ -39,10 +39,20 @@ class SourceChoice:
     yarn_kerberos: bool = False
     server: str | None = None
     user_label: str | None = None
+    all_namespaces: bool = False
 
     @property
     def wants_kubernetes(self) -> bool:
-        return bool(self.kube or self.context or self.kubeconfig or self.namespaces)
+        for_all = self.all_namespaces and not (self.files or self.server)
+        return bool(self.kube or self.context or self.kubeconfig or self._chosen_namespaces or for_all)
+
+    @property
+    def names_a_cluster(self) -> bool:
+        return bool(self.ray or self.files or self.yarn or self.server or self.wants_kubernetes)
+
+    @property
+    def _chosen_namespaces(self) -> Sequence[str]:
+        return () if self.all_namespaces else self.namespaces
 
     def ray_address(self) -> str:
         if (address := default_address() if self.ray in (None, "auto") else self.ray) is None:
@@ -57,7 +67,7 @@ class SourceChoice:
             )
         if self.wants_kubernetes and not self.ray:
             kubeconfig = self.kubeconfig or os.environ.get("KUBECONFIG", "")
-            return " ".join([kubeconfig, "kube", self.context or "", *self.namespaces])
+            return " ".join([kubeconfig, "kube", self.context or "", *self._chosen_namespaces])
         return f"ray {gcs_target(self.ray_address())}"
 
     def read(self, *, names: bool, config_path: str | None = None) -> Snapshot:
@@ -105,4 +115,4 @@ class SourceChoice:
     def _kubernetes(self) -> "KubernetesSource":
         from roomfor.sources.kubernetes.source import KubernetesSource
 
-        return KubernetesSource(context=self.context, kubeconfig=self.kubeconfig, namespaces=self.namespaces)
+        return KubernetesSource(context=self.context, kubeconfig=self.kubeconfig, namespaces=self._chosen_namespaces)

@@ -1,6 +1,9 @@
 """A running `roomfor serve` as a source, for users who have no credentials for the cluster."""
 
+from typing import TypeVar
+
 import httpx
+import msgspec
 from msgspec.structs import replace
 
 from roomfor.clients.server_address import READER_TOKEN, ServerAddress, token_from
@@ -10,6 +13,9 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
 
 _TIMEOUT_SECONDS = 10
+_QUESTION_TIMEOUT_SECONDS = 60  # the server works the answer out, perhaps from an old snapshot
+
+Reply = TypeVar("Reply")
 
 
 class ServerSource:
@@ -19,11 +25,30 @@ class ServerSource:
         self._address, self._at = ServerAddress.parse(url), at
         token = token_from(READER_TOKEN)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._client = httpx.Client(base_url=str(self._address), headers=headers, timeout=_TIMEOUT_SECONDS)
+        self._client = httpx.Client(base_url=str(self._address), headers=headers)
 
     def observe(self, *, names: bool = False) -> Snapshot:
+        reply = self._get("snapshot", _TIMEOUT_SECONDS, {"at": self._at, "version": snapshot_file.FORMAT_VERSION})
+        snapshot = snapshot_file.read(self._document(reply))
+        return replace(snapshot, source=f"{snapshot.source}, through {self._address}")
+
+    def ask(self, route: str, kind: type[Reply], **parameters: object) -> Reply | None:
+        """What only the server knows. None from a server that is too old to have the route."""
+        reply = self._get(route, _QUESTION_TIMEOUT_SECONDS, parameters)
+        if reply.status_code == httpx.codes.NOT_FOUND:
+            return None
         try:
-            reply = self._client.get("/api/v1/snapshot", params={} if self._at is None else {"at": str(self._at)})
+            return msgspec.json.decode(self._document(reply).data, type=kind)
+        except msgspec.DecodeError as error:
+            raise SourceError(f"{self._address} gave an answer that this roomfor cannot read: {error}.") from error
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _get(self, route: str, timeout: float, parameters: dict[str, object]) -> httpx.Response:
+        given = {name: str(value) for name, value in parameters.items() if value is not None}
+        try:
+            reply = self._client.get(f"/api/v1/{route}", params=given, timeout=timeout)
         except httpx.HTTPError as error:
             raise SourceError(f"Cannot reach {self._address}: {error}. Is `roomfor serve` running there?") from error
         if reply.status_code == httpx.codes.UNAUTHORIZED:
@@ -32,12 +57,11 @@ class ServerSource:
             raise SourceError(
                 f"{self._address} is not a roomfor server: it answered {reply.status_code}, without JSON."
             )
+        return reply
+
+    def _document(self, reply: httpx.Response) -> Document:
         document = Document(str(self._address), reply.content)
         if not reply.is_success:
             failure = InputError if reply.status_code == httpx.codes.BAD_REQUEST else SourceError
             raise failure(f"{self._address}: {dict(document.single()).get('error', reply.reason_phrase)}")
-        snapshot = snapshot_file.read(document)
-        return replace(snapshot, source=f"{snapshot.source}, through {self._address}")
-
-    def close(self) -> None:
-        self._client.close()
+        return document

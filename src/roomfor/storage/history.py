@@ -1,45 +1,38 @@
-"""What the cluster looked like earlier, in SQLite, for charts and for `why --at`."""
+"""The cluster's past, in SQLite: snapshots, charts' points, decisions, waits and cost."""
 
 import hashlib
 import re
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from roomfor.documents import Document
+from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.metering import Bill, Life, Meter
+from roomfor.core.reporting.past_waits import Wait
+from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources import snapshot_file
+from roomfor.storage import history_format, ledger, waits
+from roomfor.storage.history_format import APPLICATION_ID, FORMAT_VERSION, LONGEST_GAP_SECONDS, pack, unpack
 from roomfor.storage.state_folder import state_folder
 
-FORMAT_VERSION = 1
-LONGEST_GAP_SECONDS = 600  # a snapshot older than this does not stand for the time asked about
-_APPLICATION_ID = 0x526F6F6D  # "Room": another program's database is never written to
-_SCHEMA = f"""
-PRAGMA auto_vacuum = FULL;
-PRAGMA journal_mode = WAL;
-BEGIN;
-CREATE TABLE IF NOT EXISTS snapshots (at REAL PRIMARY KEY, compressed BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS points (
-    series TEXT NOT NULL, at REAL NOT NULL, value REAL NOT NULL, PRIMARY KEY (series, at)
-) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS points_by_time ON points (at);
-CREATE TABLE IF NOT EXISTS decisions (
-    at REAL NOT NULL, kind TEXT NOT NULL, message TEXT NOT NULL, UNIQUE (at, message)
-);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-_TABLES = ("snapshots", "points", "decisions")
+_PRUNED_TOGETHER = ("snapshots", "points", "decisions", "waits")
+_WRITING_LAG_SECONDS = 30  # so much of the latest time may be observed, and not yet written
 
-Event = tuple[float, str, str]  # when, its kind, and what was logged
+
+class WordedDecision(NamedTuple):
+    """A decision as format 1 stored it."""
+
+    at: float
+    kind: str
+    sentence: str
 
 
 class HistoryError(RoomforError):
@@ -54,24 +47,33 @@ def default_path(cluster: str) -> Path:
 
 
 class History:
-    """Each call opens its own connection, so any thread may make one."""
+    """Each call opens its own connection, so any thread may make one. Only writing migrates an older file."""
 
     def __init__(self, path: Path, days: float = 7, mebibytes: int = 256) -> None:
-        self.path, self._seconds, self._bytes = path, days * 86400, mebibytes * 2**20
+        self.path, self._days, self._bytes = path, days, mebibytes * 2**20
 
-    def record(self, at: float, snapshot: Snapshot, points: Mapping[str, float], events: Sequence[Event] = ()) -> None:
-        compressed = zlib.compress(msgspec.json.encode(snapshot_file.to_plain(snapshot)), 3)
-        with self._connected(create=True) as database:
+    def record(
+        self, at: float, snapshot: Snapshot, points: Mapping[str, float], decisions: Iterable[Decision] = ()
+    ) -> None:
+        packed = pack(snapshot)
+        with self._connected(write=True) as database:
             with database:
-                self._delete_before(database, at - self._seconds)
+                _delete_before(database, at - self._days * 86400)
+                ledger.age(database, at, self._days)
             with database:
-                database.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", (at, compressed))
+                database.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?)", (at, packed))
                 rows = [(series, at, value) for series, value in points.items()]
                 database.executemany("INSERT OR REPLACE INTO points VALUES (?, ?, ?)", rows)
-                database.executemany("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?)", events)
-            while _size(database) > self._bytes and (oldest := _first_kept(database)) is not None:
-                with database:
-                    self._delete_before(database, oldest)
+                decided = [(each.at, each.kind, msgspec.json.encode(each).decode()) for each in decisions]
+                database.executemany("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, NULL)", decided)
+            while _size(database) > self._bytes and self._make_room(database):
+                pass
+
+    def book(self, meter: Meter, waiting: Iterable[Wait] = ()) -> None:
+        with self._connected(write=True) as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            ledger.book(database, meter.periods, meter.lives)
+            waits.save(database, waiting)
 
     def snapshot_at(self, at: float) -> Snapshot:
         with self._connected() as database:
@@ -82,21 +84,56 @@ class History:
                 covers = f"It runs from {_clock(first)} to {_clock(last)}" if first else "It is empty"
                 gap = f", with a gap after {_clock(row[0])}" if row and row[0] < last else ""
                 raise InputError(f"The history has nothing for {_clock(at)}. {covers}{gap}.")
-            snapshot = snapshot_file.read(Document(str(self.path), zlib.decompress(row[1])))
+            snapshot = unpack(row[1])
         return replace(snapshot, warnings=(f"This is the cluster as it was at {_clock(row[0])}.", *snapshot.warnings))
 
-    def series(self, name: str, since: float, until: float, buckets: int) -> list[tuple[float, float]]:
-        """The peak in each of `buckets` equal spans, since a short queue matters more than its mean."""
-        query = (
-            "SELECT max(at), max(value) FROM points WHERE series = ? AND at BETWEEN ? AND ? "
-            "GROUP BY CAST(at / ? AS INTEGER) ORDER BY 1"
-        )
+    def last_snapshot(self) -> Snapshot:
         with self._connected() as database:
-            return database.execute(query, (name, since, until, (until - since) / buckets)).fetchall()
+            (last,) = database.execute("SELECT max(at) FROM snapshots").fetchone()
+        if last is None:
+            raise InputError(f"The history in {self.path} is empty.")
+        return self.snapshot_at(last)
 
-    def events(self, most: int) -> list[Event]:
+    def snapshots(self) -> Iterator[tuple[float, bool, Snapshot]]:
+        """Oldest first, each with its time and whether unobserved time comes before it."""
         with self._connected() as database:
-            return database.execute("SELECT * FROM decisions ORDER BY at DESC LIMIT ?", (most,)).fetchall()
+            for at, after_gap, packed in history_format.recording(database):
+                yield at, after_gap, unpack(packed)
+
+    def series(self, name: str, since: float, until: float) -> list[tuple[float, float]]:
+        query = "SELECT at, value FROM points WHERE series = ? AND at BETWEEN ? AND ? ORDER BY at"
+        with self._connected() as database:
+            return database.execute(query, (name, since, until)).fetchall()
+
+    def decisions(self, start: int, most: int, containing: str = "") -> tuple[list[Decision | WordedDecision], int]:
+        """Some of those that hold the text, newest first, and how many of them there are."""
+        matching = "FROM decisions WHERE instr(lower(coalesce(data, sentence)), lower(?))"
+        with self._connected() as database:
+            (count,) = database.execute(f"SELECT count(*) {matching}", (containing,)).fetchone()
+            rows = database.execute(
+                f"SELECT at, kind, data, sentence {matching} ORDER BY at DESC, rowid DESC LIMIT ? OFFSET ?",
+                (containing, most, start),
+            )
+            return [
+                msgspec.json.decode(data, type=Decision) if data else WordedDecision(at, kind, sentence)
+                for at, kind, data, sentence in rows
+            ], count
+
+    def bill(self, by: Grouping, since: float | None, until: float) -> Bill:
+        """Without `since`, from the first record to the last."""
+        with self._derived() as database:
+            first, last = ledger.extent(database) or (until, until)
+            if since is None:
+                return ledger.bill(database, by, first, last)
+            return ledger.bill(database, by, since, last if since < last > until - _WRITING_LAG_SECONDS else until)
+
+    def life_of(self, node: str) -> Life | None:
+        with self._derived(node) as database:
+            return ledger.life_of(database, node)
+
+    def last_waits(self, who: str) -> list[Wait]:
+        with self._derived(who) as database:
+            return waits.last_of(database, who)
 
     def set_aside(self, now: float) -> Path:
         """A damaged file is kept, in case some of it can be recovered."""
@@ -106,38 +143,57 @@ class History:
                 part.rename(f"{aside}{suffix}")
         return aside
 
+    def _make_room(self, database: sqlite3.Connection) -> bool:
+        """Cost may fill half of the file. The rest goes to the newest snapshots."""
+        with database:
+            if ledger.shrink(database, self._bytes / 2):
+                return True
+            if (oldest := _first_kept(database)) is not None:
+                _delete_before(database, oldest)
+            return oldest is not None
+
     @contextmanager
-    def _connected(self, create: bool = False) -> Iterator[sqlite3.Connection]:
+    def _derived(self, only_about: str | None = None) -> Iterator[sqlite3.Connection]:
+        with self._connected() as database:
+            if history_format.version_of(database) == 1:
+                history_format.derive_for_reader(database, only_about)
+            yield database
+
+    @contextmanager
+    def _connected(self, write: bool = False) -> Iterator[sqlite3.Connection]:
         try:
-            if create:
+            if write:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 if not self.path.exists():  # closing a second descriptor would drop the locks that SQLite holds
                     self.path.touch(0o600)
             elif not self.path.exists():
                 raise HistoryError(self.path, "it does not exist. `roomfor serve` records it")
             with closing(sqlite3.connect(self.path)) as database:
-                self._check_format(database)
+                self._check_format(database, write)
                 yield database
-        except (OSError, sqlite3.Error, zlib.error) as error:
+        except (OSError, sqlite3.Error, zlib.error, msgspec.DecodeError) as error:
             damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
             raise HistoryError(self.path, error, damaged=damaged) from error
 
-    def _check_format(self, database: sqlite3.Connection) -> None:
-        owner, version, tables = (
-            database.execute(query).fetchone()[0]
-            for query in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
-        )
+    def _check_format(self, database: sqlite3.Connection, write: bool) -> None:
+        owner, version, tables = database.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
         if not tables:
-            database.executescript(_SCHEMA)
-        elif owner != _APPLICATION_ID:
+            history_format.create(database)
+        elif owner != APPLICATION_ID:
             raise HistoryError(self.path, "it is another program's database")
+        elif version == 1 and write:
+            history_format.migrate(database)
+        elif version == 1:
+            history_format.view_as_current(database)
         elif version != FORMAT_VERSION:
             raise HistoryError(self.path, f"it has format {version}, from a newer roomfor")
 
-    @staticmethod
-    def _delete_before(database: sqlite3.Connection, at: float) -> None:
-        for table in _TABLES:
-            database.execute(f"DELETE FROM {table} WHERE at < ?", (at,))
+
+def _delete_before(database: sqlite3.Connection, at: float) -> None:
+    for table in _PRUNED_TOGETHER:
+        database.execute(f"DELETE FROM {table} WHERE at < ?", (at,))
 
 
 def _size(database: sqlite3.Connection) -> int:

@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roomfor.clients.server_address import AGENT_TOKEN, READER_TOKEN, token_from
 from roomfor.errors import InputError
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
+from roomfor.web.rendering import render
 
 _PROBES = ("/healthz", "/readyz")  # they tell nothing about the cluster, and a kubelet has no token
+_STYLE_OF_A_REFUSAL = ("/static/style.css", "/static/icon.svg")
 _SAFETY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -62,8 +64,8 @@ class Access:
         refusal = self._refusal(scope["path"], Headers(scope=scope))
         await (refusal or self._app)(scope, receive, send_safely)
 
-    def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
-        if path in _PROBES:
+    def _refusal(self, path: str, headers: Headers) -> Response | None:
+        if path in _PROBES or path in _STYLE_OF_A_REFUSAL:
             return None
         variable, wanted = (
             (AGENT_TOKEN, self._tokens.agent) if path == AGENT_ROUTE else (READER_TOKEN, self._tokens.reader)
@@ -73,11 +75,19 @@ class Access:
             host = headers.get("host", "")
             if is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]):
                 return None
-            return JSONResponse({"error": f"Use localhost as the host name, or set {READER_TOKEN}."}, 403)
+            return _refuse(path, headers, f"Use localhost as the host name, or set {READER_TOKEN}.", 403)
         if wanted is not None and hmac.compare_digest(_offered(headers), wanted.encode()):
             return None
         message = f"Send the server's {variable} as a bearer token, or as the password with any user name."
-        return JSONResponse({"error": message}, 401, {"WWW-Authenticate": 'Basic realm="roomfor"'})
+        return _refuse(path, headers, message, 401)
+
+
+def _refuse(path: str, headers: Headers, message: str, status: int) -> Response:
+    """A browser gets a page, which tells nothing about the cluster."""
+    challenge = {"WWW-Authenticate": 'Basic realm="roomfor"'} if status == 401 else {}
+    if "text/html" in headers.get("accept", "") and not path.startswith("/api/"):
+        return HTMLResponse(render("refused", message=message, asks_for_token=bool(challenge)), status, challenge)
+    return JSONResponse({"error": message}, status, challenge)
 
 
 def _offered(headers: Headers) -> bytes:

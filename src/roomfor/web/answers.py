@@ -1,12 +1,13 @@
 """One round's report, with each answer built from it at most once, however many readers ask."""
 
 from collections.abc import Callable, Hashable, Sequence
-from threading import RLock
+from threading import Lock
 from typing import Any, TypeVar
 
 from roomfor.core.admission.queues import in_queue
 from roomfor.core.decide import Report, decide, room_for
 from roomfor.core.plan.result import Effort
+from roomfor.model.holders import Job
 from roomfor.parsing.requests import parse_request
 from roomfor.views.fit import Fit, fit_answer
 from roomfor.views.plan.answer import PlanAnswer, plan_answer
@@ -14,7 +15,7 @@ from roomfor.views.queues.answer import Queues, queues_answer
 from roomfor.views.status.answer import Status, status_answer
 from roomfor.views.why.answer import Why, why_answer
 
-_ANSWERS_KEPT = 200
+_ANSWERS_KEPT = 200  # of those that depend on what a reader typed
 
 Built = TypeVar("Built")
 
@@ -23,33 +24,40 @@ class Answers:
     def __init__(self, report: Report) -> None:
         self.report = report
         self._built: dict[Hashable, Any] = {}
-        self._building = RLock()
+        self._building: dict[Hashable, Lock] = {}
 
     def ready(self, key: Hashable) -> Any | None:
         return self._built.get(key)
 
     def once(self, key: Hashable, build: Callable[[], Built]) -> Built:
-        with self._building:
-            built: Built = self._built[key] if key in self._built else build()
-            if len(self._built) < _ANSWERS_KEPT:
-                self._built[key] = built
+        """A key that is a plain string is always kept. Each key has its own lock, so no answer waits for another."""
+        with self._building.setdefault(key, Lock()):
+            try:
+                built: Built = self._built[key] if key in self._built else build()
+                if isinstance(key, str) or len(self._built) < _ANSWERS_KEPT:
+                    self._built[key] = built
+            finally:
+                self._building.pop(key, None)
             return built
+
+    def jobs(self) -> dict[str, Job]:
+        return self.once("jobs", lambda: {job.id: job for job in self.report.snapshot.jobs})
 
     def status(self) -> Status:
         return self.once("status", lambda: status_answer(self.report))
 
     def why(self, who: str | None = None) -> Why:
-        return self.once(("why", who), lambda: why_answer(self.report, who))
+        return self.once("why" if who is None else ("why", who), lambda: why_answer(self.report, who))
 
     def queues(self, name: str | None = None) -> Queues:
-        return self.once(("queues", name), lambda: queues_answer(self.report, name))
+        return self.once("queues" if name is None else ("queues", name), lambda: queues_answer(self.report, name))
 
     def plan(self, effort: Effort | None = None) -> PlanAnswer:
         """With no effort given, the loop's own plan."""
         report = self.report
-        return self.once(
-            ("plan", effort), lambda: plan_answer(decide(report.snapshot, effort, evidence=False) if effort else report)
-        )
+        if effort is None:
+            return self.once("plan", lambda: plan_answer(report))
+        return self.once(f"{effort} plan", lambda: plan_answer(decide(report.snapshot, effort, evidence=False)))
 
     def fit(
         self,

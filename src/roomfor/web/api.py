@@ -1,31 +1,35 @@
 """The JSON routes. Each returns what the command of the same name prints with --json."""
 
 import time
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Hashable
+from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from starlette.requests import ClientDisconnect
 
 from roomfor.core.plan.result import Effort
+from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
 from roomfor.model.measurement import AgentReport
 from roomfor.parsing.times import parse_time
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
 from roomfor.sources import snapshot_file
 from roomfor.views.answer import Answer, to_plain
+from roomfor.views.cost import Cost, cost_answer, cost_csv
 from roomfor.views.fit import Fit
+from roomfor.views.inquiry import Inquiry, PastWaits, inquire
 from roomfor.views.plan.answer import PlanAnswer
 from roomfor.views.queues.answer import Queues
 from roomfor.views.status.answer import Status
-from roomfor.views.why.answer import Why
 from roomfor.web.answers import Answers
-from roomfor.web.board import Board
+from roomfor.web.lanes import Lane
+from roomfor.web.readings import Readings
 
 MAX_REPORT_BYTES = 256 * 2**10
 _JSON = "application/json"
-_TYPES = (Status, Why, Queues, Fit, PlanAnswer, AgentReport)
+_TYPES = (Status, Inquiry, PastWaits, Cost, Queues, Fit, PlanAnswer, AgentReport)
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")
 _FIT_PARAMETERS = {"resources", "count", "selector", "bundle", "strategy", "tolerate", "queue"}
 
@@ -40,31 +44,54 @@ def _returns(kind: type) -> dict[int | str, dict[str, Any]]:
     return {200: _described(kind), 400: {"description": "Bad input"}, 503: {"description": "No reading yet"}}
 
 
-def api_routes(board: Board) -> APIRouter:
+def api_routes(readings: Readings) -> APIRouter:
     routes = APIRouter()
 
-    async def reply(request: Request, answer: Callable[[Answers], Answer]) -> Response:
-        body = await board.cached(str(request.url), lambda latest: msgspec.json.encode(to_plain(answer(latest))))
-        if (staleness := board.staleness()) is None:
-            return Response(body, media_type=_JSON)
-        plain = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
-        warnings = [staleness, *msgspec.json.decode(plain.get("warnings", b"[]"))]
-        return Response(msgspec.json.encode({**plain, "warnings": warnings, "stale": True}), media_type=_JSON)
+    def marked_if_stale(body: bytes, **marks: bool) -> Response:
+        if (staleness := readings.staleness()) is not None:
+            plain = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+            warnings = [staleness, *msgspec.json.decode(plain.get("warnings", b"[]"))]
+            body = msgspec.json.encode({**plain, "warnings": warnings, **marks})
+        return Response(body, media_type=_JSON)
+
+    async def answer(lane: Lane, key: Hashable, build: Callable[[Answers], Answer]) -> Response:
+        body = await readings.cached(lane, key, lambda latest: msgspec.json.encode(to_plain(build(latest))))
+        return marked_if_stale(body, stale=True)
+
+    async def from_history(request: Request, plain: Callable[[], dict[str, Any]]) -> Response:
+        body = await readings.lanes.run(Lane.PAST, _key(request), lambda: msgspec.json.encode(plain()))
+        return Response(body, media_type=_JSON)
 
     @routes.get("/api/v1/status", responses=_returns(Status))
-    async def status(request: Request) -> Response:
+    async def status() -> Response:
         """What the cluster has, uses and lacks."""
-        return await reply(request, Answers.status)
+        return await answer(Lane.MONITORING, "status as JSON", Answers.status)
 
-    @routes.get("/api/v1/why", responses=_returns(Why))
-    async def why(request: Request, who: str | None = None, at: str | None = None) -> Response:
+    @routes.get("/api/v1/why", responses=_returns(Inquiry))
+    async def why(
+        request: Request,
+        who: str | None = None,
+        at: str | None = None,
+        user: str | None = None,
+        queue: str | None = None,
+    ) -> Response:
         """Why work is waiting, now or at an earlier time."""
-        return await reply(request, lambda latest: (board.recalled(at) if at else latest).why(who))
+
+        def build(latest: Answers) -> Answer:
+            report = (readings.recalled(parse_time(at, time.time())) if at else latest).report
+            return inquire(report, who, Selection(report.snapshot, user, queue), None if at else readings.past_waits)
+
+        return await answer(Lane.PAST if at else Lane.PRESENT, _key(request), build)
+
+    @routes.get("/api/v1/waits", responses=_returns(PastWaits))
+    async def waits(request: Request, who: str) -> Response:
+        """When work of this name or id last waited, for how long and why."""
+        return await from_history(request, lambda: to_plain(PastWaits(readings.past_waits(who))))
 
     @routes.get("/api/v1/queues", responses=_returns(Queues))
-    async def queues(request: Request, name: str | None = None) -> Response:
+    async def queues(name: str | None = None) -> Response:
         """Jobs waiting, containers pending, free resources and histograms, per queue."""
-        return await reply(request, lambda latest: latest.queues(name))
+        return await answer(Lane.PRESENT, ("queues as JSON", name), lambda latest: latest.queues(name))
 
     @routes.get("/api/v1/fit", responses=_returns(Fit))
     async def fit(
@@ -79,25 +106,48 @@ def api_routes(board: Board) -> APIRouter:
     ) -> Response:
         """Whether there is room. Any other parameter is a resource: ?CPU=4&memory=32Gi."""
         pairs = [f"{key}={value}" for key, value in request.query_params.multi_items() if key not in _FIT_PARAMETERS]
-        return await reply(
-            request, lambda latest: latest.fit(resources + pairs, count, selector, bundle, strategy, tolerate, queue)
+        return await answer(
+            Lane.WHAT_IF,
+            _key(request),
+            lambda latest: latest.fit(resources + pairs, count, selector, bundle, strategy, tolerate, queue),
         )
 
     @routes.get("/api/v1/plan", responses=_returns(PlanAnswer))
-    async def plan(request: Request, effort: Effort = "best") -> Response:
+    async def plan(effort: Effort = "best") -> Response:
         """What would be launched and removed."""
-        return await reply(request, lambda latest: latest.plan(effort))
+        return await answer(Lane.WHAT_IF, f"{effort} plan as JSON", lambda latest: latest.plan(effort))
+
+    @routes.get("/api/v1/cost", responses=_returns(Cost))
+    async def cost(
+        request: Request, since: str | None = None, by: Grouping = "job", format: Literal["json", "csv"] = "json"
+    ) -> Response:
+        """What the fleet cost, who held it, and how much stood idle."""
+        if format == "json":
+            return await from_history(request, lambda: to_plain(cost_answer(readings.bill(by, since), by)))
+        text = await readings.lanes.run(
+            Lane.PAST, _key(request), lambda: cost_csv(cost_answer(readings.bill(by, since), by))
+        )
+        saved_as = {"Content-Disposition": f'attachment; filename="cost-by-{by}.csv"'}
+        return Response(text, media_type="text/csv", headers=saved_as)
 
     @routes.get("/api/v1/snapshot")
-    def snapshot(at: str | None = None) -> Response:
-        """The snapshot file, now or at an earlier time."""
+    async def snapshot(request: Request, at: str | None = None, version: Annotated[int, Query(ge=1)] = 1) -> Response:
+        """The snapshot file, now or at an earlier time. `version` is the newest format that the client reads."""
+        version = min(version, snapshot_file.FORMAT_VERSION)
         if at:
-            plain = snapshot_file.to_plain(board.history.snapshot_at(parse_time(at, time.time())))
-        else:
-            latest, staleness = board.latest(), board.staleness()
-            plain = latest.once("snapshot", lambda: snapshot_file.to_plain(latest.report.snapshot))
-            plain = plain | {"warnings": [staleness, *plain.get("warnings", ())]} if staleness else plain
-        return Response(msgspec.json.encode(plain), media_type=_JSON)
+            moment = parse_time(at, time.time())
+            return await from_history(
+                request, lambda: snapshot_file.to_plain(readings.history.snapshot_at(moment), version)
+            )
+        # It is never a round behind, so that a command with --server sees what the server has just read.
+        latest, key = readings.latest(), f"snapshot in version {version}"
+
+        def build() -> bytes:
+            return latest.once(
+                key, lambda: msgspec.json.encode(snapshot_file.to_plain(latest.report.snapshot, version))
+            )
+
+        return marked_if_stale(latest.ready(key) or await readings.lanes.run(Lane.MONITORING, key, build))
 
     @routes.post(AGENT_ROUTE, status_code=204, openapi_extra={"requestBody": _described(AgentReport)})
     async def agent_report(request: Request) -> Response:
@@ -112,6 +162,10 @@ def api_routes(board: Board) -> APIRouter:
             return Response(status_code=400)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"That is not an agent's report: {error}.") from error
-        return Response(status_code=204 if board.monitor.measurements.receive(report, time.time()) else 429)
+        return Response(status_code=204 if readings.monitor.measurements.receive(report, time.time()) else 429)
 
     return routes
+
+
+def _key(request: Request) -> tuple[str, str]:
+    return request.url.path, request.url.query

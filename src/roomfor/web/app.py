@@ -13,18 +13,21 @@ from starlette.exceptions import HTTPException
 from roomfor.errors import InputError, RoomforError
 from roomfor.web.access import Access, Tokens
 from roomfor.web.api import SCHEMAS, api_routes
-from roomfor.web.board import Board
+from roomfor.web.lanes import BusyError
 from roomfor.web.metrics import exposition
-from roomfor.web.pages import notice, page_routes
+from roomfor.web.pages import framed, page_routes
+from roomfor.web.pages.page import Page
+from roomfor.web.readings import Readings
+from roomfor.web.rendering import notice
 
 _TITLES = {400: "That did not work", 404: "There is no such page", 503: "Nothing to show yet"}
 
 
-def create_app(board: Board, tokens: Tokens) -> Access:
+def create_app(readings: Readings, tokens: Tokens) -> Access:
     # FastAPI's own documentation pages load scripts from a CDN.
     app = FastAPI(title="roomfor", version=version("roomfor"), docs_url=None, redoc_url=None)
-    app.include_router(api_routes(board))
-    app.include_router(page_routes(board))
+    app.include_router(api_routes(readings))
+    app.include_router(page_routes(readings))
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
     @app.get("/healthz", response_class=PlainTextResponse)
@@ -35,12 +38,12 @@ def create_app(board: Board, tokens: Tokens) -> Access:
     @app.get("/readyz", response_class=PlainTextResponse)
     async def readyz() -> Response:
         """It has a fresh reading of the cluster."""
-        return PlainTextResponse("ok\n") if board.is_fresh() else PlainTextResponse("no fresh reading\n", 503)
+        return PlainTextResponse("ok\n") if readings.is_fresh() else PlainTextResponse("no fresh reading\n", 503)
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(await exposition(board), media_type=CONTENT_TYPE_LATEST)
+        return Response(await exposition(readings), media_type=CONTENT_TYPE_LATEST)
 
     async def refuse(request: Request, error: Exception) -> Response:
         match error:
@@ -52,7 +55,8 @@ def create_app(board: Board, tokens: Tokens) -> Access:
                 status, message = 400 if isinstance(error, InputError) else 503, str(error)
         if request.url.path.startswith("/api/"):
             return JSONResponse({"error": message}, status)
-        return notice(board, request, _TITLES.get(status, _TITLES[400]), message, status)
+        title = "The server is busy" if isinstance(error, BusyError) else _TITLES.get(status, _TITLES[400])
+        return framed(readings, request, Page(title, notice(title, message), status))
 
     for kind in (RoomforError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refuse)

@@ -3,19 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import get_args, get_type_hints
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from roomfor.core.explain.causes import REASONS
+from roomfor.core.reporting.cost import fleet_price
 from roomfor.model.resources import GPU
+from roomfor.model.work import Trouble
 from roomfor.views.machine.metrics import machine_metrics
 from roomfor.web.answers import Answers
-from roomfor.web.board import Board
+from roomfor.web.lanes import Lane
+from roomfor.web.readings import Readings
 
 MAX_RESOURCES, MAX_QUEUES = 32, 1000
 _OTHER_QUEUES = "(other)"
+_REASONS = (*REASONS, *get_args(get_type_hints(Trouble)["reason"]))
 _NODE_COUNTERS = {
     "launches": ("Nodes requested.", ("launch",)),
     "launch_failures": ("Nodes that were refused, never joined, or died.", ("refused", "failed")),
@@ -33,12 +38,17 @@ class _Families(Collector):
         return self._families
 
 
-async def exposition(board: Board) -> bytes:
-    """While the data is stale only the loop's own metrics are given, so old figures are never taken for new."""
-    loop = generate_latest(_Families(_loop(board)))
-    if not board.is_fresh():
-        return loop
-    return loop + await board.cached("metrics", lambda latest: generate_latest(_Families(_cluster(latest))))
+async def exposition(readings: Readings) -> bytes:
+    """The cluster's figures are left out while they are stale, and by a standby, whose leader gives them."""
+    own = generate_latest(_Families(_loop(readings)))
+    if readings.monitor.latest.standby:
+        return own
+    own += generate_latest(_Families(_spending(readings)))
+    if not readings.is_fresh():
+        return own
+    return own + await readings.cached(
+        Lane.MONITORING, "metrics", lambda latest: generate_latest(_Families(_cluster(latest)))
+    )
 
 
 def _family(name: str, meaning: str, labels: Sequence[str], samples: Samples) -> Metric:
@@ -54,10 +64,11 @@ def _single(name: str, meaning: str, value: float | None) -> Metric:
     return _family(name, meaning, (), [((), value)])
 
 
-def _loop(board: Board) -> Iterator[Metric]:
-    reading = board.monitor.latest
-    yield _single("data_fresh", "1 while the cluster is being read.", int(board.is_fresh()))
-    yield _single("data_age_seconds", "Time since the cluster was last read.", board.age())
+def _loop(readings: Readings) -> Iterator[Metric]:
+    reading = readings.monitor.latest
+    yield _single("data_fresh", "1 while the cluster is being read.", int(readings.is_fresh()))
+    yield _single("standby", "1 while another replica leads.", int(reading.standby is not None))
+    yield _single("data_age_seconds", "Time since the cluster was last read.", readings.age())
     yield _single("loop_duration_seconds", "Time that the last round took.", reading.loop_seconds)
     yield _single("rounds_total", "Rounds of the loop.", reading.rounds)
     yield _single("failed_rounds_total", "Rounds in which reading or scaling failed.", reading.failed_rounds)
@@ -65,6 +76,19 @@ def _loop(board: Board) -> Iterator[Metric]:
     for name, (meaning, kinds) in _NODE_COUNTERS.items():
         counts = (([each], sum(reading.nodes_by_decision.get((kind, each), 0) for kind in kinds)) for each in types)
         yield _family(f"{name}_total", meaning, ["type"], counts)
+
+
+def _spending(readings: Readings) -> Iterator[Metric]:
+    so_far = readings.recorder.meter.usd_so_far
+    held, idle, queues = (
+        {account.name: usd for account, usd in so_far.items() if account.by == by} for by in ("type", "idle", "queue")
+    )
+    in_all = (([name], held.get(name, 0) + idle.get(name, 0)) for name in held | idle)
+    yield _family("cost_usd_total", "What nodes have cost, held or idle.", ["type"], in_all)
+    unheld = (([name], idle.get(name, 0)) for name in held | idle)
+    yield _family("idle_cost_usd_total", "The part of that which no work held.", ["type"], unheld)
+    by_queue = (([name], usd) for name, usd in islice(queues.items(), MAX_QUEUES))
+    yield _family("queue_cost_usd_total", "The part of that which a queue's work held.", ["queue"], by_queue)
 
 
 def _cluster(latest: Answers) -> Iterator[Metric]:
@@ -79,7 +103,7 @@ def _cluster(latest: Answers) -> Iterator[Metric]:
     yield _family("nodes", "Nodes.", ["type", "state"], nodes.items())
     histogram = (([gpus], count) for gpus, count in status.histograms[GPU].items())
     yield _family("nodes_by_free_gpus", "Usable nodes by their whole free GPUs.", ["free_gpus"], histogram)
-    yield _single("fleet_usd_per_hour", "The price of all workers, where prices are known.", Board.fleet_price(latest))
+    yield _single("fleet_usd_per_hour", "The price of all workers, where prices are known.", fleet_price(snapshot))
     yield _single("budget_usd_per_hour", "max_usd_per_hour, if set.", snapshot.max_usd_per_hour)
     yield from _queues(latest, set(usage))
     yield from machine_metrics(
@@ -92,14 +116,15 @@ def _queues(latest: Answers, resources: set[str]) -> Iterator[Metric]:
     queues = sorted(leaves, key=lambda queue: -queue.pending_containers)[:MAX_QUEUES]
     names = {queue.name for queue in queues}
     only = queues[0].name if len(queues) == 1 else None
-    waiting = Counter({(reason, only): 0 for reason in REASONS} if only else {})
+    waiting = Counter({(reason, only): 0 for reason in _REASONS} if only else {})
     longest: dict[str, float] = {}
     for entry in latest.status().demands:
         waiting[entry.reason, only or (entry.queue if entry.queue in names else None) or _OTHER_QUEUES] += entry.count
-        longest[entry.reason] = max(longest.get(entry.reason, 0), entry.waiting_seconds or 0)
+        if entry.waiting_seconds is not None:
+            longest[entry.reason] = max(longest.get(entry.reason, 0), entry.waiting_seconds)
     yield _family("waiting", "Requests and gangs that wait.", ["reason", "queue"], waiting.items())
     waits = (([reason], seconds) for reason, seconds in longest.items())
-    yield _family("longest_wait_seconds", "The age of the oldest waiting work.", ["reason"], waits)
+    yield _family("longest_wait_seconds", "The age of the oldest waiting work whose age is known.", ["reason"], waits)
     jobs = (([queue.name], queue.pending_jobs) for queue in queues)
     yield _family("queue_jobs_waiting", "Unfinished jobs of which nothing runs.", ["queue"], jobs)
     containers = (([queue.name], queue.pending_containers) for queue in queues)

@@ -11,13 +11,14 @@ import uvicorn
 
 from roomfor.clients.server_address import ServerAddress
 from roomfor.runtime.monitor import Monitor
+from roomfor.runtime.recorder import Recorder
 from roomfor.storage.history import History, default_path
 from roomfor.web.access import Tokens
 from roomfor.web.app import create_app
-from roomfor.web.board import Board
 from roomfor.web.connections import ACCEPTED_AT_ONCE, LimitedConnection, LimitedServer
 from roomfor.web.listener import listen
 from roomfor.web.options import SiteOptions
+from roomfor.web.readings import Readings
 
 _SHUTDOWN_SECONDS = 2
 
@@ -26,9 +27,9 @@ _SHUTDOWN_SECONDS = 2
 def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[ServerAddress]:
     tokens = Tokens.for_host(site.host)
     path = Path(site.history) if site.history else default_path(cluster_key)
-    board = Board(monitor, History(path, site.history_days, site.history_mib) if site.history_days else None)
+    recorder = Recorder(monitor, History(path, site.history_days, site.history_mib) if site.history_days else None)
     config = uvicorn.Config(
-        create_app(board, tokens),
+        create_app(Readings(monitor, recorder), tokens),
         loop="asyncio",  # the same server whether or not uvloop and httptools happen to be installed
         http=LimitedConnection,
         backlog=ACCEPTED_AT_ONCE,
@@ -41,9 +42,10 @@ def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[S
     )
     server, stop = LimitedServer(config), threading.Event()
     with socket.socket(fileno=site.listen_fd) if site.listen_fd else listen(site.host, site.port) as listener:
-        threads = [threading.Thread(target=server.run, args=([listener],), name="server", daemon=True)]
-        if board.recorder:
-            threads.append(threading.Thread(target=board.recorder.run, args=(stop,), name="recorder", daemon=True))
+        threads = [
+            threading.Thread(target=server.run, args=([listener],), name="server", daemon=True),
+            threading.Thread(target=recorder.run, args=(stop,), name="recorder", daemon=True),
+        ]
         address = ServerAddress(False, site.host, listener.getsockname()[1], "")
         for thread in threads:
             thread.start()

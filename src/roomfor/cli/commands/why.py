@@ -2,7 +2,9 @@
 
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,11 +13,16 @@ from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.sources import SourceChoice
 
+if TYPE_CHECKING:
+    from roomfor.views.inquiry import PastWait
+
 
 @click.command("why", short_help="Why work is waiting, and what would start it.")
 @click.argument("who", required=False)
+@click.option("--user", metavar="NAME", help="Only this user's work.")
+@click.option("--queue", metavar="NAME", help="Only the work in this queue or namespace, and in those below it.")
 @click.option("--at", metavar="TIME", help="Ask the history of `serve` instead: 03:30, '2h ago', 2026-01-31T03:30Z.")
-@click.option("--history", metavar="FILE", help="With --at: the file that `serve --history` was given.")
+@click.option("--history", metavar="FILE", help="The file that `serve --history` was given.")
 @verbose_option
 @config_option
 @json_option
@@ -23,6 +30,8 @@ from roomfor.runtime.sources import SourceChoice
 def command(
     choice: SourceChoice,
     who: str | None,
+    user: str | None,
+    queue: str | None,
     at: str | None,
     history: str | None,
     verbose: bool,
@@ -32,32 +41,59 @@ def command(
     """Why work is waiting, who is in the way, and what would start it.
 
     WHO is the name, the id or the start of the id of a job, task, actor, placement group, pod or
-    application. Without it, all waiting work is explained.
+    application. Without it, all waiting work is explained. If it no longer waits, a server or a
+    history says when it last did, for how long and why.
 
     \b
     Examples:
       roomfor why train
+      roomfor why --user ann --queue research
       roomfor why --at 03:30 --server http://head:8266
     """
-    from roomfor.core.decide import decide_about
-    from roomfor.views.why.answer import why_answer
-    from roomfor.views.why.text import why_text
+    from roomfor.core.decide import decide, decide_about
+    from roomfor.core.reporting.selection import Selection
+    from roomfor.views.inquiry import inquire, inquiry_text
 
-    if (history and not at) or (at and config_path):
-        raise InputError(
-            "--history goes with --at, and --config does not: the history holds the node types of its time."
-        )
-    snapshot = _recalled(choice, at, history) if at else choice.read(names=True, config_path=config_path)
-    show(why_answer(decide_about(snapshot, who), who), as_json, lambda why: why_text(why, verbose))
+    from_history = at or (history and not choice.names_a_cluster)
+    if from_history and config_path:
+        raise InputError("--config does not go with a look at the history, which holds the node types of its time.")
+    snapshot = _recalled(choice, at, history) if from_history else choice.read(names=True, config_path=config_path)
+    selection = Selection(snapshot, user, queue)
+    if who is None and selection.narrows:
+        report = decide(snapshot, "fast", evidence=selection.work())
+    else:
+        report = decide_about(snapshot, who)
+    answer = inquire(report, who, selection, None if at else partial(_past_waits, choice, history))
+    show(answer, as_json, lambda inquiry: inquiry_text(inquiry, who, selection, verbose))
 
 
-def _recalled(choice: SourceChoice, at: str, history: str | None) -> Snapshot:
+def _recalled(choice: SourceChoice, at: str | None, history: str | None) -> Snapshot:
     from roomfor.parsing.times import parse_time
     from roomfor.sources.server import ServerSource
     from roomfor.storage.history import History, default_path
 
-    moment = parse_time(at, time.time())
+    moment = parse_time(at, time.time()) if at else None
     if choice.server:
         with closing(ServerSource(choice.server, moment)) as source:
             return source.observe()
-    return History(Path(history) if history else default_path(choice.cluster_key())).snapshot_at(moment)
+    stored = History(Path(history) if history else default_path(choice.cluster_key()))
+    return stored.last_snapshot() if moment is None else stored.snapshot_at(moment)
+
+
+def _past_waits(choice: SourceChoice, history: str | None, who: str) -> list["PastWait"]:
+    from roomfor.runtime.past import past_waits
+    from roomfor.storage.history import History, HistoryError, default_path
+    from roomfor.views.inquiry import PastWaits
+
+    if history:
+        return past_waits(History(Path(history)), who)
+    if choice.server:
+        from roomfor.sources.server import ServerSource
+
+        with closing(ServerSource(choice.server)) as server:
+            waits = server.ask("waits", PastWaits, who=who)
+        return waits.earlier if waits else []
+    try:
+        return past_waits(History(default_path(choice.cluster_key())), who)
+    except HistoryError:  # nobody asked for this file, and most users have none
+        return []

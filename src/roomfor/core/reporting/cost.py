@@ -1,0 +1,196 @@
+"""What one hour of a snapshot's fleet costs, and who holds it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from roomfor.core.admission.queues import DEFAULT_QUEUE
+from roomfor.core.reporting.measured import mismatches
+from roomfor.model.holders import Job
+from roomfor.model.nodes import Node
+from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, PODS, UNIT, Resources, is_marker
+from roomfor.model.snapshot import Snapshot
+
+Grouping = Literal["job", "user", "queue", "type"]
+
+UNKNOWN = "(unknown)"
+UNPRICED_HEAD = "(head)"
+_NO_JOB, _NO_TYPE = "(no job)", "(no type)"
+_NEGLIGIBLE_SHARE = 1e-6
+
+
+class Spend(NamedTuple):
+    """Dollars and resource hours. Each figure adds up over time and over nodes."""
+
+    usd: float = 0
+    node_hours: float = 0  # shares of nodes, as they are charged
+    priced_node_hours: float = 0
+    cpu_hours: float = 0
+    gpu_hours: float = 0
+    memory_gib_hours: float = 0
+    measured_gpu_hours: float = 0  # the part of `gpu_hours` that an agent saw
+    unused_gpu_hours: float = 0  # the part of that in which the GPU was reserved, and did nothing
+
+    def plus(self, other: "Spend", times: float = 1) -> "Spend":
+        return Spend(*[mine + theirs * times for mine, theirs in zip(self, other, strict=True)])
+
+
+NO_SPEND = Spend()
+
+
+class Account(NamedTuple):
+    """A row of the bill. Every hour is booked once under each grouping, or else as idle under its node's type."""
+
+    by: Grouping | Literal["idle"]
+    name: str
+    id: str = ""  # this and the next tell apart jobs of one name
+    user: str = ""
+
+
+class Payer(NamedTuple):
+    job: str | None
+    queue: str | None
+    known: bool = True  # False: the node is in use, and the source does not say by what
+
+
+@dataclass(slots=True)
+class NodeCost:
+    node: Node
+    usd_per_hour: float | None  # of one of the entry's nodes
+    shares: dict[Account, float] = field(default_factory=dict)  # the nodes' worth that each job holds
+
+
+@dataclass(frozen=True, slots=True)
+class HourlyCost:
+    accounts: dict[Account, Spend]
+    nodes: list[NodeCost]
+
+
+class _Claim(NamedTuple):
+    payer: Payer
+    resources: Resources
+    copies: int
+
+
+def fleet_price(snapshot: Snapshot) -> float | None:
+    """USD per hour for the workers. None unless each of them has a price."""
+    prices = snapshot.node_prices()
+    priced = {node.name: node for node in snapshot.nodes if not node.head and prices[node.name] is not None}
+    if any(node.name not in priced for node in snapshot.workers):
+        return None
+    if not priced and all(each.price is None for each in snapshot.node_types):
+        return None
+    return round(sum((prices[name] or 0) * node.count for name, node in priced.items()), 6)
+
+
+def hourly_cost(snapshot: Snapshot) -> HourlyCost:
+    prices, claims = snapshot.node_prices(), _claims(snapshot)
+    jobs = {job.id: job for job in snapshot.jobs}
+    accounts: defaultdict[Account, list[Spend]] = defaultdict(list)
+    payers: defaultdict[Payer, list[Spend]] = defaultdict(list)
+    job_accounts: dict[Payer, Account] = {}
+    nodes = []
+    for node in (node for node in snapshot.nodes if node.count):
+        cost = NodeCost(node, prices[node.name])
+        spends, held, idle = _divide(node, cost.usd_per_hour, claims[node.name])
+        accounts[Account("type", _type_of(cost))].append(held)
+        accounts[Account("idle", _type_of(cost))].append(idle)
+        for payer, spend in spends.items():
+            payers[payer].append(spend)
+            if (job := job_accounts.get(payer)) is None:
+                job = job_accounts[payer] = _accounts_of(payer, jobs)[0]
+            cost.shares[job] = cost.shares.get(job, 0) + spend.node_hours
+        nodes.append(cost)
+    for payer, parts in payers.items():
+        spend = total(parts)
+        for account in _accounts_of(payer, jobs):
+            accounts[account].append(spend)
+    return HourlyCost({account: total(parts) for account, parts in accounts.items()}, nodes)
+
+
+def total(spends: Sequence[Spend]) -> Spend:
+    return Spend(*map(sum, zip(*spends, strict=True)))
+
+
+def _claims(snapshot: Snapshot) -> defaultdict[str, list[_Claim]]:
+    """By node. A reservation pays for all that it holds, so the work inside it pays nothing more."""
+    claims: defaultdict[str, list[_Claim]] = defaultdict(list)
+    for reservation in snapshot.reservations:
+        for slot in reservation.per_node:
+            claims[slot.node].append(_Claim(Payer(reservation.job, None), slot.resources, 1))
+    reserved = {key for reservation in snapshot.reservations for key in (reservation.id, reservation.name) if key}
+    for holder in snapshot.holders:
+        if holder.group not in reserved:
+            claims[holder.node].append(_Claim(Payer(holder.job, holder.queue), holder.resources, holder.count))
+    return claims
+
+
+def _divide(node: Node, price: float | None, claims: Sequence[_Claim]) -> tuple[dict[Payer, Spend], Spend, Spend]:
+    """What each payer spends on the entry's nodes, what all of them do, and what is left idle."""
+    capacity = {name: amount for name, amount in node.resources.items() if _is_charged(name)}
+    shares: defaultdict[Payer, float] = defaultdict(float)
+    held: defaultdict[Payer, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+    claimed = Counter[str]()
+    for payer, resources, copies in claims:
+        shares[payer] += copies * _dominant_share(resources, capacity)
+        for name, amount in resources.items():
+            held[payer][name] += amount * copies
+            claimed[name] += amount * copies
+    scale = node.count / max(sum(shares.values()), node.count)
+    shares = defaultdict(float, {payer: share * scale for payer, share in shares.items()})
+
+    unexplained = Resources(dict(_unexplained_use(node, claimed)))
+    if (share := min(_dominant_share(unexplained, capacity), node.count - sum(shares.values()))) > _NEGLIGIBLE_SHARE:
+        unknown = Payer(None, None, known=False)
+        shares[unknown], held[unknown] = share, defaultdict(int, unexplained)
+
+    def spend(share: float, amounts: dict[str, int]) -> Spend:
+        cpus, gpus, memory = amounts.get(CPU, 0) / UNIT, amounts.get(GPU, 0) / UNIT, amounts.get(MEMORY, 0) / 2**30
+        return Spend(share * (price or 0), share, 0 if price is None else share, cpus, gpus, memory)
+
+    spends = {payer: spend(share, held[payer]) for payer, share in shares.items()}
+    in_all = total(list(spends.values()))
+    whole = spend(node.count, {name: amount * node.count for name, amount in capacity.items()})
+    idle = Spend(*(max(figure, 0) for figure in whole.plus(in_all, -1)))
+    if node.measured and node.measured.gpus and not node.measured.stale:
+        unused = min(sum(each.amount for each in mismatches(node) if each.kind == "idle") / UNIT, in_all.gpu_hours)
+        in_all = in_all._replace(measured_gpu_hours=in_all.gpu_hours, unused_gpu_hours=unused)
+        spends |= _with_unused_gpus(spends, in_all)
+    return spends, in_all, idle
+
+
+def _with_unused_gpus(spends: dict[Payer, Spend], in_all: Spend) -> Iterator[tuple[Payer, Spend]]:
+    """An agent does not know whose GPU is which, so each payer gets only the unused GPUs that must be its own."""
+    busy = in_all.gpu_hours - in_all.unused_gpu_hours
+    for payer, spend in spends.items():
+        yield payer, spend._replace(measured_gpu_hours=spend.gpu_hours, unused_gpu_hours=max(spend.gpu_hours - busy, 0))
+
+
+def _unexplained_use(node: Node, claimed: Counter[str]) -> Iterator[tuple[str, int]]:
+    """A node that is out of service offers nothing, which does not mean that it is in use."""
+    for name, amount in node.resources.items() if node.usable else ():
+        yield name, (amount - node.available.of(name)) * node.count - claimed[name]
+
+
+def _dominant_share(resources: Resources, capacity: dict[str, int]) -> float:
+    return max([amount / capacity[name] for name, amount in resources.items() if name in capacity], default=0)
+
+
+def _is_charged(resource: str) -> bool:
+    return resource not in (OBJECT_STORE, PODS) and not is_marker(resource)
+
+
+def _type_of(cost: NodeCost) -> str:
+    return UNPRICED_HEAD if cost.node.head and cost.usd_per_hour is None else cost.node.type or _NO_TYPE
+
+
+def _accounts_of(payer: Payer, jobs: dict[str, Job]) -> tuple[Account, Account, Account]:
+    if not payer.known:
+        return Account("job", UNKNOWN), Account("user", UNKNOWN), Account("queue", UNKNOWN)
+    job = jobs.get(payer.job or "") or Job(payer.job or "")
+    return (
+        Account("job", job.name or job.id or _NO_JOB, job.id, job.user or ""),
+        Account("user", job.user or UNKNOWN),
+        Account("queue", payer.queue or job.queue or DEFAULT_QUEUE),
+    )

@@ -1,0 +1,51 @@
+"""Questions to the history that the command line and the server both ask."""
+
+from contextlib import suppress
+from functools import lru_cache
+
+from roomfor.core.decide import decide_about
+from roomfor.errors import InputError
+from roomfor.parsing.times import parse_time
+from roomfor.storage.history import History
+from roomfor.views.inquiry import PAST_WAITS_SHOWN, PastWait
+from roomfor.views.why.answer import why_answer
+
+
+def parse_since(written: str | None, now: float) -> float | None:
+    """None stands for all that is recorded."""
+    if not written or written.strip().lower() == "all":
+        return None
+    try:
+        since = parse_time(written, now)
+    except InputError:
+        raise InputError(
+            f"'{written}' is not a span such as 90min, 24h or 30d, or a date such as 2026-01-31."
+        ) from None
+    if since > now:
+        raise InputError(f"'{written}' is in the future.")
+    return since
+
+
+def past_waits(history: History, who: str) -> list[PastWait]:
+    answers = []
+    for rank, wait in enumerate(history.last_waits(who)):
+        reason, message = wait.reason, None
+        if rank < PAST_WAITS_SHOWN:
+            reason, message = _explained(history, wait.name, wait.job, wait.reason, wait.reason_at)
+        length = round(wait.until - wait.since, 1)
+        explained_at = wait.reason_at if message else None
+        whose = wait.job, wait.job_name, wait.user
+        answers.append(PastWait(wait.name, wait.since, wait.until, length, reason, message, explained_at, *whose))
+    return answers
+
+
+@lru_cache(maxsize=256)  # a page that is left open asks again every few seconds
+def _explained(
+    history: History, name: str, job: str | None, reason: str | None, at: float
+) -> tuple[str | None, str | None]:
+    """The reason and its message, from the snapshot of that time."""
+    with suppress(InputError):  # the snapshot has been dropped, or the wait fell between two
+        for entry in why_answer(decide_about(history.snapshot_at(at), name), name).waiting:
+            if (entry.name, entry.job) == (name, job) and reason in (None, entry.reason):
+                return entry.reason, entry.message
+    return reason, None

@@ -1,0 +1,131 @@
+"""Meters cost and writes the history from a thread of its own, so that no disk ever holds up the loop."""
+
+import logging
+import time
+from collections import deque
+from threading import Event
+from typing import NamedTuple
+
+from roomfor.core.decide import Report
+from roomfor.core.reporting import trends
+from roomfor.core.reporting.metering import Meter
+from roomfor.core.reporting.past_waits import Waits
+from roomfor.core.scaling.decisions import Decision
+from roomfor.errors import RoomforError
+from roomfor.runtime.monitor import Monitor, Reading
+from roomfor.storage.history import History, HistoryError
+from roomfor.storage.history_format import SNAPSHOT_SECONDS
+
+OUTAGES = "outage"  # a series with a point where observing began again, whose value is when it had stopped, or 0
+DECISIONS_HELD = 5000
+
+_POLL_SECONDS = 0.5
+_SHORTEST_PAUSE_SECONDS = 2  # between two writes
+_REST_PER_SECOND_OF_WORK = 9  # so that on a large cluster recording takes a tenth of the time at most
+_LONGEST_REST_SECONDS = 30
+_LONGEST_STEP_SECONDS = 120  # that one reading stands for, beyond the loop's interval
+_PERIODS_HELD = 60  # while the history cannot be written
+_log = logging.getLogger("roomfor")
+
+
+class _Observed(NamedTuple):
+    report: Report
+    at: float
+    unbroken_since: float  # every round from then to `at` read the cluster, and came on time
+
+
+class Recorder:
+    """Records a snapshot twice a minute, and sooner when a reason changes or something is decided."""
+
+    def __init__(self, monitor: Monitor, history: History | None) -> None:
+        self.history, self._interval = history, monitor.interval
+        self.meter, self._waits = Meter(), Waits()
+        self.unwritten: deque[Decision] = deque(maxlen=DECISIONS_HELD)  # oldest first
+        self.problem: str | None = None
+        self._latest: _Observed | None = None
+        self._last_round_failed = False
+        self._metered: _Observed | None = None
+        self._outage: dict[str, float] = {}
+        self._written: _Observed | None = None
+        self._snapshot_at = 0.0
+        self._gist: object = None
+        self._points: dict[str, float] = {}
+        monitor.listeners.append(self._follow)
+
+    def run(self, stop: Event) -> None:
+        rest = _POLL_SECONDS
+        while not stop.wait(rest):
+            began = time.monotonic()
+            self.catch_up()
+            worked = time.monotonic() - began
+            rest = min(max(_POLL_SECONDS, _REST_PER_SECOND_OF_WORK * worked), _LONGEST_REST_SECONDS)
+        self.catch_up(at_once=True)
+
+    def catch_up(self, at_once: bool = False) -> None:
+        """Never raises: a failure is the recorder's `problem`."""
+        if (latest := self._latest) is None:
+            return
+        try:
+            if latest is not self._metered:
+                self._meter(latest)
+            if self.history is None:
+                self.meter.clear()
+            elif self._is_due(latest, at_once):
+                self._written = latest
+                self._write_or_begin_again(self.history, latest)
+                self.problem = None
+        except Exception as error:
+            is_expected = isinstance(error, RoomforError | OSError)
+            cause = error if is_expected else f"A fault in roomfor stopped the recording: {error!r}."
+            if self.problem != (problem := f"{cause} Monitoring goes on without it."):
+                _log.warning(problem, exc_info=not is_expected)
+            self.problem = problem
+            if len(self.meter.periods) > _PERIODS_HELD:
+                self.meter.clear()
+
+    def _follow(self, reading: Reading) -> None:
+        """Runs in the loop's thread, so it only takes note."""
+        self.unwritten.extend(reading.new_decisions)
+        if reading.fresh and reading.report and reading.at:
+            before, since = self._latest, reading.at
+            patience = max(3 * self._interval, 5) + min(reading.loop_seconds, _LONGEST_STEP_SECONDS)
+            if before and not self._last_round_failed and 0 <= reading.at - before.at <= patience:
+                since = before.unbroken_since
+            self._latest = _Observed(reading.report, reading.at, since)
+        self._last_round_failed = not reading.fresh
+
+    def _meter(self, latest: _Observed) -> None:
+        before, self._metered = self._metered.at if self._metered else 0, latest
+        after_gap = before < latest.unbroken_since or latest.at - before > self._interval + _LONGEST_STEP_SECONDS
+        self.meter.observe(latest.report.snapshot, latest.at, after_gap=after_gap)
+        if self.history:
+            self._waits.observe(latest.report.snapshot, latest.report.verdicts, latest.at)
+        if after_gap:
+            self._outage.setdefault(OUTAGES, before)
+
+    def _is_due(self, latest: _Observed, at_once: bool) -> bool:
+        if self._written is latest:  # the cluster cannot be read, which is itself a decision to record
+            return bool(self.unwritten) and self.problem is None
+        return at_once or not self._written or abs(latest.at - self._written.at) >= _SHORTEST_PAUSE_SECONDS
+
+    def _write_or_begin_again(self, history: History, latest: _Observed) -> None:
+        try:
+            self._write(history, latest)
+        except HistoryError as error:
+            if not error.damaged:
+                raise
+            _log.warning("%s It is now %s, and a new one begins.", error, history.set_aside(time.time()))
+            self._write(history, latest)
+
+    def _write(self, history: History, latest: _Observed) -> None:
+        report, decisions, waits = latest.report, list(self.unwritten), self._waits.take()
+        work = report.snapshot.work
+        gist = frozenset((work[each.work].name, each.reason) for each in report.verdicts)
+        if decisions or self._outage or gist != self._gist or abs(latest.at - self._snapshot_at) >= SNAPSHOT_SECONDS:
+            self._points = trends.figures(report, self._points)
+            history.record(latest.at, report.snapshot, self._points | self._outage, decisions)
+            self._snapshot_at, self._gist, self._outage = latest.at, gist, {}
+            for _ in decisions:
+                self.unwritten.popleft()
+        history.book(self.meter, waits)
+        self.meter.clear()

@@ -1,0 +1,198 @@
+"""The answer to `cost`, as text and as CSV."""
+
+import csv
+import io
+import re
+from datetime import datetime
+
+from roomfor.core.reporting.cost import NO_SPEND, UNKNOWN, UNPRICED_HEAD, Account, Grouping, Spend, total
+from roomfor.core.reporting.metering import Bill
+from roomfor.views import words
+from roomfor.views.answer import Answer
+from roomfor.views.page import Page
+
+IDLE = "(idle)"
+_ROWS_SHOWN = 25
+_DECIMALS = 8
+_NOT_TEXT_TO_A_SPREADSHEET = re.compile(r"\s*[=+\-@]|[\t\r]|[\d\s.,:/%eE+\-]*\d[\d\s.,:/%eE+\-]*$")
+
+
+class CostRow(Answer, frozen=True):
+    name: str
+    usd: float | None  # None: no node has a price
+    gpu_hours: float
+    cpu_hours: float
+    memory_gib_hours: float
+    node_hours: float  # the shares of nodes that it pays for
+    id: str | None = None  # this and the next: of a job
+    user: str | None = None
+    idle_usd: float | None = None  # of a node type. It is not part of `usd`
+    unused_gpu_hours: float | None = None  # reserved, and seen by an agent to do nothing
+
+
+class Cost(Answer, frozen=True):
+    by: str
+    since: float
+    until: float
+    observed_seconds: float
+    unobserved_seconds: float  # for which nothing is counted
+    usd: float | None  # the rows and `idle_usd` together
+    idle_usd: float | None
+    idle_share: float | None  # of the dollars, or without prices of the node hours
+    gpu_hours: float  # held or idle, as are the next three
+    cpu_hours: float
+    memory_gib_hours: float
+    node_hours: float
+    idle: CostRow
+    rows: list[CostRow]  # dearest first
+    warnings: list[str]
+    unused_gpu_hours: float | None = None
+
+
+def cost_answer(bill: Bill, by: Grouping) -> Cost:
+    held, idle = (_grouped(bill, each) for each in ("type", "idle"))
+    left = total(list(idle.values()))
+    whole = total([*held.values(), left])
+    priced = whole.priced_node_hours > 0
+
+    def row(account: Account, spend: Spend) -> CostRow:
+        return CostRow(
+            account.name,
+            round(spend.usd, _DECIMALS) if priced else None,
+            *_hours(spend),
+            id=account.id or None,
+            user=account.user or None,
+            idle_usd=round(idle[account.name].usd, _DECIMALS) if priced and account.by == "type" else None,
+            unused_gpu_hours=round(spend.unused_gpu_hours, _DECIMALS) if spend.measured_gpu_hours else None,
+        )
+
+    own = [(account, spend) for account, spend in bill.accounts.items() if account.by == by]
+    rows = [row(*pair) for pair in sorted(own, key=lambda pair: (-pair[1].usd, -pair[1].node_hours, pair[0]))]
+    idle_row, everything = row(Account("idle", IDLE), left), row(Account("idle", ""), whole)
+    part, of = (left.usd, whole.usd) if whole.usd else (left.node_hours, whole.node_hours)
+    unobserved = round(max(bill.until - bill.since - bill.observed_seconds, 0), 3)
+    return Cost(
+        by,
+        bill.since,
+        bill.until,
+        round(bill.observed_seconds, 3),
+        unobserved,
+        round(sum(each.usd or 0 for each in (*rows, idle_row)), _DECIMALS) if priced else None,
+        idle_row.usd,
+        round(part / of, 4) if of else None,
+        *_hours(whole),
+        idle_row,
+        rows,
+        _warnings(bill, by, unobserved, priced),
+        everything.unused_gpu_hours,
+    )
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.{4 if 0 < usd < 0.1 else 2}f}"
+
+
+def hours(figure: float) -> str:
+    return words.number(figure, 0 if figure >= 100 else 2 if figure >= 0.1 else 4)
+
+
+def cost_text(cost: Cost, verbose: bool = False) -> str:
+    page = Page()
+    span = f"from {_clock(cost.since)} to {_clock(cost.until)}"
+    if cost.idle_share is None:
+        page.line(f"No node was observed {span}." if cost.until > cost.since else "Nothing has been recorded yet.")
+        page.warnings(cost.warnings)
+        return str(page)
+    spent = f"{hours(cost.node_hours)} node hours" if cost.usd is None else dollars(cost.usd)
+    page.heading(f"{spent} {span}, of which {cost.idle_share:.0%} stood idle.")
+    if cost.gpu_hours:
+        page.line(f"{hours(cost.gpu_hours)} GPU hours, of which no work held {hours(cost.idle.gpu_hours)}.")
+    if cost.unused_gpu_hours is not None:
+        page.line(f"Agents saw {hours(cost.unused_gpu_hours)} GPU hours that were reserved but unused.")
+    shown = cost.rows if verbose else cost.rows[:_ROWS_SHOWN]
+    table = [cells(cost, row) for row in (*shown, cost.idle)]
+    page.line()
+    page.table(
+        ([label(row), *figures.values()] for row, figures in zip((*shown, cost.idle), table, strict=True)),
+        header=[cost.by.capitalize(), *table[0]],
+        right=range(1, len(table[0]) + 1),
+    )
+    if rest := cost.rows[len(shown) :]:
+        worth = "" if cost.usd is None else f", worth {dollars(sum(each.usd or 0 for each in rest))}"
+        page.line(f"And {words.counted(len(rest), 'more row')}{worth}. Add -v to see all.", 1)
+    page.warnings(cost.warnings)
+    return str(page)
+
+
+def label(row: CostRow) -> str:
+    facts = [fact for fact in (row.id, row.user) if fact and fact != row.name]
+    return f"{row.name} ({', '.join(facts)})" if facts else row.name
+
+
+def cells(cost: Cost, row: CostRow) -> dict[str, str]:
+    """A row's figures under their headings. Every row of an answer has the same headings."""
+    figures = {"Node hours": hours(row.node_hours)} if row.usd is None else {"Cost": dollars(row.usd)}
+    figures["Share"] = f"{share(cost, row):.0%}"
+    if cost.by == "type" and cost.usd is not None:
+        figures["Idle besides"] = "" if row.idle_usd is None else dollars(row.idle_usd)
+    if cost.gpu_hours:
+        figures["GPU hours"] = hours(row.gpu_hours)
+    if cost.unused_gpu_hours is not None:
+        figures["Of them unused"] = "" if row.unused_gpu_hours is None else hours(row.unused_gpu_hours)
+    return figures | {"CPU hours": hours(row.cpu_hours), "GiB hours": hours(row.memory_gib_hours)}
+
+
+def share(cost: Cost, row: CostRow) -> float:
+    return (row.usd or 0) / cost.usd if cost.usd else row.node_hours / (cost.node_hours or 1)
+
+
+def cost_csv(cost: Cost) -> str:
+    """With a last row for what stood idle, so that a column's sum is its total."""
+    columns = [name for name in CostRow.__struct_fields__ if name not in ("id", "user", "idle_usd")]
+    columns += {"job": ["id", "user"], "type": ["idle_usd"]}.get(cost.by, [])
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(getattr(row, name)) for name in columns] for row in (*cost.rows, cost.idle))
+    return text.getvalue()
+
+
+def _cell(value: str | float | None) -> str:
+    """A leading apostrophe keeps a spreadsheet from taking a name for a formula, a number or a date."""
+    if not isinstance(value, str):
+        return "" if value is None else f"{value:.{_DECIMALS}f}".rstrip("0").rstrip(".")
+    return f"'{words.printable(value)}" if _NOT_TEXT_TO_A_SPREADSHEET.match(value[:200]) else words.printable(value)
+
+
+def _grouped(bill: Bill, by: str) -> dict[str, Spend]:
+    return {account.name: spend for account, spend in bill.accounts.items() if account.by == by}
+
+
+def _hours(spend: Spend) -> tuple[float, float, float, float]:
+    figures = spend.gpu_hours, spend.cpu_hours, spend.memory_gib_hours, spend.node_hours
+    gpus, cpus, memory, nodes = (round(figure, _DECIMALS) for figure in figures)
+    return gpus, cpus, memory, nodes
+
+
+def _warnings(bill: Bill, by: Grouping, unobserved: float, priced: bool) -> list[str]:
+    warnings = []
+    if unobserved >= 1:
+        warnings.append(
+            f"{words.duration(unobserved)} of these {words.duration(bill.until - bill.since)} were not observed. "
+            "Nothing is counted for that time."
+        )
+    held = _grouped(bill, "type")
+    types = {name: spend.plus(held.get(name, NO_SPEND)) for name, spend in _grouped(bill, "idle").items()}
+    unpriced = [name for name, spend in types.items() if spend.priced_node_hours < 0.999 * spend.node_hours]
+    if types and not priced:
+        warnings.append("No node has a price, so there are only resource hours. `serve --config FILE` adds prices.")
+    elif left_out := [name for name in unpriced if name != UNPRICED_HEAD]:
+        warnings.append(f"The dollars leave out nodes that had no price, of the type {words.listed(left_out)}.")
+    if by != "type" and UNKNOWN in _grouped(bill, by):
+        whose = "work whose user is not known" if by == "user" else "use that the source ascribes to no work"
+        warnings.append(f"{UNKNOWN} is {whose}.")
+    return warnings
+
+
+def _clock(at: float) -> str:
+    return f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M %Z}"

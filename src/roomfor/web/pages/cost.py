@@ -1,0 +1,66 @@
+"""Where the money went."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast, get_args
+
+from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.metering import Bill
+from roomfor.errors import InputError
+from roomfor.storage.history import HistoryError
+from roomfor.views import words
+from roomfor.views.cost import Cost, CostRow, cells, cost_answer, share
+from roomfor.web.charts import Chart, Step, chart
+from roomfor.web.listing import Address, listing, mentions
+from roomfor.web.pages.page import Page
+from roomfor.web.readings import Readings
+from roomfor.web.rendering import render
+
+_SPANS = ("1h", "24h", "7d", "30d", "all")
+_COLUMNS: dict[str, Callable[[CostRow], Any]] = {
+    "name": lambda row: row.name.lower(),
+    "Cost": lambda row: row.usd or 0,
+    "Node hours": lambda row: row.node_hours,
+    "Idle besides": lambda row: row.idle_usd or 0,
+    "GPU hours": lambda row: row.gpu_hours,
+    "Of them unused": lambda row: row.unused_gpu_hours or 0,
+    "CPU hours": lambda row: row.cpu_hours,
+    "GiB hours": lambda row: row.memory_gib_hours,
+}
+
+
+def cost_page(readings: Readings, address: Address) -> Page:
+    by = cast(Grouping, address.get("by")) if address.get("by") in get_args(Grouping) else "job"
+    since = address.typed("since") or "all"
+    shared = {"address": address, "by": by, "groupings": get_args(Grouping), "since": since, "spans": _SPANS}
+    try:
+        bill = readings.bill(by, since)
+    except (InputError, HistoryError) as error:
+        status = 400 if isinstance(error, InputError) else 503
+        return Page("Cost", render("cost", **shared, error=str(error), cost=None), status)
+    cost = cost_answer(bill, by)
+    rows = [row for row in cost.rows if mentions(address.typed("q"), row.name, row.id, row.user)]
+    content = render(
+        "cost",
+        **shared,
+        error=None,
+        cost=cost,
+        rows=listing(rows, address, _COLUMNS, "-Node hours" if cost.usd is None else "-Cost"),
+        cells=partial(cells, cost),
+        share=partial(share, cost),
+        charts=_charts(bill, cost),
+    )
+    return Page("Cost", content)
+
+
+def _charts(bill: Bill, cost: Cost) -> list[tuple[str, Chart | None]]:
+    def over_time(title: str, figure: str, worded: Callable[[float], str]) -> tuple[str, Chart | None]:
+        steps = [
+            Step(rate.first, rate.last, getattr(rate.per_hour, figure), getattr(rate.idle_per_hour, figure))
+            for rate in bill.rates
+        ]
+        return title, chart(title, steps, bill.until, worded, part_name="idle")
+
+    count = partial(words.number, decimals=1)
+    first = over_time("Nodes", "node_hours", count) if cost.usd is None else over_time("Cost", "usd", words.price)
+    return [first, over_time("GPUs", "gpu_hours", count) if cost.gpu_hours else over_time("CPUs", "cpu_hours", count)]

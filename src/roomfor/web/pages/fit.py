@@ -1,0 +1,36 @@
+"""The form for `fit`."""
+
+from roomfor.errors import InputError
+from roomfor.model.work import Strategy
+from roomfor.views.fit import Fit, fit_headline
+from roomfor.web.answers import Answers
+from roomfor.web.listing import Address
+from roomfor.web.pages.page import Page
+from roomfor.web.readings import Readings
+from roomfor.web.rendering import render
+
+
+def fit_page(_: Readings, latest: Answers, address: Address) -> Page:
+    answer, error = None, None
+    try:
+        answer = _asked(latest, address) if address.query else None
+    except InputError as refusal:
+        error = str(refusal)
+    content = render(
+        "fit",
+        address=address,
+        fit=answer,
+        headline=fit_headline(answer) if answer else None,
+        error=error,
+        queues=[queue.name for queue in latest.report.snapshot.queues],
+        strategies=[each.value for each in Strategy],
+    )
+    return Page("Is there room?", content)
+
+
+def _asked(latest: Answers, address: Address) -> Fit:
+    if not (count := address.typed("count") or "1").isdecimal() or len(count) > 10:
+        raise InputError(f"Copies is '{count}', but must be a whole number.")
+    resources, selectors = ([address.typed(key)] if address.typed(key) else [] for key in ("resources", "selector"))
+    strategy, queue = (address.typed(key) or None for key in ("strategy", "queue"))
+    return latest.fit(resources, int(count), selectors, (), strategy, (), queue)

@@ -1,0 +1,113 @@
+"""The map and the list of nodes, and each node's own page."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from roomfor.model.resources import CPU, GPU
+from roomfor.views import words
+from roomfor.views.status.answer import NodeAnswer
+from roomfor.web.answers import Answers
+from roomfor.web.listing import FEW_ROWS, ROWS, Address, Listing, listing, mentions
+from roomfor.web.node_map import MOST_TILES, look_of, node_map
+from roomfor.web.pages.history import decisions
+from roomfor.web.pages.page import Page
+from roomfor.web.pages.running import running_listing, running_work
+from roomfor.web.readings import Readings
+from roomfor.web.rendering import MAIN_RESOURCES, notice, render
+
+
+def nodes_page(_: Readings, latest: Answers, address: Address) -> Page:
+    status = latest.status()
+    resource = address.get("resource") or (GPU if any(GPU in node.resources for node in status.nodes) else CPU)
+    tiles = latest.once(("map", resource), lambda: node_map(status.nodes, resource))
+    state, node_type, tile = address.get("state"), address.get("type"), address.get("tile")
+    nodes = [
+        node
+        for node in status.nodes
+        if state in ("", node.state) and node_type in ("", node.type) and node_mentions(address.typed("name"), node)
+        if not tile or look_of(node, resource) == tile
+    ]
+    content = render(
+        "nodes",
+        address=address,
+        status=status,
+        resource=resource,
+        columns=columns_of(latest),
+        tiles=tiles[:MOST_TILES],
+        tiles_left_out=tiles[MOST_TILES:],
+        most_free=max((_free(resource, node) for node in status.nodes), default=0),
+        nodes=node_listing(nodes, address, f"-{resource}" if resource in MAIN_RESOURCES else "name"),
+        stays=why_nodes_stay(latest),
+        choices={key: sorted({getattr(node, key) for node in status.nodes}) for key in ("type", "state")},
+    )
+    return Page("Nodes", content)
+
+
+def node_page(readings: Readings, latest: Answers, address: Address) -> Page:
+    name, snapshot = address.get("name"), latest.report.snapshot
+    node = next((node for node in latest.status().nodes if node.name == name), None)
+    life = readings.if_recorded(lambda history: history.life_of(name), None)
+    if node is None and life is None:
+        return Page(
+            "No such node", notice("No such node", f"No node is called '{name}', or is known to have been."), 404
+        )
+    content = render(
+        "node",
+        name=name,
+        node=node,
+        life=life,
+        price=snapshot.node_prices().get(name),
+        stays=why_nodes_stay(latest).get(name),
+        running=running_listing(running_work(snapshot, node=name), address),
+        decisions=decisions(readings, address, msgspec.json.encode(name).decode(), size=FEW_ROWS),
+        warnings=snapshot.warnings,
+    )
+    return Page(name, content)
+
+
+def node_mentions(text: str, node: NodeAnswer) -> bool:
+    labels = (f"{key}={value}" for key, value in node.labels.items())
+    return not text or mentions(text, node.name, node.type, node.id, node.address, *labels)
+
+
+def columns_of(latest: Answers) -> list[str]:
+    return [name for name in MAIN_RESOURCES if any(name in node.resources for node in latest.status().nodes)]
+
+
+def node_listing(
+    nodes: Sequence[NodeAnswer], address: Address, order: str, name: str = "", size: int = ROWS
+) -> Listing[NodeAnswer]:
+    columns: dict[str, Callable[[NodeAnswer], Any]] = {"name": lambda node: node.name, "state": lambda node: node.state}
+    columns |= {resource: partial(_free, resource) for resource in MAIN_RESOURCES}
+    return listing(nodes, address, columns, order, name=name, size=size)
+
+
+def why_nodes_stay(latest: Answers) -> dict[str, str]:
+    return latest.once("why nodes stay", lambda: _stays(latest))
+
+
+def _stays(latest: Answers) -> dict[str, str]:
+    """An entry of several nodes may have several fates, and then each is given with its count."""
+    plan = latest.plan()
+    going = "due to be removed" if latest.report.snapshot.autoscaler else "not needed, but nothing scales this cluster"
+    fates: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+    for removal in plan.removals:
+        fates[removal.name].append((removal.count, going))
+    for kept in plan.kept:
+        left = f" ({words.duration(kept.seconds_left)} to go)" if kept.seconds_left else ""
+        fates[kept.name].append((kept.count, kept.message + left))
+    return {name: parts[0][1] if len(parts) == 1 else "; ".join(_of_several(parts)) for name, parts in fates.items()}
+
+
+def _of_several(fates: Sequence[tuple[int, str]]) -> list[str]:
+    in_all = sum(count for count, _ in fates)
+    return [f"{count:,} of {in_all:,}: {fate}" for count, fate in fates]
+
+
+def _free(resource: str, node: NodeAnswer) -> float:
+    """A node that takes no work, or has none of the resource, comes after one that is full."""
+    return node.available.get(resource, -1) if node.state == "ready" else -1

@@ -1,0 +1,137 @@
+"""Waiting work: the list, and one job's or one name's explanation, now or at an earlier time."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from roomfor.core.reporting.selection import Selection
+from roomfor.errors import InputError
+from roomfor.model.holders import Job
+from roomfor.parsing.times import parse_time
+from roomfor.views.inquiry import PastWait, inquire, narrowed, near_match_notice, whose
+from roomfor.views.why.answer import Waiting
+from roomfor.web.answers import Answers
+from roomfor.web.listing import FEW_ROWS, Address, listing, mentions
+from roomfor.web.pages.page import Page
+from roomfor.web.pages.running import running_listing, running_work
+from roomfor.web.readings import Readings
+from roomfor.web.rendering import absolute, render
+
+_EXPLANATIONS_SHOWN = 20
+
+
+def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
+    """`who` is what a person typed, and may match nearly. `job` and `name` come from links, and match exactly."""
+    at = None
+    try:
+        if address.typed("at"):
+            moment = parse_time(address.typed("at"), time.time())
+            latest, at = readings.recalled(moment), moment
+            address = Address(address.path, {**address.query, "at": absolute(at)})
+        recall = readings.past_waits if at is None else lambda _: []
+        if address.get("job") or address.get("name"):
+            title, template, context = _linked(latest, address, recall)
+        elif address.typed("who"):
+            title, template, context = _typed(latest, address, recall)
+        else:
+            title, template, context = _listed(latest, address)
+        status = 200
+    except InputError as error:
+        title, template, context, status = "Waiting work", "waiting", {"error": str(error), "entries": None}, 400
+    snapshot = latest.report.snapshot
+    choices = {
+        "user": Selection(snapshot).users,
+        "queue": sorted({each.queue for each in snapshot.work if each.queue} | {each.name for each in snapshot.queues}),
+        "reason": sorted({verdict.reason for verdict in latest.report.verdicts}),
+    }
+    shared = {"title": title, "address": address, "at": address.get("at"), "jobs": latest.jobs(), "choices": choices}
+    return Page(title, render(template, **shared, **context), status, at)
+
+
+def work_mentions(text: str, entry: Waiting, jobs: Mapping[str, Job]) -> bool:
+    job = jobs.get(entry.job or "") or Job("")
+    return mentions(text, entry.name, entry.job, entry.queue, job.name, job.user, *(entry.ids or ()), *job.ids)
+
+
+def _listed(latest: Answers, address: Address) -> tuple[str, str, dict[str, Any]]:
+    selection, jobs = _selection(latest, address), latest.jobs()
+    why, reason, text = narrowed(latest.why(), selection), address.get("reason"), address.typed("q")
+    entries = [entry for entry in why.waiting if reason in ("", entry.reason) and work_mentions(text, entry, jobs)]
+
+    def job(entry: Waiting) -> Job:
+        return jobs.get(entry.job or "") or Job(entry.job or "")
+
+    columns: dict[str, Callable[[Waiting], Any]] = {
+        "name": lambda entry: entry.name.lower(),
+        "job": lambda entry: (job(entry).name or job(entry).id).lower(),
+        "user": lambda entry: (job(entry).user or "").lower(),
+        "queue": lambda entry: entry.queue or job(entry).queue or "",
+        "age": lambda entry: -1 if entry.waiting_seconds is None else entry.waiting_seconds,
+        "reason": lambda entry: entry.reason,
+    }
+    context = {
+        "error": None,
+        "entries": listing(entries, address, columns, "-age"),
+        "in_all": len(latest.why().waiting),
+        "warnings": why.warnings,
+    }
+    return f"Waiting work {whose(selection)}".strip(), "waiting", context
+
+
+def _typed(
+    latest: Answers, address: Address, recall: Callable[[str], list[PastWait]]
+) -> tuple[str, str, dict[str, Any]]:
+    who = address.typed("who")
+    answer = inquire(latest.report, who, _selection(latest, address), recall)
+    entries = [entry for entry in answer.waiting if address.get("reason") in ("", entry.reason)]
+    jobs = [job for job in answer.jobs if job.id in latest.jobs()]
+    context = _explanations(address, entries, answer.earlier or [], answer.warnings) | {
+        "notice": near_match_notice(who) if answer.near_match else None,
+        "job_states": listing(jobs, address, name="jobs_", size=FEW_ROWS),
+        "running": running_listing(running_work(latest.report.snapshot, named=who), address),
+    }
+    if not (entries or jobs or answer.earlier or answer.running):
+        context["notice"] = f"Nothing that is called '{who}' passes these filters."
+    return f"Why is {who} waiting?" if entries and not answer.near_match else who, "explained", context
+
+
+def _linked(
+    latest: Answers, address: Address, recall: Callable[[str], list[PastWait]]
+) -> tuple[str, str, dict[str, Any]]:
+    job_id, name, why = address.get("job") or None, address.get("name"), latest.why()
+    job = latest.jobs().get(job_id or "")
+
+    def is_meant(work: Waiting | PastWait) -> bool:
+        return work.job == job_id and name in ("", work.name)
+
+    entries = list(filter(is_meant, why.waiting))
+    earlier = [] if entries else list(filter(is_meant, recall(name or job_id or "")))
+    running = running_work(latest.report.snapshot, job=job_id) if job_id else []
+    states = [each for each in latest.why(job.id).jobs if each.id == job.id] if job else []
+    subject = name or (job and job.name) or next((each.job_name for each in earlier if each.job_name), job_id or "")
+    if entries or earlier:
+        notice = None
+    elif job or running:
+        notice = f"{name} is not waiting." if name else None
+    else:
+        notice = f"{subject} is not waiting. It has started or ended."
+    context = _explanations(address, entries, earlier, why.warnings) | {
+        "notice": notice,
+        "job_states": listing(states, address, name="jobs_"),
+        "running": running_listing(running, address),
+    }
+    return f"Why is {subject} waiting?" if entries else subject, "explained", context
+
+
+def _explanations(
+    address: Address, entries: list[Waiting], earlier: list[PastWait], warnings: list[str]
+) -> dict[str, Any]:
+    return {
+        "entries": listing(entries, address, size=_EXPLANATIONS_SHOWN),
+        "earlier": listing(earlier, address, name="earlier_", size=FEW_ROWS),
+        "warnings": warnings,
+    }
+
+
+def _selection(latest: Answers, address: Address) -> Selection:
+    return Selection(latest.report.snapshot, address.get("user"), address.get("queue"))

@@ -1,0 +1,104 @@
+"""What the server shows: the loop's latest reading, and what the recorder has kept."""
+
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import TypeVar
+
+from roomfor.core.decide import decide
+from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.metering import Bill
+from roomfor.errors import InputError, RoomforError
+from roomfor.runtime.monitor import Monitor, Reading
+from roomfor.runtime.past import parse_since, past_waits
+from roomfor.runtime.recorder import Recorder
+from roomfor.storage.history import History, HistoryError
+from roomfor.views import words
+from roomfor.views.inquiry import PastWait
+from roomfor.web.answers import Answers
+from roomfor.web.lanes import BusyError, Lane, Lanes
+
+_ROUNDS_UNTIL_STALE = 4
+_LEAST_STALE_SECONDS = 15
+
+Built = TypeVar("Built")
+
+
+class Readings:
+    def __init__(self, monitor: Monitor, recorder: Recorder) -> None:
+        self.monitor, self.recorder, self.lanes = monitor, recorder, Lanes()
+        self._latest: Answers | None = None
+        self._previous: Answers | None = None
+        self._last_was_fresh = False
+        monitor.listeners.append(self._follow)
+        self._follow(monitor.latest)
+
+    def latest(self) -> Answers:
+        if self._latest is None:
+            raise RoomforError(self.monitor.latest.error or "The cluster is being read for the first time.")
+        return self._latest
+
+    async def cached(self, lane: Lane, key: Hashable, build: Callable[[Answers], Built]) -> Built:
+        """An answer that was asked for in the round before is given as it was while the new one is built."""
+        latest, previous = self.latest(), self._previous
+        built: Built | None = latest.ready(key)
+        if built is not None:
+            return built
+
+        def build_once() -> Built:
+            return latest.once(key, lambda: build(latest))
+
+        older: Built | None = previous.ready(key) if previous and self.is_fresh() else None
+        if older is None:
+            return await self.lanes.run(lane, key, build_once)
+        with suppress(BusyError):
+            self.lanes.start(lane, key, build_once)
+        return older
+
+    def age(self) -> float | None:
+        at = self.monitor.latest.at
+        return None if at is None else max(time.time() - at, 0)
+
+    def is_fresh(self) -> bool:
+        reading = self.monitor.latest
+        patience = _ROUNDS_UNTIL_STALE * max(self.monitor.interval, reading.loop_seconds)
+        return reading.fresh and (self.age() or 0) < max(patience, _LEAST_STALE_SECONDS)
+
+    def staleness(self) -> str | None:
+        if (age := self.age()) is None or self.is_fresh():
+            return None
+        cause = self.monitor.latest.error or "The cluster is slow to answer."
+        return f"Stale: the cluster was last read {words.duration(age)} ago. {cause}"
+
+    def problems(self) -> list[str]:
+        """What is wrong although the data is fresh."""
+        scaling = self.monitor.latest.error if self.is_fresh() else None
+        return [each for each in (scaling, self.recorder.problem) if each]
+
+    @property
+    def history(self) -> History:
+        if self.recorder.history is None:
+            raise InputError("This server keeps no history, since it was started with --history-days 0.")
+        return self.recorder.history
+
+    def if_recorded(self, ask: Callable[[History], Built], otherwise: Built) -> Built:
+        """For what a page can do without. The recorder's banner says what is wrong with the history."""
+        with suppress(HistoryError):
+            return ask(self.recorder.history) if self.recorder.history else otherwise
+        return otherwise
+
+    def recalled(self, at: float) -> Answers:
+        return Answers(decide(self.history.snapshot_at(at), "fast"))
+
+    def past_waits(self, who: str) -> list[PastWait]:
+        return self.if_recorded(lambda history: past_waits(history, who), [])
+
+    def bill(self, by: Grouping, since: str | None) -> Bill:
+        now = time.time()
+        return self.history.bill(by, parse_since(since, now), now)
+
+    def _follow(self, reading: Reading) -> None:
+        if reading.report is not None and reading.fresh:
+            self._previous = self._latest if self._last_was_fresh else None
+            self._latest = Answers(reading.report)
+        self._last_was_fresh = reading.fresh

@@ -1,0 +1,76 @@
+"""The templates, with the words and links that they share."""
+
+import math
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from roomfor.model.resources import CPU, GPU, MEMORY
+from roomfor.views import cost, histograms, inquiry, words
+from roomfor.views.machine.measured import measured_text
+from roomfor.views.plan.text import purposes
+from roomfor.views.status.text import fraction
+from roomfor.views.why.text import exclusion, reason_colour
+from roomfor.web.listing import link
+
+MAIN_RESOURCES = (CPU, GPU, MEMORY)
+
+
+def absolute(at: float) -> str:
+    """A time for an address, which means the same tomorrow and in any zone."""
+    rounded_up = math.ceil(round(at * 1000, 3)) / 1000  # so that a snapshot taken at `at` is not after it
+    return datetime.fromtimestamp(rounded_up, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _clock(at: float) -> Markup:
+    """charts.js rewrites it in the reader's zone."""
+    return Markup('<time datetime="{}">{}</time>').format(
+        absolute(at), f"{datetime.fromtimestamp(at, UTC):%b %d %H:%M:%S} UTC"
+    )
+
+
+def _with_zeros(numbers: Mapping[str, float], present: Iterable[str]) -> str:
+    """Having no GPU free is what a reader came to learn, so it is said."""
+    zeros = {name: 0 for name in MAIN_RESOURCES if name in present}
+    return words.shown_resources(zeros | {name: number for name, number in numbers.items() if number})
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "resources": lambda numbers: words.shown_resources({name: n for name, n in numbers.items() if n}),
+    "with_zeros": _with_zeros,
+    "amount": lambda number, resource: words.shown_amount(resource, number),
+    "duration": lambda seconds: "–" if seconds is None else words.duration(seconds),
+    "price": words.price,
+    "dollars": cost.dollars,
+    "hours": cost.hours,
+    "counted": words.counted,
+    "number": words.number,
+    "clock": _clock,
+    "absolute": absolute,
+    "exclusion": exclusion,
+    "colour": reason_colour,
+    "purposes": purposes,
+    "measured": measured_text,
+    "past_title": inquiry.past_title,
+    "sentence": lambda text: text[:1].upper() + text[1:],
+}
+_templates.globals |= {"bars": histograms.bars, "fraction": fraction, "link": link}
+
+
+def render(template: str, /, **context: object) -> str:
+    return _templates.get_template(f"{template}.html").render(context)
+
+
+def notice(title: str, message: str) -> str:
+    return render("notice", title=title, message=message)

@@ -1,0 +1,213 @@
+"""What the pages say, read as HTML. What needs a browser is in test_browser.py."""
+
+import csv
+import html
+import re
+import time
+
+import pytest
+
+from roomfor.core.scaling.decisions import Decision
+from roomfor.model.snapshot import Snapshot
+from roomfor.storage.history import History
+from tests.rigs.server import Server
+from tests.support import eventually, roomfor, roomfor_json
+from tests.web.busy import busy_cluster
+from tests.web.conftest import CLUSTER
+
+ONE_NODE = "nodes: [{name: w, resources: {GPU: 4}, available: {}, price: 3600}]\n"
+
+
+class Html(str):
+    @property
+    def words(self):
+        return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", self.partition('<div id="content">')[2])).split())
+
+    def links(self, text):
+        found = re.findall(r'<a [^>]*?href="([^"#]*)[^>]*>(.*?)</a>', self, re.DOTALL)
+        return [
+            html.unescape(href) for href, inside in found if re.search(text, re.sub(r"<[^>]+>", "", inside).strip())
+        ]
+
+
+def visit(server, address, status=200):
+    reply = server.client.get(address)
+    assert reply.status_code == status, reply.text
+    return Html(reply.text)
+
+
+def every_page(server, address):
+    while address:
+        yield (page := visit(server, address))
+        address = next(iter(page.links("^Next$")), None)
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("busy")
+    now = time.time()
+    decisions = [Decision(now - 500 + number, "removed", "cpu32", nodes=(f"old-{number}",)) for number in range(250)]
+    History(folder / "history.sqlite").record(now - 200, Snapshot(), {}, decisions)
+    with Server(folder, "--file", busy_cluster(folder / "busy.json"), "--interval", 3) as server:
+        yield server.ready()
+
+
+def test_a_user_finds_their_own_jobs_from_any_page(busy):
+    assert all('role="search"' in visit(busy, address) for address in ("/", "/nodes", "/cost"))
+    jobs = visit(busy, visit(busy, "/search?q=HANA").links("^hana$")[0])
+    assert "15 of 300 match" in jobs.words and "bob" not in jobs.partition("<tbody>")[2]
+    assert "It belongs to hana" in visit(busy, jobs.links("^train$")[0]).words
+    assert visit(busy, "/search?q=visi").links("^vision$") and visit(busy, "/search?q=node-1234").links("^node-1234$")
+
+
+def test_jobs_of_one_name_have_links_of_their_own(busy):
+    assert len(set(visit(busy, "/waiting?q=train").links("^train$"))) == 2 * 20  # to the job, and to its task
+
+
+def test_lists_sort_and_filter_by_their_address(busy):
+    page = visit(busy, "/waiting?queue=research&reason=fragmented")
+    for first in ("ann", "tess"):
+        page = visit(busy, page.links("^User$")[0])
+        assert re.search(r'data-label="user"><a [^>]+>(\w+)', page)[1] == first
+    assert "8 of 150 match" in visit(busy, "/waiting?user=ann").words
+    assert "None of the waiting work passes" in visit(busy, "/waiting?queue=vision").words
+
+
+@pytest.mark.parametrize(
+    ("address", "row", "count"),
+    [
+        ("/queues?name=research", r"job=[0-9a-f]{8}", 150),
+        ("/scaling", r"old-\d+", 250),
+        ("/jobs", r"job=[0-9a-f]{8}", 300),
+    ],
+)
+def test_no_list_is_cut(busy, address, row, count):
+    assert len({found for page in every_page(busy, address) for found in re.findall(row, page)}) == count
+
+
+def test_a_page_past_the_end_shows_the_end(busy):
+    words = visit(busy, "/waiting?start=5000").words
+    assert "this is its end: 101 to 150 of 150" in words and "Nothing is waiting" not in words
+
+
+def test_a_tile_leads_to_its_nodes_and_a_node_says_what_runs_there(busy):
+    nodes = visit(busy, "/nodes")
+    assert "at most 6 on one node" in nodes.words
+    tile = visit(busy, nodes.links(r"(?s)^\d+ nodes.*5/8 free")[0])
+    assert set(re.findall(r'data-label="GPU free">(\S+?)<', tile)) == {"5/8"}
+    node = visit(busy, tile.links(r"^node-\d+$")[0])
+    assert re.search(r"GPU free 5/8 .* Why it stays Busy.* worker 1 task \S+ \w+ \w+ – 24 CPU, 3 GPU", node.words)
+    assert "No node is called" in visit(busy, "/node?name=nobody", 404).words
+
+
+def test_why_narrows_to_a_user_or_a_queue(server):
+    def names(*flags):
+        return [entry["name"] for entry in roomfor_json("why", *flags, "--file", CLUSTER)["waiting"]]
+
+    assert names("--user", "search-team") == ["evaluate"] and names("--queue", "research") == ["train", "pretrain"]
+    assert server.client.get("/api/v1/why?user=search-team").json() == roomfor_json(
+        "why", "--user", "search-team", "--file", CLUSTER
+    )
+    nobody = roomfor("why", "--user", "serch-team", "--file", CLUSTER).stdout
+    assert "Nothing of serch-team is waiting" in nobody and "Did you mean 'search-team'?" in nobody
+
+
+@pytest.mark.parametrize("address", ["/waiting?who=nobody-at-all", "/waiting?who=train&at=soon"])
+def test_an_error_keeps_its_form(server, address):
+    page = visit(server, address, 400)
+    assert 'role="alert">' in page and all(f'value="{typed}"' in page for typed in re.findall(r"=([\w-]+)", address))
+
+
+def test_a_look_back_keeps_an_absolute_time_in_its_links(server):
+    eventually(lambda: server.client.get("/waiting?at=0s").is_success)
+    links = visit(server, "/waiting?at=0s").links("^(train|llm|research|User)$")
+    assert len(links) > 4 and all(re.search(r"at=20\d\d-\d\d-\d\dT[^&]+Z", each) for each in links)
+    assert "as it was at" in visit(server, links[-1]).words
+
+
+def test_work_that_has_stopped_waiting_is_recalled_and_not_taken_for_another(live, change):
+    change(
+        ONE_NODE
+        + "jobs: [{id: a1, name: train, user: ann}]\ndemands: [{name: train, job: a1, resources: {GPU: 8}, waiting_seconds: 840}]"
+    )
+    with live:
+        link = visit(live.ready(), "/waiting").links("^train$")[0]
+        eventually(lambda: live.client.get("/api/v1/waits?who=train").json()["earlier"])
+        change(
+            ONE_NODE
+            + "jobs: [{id: b1, name: train-v2, user: bob}]\ndemands: [{name: train-v2, job: b1, resources: {GPU: 1}}]"
+        )
+        linked = eventually(lambda: "No longer waiting" in (words := visit(live, link).words) and words)
+        assert (
+            "train (user ann) last waited until" in linked
+            and "14 min: too_large" in linked
+            and "train-v2" not in linked
+        )
+        assert "near match" in visit(live, "/waiting?who=train").words
+        assert roomfor_json("why", "train", "--server", live.url)["near_match"]
+        assert "roomfor_longest_wait_seconds{" not in eventually(
+            lambda: 'reason="full"} 1' in (text := live.client.get("/metrics").text) and text
+        )
+        change(ONE_NODE)
+        eventually(lambda: not live.client.get("/api/v1/why").json()["waiting"])
+        printed = roomfor("why", "train", "--server", live.url).stdout
+        assert re.search(r"no longer waits.\n.*for at least 14 min: too_large.\n  At that time: .*8 GPU", printed)
+    assert roomfor_json("why", "a1", "--history", live.history)["earlier"][0]["reason"] == "too_large"
+    assert roomfor("why", "never-seen", "--history", live.history).returncode == 2
+
+
+def test_counted_rows_zeros_and_warnings_are_told_as_they_are(live, change):
+    change("""
+autoscaler: roomfor
+warnings: [Some pods could not be read.]
+node_types: [{name: t, resources: {CPU: 4}, min_workers: 2}]
+nodes: [{name: row, type: t, count: 5, idle_seconds: 900}, {name: g, resources: {GPU: 1}, available: {}}]
+queues: [{name: q}]
+""")
+    with live:
+        assert "3 of 5: due to be removed; 2 of 5: held by min_workers" in visit(live.ready(), "/nodes").words
+        assert "Some pods could not be read." in visit(live, "/queues?name=q").words
+        assert "20 CPU, 0 GPU" in visit(live, "/queues").words
+
+
+def test_a_chart_says_the_present_value_shows_an_outage_and_keeps_gpus_at_zero(live, change):
+    change(ONE_NODE + "demands: [{resources: {GPU: 1}, count: 14}]")
+    with live:
+        eventually(lambda: "now 14, peak 14" in live.client.get("/").text)
+        change("nodes: [")
+        eventually(lambda: "Stale" in live.client.get("/").text)
+        change("nodes: []")
+        eventually(lambda: "Nothing is waiting" in live.client.get("/").text)
+        assert "now 0, peak 14" in visit(live, "/").words
+        eventually(lambda: re.search(r"not observed GPU in use now 0%, peak 100%", visit(live, "/").words))
+
+
+def test_cost_by_command_route_page_and_counter(live, change):
+    change(
+        ONE_NODE.replace("{}", "{GPU: 1}")
+        + "jobs: [{id: j, name: train, user: ann}]\nholders: [{name: t, node: w, job: j, resources: {GPU: 3}}]"
+    )
+    with live:
+        eventually(lambda: live.client.get("/api/v1/cost").json().get("usd"))
+        cost = roomfor_json("cost", "--by", "user", "--since", "1h", "--server", live.url)
+        assert cost["usd"] == pytest.approx(cost["observed_seconds"], abs=0.01)  # the node costs $1 a second
+        assert (cost["rows"][0]["name"], cost["rows"][0]["usd"]) == ("ann", pytest.approx(3 * cost["idle_usd"]))
+        assert cost["unobserved_seconds"] > 3000
+        page = visit(live, "/cost")
+        assert "Idle 25%" in page.words and "peak $3,600.00/h" in page.words
+        assert [row["name"] for row in csv.DictReader(visit(live, page.links("CSV")[0]).splitlines())] == [
+            "train",
+            "(idle)",
+        ]
+        assert "25% stood idle" in visit(live, "/node?name=w").words
+        counters = dict(
+            re.findall(r"^roomfor_(\w*)cost_usd_total\S* ?\S* (\S+)$", live.client.get("/metrics").text, re.MULTILINE)
+        )
+        assert float(counters[""]) == pytest.approx(4 * float(counters["idle_"])) == float(counters["queue_"]) * 4 / 3
+    assert "25% stood idle" in roomfor("cost", "--history", live.history).stdout
+    assert "not a span" in roomfor("cost", "--history", live.history, "--since", "lately").stderr
+
+
+def test_a_refused_browser_gets_a_page(server):
+    reply = server.client.get("/", headers={"Host": "rebound.example", "Accept": "text/html"})
+    assert reply.status_code == 403 and "<h1>" in reply.text and "example cluster" not in reply.text
