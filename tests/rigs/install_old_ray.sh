@@ -2,6 +2,6 @@
 # The oldest Ray that roomfor supports, in an environment of its own.
 set -eu
 cd "$(dirname "$0")/../.."
-[ -x .rigs/old-ray/bin/ray ] && exit
-"${PYTHON:-python3}" -m venv .rigs/old-ray
-.rigs/old-ray/bin/pip install --quiet --no-compile ray==2.52.1
+[ -x .rigs/ray-2.40/bin/ray ] && exit
+"${PYTHON:-python3}" -m venv .rigs/ray-2.40
+.rigs/ray-2.40/bin/pip install --quiet --no-compile ray==2.40.0

@@ -17,7 +17,7 @@ import psutil
 from tests.support import ROOT, eventually, require
 
 NEWEST = Path(sys.executable).parent
-OLDEST = ROOT / ".rigs" / "old-ray" / "bin"
+OLDEST = ROOT / ".rigs" / "ray-2.40" / "bin"
 
 QUIET_FLAGS = (
     "--disable-usage-stats",
@@ -91,9 +91,10 @@ class RayCluster:
             self.kill(process)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def add_worker(self, *flags, name=None, type=None):
+    def add_worker(self, *flags, name=None, type=None, env=None):
         names = {"RAY_CLOUD_INSTANCE_ID": name, "RAY_NODE_TYPE_NAME": type}
-        return self._start_node([f"--address={self.address}", *flags], {k: v for k, v in names.items() if v})
+        env = {key: value for key, value in names.items() if value} | (env or {})
+        return self._start_node([f"--address={self.address}", *flags], env)
 
     def spawn(self, command, env=None, **options):
         """Any process, with the cluster's environment, to be ended with the cluster."""
@@ -120,7 +121,7 @@ class RayCluster:
                 "start",
                 "--block",
                 "--node-ip-address=127.0.0.1",
-                *QUIET_FLAGS,
+                *(flag for flag in QUIET_FLAGS if self.bin == NEWEST or "log-monitor" not in flag),
                 "--num-gpus=0",
                 *flags,
             ]

@@ -9,7 +9,7 @@ from tests.support import eventually
 PRELUDE = """
 import time
 from ray.util import placement_group, remove_placement_group
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy as In
+from ray.util.scheduling_strategies import In as OneOf, NodeLabelSchedulingStrategy, PlacementGroupSchedulingStrategy as In
 
 @ray.remote
 def nap(*inputs):
@@ -21,7 +21,9 @@ class Holder:
         return ray.get_runtime_context().get_node_id()
 
 def hold(name, zone=None, **options):
-    actor = Holder.options(name=name, **({"label_selector": {"zone": zone}} if zone else {}), **options).remote()
+    if zone:  # the older Ray has no label_selector
+        options["scheduling_strategy"] = NodeLabelSchedulingStrategy({"zone": OneOf(zone)})
+    actor = Holder.options(name=name, **options).remote()
     ray.get(actor.ping.remote())
     return actor
 
@@ -35,6 +37,10 @@ class Watched:
 
     def __init__(self, cluster, source, driver):
         self.cluster, self.source, self.run = cluster, source, driver.run
+
+    @property
+    def is_newest(self):
+        return self.cluster.bin == NEWEST
 
     def snapshot(self):
         return self.source.observe(names=True)
@@ -60,7 +66,7 @@ def two_workers(request):
     with RayCluster(bin=NEWEST if newest else OLDEST, RAY_enable_autoscaler_v2=str(int(newest))) as cluster:
         for name, zone in (("w1", "a"), ("w2", "b")):
             size = ["--num-cpus=4", "--num-gpus=4", f"--memory={2**33}", '--resources={"disk": 2}']
-            cluster.add_worker(*size, f"--labels=zone={zone}", name=name, type="gpu4")
+            cluster.add_worker(*size, f'--labels={{"zone": "{zone}"}}', name=name, type="gpu4")
         yield cluster
 
 

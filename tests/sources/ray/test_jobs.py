@@ -33,8 +33,8 @@ def test_submissions_are_found_by_id_and_explained_beside_a_draining_node(tmp_pa
             from ray.job_submission import JobSubmissionClient
             import os; del os.environ["RAY_ADDRESS"]
             jobs = JobSubmissionClient("http://127.0.0.1:{port}")
-            jobs.submit_job(entrypoint="true", submission_id="never-starts", entrypoint_num_gpus=4)
-            jobs.submit_job(entrypoint="python {tmp_path}/job.py", submission_id="starts")
+            jobs.submit_job(entrypoint="true", submission_id="never-starts", entrypoint_num_gpus=4, metadata={{"user": "ada"}})
+            jobs.submit_job(entrypoint="python {tmp_path}/job.py", submission_id="starts", metadata={{"user": "bo"}})
         """)
 
         def reasons(who, *flags):
@@ -47,6 +47,9 @@ def test_submissions_are_found_by_id_and_explained_beside_a_draining_node(tmp_pa
 
         eventually(lambda: reasons("never-starts") == (["waiting"], [("entrypoint", "too_large")]))
         eventually(lambda: reasons("starts") == (["waiting"], [("task", "unhealthy")]))
+        snapshot = source.observe(names=True)
+        assert {job.name: job.user for job in snapshot.jobs if job.user} == {"never-starts": "ada", "starts": "bo"}
+        assert 0 < next(each.waiting_seconds for each in snapshot.demands if each.kind == "entrypoint") < 300
         (tmp_path / "config.yaml").write_text(
             "provider: {type: process}\navailable_node_types: {big: {resources: {CPU: 4, GPU: 4}}}"
         )

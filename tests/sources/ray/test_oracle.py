@@ -6,7 +6,6 @@ import pytest
 
 from roomfor.core.decide import room_for
 from roomfor.parsing.requests import parse_request
-from tests.rigs.ray import NEWEST
 from tests.support import eventually
 
 pytestmark = pytest.mark.real
@@ -21,7 +20,7 @@ def quick():
 def submit(wanted, zone):
     wanted = dict(wanted)
     size = {"num_cpus": wanted.pop("CPU", 0), "num_gpus": wanted.pop("GPU", 0), "memory": wanted.pop("memory", None)}
-    return quick.options(**size, resources=wanted, label_selector={"zone": zone} if zone else None).remote()
+    return quick.options(**size, resources=wanted, **({"label_selector": {"zone": zone}} if zone else {})).remote()
 """
 
 
@@ -39,7 +38,7 @@ def random_request(chance):
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_ray_starts_exactly_the_requests_that_fit(ray, seed):
-    chance = random.Random(f"{seed} {ray.cluster.bin == NEWEST}")
+    chance = random.Random(f"{seed} {ray.is_newest}")
     ray.run(TRY + "keep, refused = [], []")
     for zone in "ab":
         cpus, gpus, gib = chance.choice([1, 1.5, 2]), chance.choice([0.5, 1, 2]), chance.choice([1, 4])
@@ -58,6 +57,7 @@ def test_ray_starts_exactly_the_requests_that_fit(ray, seed):
     snapshot = eventually(settled)
     verdicts = []
     for wanted, zone in (random_request(chance) for _ in range(100)):
+        zone = zone if ray.is_newest else None  # the older Ray has no label_selector
         work = parse_request([f"{name}={amount}" for name, amount in wanted.items()], 1, [f"zone={zone}"] * bool(zone))
         answer = room_for(snapshot, work)
         if answer.uncertain:

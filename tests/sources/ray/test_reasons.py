@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rigs.ray import NEWEST
+from roomfor.sources.ray.version import RayVersion
 from tests.support import eventually, roomfor, roomfor_json
 
 pytestmark = pytest.mark.real
@@ -13,8 +13,7 @@ def test_requests_that_ray_shows_alike_are_told_apart_by_name(ray, tmp_path):
         keep = [hold("left", "a", num_cpus=1, num_gpus=1), hold("right", "b", num_cpus=1, num_gpus=2)]
         keep += [task("split", num_gpus=4) for _ in range(3)]
         keep += [task("huge", num_gpus=8), task("typo", resources={"disc": 1})]
-        keep += [task("elsewhere", label_selector={"zone": "c"}), task("next", keep[-1])]
-        keep += [task("crowded", num_cpus=4, label_selector={"zone": "a"})]
+        keep += [task("next", keep[-1])]
         ring = placement_group([{"GPU": 1}] * 3, "STRICT_SPREAD", name="ring")
         keep += [ring.ready(), Holder.options(num_cpus=0, num_gpus=1, scheduling_strategy=In(ring)).remote()]
         result = ray.get_runtime_context().get_job_id()
@@ -25,9 +24,14 @@ def test_requests_that_ray_shows_alike_are_told_apart_by_name(ray, tmp_path):
     assert split.job == job and split.waiting_seconds < 120
     assert "has 4 GPU" in ray.waiting("huge", "too_large").message
     assert "Did you mean 'disk'?" in ray.waiting("typo", "unknown_resource").message
-    assert "zone=a or b" in ray.waiting("elsewhere", "no_matching_node").message
-    assert "result of elsewhere" in ray.waiting("next", "held").message
-    assert ray.waiting("crowded", "full").funnel.excluded == {"selector zone=a": 2}
+    assert "The reason of typo is unknown_resource" in ray.waiting("next", "held").message
+    if ray.is_newest:
+        ray.run("""
+            keep += [task("elsewhere", label_selector={"zone": "c"})]
+            keep += [task("crowded", num_cpus=4, label_selector={"zone": "a"})]
+        """)
+        assert "zone=a or b" in ray.waiting("elsewhere", "no_matching_node").message
+        assert ray.waiting("crowded", "full").funnel.excluded == {"selector zone=a": 2}
     assert "3 different nodes, and only 2" in ray.waiting("ring", "too_few_nodes").message
     eventually(lambda: "That group's reason is too_few_nodes" in ray.waiting("Holder", "held").message)
 
@@ -43,8 +47,9 @@ def test_requests_that_ray_shows_alike_are_told_apart_by_name(ray, tmp_path):
         ("w1", "gpu4"),
         ("w2", "gpu4"),
     ]
+    assert [node["labels"].get("zone") for node in status["nodes"]] == [None, "a", "b"]
     assert status["autoscaler"] is None
-    assert (3, "fragmented") in [(each["count"], each["reason"]) for each in status["demands"]]
+    assert ("split", 3, "fragmented") in [(each["name"], each["count"], each["reason"]) for each in status["demands"]]
 
     assert roomfor("snapshot", "-o", tmp_path / "saved.yaml", env=env).returncode == 0
     saved, live = (
@@ -106,13 +111,27 @@ def test_request_resources_is_a_floor_under_either_autoscaler(ray):
     eventually(lambda: not ray.snapshot().floor)
 
 
+def test_a_head_that_is_too_old_is_warned_of_and_its_tasks_go_by_shape(ray, monkeypatch):
+    ray.run("keep = task('huge', num_gpus=8)")
+    ray.waiting("huge", "too_large")
+    assert RayVersion.of(ray.source.gcs).release == tuple(
+        ray.run("result = [*map(int, ray.__version__.split('.')[:2])]")
+    )
+    monkeypatch.setattr(RayVersion, "of", lambda gcs: RayVersion((2, 31)))
+    why = ray.why()
+    assert [(each.name, each.reason) for each in why.waiting] == [("tasks/actors", "too_large")]
+    assert len(why.warnings) == 1 and "runs Ray 2.31, and roomfor supports 2.40 and later" in why.warnings[0]
+
+
 def test_the_python_api_works_inside_a_driver(ray):
-    if ray.cluster.bin != NEWEST:
+    if not ray.is_newest:
         pytest.skip("roomfor is not installed beside the older Ray")
     assert ray.run("import os, roomfor; del os.environ['RAY_ADDRESS']; result = roomfor.fit({'GPU': 3}).fits_now") == 2
 
 
 def test_shared_gpus_are_exact_under_actors_and_uncertain_under_tasks(ray):
+    if not ray.is_newest:
+        pytest.skip("the older Ray has no label_selector")
     ray.run("""
         keep = [Holder.options(num_gpus=0.6, num_cpus=0, label_selector={"zone": "a"}).remote() for _ in range(4)]
         keep += [task("share", num_gpus=0.6, num_cpus=0, label_selector={"zone": "b"}) for _ in range(4)]
@@ -125,6 +144,8 @@ def test_shared_gpus_are_exact_under_actors_and_uncertain_under_tasks(ray):
 
 def test_a_task_whose_environment_is_being_built_is_starting(ray, tmp_path):
     """Last in the file, because Ray keeps one of its few start-up slots for this worker for a minute."""
+    if not ray.is_newest:
+        pytest.skip("the older Ray has no py_executable")
     slow = tmp_path / "slow-python"
     slow.write_text("#!/bin/sh\nexec sleep 20\n")
     slow.chmod(0o755)
