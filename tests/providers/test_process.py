@@ -2,16 +2,19 @@
 
 import signal
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
 
+from roomfor.sources.ray.source import RaySource
 from tests.rigs.ray import NEWEST, OLDEST, RayCluster, free_port
 from tests.runtime.autoscaling import Autoscaler, ending_workers, stock_status, worker_processes, workers
 from tests.support import eventually, roomfor, roomfor_json
 
 pytestmark = pytest.mark.real
 
+IDLE = 1  # the reason for a drain
 CONFIG = """
 max_workers: 3
 idle_timeout_minutes: 0.05
@@ -62,6 +65,20 @@ def test_from_zero_to_finished_work_and_back_through_a_kill_and_an_outage():
         assert driver.run("result = ray.get(keeper.ping.remote()); ray.kill(keeper)") == 1
         eventually(lambda: not workers(ray) and not worker_processes(ray))
         second.stop()
+
+
+@pytest.mark.parametrize("bin", [NEWEST, OLDEST], ids=["newest", "oldest"])
+def test_a_worker_has_its_labels_and_once_drained_ends_although_no_scaler_is_left(bin):
+    with RayCluster("--no-monitor", bin=bin) as ray, ending_workers(ray):
+        text = CONFIG.replace("type: process", f"type: process, ray_command: {bin / 'ray'}")
+        autoscaler = Autoscaler(ray, written(ray, text.replace("gpu1: {res", "gpu1: {min_workers: 1, res")))
+        autoscaler.says("joined")
+        autoscaler.process.kill()
+        with closing(RaySource(ray.address)) as source:
+            (node,) = (each for each in source.observe().nodes if not each.head)
+            assert node.labels["zone"] == "a"
+            eventually(lambda: source.gcs.call("DrainNode", node_id=bytes.fromhex(node.id), reason=IDLE).is_accepted)
+        eventually(lambda: not worker_processes(ray))
 
 
 @pytest.mark.parametrize(("bin", "v2"), [(NEWEST, "1"), (OLDEST, "0")], ids=["newest-v2", "oldest-v1"])

@@ -32,7 +32,7 @@ _FLAGS = (
     "--block",
     "--disable-usage-stats",
     "--log-style=record",
-    "--include-log-monitor=false",  # the head's already follows the shared log folder
+    process_worker.NO_LOG_MONITOR,
     "--dashboard-agent-listen-port=0",
     "--min-worker-port=0",
     "--max-worker-port=0",
@@ -120,6 +120,8 @@ class ProcessProvider:
         tags = {_CLUSTER: self._cluster, _TOKEN: instance.token or "", _ID: instance.id, _TYPE: instance.type}
         # Any task can read a worker's environment, and ours holds the dashboard's tokens.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ROOMFOR_")}
+        # Not --labels, whose form depends on Ray's version.
+        inherited["RAY_OVERRIDE_LABELS"] = json.dumps(dict(worker.written_labels))
         agent = []
         if self._agent:
             inherited[AGENT_TOKEN] = self._agent.token
@@ -143,8 +145,6 @@ class ProcessProvider:
         flags += [f"--num-cpus={numbers.pop(CPU, 0)}", f"--num-gpus={numbers.pop(GPU, 0)}"]
         flags += [f"--object-store-memory={numbers.pop(OBJECT_STORE, _OBJECT_STORE_BYTES)}"]
         flags += [f"--memory={numbers.pop(MEMORY, 0)}", f"--resources={json.dumps(numbers)}"]
-        if labels := ",".join(f"{key}={value}" for key, value in worker.written_labels.items()):
-            flags.append(f"--labels={labels}")
         if self._loopback:
             flags.append(f"--node-ip-address={self._loopback}")
         return [*flags, *self._config.settings.worker_flags]

@@ -1,17 +1,23 @@
-"""One "machine" of the process provider: runs `ray start --block`, and takes its processes along when that ends.
+"""One "machine" of the process provider: runs `ray start --block`, and takes its processes along when Ray ends.
 
 Run as a script, with only the standard library: LOCK_FILE AGENT_COMMAND_AS_JSON RAY_COMMAND...
 """
 
+import contextlib
 import fcntl
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 STARTED = b"Ray runtime started"
+NO_LOG_MONITOR = "--include-log-monitor=false"  # the head's already follows the shared log folder
 
 
 def main(lock_file: str, agent: str, *command: str) -> None:
@@ -21,12 +27,38 @@ def main(lock_file: str, agent: str, *command: str) -> None:
     # A raylet takes the first socket name that does not exist yet, so two that start together take the same one.
     with Path(lock_file).open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        ray = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        for line in ray.stdout or ():
-            os.write(sys.stdout.fileno(), line)
-            if STARTED in line:
-                fcntl.flock(lock, fcntl.LOCK_UN)
+        if not _run(command, lock):
+            _run([word for word in command if word != NO_LOG_MONITOR], lock)
     os.killpg(0, signal.SIGKILL)
+
+
+def _run(command: Sequence[str], lock: IO[str]) -> bool:
+    """Returns when Ray has ended. False if it is too old for `NO_LOG_MONITOR`, and so never began."""
+    ray = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    for line in ray.stdout or ():
+        if b"No such option" in line and b"--include-log-monitor" in line:
+            ray.wait()
+            return False
+        os.write(sys.stdout.fileno(), line)
+        if STARTED in line:
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            threading.Thread(target=_end_with_raylet, daemon=True).start()
+    return True
+
+
+def _end_with_raylet() -> None:
+    """A drained raylet exits cleanly, and `ray start --block` then waits for ever for somebody to end it."""
+    if stat := next((each for each in Path("/proc").glob("[0-9]*/stat") if _is_our_live_raylet(each)), None):
+        while _is_our_live_raylet(stat):
+            time.sleep(1)
+        os.killpg(0, signal.SIGKILL)
+
+
+def _is_our_live_raylet(stat: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        _, name, state, _, _, session, *_ = stat.read_bytes().split()
+        return name == b"(raylet)" and state != b"Z" and int(session) == os.getsid(0)
+    return False
 
 
 if __name__ == "__main__":
