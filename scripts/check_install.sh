@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs roomfor as a user would, outside the checkout and with no extras, and runs its main jobs:
-# from a wheel on the oldest Python that it supports, and from git on the newest.
+# from a wheel on the oldest Python that it supports, and from git on the newest. Then follows docs/aws.md on a
+# stand-in for Ray's default head and image, which have conda and Python 3.10.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -40,7 +41,27 @@ PYTHON
   echo "Python $version: installed and working"
 }
 
+try_on_head() {
+  local home=$work/head steps
+  steps=$(sed -n '/^## Installing on the head/,/^```$/p' "$checkout/docs/aws.md" | sed '1,/^```sh$/d; $d')
+  micromamba create --quiet --yes --prefix "$home/anaconda3" --channel conda-forge python=3.10 conda
+  git clone --quiet "$checkout" "$home/clone"
+  (
+    export PIP_CACHE_DIR=${PIP_CACHE_DIR:-$HOME/.cache/pip} PIP_NO_COMPILE=0 PIP_QUIET=1 CONDA_QUIET=1
+    export HOME=$home PATH=$home/anaconda3/bin:/usr/bin:/bin
+    cd ~/clone
+    bash -ec "$steps" >~/steps.log
+    cd
+    python --version | grep 'Python 3.10' >/dev/null
+    [ -z "$(command -v ray)" ]  # roomfor's own Ray must not stand in for the cluster's
+    roomfor why --file "$checkout/examples/cluster.yaml" | grep fragmented >/dev/null
+    roomfor-env/bin/python -c 'import roomfor.providers.aws.machines, roomfor.providers.ssh.updater'
+  )
+  echo "A head with Python 3.10: installed and working"
+}
+
 "$(python_for 3.11)" -m venv builder
 builder/bin/pip wheel --quiet --no-deps --wheel-dir "$work" "$checkout"
 try 3.11 "$work"/roomfor-*.whl
 try 3.13 "git+file://$checkout"
+try_on_head

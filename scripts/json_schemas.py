@@ -50,8 +50,8 @@ def snapshot():
     for name, optional in FILLED_IN.items():
         parts[name]["required"] = [field for field in parts[name]["required"] if field not in optional]
     root = parts.pop("Snapshot")
-    root["properties"] = {"version": {"const": 1}, **root["properties"]}
-    return DIALECT | root | {"title": "roomfor snapshot, version 1", "$defs": parts}
+    root["properties"] = {"version": {"enum": [1, 2]}, **root["properties"]}
+    return DIALECT | root | {"title": "roomfor snapshot, versions 1 and 2", "$defs": parts}
 
 
 def config():

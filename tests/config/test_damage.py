@@ -22,16 +22,25 @@ provider: {type: aws, region: us-west-2, availability_zone: us-west-2a, prices: 
 head_node: {InstanceType: m5.large}
 worker_nodes: {InstanceType: m5.large, SubnetIds: [s], Placement: {}, resources: {GPU: 1}}
 """
+LOCAL = """
+min_workers: 1
+provider: {type: local, head_ip: a, worker_ips: [b]}
+available_node_types: {local.cluster.node: {resources: {CPU: 1}}}
+"""
+GCP = """
+provider: {type: gcp, project_id: p}
+worker_nodes: {machineType: n1-standard-2, guestAccelerators: [{acceleratorCount: 1}]}
+"""
 KUBERAY = """
 kind: RayCluster
 items: null
-metadata: {name: c, annotations: {roomfor/settings: "prices: {g: 1}"}}
+metadata: {name: c, ownerReferences: [{kind: RayJob}], annotations: {roomfor/settings: "prices: {g: 1}"}}
 spec:
   autoscalerOptions: {idleTimeoutSeconds: 5}
   workerGroupSpecs:
     - {groupName: g, minReplicas: 1, maxReplicas: 2, numOfHosts: 2, labels: {a: b}, resources: {TPU: "4"},
        rayStartParams: {num-cpus: "1", resources: "{}", labels: a=b},
-       template: {spec: {nodeSelector: {}, containers: [{resources: {limits: {memory: 1Gi}}}]}}}
+       template: {spec: {nodeSelector: {nvidia.com/gpu.product: T4}, containers: [{resources: {limits: {memory: 1Gi, a/gpu: 1}}}]}}}
 """
 
 
@@ -44,7 +53,9 @@ def damaged(value):
         yield from ([each] for each in damaged(value[0]))
 
 
-@pytest.mark.parametrize("text", [PROCESS, LEGACY_AWS, KUBERAY], ids=["process", "aws", "kuberay"])
+@pytest.mark.parametrize(
+    "text", [PROCESS, LEGACY_AWS, LOCAL, GCP, KUBERAY], ids=["process", "aws", "local", "gcp", "kuberay"]
+)
 def test_a_damaged_config_is_read_or_refused(aws, load, text):
     aws.prices = {"m5.large": 0.096}
     assert load(text).types

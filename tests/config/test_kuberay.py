@@ -11,9 +11,9 @@ from tests.support import shared, snapshot
 GIB = 2**30
 
 
-def manifest(limits=None, requests=None, annotations=None, **group):
+def manifest(limits=None, requests=None, annotations=None, pod=None, **group):
     container = {"name": "ray", "resources": {"limits": limits or {"cpu": 1}, "requests": requests}}
-    group = {"groupName": "g", "template": {"spec": {"containers": [container]}}} | group
+    group = {"groupName": "g", "template": {"spec": {"containers": [container], **(pod or {})}}} | group
     metadata = {"name": "c", "annotations": annotations}
     return json.dumps(
         {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata, "spec": {"workerGroupSpecs": [group]}}
@@ -58,6 +58,94 @@ def test_custom_resources_are_read_in_any_quoting(load, quoted):
     assert answer(load(manifest(rayStartParams={"resources": quoted}))).node_types[0].resources["a"] == 2
 
 
+def test_a_groups_own_resources_may_use_kubernetes_names(load):
+    (group,) = answer(load(manifest(resources={"nvidia.com/gpu": "2", "Memory": "1Gi"}))).node_types
+    assert group.resources == {"CPU": 1, "GPU": 2, "memory": GIB}
+
+
+def only_on(key, value):
+    terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]
+    return {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    }
+
+
+@pytest.mark.parametrize(
+    ("clue", "model"),
+    [
+        ({"labels": {"ray.io/accelerator-type": "A100"}}, "A100"),
+        ({"pod": {"nodeSelector": {"cloud.google.com/gke-accelerator": "nvidia-tesla-t4"}}}, "T4"),
+        ({"pod": {"nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}}}, "H100"),
+        ({"pod": only_on("karpenter.k8s.aws/instance-gpu-name", "a10g")}, "A10G"),
+    ],
+)
+def test_a_group_with_no_pod_is_launched_for_work_that_names_its_gpu_model(load, clue, model):
+    waiting = snapshot(f"demands: [{{resources: {{GPU: 1, 'accelerator_type:{model}': 0.001}}}}]")
+    assert plan_capacity(
+        config.apply(load(manifest({"cpu": 1, "nvidia.com/gpu": 1}, **clue)), waiting), "fast"
+    ).launch == {"g": 1}
+
+
+def test_a_gpu_of_no_stated_model_gets_a_warning_that_says_what_to_declare(load):
+    assert "label such as ray.io/accelerator-type" in load(manifest({"cpu": 1, "nvidia.com/gpu": 1})).warnings[0]
+
+
+@pytest.mark.parametrize(("selector", "cores"), [({}, 6), ({"node.kubernetes.io/instance-type": "inf1.6xlarge"}, 12)])
+def test_neuron_devices_count_as_their_cores(load, selector, cores):
+    (group,) = answer(load(manifest({"cpu": 1, "aws.amazon.com/neuron": 3}, pod={"nodeSelector": selector}))).node_types
+    assert group.resources["neuron_cores"] == cores
+
+
+def test_only_one_host_of_a_tpu_slice_has_its_head_resource(load):
+    selector = {"cloud.google.com/gke-tpu-accelerator": "tpu-v4-podslice", "cloud.google.com/gke-tpu-topology": "2x2x2"}
+    (group,) = answer(
+        load(manifest({"cpu": 1, "google.com/tpu": 4}, pod={"nodeSelector": selector}, numOfHosts=2))
+    ).node_types
+    assert group.first_host == {"TPU-v4-16-head": 1} and "TPU-v4-16-head" not in group.resources
+
+
+def test_a_suspended_group_is_unavailable_and_its_cap_is_not_to_blame(load):
+    suspended = load(manifest(suspend=True, minReplicas=2, maxReplicas=4)).types["g"].offering.node_type
+    assert (suspended.unavailable, suspended.min_workers, suspended.max_workers) == ("its group is suspended", 0, 4)
+
+
+V2_HEAD = {"template": {"spec": {"containers": [{"env": [{"name": "RAY_enable_autoscaler_v2", "value": "1"}]}]}}}
+QUEUED, ELASTIC = (
+    {"labels": {"kueue.x-k8s.io/queue-name": "q"}},
+    {"annotations": {"kueue.x-k8s.io/elastic-job": "true"}},
+)
+GATED_HEAD = {"template": {"spec": {"schedulingGates": [{"name": "kueue.x-k8s.io/elastic-job"}]}}}
+
+
+@pytest.mark.parametrize(
+    ("metadata", "spec", "warning"),
+    [
+        (QUEUED, {}, "Kueue admits it at one size"),
+        (
+            {},
+            {"headGroupSpec": {"template": {"metadata": {"labels": {"kueue.x-k8s.io/podset": "head"}}}}},
+            "Kueue admits",
+        ),
+        (QUEUED | ELASTIC, {}, None),
+        (QUEUED | ELASTIC | {"uid": "u"}, {}, "feature gate"),
+        (QUEUED | ELASTIC | {"uid": "u"}, {"headGroupSpec": GATED_HEAD}, None),
+        ({"ownerReferences": [{"kind": "RayService", "name": "chat"}]}, {}, "The RayService chat resets"),
+        ({}, {"upgradeStrategy": {"type": "Recreate"}}, "deletes every pod"),
+        ({}, {"suspend": True}, "It is suspended"),
+        ({}, {"headGroupSpec": V2_HEAD}, "even its head"),
+    ],
+)
+def test_what_makes_scaling_unsafe_is_warned_of(load, metadata, spec, warning):
+    written = json.loads(manifest())
+    warnings = load(json.dumps(written | {"metadata": metadata, "spec": written["spec"] | spec})).warnings
+    assert [warning in each for each in warnings] == ([True] if warning else [])
+
+
+def test_helm_values_are_recognised_and_the_way_to_a_manifest_is_given(load):
+    with pytest.raises(InputError, match="helm template RELEASE kuberay/ray-cluster -f"):
+        load("image: {tag: x}\nworker: {maxReplicas: 3}")
+
+
 def test_prices_and_the_budget_are_in_an_annotation(load):
     loaded = load(manifest(annotations={"roomfor/settings": "prices: {g: 2}\nmax_usd_per_hour: 10"}))
     assert (answer(loaded).node_types[0].price, loaded.policy.max_usd_per_hour) == (2, 10)
@@ -80,16 +168,17 @@ def test_a_mistake_is_named(load, group, message):
 
 
 SMALL = {"CPU": 1, "memory": GIB}
+NEURON = {"accelerator_type:aws-neuron-core": 1}
 USERS_FILES = {
     "aibrix-raycluster": [({"CPU": 8, "GPU": 1}, 1, 1)],
-    "aioneks-trn1": [({"CPU": 120, "memory": 440 * GIB}, 2, 2)],
-    "aioneks-vllm-inf2": [({"CPU": 30, "memory": 110 * 10**9, "neuron_cores": 2}, 1, 3)],
+    "aioneks-trn1": [({"CPU": 120, "memory": 440 * GIB, "neuron_cores": 32} | NEURON, 2, 2)],
+    "aioneks-vllm-inf2": [({"CPU": 30, "memory": 110 * 10**9, "neuron_cores": 2} | NEURON, 1, 3)],
     "awsdoray-efa-template": [({"CPU": 4, "GPU": 1}, 1, 10)],
     "codeflare-all-params": [({"CPU": 8, "GPU": 1, "memory": 16 * 10**9}, 10, 10)],
     "kuberay-historyserver-anchors": [({"CPU": 2, "memory": 2 * 10**9}, 1, 1000)],
     "kuberay-ray-cluster-label-selector": [
         ({"CPU": 2, "memory": 4 * GIB}, 1, 10),
-        (SMALL | {"GPU": 1}, 0, 10),
+        (SMALL | {"GPU": 1, "accelerator_type:A100": 1}, 0, 10),
         (SMALL, 0, 5),
     ],
     "kuberay-ray-cluster.autoscaler-v2": [(SMALL, 0, 10)],
@@ -97,10 +186,12 @@ USERS_FILES = {
     "kuberay-ray-cluster.external-redis": [(SMALL, 1, 10)],
     "kuberay-ray-cluster.fluentbit": [],
     "kuberay-ray-cluster.kai-gpu-sharing": [(SMALL, 2, None)],
-    "kuberay-ray-cluster.tpu-v4-multihost": [({"CPU": 1, "memory": 40 * 10**9, "TPU": 4, "TPU-v4-16-head": 1}, 2, 2)],
+    "kuberay-ray-cluster.tpu-v4-multihost": [
+        ({"CPU": 1, "memory": 40 * 10**9, "TPU": 4, "accelerator_type:TPU-V4": 1}, 2, 2)
+    ],
     "kuberay-ray-cronjob.sample": [({"CPU": 1}, 1, 5)],
     "kuberay-ray-job.tpu-v6e-256-multihost": [
-        ({"CPU": 24, "memory": 200 * 10**9, "TPU": 4, "TPU-v6e-256-head": 1}, 64, 64)
+        ({"CPU": 24, "memory": 200 * 10**9, "TPU": 4, "accelerator_type:TPU-V6E": 1}, 64, 64)
     ],
     "kuberay-ray-job.use-existing-raycluster": "uses an existing cluster",
     "kuberay-ray-service.llm-serve": [({"CPU": 32, "GPU": 4, "memory": 32 * GIB}, 1, 1)],

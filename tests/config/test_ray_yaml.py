@@ -51,6 +51,11 @@ def test_the_command_shows_each_figure_its_origin_and_what_is_ignored(tmp_path):
         ("max_workers: 4", "max_workers: ${workers}", "max_workers holds the template placeholder ${workers}"),
         ("min_workers: 1", "min_workers: 5", "add up to 5"),
         ("min_workers: 1", "min_workers: 3, max_workers: 2", "above its maximum"),
+        ("type: process", "type: local", "write 'process'"),
+        ("type: process", "type: local, head_ip: a, worker_ips: [b, a]", "listed twice"),
+        ("type: process", "type: local, head_ip: a, worker_ips: b", "worker_ips: expected a list"),
+        ("type: process", "type: external", "provider.module must name"),
+        ("type: process", "type: gcp, max_usd_per_hr: 1", "Did you mean 'max_usd_per_hour'?"),
         ("type: process", "type: proces", "Did you mean 'process'?"),
         ("{resources: {CPU: 2, memory: 4Gi}, min_workers: 1}", "[1]", "must be a mapping"),
     ],
@@ -126,24 +131,25 @@ def test_a_misspelt_budget_is_refused_although_ray_allows_any_key_there(load):
 
 
 LEGACY, DEFAULT = "ray-legacy-worker-node-type", "ray.worker.default"
+TPU_SLICES = [*(f"v4_{n}" for n in (8, 32, 64, 128, 256, 512)), *(f"v5e_{n}" for n in (16, 64, 256))]
 USERS_FILES = {
     "advpolicies-aws": [(LEGACY, 36, 0, 0, 10)],
-    "advpolicies-baremetal": "no 'local' provider",
+    "advpolicies-baremetal": [],  # its max_workers is 0
     "autogluon": [("worker", 8, 0, 1, 1)],
     "aws-samples-gpu": [],  # p2 is retired
     "aws-samples-inf2": [],
     "daft-template": "template placeholder",
-    "deepcomp": "no 'local' provider",
+    "deepcomp": [("local.cluster.node", 1, 0, 1, 1)],
     "deltacat": [(DEFAULT, 4, 0, 0, 200)],
     "flow": [(LEGACY, 16, 0, 0, 0)],
-    "levanter-gcp-tpu": "no 'gcp' provider",
+    "levanter-gcp-tpu": [(f"tpu_slice_{size}", 120, 0, 0, 1024) for size in TPU_SLICES],
     "llm-finetune": [("worker", 4, 1, 2, 8)],
     "mcs-template": "template placeholder",
     "nums": [("nums.worker.default", 30, 0, 3, 3)],
     "open-lm": [(DEFAULT, 16, 0, 10, 10)],
     "rlmolecule": [],  # and so is g3
     "softlearning-ec2": [(LEGACY, 8, 0, 0, 100)],
-    "softlearning-gce": "no 'gcp' provider",
+    "softlearning-gce": [(LEGACY, 8, 0, 0, 100)],
     "xgboost-ray-gpu": "template placeholder",
 }
 

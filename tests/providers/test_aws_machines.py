@@ -8,31 +8,19 @@ import uuid
 import psutil
 import pytest
 
-from tests.rigs.machines import Machines
-from tests.rigs.ray import QUIET_FLAGS, RayCluster, free_port
+from tests.rigs.machines import Machines, ray_start
+from tests.rigs.ray import RayCluster, free_port
 from tests.runtime.autoscaling import Autoscaler, ending_workers
 from tests.support import eventually, roomfor, roomfor_json
 
 pytestmark = pytest.mark.real
 
 
-def ray_start(*flags):
-    """Never after `ray stop`, as is usual, since that would end every Ray on this machine."""
-    command = f"ray start --node-ip-address=$MY_IP {' '.join((*QUIET_FLAGS, *flags))}"
-    return f"setsid nohup {command} > ~/start.log 2>&1 < /dev/null & wait $!"
-
-
-def machines_for(aws, ray):
-    """Their sessions get neither the cluster's address nor its token."""
-    session = {key: value for key, value in ray.env.items() if key not in ("RAY_AUTH_TOKEN", "RAY_ADDRESS")}
-    return Machines(aws, ray.folder, ray.spawn, session | aws.env)
-
-
 def test_a_worker_is_set_up_over_real_ssh_joins_with_the_token_and_is_removed(aws):
     token, name = uuid.uuid4().hex, uuid.uuid4().hex
     with RayCluster("--no-monitor", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token) as ray, ending_workers(ray):
         (ray.folder / "data.txt").write_text("mounted")
-        machines = machines_for(aws, ray)
+        machines = Machines(ray, aws)
         node_config = {"InstanceType": "m5.xlarge", "ImageId": "ami-12345678", "SubnetIds": [machines.subnet]}
         cluster = {
             "cluster_name": name,
@@ -48,6 +36,8 @@ def test_a_worker_is_set_up_over_real_ssh_joins_with_the_token_and_is_removed(aw
         }
         (config := ray.folder / "cluster.yaml").write_text(json.dumps(cluster))
         env = aws.env | {"PATH": machines.path, "ROOMFOR_AGENT_TOKEN": token[::-1]}
+        late = [(400, "InvalidInstanceID.NotFound")] * 4  # one for each step of the set-up, and one for its end
+        aws.faults["CreateTags"] = lambda _: late.pop() if late else None
         autoscaler = Autoscaler(ray, config, f"--port={site}", env=env)
         with ray.driver() as driver:
             driver.run("task = ray.remote(lambda: 7).options(memory=2**28, resources={'licence': 1}).remote()")
@@ -69,7 +59,7 @@ def test_a_worker_is_set_up_over_real_ssh_joins_with_the_token_and_is_removed(aw
 def test_a_cluster_from_ray_up_moves_to_roomfor_and_back_and_no_actor_ends(aws):
     """Under Ray's v1 autoscaler, which is the one that gives its workers no id and replaces those it does not know."""
     with RayCluster(head=False, AUTOSCALER_UPDATE_INTERVAL_S="1") as ray, ending_workers(ray):
-        machines, name, port = machines_for(aws, ray), uuid.uuid4().hex, ray.address.split(":")[1]
+        machines, name, port = Machines(ray, aws), uuid.uuid4().hex, ray.address.split(":")[1]
         aws.ec2.create_key_pair(KeyName=name)
         aws.client("iam").create_instance_profile(InstanceProfileName=name)
         machine = {

@@ -1,34 +1,25 @@
-"""Stands in for KubeRay's operator and for the kubelet, on a real control plane. Its pods can be real Ray workers."""
+"""KubeRay's real operator on a real control plane, and a stand-in for the kubelet whose pods can be real Ray workers."""
 
-import math
-import secrets
+import contextlib
+import json
+import os
+import subprocess
 import threading
 
+import httpx
+
 from roomfor.clients.kubernetes.client import ApiError
-from tests.support import ROOT, eventually
+from tests.rigs.ray import free_port
+from tests.support import ROOT, require, wait_for_server
 
-_REAL_DEFINITION = ROOT.parent / "shared" / "field" / "files" / "kuberay-crd.yaml"
-_OPEN_SCHEMA = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-_PLAIN_DEFINITION = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "rayclusters.ray.io"},
-    "spec": {
-        "group": "ray.io",
-        "scope": "Namespaced",
-        "names": {"plural": "rayclusters", "kind": "RayCluster"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": _OPEN_SCHEMA}],
-    },
-}
+HOME = ROOT / ".rigs" / "kuberay"
+_RAY_FLAGS = ("--num-cpus=", "--num-gpus=", "--memory=")
 
 
-def install_definition(plane):
-    """KubeRay's own, where that third-party file is at hand."""
-    if _REAL_DEFINITION.exists():
-        plane.kubectl("create", "-f", _REAL_DEFINITION)
-    else:
-        plane.client.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", _PLAIN_DEFINITION)
-    eventually(lambda: "rayclusters" in plane.kubectl("api-resources", "--api-group=ray.io"))
+def install_definition(plane, kinds=("rayclusters",)):
+    require((HOME / "config").exists(), "KubeRay: run tests/rigs/install_kuberay.sh")
+    plane.kubectl("create", *(f"--filename={HOME}/config/crd/bases/ray.io_{kind}.yaml" for kind in kinds))
+    plane.kubectl("wait", "--for=condition=established", "--timeout=120s", *(f"crd/{kind}.ray.io" for kind in kinds))
 
 
 def ray_cluster(name, *groups, **spec):
@@ -48,22 +39,58 @@ def group(name, cpus=1, **fields):
         "replicas": 0,
         "minReplicas": 0,
         "maxReplicas": 4,
+        "rayStartParams": {},
         "template": pod_template(cpus),
     } | fields
 
 
-def pod_template(cpus):
-    limits = {"cpu": str(cpus), "memory": "1Gi"}
+def pod_template(cpus, **more_limits):
+    limits = {"cpu": str(cpus), "memory": "1Gi"} | more_limits
     return {"spec": {"containers": [{"name": "ray", "image": "rayproject/ray", "resources": {"limits": limits}}]}}
 
 
 class Operator:
-    """As the real one does with autoscaling off, it deletes surplus pods without asking: those go in `evicted`."""
+    def __init__(self, plane, *flags):
+        self._plane, self._flags, self._log = plane, flags, plane.folder / "kuberay.log"
 
-    def __init__(self, plane, manifest, ray=None):
-        self._plane, self._ray, self._name = plane, ray, manifest["metadata"]["name"]
-        self._processes, self._stop, self.evicted = {}, threading.Event(), []
-        plane.client.request("POST", "/apis/ray.io/v1/namespaces/default/rayclusters", manifest)
+    def __enter__(self):
+        install_definition(self._plane, ("rayclusters", "rayjobs", "rayservices"))
+        health = f"127.0.0.1:{free_port()}"
+        flags = ["--enable-leader-election=false", "--metrics-addr=0", f"--health-probe-bind-address={health}"]
+        with self._log.open("w") as log:
+            command = [HOME / "bin" / "ray-operator", *flags, *self._flags]
+            self._process = subprocess.Popen(command, env=os.environ | self._plane.env, stdout=log, stderr=log)
+
+        def answers():
+            with contextlib.suppress(httpx.TransportError):
+                return httpx.get(f"http://{health}/readyz", trust_env=False).is_success
+
+        try:
+            wait_for_server(self._process, self._log, answers)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def picks(self, cluster_name):
+        """Each time that it found more pods than `replicas`, and deleted one of its own choice."""
+        entries = [json.loads(line) for line in self._log.read_text().splitlines() if "andomly deleting" in line]
+        return [each for each in entries if each["RayCluster"]["name"] == cluster_name]
+
+
+class Kubelet:
+    """Runs each pod that is bound, and ends each that is deleted, unless its name is in `stuck`.
+
+    The workers of a RayCluster that is in `rays` join that Ray, with the flags that the operator gave them.
+    """
+
+    def __init__(self, plane):
+        self._plane, self._processes, self._stop = plane, {}, threading.Event()
+        self.stuck, self.rays = set(), {}
 
     def __enter__(self):
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -72,59 +99,29 @@ class Operator:
 
     def __exit__(self, *_):
         self._stop.set()
-        eventually(lambda: not self._thread.is_alive())
-
-    def cluster(self):
-        return self._plane.get(f"/apis/ray.io/v1/namespaces/default/rayclusters/{self._name}")
-
-    def group(self, name):
-        return next(each for each in self.cluster()["spec"]["workerGroupSpecs"] if each["groupName"] == name)
-
-    def pods(self, group_name):
-        selector = f"ray.io/cluster={self._name},ray.io/group={group_name}"
-        listed = self._plane.get(f"/api/v1/namespaces/default/pods?labelSelector={selector}")["items"]
-        return [{"apiVersion": "v1", "kind": "Pod"} | each for each in listed]
-
-    def reconcile(self):
-        for spec in self.cluster()["spec"]["workerGroupSpecs"]:
-            hosts, doomed = spec.get("numOfHosts", 1), spec.get("scaleStrategy", {}).get("workersToDelete", ())
-            pods = self.pods(spec["groupName"])
-            staying = [pod for pod in pods if pod["metadata"]["name"] not in doomed]
-            wanted = min(max(spec["replicas"], spec["minReplicas"]), spec["maxReplicas"]) * hosts
-            self.evicted += [pod["metadata"]["name"] for pod in staying[wanted:]]
-            for pod in pods:
-                self._kubelet(pod, spec) if pod in staying[:wanted] else self._delete(pod)
-            for _ in range(math.ceil((wanted - len(staying)) / hosts)):
-                replica = secrets.token_hex(3)
-                for host in range(hosts):
-                    self._create(spec, replica, host)
+        self._thread.join()
 
     def _run(self):
         while not self._stop.wait(0.3):
-            try:
-                self.reconcile()
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
+            for pod in self._plane.get("/api/v1/namespaces/default/pods")["items"]:
+                try:
+                    self._advance({"apiVersion": "v1", "kind": "Pod"} | pod)
+                except ApiError as error:
+                    if error.status not in (404, 409):
+                        raise
 
-    def _create(self, spec, replica, host):
-        labels = {"ray.io/cluster": self._name, "ray.io/group": spec["groupName"], "ray.io/node-type": "worker"}
-        labels["ray.io/worker-group-replica-name"] = replica
-        metadata = {
-            "name": f"{self._name}-{spec['groupName']}-{replica}-{host}",
-            "namespace": "default",
-            "labels": labels,
-        }
-        self._plane.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec["template"]["spec"]})
-
-    def _kubelet(self, pod, spec):
-        name = pod["metadata"]["name"]
-        if self._ray and pod["spec"].get("nodeName") and name not in self._processes:
-            flags = f"--num-cpus={pod['spec']['containers'][0]['resources']['limits']['cpu']}", f"--memory={2**30}"
-            self._processes[name] = self._ray.add_worker(*flags, name=name, type=spec["groupName"])
+    def _advance(self, pod):
+        metadata, phase = pod["metadata"], pod["status"]["phase"]
+        name, ray = metadata["name"], self.rays.get(metadata.get("labels", {}).get("ray.io/cluster"))
+        if "deletionTimestamp" in metadata:
+            if (process := self._processes.pop(name, None)) and ray:
+                ray.kill(process)
+            if name not in self.stuck:  # as the real one, it reports the end before it lets go
+                self._plane.delete(pod) if phase == "Succeeded" else self._plane.run(pod, "Succeeded")
+        elif phase == "Pending" and pod["spec"].get("nodeName"):
+            if ray and metadata["labels"]["ray.io/node-type"] == "worker":
+                flags = [
+                    word for word in pod["spec"]["containers"][0]["args"][0].split() if word.startswith(_RAY_FLAGS)
+                ]
+                self._processes[name] = ray.add_worker(*flags, name=name, type=metadata["labels"]["ray.io/group"])
             self._plane.run(pod)
-
-    def _delete(self, pod):
-        if process := self._processes.pop(pod["metadata"]["name"], None):
-            self._ray.kill(process)
-        self._plane.delete(pod)

@@ -1,10 +1,10 @@
-"""EC2's machines as loopback addresses: one real sshd answers for them all, and gives each a home of its own."""
+"""Machines as loopback addresses: one real sshd answers for them all, and gives each a home of its own."""
 
 import getpass
 import os
 import subprocess
 
-from tests.rigs.ray import free_port
+from tests.rigs.ray import QUIET_FLAGS, free_port
 from tests.support import ROOT, require, wait_for_server
 
 SSH = ROOT / ".rigs" / "sshd" / "bin"
@@ -14,14 +14,24 @@ _ADDRESSES = [f"127.0.0.{number}" for number in range(4, 15)]  # EC2 keeps the o
 _NO_TERMINAL = '[ "$1" != -tt ] || shift'
 
 
-class Machines:
-    """`spawn` starts a process that ends with the test. A session has `session_env`, and its own address as MY_IP."""
+def ray_start(*flags):
+    """Never after `ray stop`, as is usual, since that would end every Ray on this machine."""
+    command = f"ray start --node-ip-address=$MY_IP {' '.join((*QUIET_FLAGS, *flags))}"
+    return f"setsid nohup {command} > ~/start.log 2>&1 < /dev/null & wait $!"
 
-    def __init__(self, aws, folder, spawn, session_env):
+
+class Machines:
+    """A session has its own address as MY_IP, and neither Ray's address nor its token. With `aws`, they are a subnet."""
+
+    def __init__(self, ray, aws=None):
         require((SSH / "sshd").exists(), "sshd: run tests/rigs/install_sshd.sh")
-        self._folder, port = folder, free_port()
-        network = aws.ec2.create_vpc(CidrBlock="127.0.0.0/16")["Vpc"]["VpcId"]
-        self.subnet = aws.ec2.create_subnet(VpcId=network, CidrBlock=_SUBNET)["Subnet"]["SubnetId"]
+        self._folder = folder = ray.folder
+        port = free_port()
+        session_env = {key: value for key, value in ray.env.items() if key not in ("RAY_AUTH_TOKEN", "RAY_ADDRESS")}
+        if aws:
+            session_env |= aws.env
+            network = aws.ec2.create_vpc(CidrBlock="127.0.0.0/16")["Vpc"]["VpcId"]
+            self.subnet = aws.ec2.create_subnet(VpcId=network, CidrBlock=_SUBNET)["Subnet"]["SubnetId"]
         self.auth = {"ssh_user": getpass.getuser(), "ssh_private_key": str(folder / "key")}
         subprocess.run([SSH / "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
 
@@ -49,7 +59,7 @@ class Machines:
             f"StrictModes no\nPidFile none\nForceCommand sh {folder}/session\n"
         )
         with (folder / "sshd.log").open("w") as log:
-            sshd = spawn([SSH / "sshd", "-D", "-e", "-f", folder / "sshd_config"], stderr=log)
+            sshd = ray.spawn([SSH / "sshd", "-D", "-e", "-f", folder / "sshd_config"], stderr=log)
         wait_for_server(sshd, folder / "sshd.log", lambda: "refused" not in self._log_in())
         require(not self._log_in(), f"an account that may log in over SSH: {self._log_in()}")
 

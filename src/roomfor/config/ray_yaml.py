@@ -1,6 +1,7 @@
 """Ray's cluster YAML, in every style that `ray up` has accepted."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -26,6 +27,7 @@ from roomfor.providers.schema import (
 from roomfor.spelling import near_spelling
 
 _LEGACY_HEAD, _LEGACY_WORKER = "ray-legacy-head-node-type", "ray-legacy-worker-node-type"
+_HELM_SECTIONS = ("head", "worker", "additionalWorkerGroups", "ray-cluster")
 Part = TypeVar("Part", bound=Record)
 
 
@@ -104,6 +106,13 @@ def _mapping(value: object, place: str, document: Document) -> dict[str, Any]:
 
 def _provider(written: dict[str, Any], document: Document) -> str:
     if "provider" not in written:
+        if any(isinstance(written.get(key), dict) for key in _HELM_SECTIONS):
+            raise InputError(
+                f"{document.name} looks like values for KubeRay's ray-cluster chart. What they leave out depends on "
+                "the chart's version, so give the RayCluster that Helm makes of them:\n"
+                f"  helm template RELEASE kuberay/ray-cluster -f {shlex.quote(document.name)} > raycluster.yaml\n"
+                "or, once it is installed: helm get manifest RELEASE > raycluster.yaml"
+            )
         misspelt = next((key for key in written if near_spelling(str(key), ["provider"])), None)
         cause = f"unknown key '{misspelt}'. Did you mean 'provider'?" if misspelt else "'provider' is missing."
         raise InputError(f"{document.name}: {cause} A config is Ray's cluster YAML, or a RayCluster manifest.")

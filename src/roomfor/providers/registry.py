@@ -22,6 +22,10 @@ class _Entry(NamedTuple):
 _MANIFESTS = "kuberay"
 _PROVIDERS = {
     "aws": _Entry("aws", "Aws"),
+    "azure": _Entry("node_provider", "Azure"),
+    "external": _Entry("node_provider", "External"),
+    "gcp": _Entry("node_provider", "Gcp"),
+    "local": _Entry("node_provider", "Local"),
     "process": _Entry("process", "Process"),
     _MANIFESTS: _Entry("kuberay", None),
 }

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, structs
 
 from roomfor.core.scaling.policy import Offering, Policy
+from roomfor.core.scaling.sizes import ACCELERATOR_LABEL
 from roomfor.documents import Document
 from roomfor.errors import InputError
 from roomfor.model.constraints import Labels
@@ -43,6 +44,13 @@ class WorkerType:
     origins: Mapping[str, str]  # where each resource's amount, and the price, came from
     written_labels: Mapping[str, str]
     definition: Mapping[str, Any]  # as in the file
+    exact: frozenset[str] = frozenset()  # the resources whose amounts the provider's catalogue gave
+
+    def stated_resources(self) -> dict[str, float]:
+        """What a new worker is told to advertise."""
+        resources = {**dict.fromkeys(self.offering.written, 0), **self.offering.node_type.resources.numbers()}
+        # Where we could only estimate, the node knows better.
+        return {name: n for name, n in resources.items() if name in self.offering.written or name in self.exact}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +77,7 @@ class Draft:
     amounts: dict[str, Amount] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
+    exact: set[str] = field(default_factory=set)
     labels: dict[str, str] = field(default_factory=dict)  # those that Ray adds by itself
     price: float | None = None
     hardware: str | None = None
@@ -79,6 +88,11 @@ class Draft:
             self.amounts[resource], self.origins[resource] = amount, origin
             if written:
                 self.written.add(resource)
+
+    def offer_model(self, model: str, origin: str) -> None:
+        """Ray gives a node both a resource and a label for the model of its accelerators."""
+        self.offer(f"accelerator_type:{model}", UNIT, origin)
+        self.labels[ACCELERATOR_LABEL] = model
 
     def offer_price(self, price: float | None, origin: str) -> None:
         if self.price is None and price is not None:
@@ -109,14 +123,19 @@ def finish(drafts: Iterable[Draft], settings: Settings, path: str, boot_seconds:
             )
         if draft.amounts.get(GPU, 0) > MAX_GPUS_PER_NODE * UNIT:
             raise InputError(f"{path}: {name}: over the limit of {MAX_GPUS_PER_NODE} GPUs on one node.")
-        if settings.max_usd_per_hour is not None and draft.price is None and plain.max_workers != 0:
+        if (
+            settings.max_usd_per_hour is not None
+            and draft.price is None
+            and plain.max_workers != 0
+            and not plain.unavailable
+        ):
             raise InputError(f"{path}: max_usd_per_hour needs a price for every type. Add '{name}' under prices.")
         labels = Labels({GROUP_LABEL: name, **draft.labels, **plain.labels})
         node_type = structs.replace(plain, resources=Resources(draft.amounts), price=draft.price, labels=labels)
         boot = boots.get(name, boots.get(draft.hardware or "")) if isinstance(boots, dict) else boots
         written = frozenset(draft.written)
         offering = Offering(node_type, boot_seconds if boot is None else boot, written, draft.hardware, draft.pools)
-        types[name] = WorkerType(offering, draft.origins, dict(plain.labels), draft.definition)
+        types[name] = WorkerType(offering, draft.origins, dict(plain.labels), draft.definition, frozenset(draft.exact))
     return types
 
 

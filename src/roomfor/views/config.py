@@ -17,6 +17,7 @@ class CheckedType(Answer, frozen=True):
     labels: dict[str, str]
     hosts: int  # how many come and go together
     origins: dict[str, str]  # by resource, and for "price"
+    first_host: Numbers  # what one host of each group has besides
 
 
 class ConfigAnswer(Answer, frozen=True):
@@ -60,6 +61,8 @@ def text(checked: ConfigAnswer) -> str:
         groups = f", in groups of {each.hosts}" if each.hosts > 1 else ""
         page.heading(f"{each.name}: {each.min_workers:,} to {most} workers{groups}")
         rows = [(name, words.shown_amount(name, n), each.origins[name]) for name, n in each.resources.items()]
+        for name, n in each.first_host.items():
+            rows.append((name, words.shown_amount(name, n), f"{each.origins[name]}; on one host of each group"))
         unpriced = ("price", "none", "ranked by size")
         rows.append(unpriced if each.price is None else ("price", words.price(each.price), each.origins["price"]))
         page.table(rows, header=("Figure", "Amount", "From"), right=(1,))
@@ -82,6 +85,7 @@ def _checked(worker: WorkerType) -> CheckedType:
         dict(each.labels),
         each.step,
         dict(worker.origins),
+        each.first_host.numbers(),
     )
 
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from roomfor.core.scaling.sizes import ACCELERATOR_LABEL
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, UNIT
-from roomfor.providers.aws.ec2 import Catalog, CatalogError
+from roomfor.providers.aws.catalog import Catalog, CatalogError
 from roomfor.providers.dialect import DEFAULT_HEAD, DefaultTypes, Dialect, PartlyRead
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Draft, apply_settings
@@ -51,12 +50,13 @@ def _complete(file: PartlyRead) -> list[Draft]:
     zones = tuple(map(str, listed)) if isinstance(listed, list) else tuple(str(listed).replace(",", " ").split())
     try:
         catalog = Catalog(provider)
-        for draft in workers:
-            _place(draft, zones, catalog, path)
+        machines = {draft.node_type.name: _with_template(draft, catalog, path) for draft in workers}
     except CatalogError as error:
         raise RoomforError(
             f"{path}: cannot use EC2 in {provider['region']}: {error}. Check your AWS settings."
         ) from error
+    for draft in workers:
+        _place(draft, machines[draft.node_type.name], zones, path)
     instance_types = [str(each.definition["node_config"].get("InstanceType")) for each in file.drafts]
     apply_settings(file.drafts, file.settings, f"{path}: provider", instance_types)
     start_commands = str(written.get("worker_start_ray_commands"))
@@ -64,7 +64,7 @@ def _complete(file: PartlyRead) -> list[Draft]:
     unpriced: dict[str, list[str]] = {}
     for draft in offered:
         try:
-            _price(draft, catalog, zones)
+            _price(draft, _is_spot(machines[draft.node_type.name]), catalog, zones)
         except CatalogError as error:
             unpriced.setdefault(str(error), []).append(draft.node_type.name)
     for reason, names in unpriced.items():
@@ -79,12 +79,29 @@ def _is_spot(node_config: Mapping[str, Any]) -> bool:
     return isinstance(options, Mapping) and options.get("MarketType") == "spot"
 
 
-def _place(draft: Draft, zones: tuple[str, ...], catalog: Catalog, path: str) -> None:
-    node_config, place = draft.definition["node_config"], f"available_node_types.{draft.node_type.name}.node_config"
+def _with_template(draft: Draft, catalog: Catalog, path: str) -> dict[str, Any]:
+    """The `node_config`, over what its launch template says."""
+    node_config: dict[str, Any] = draft.definition["node_config"]
+    if (template := node_config.get("LaunchTemplate")) is None:
+        return node_config
+    place = f"available_node_types.{draft.node_type.name}.node_config.LaunchTemplate"
+    if not isinstance(template, dict) or not template.keys() & {"LaunchTemplateId", "LaunchTemplateName"}:
+        raise InputError(f"{path}: {place} needs a LaunchTemplateId or a LaunchTemplateName.")
+    refuse_placeholders(
+        {key: value for key, value in template.items() if value not in ("$Latest", "$Default")}, place, path
+    )
+    try:
+        return catalog.template(template) | node_config
+    except CatalogError:
+        if "InstanceType" not in node_config:
+            raise
+        return node_config
+
+
+def _place(draft: Draft, node_config: Mapping[str, Any], zones: tuple[str, ...], path: str) -> None:
+    place = f"available_node_types.{draft.node_type.name}.node_config"
     draft.hardware = node_config.get("InstanceType")
     refuse_placeholders(draft.hardware, f"{place}.InstanceType", path)
-    if draft.hardware is None and isinstance(node_config.get("LaunchTemplate"), dict):
-        draft.hardware = catalog.template_instance_type(node_config["LaunchTemplate"])
     if not isinstance(draft.hardware, str):
         raise InputError(f"{path}: {place} needs an InstanceType, such as m5.xlarge.")
     subnets = node_config.get("SubnetIds") or []
@@ -119,20 +136,20 @@ def _size(draft: Draft, catalog: Catalog, start_commands: str, region: str, path
         _accelerate(draft, GPU, gpu.get("Count") or gpu.get("LogicalGpuCount", 0), gpu["Name"])
     for device in found.get("NeuronInfo", {}).get("NeuronDevices", ())[:1]:
         _accelerate(draft, "neuron_cores", device["Count"] * device["CoreInfo"]["Count"], "aws-neuron-core")
+    draft.exact = draft.amounts.keys() - {MEMORY}
     return True
 
 
 def _accelerate(draft: Draft, resource: str, count: int, model: str) -> None:
     draft.offer(resource, count * UNIT, draft.hardware or "")
     if draft.amounts[resource]:
-        draft.offer(f"accelerator_type:{model}", UNIT, draft.hardware or "")
-        draft.labels[ACCELERATOR_LABEL] = model
+        draft.offer_model(model, draft.hardware or "")
 
 
-def _price(draft: Draft, catalog: Catalog, zones: tuple[str, ...]) -> None:
+def _price(draft: Draft, spot: bool, catalog: Catalog, zones: tuple[str, ...]) -> None:
     if draft.price is not None or draft.hardware is None:
         return
-    if _is_spot(draft.definition["node_config"]):
+    if spot:
         draft.offer_price(catalog.spot_price(draft.hardware, zones), "EC2's spot price")
     else:
         draft.offer_price(catalog.on_demand_price(draft.hardware), "AWS's price list")

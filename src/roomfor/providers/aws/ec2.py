@@ -1,30 +1,21 @@
-"""What EC2 says of instance types, and what they cost. Answers are cached on disk."""
+"""The EC2 client, and the calls and shapes that several parts share."""
 
-import contextlib
-import json
-import os
-import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from roomfor.errors import MissingExtraError, RoomforError
+from roomfor.errors import MissingExtraError
 
 try:
     import boto3
     from botocore.config import Config
-    from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.exceptions import BotoCoreError as BotoCoreError
+    from botocore.exceptions import ClientError as ClientError
 except ImportError as error:
     raise MissingExtraError("The AWS provider", "aws") from error
 
 AWS_ERRORS = (BotoCoreError, ClientError)
-_CACHE_VERSION = 1
-_HOUR = 3600.0
-_SPEC_FIELDS = ("VCpuInfo", "MemoryInfo", "GpuInfo", "NeuronInfo")
-
-
-class CatalogError(RoomforError):
-    pass
+CLUSTER_TAG = "ray-cluster-name"
+Described = Mapping[str, Any]  # one instance, as DescribeInstances gives it
 
 
 def client(provider: Mapping[str, Any], service: str = "ec2", *, attempts: int = 3, region: str | None = None) -> Any:
@@ -40,103 +31,32 @@ def cause(error: Exception) -> str:
     return " ".join(str(error).partition(", value: ")[0].split())[:300]  # a rejected value may be a secret
 
 
-class Catalog:
-    def __init__(self, provider: Mapping[str, Any]) -> None:
-        self._provider, self._region = provider, provider["region"]
-        try:
-            self._ec2 = client(provider, attempts=2)
-        except (BotoCoreError, ValueError, TypeError) as error:
-            raise CatalogError(cause(error)) from error
-        self._broken: dict[str, str] = {}
-        self._path = Path(
-            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "roomfor", f"ec2-{self._region}.json"
-        )
-        self._header = {"version": _CACHE_VERSION, "endpoint": self._ec2.meta.endpoint_url}
-        self._answers: dict[str, Any] = {}
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            saved = json.loads(self._path.read_bytes())
-            self._answers = saved["answers"] if saved["header"] == self._header else {}
+def instances(ec2: Any, tags: Mapping[str, str]) -> Iterator[Described]:
+    filters = as_filters({f"tag:{key}": value for key, value in tags.items()})
+    pages = ec2.get_paginator("describe_instances").paginate(Filters=filters, MaxResults=1000)
+    # A filter takes * and ? as wildcards, so a match is not yet proof that the machine is ours.
+    return (each for each in pages.search("Reservations[].Instances[]") if tags.items() <= tags_of(each).items())
 
-    def specification(self, instance_type: str) -> Mapping[str, Any] | None:
-        """None if the region does not offer it."""
 
-        def ask() -> Any:
-            # A filter, unlike the InstanceTypes parameter, takes an unknown name without an error.
-            filters = [{"Name": "instance-type", "Values": [instance_type]}]
-            pages = self._ec2.get_paginator("describe_instance_types").paginate(Filters=filters)
-            found = next(
-                (each for each in pages.search("InstanceTypes") if each["InstanceType"] == instance_type), None
-            )
-            return found and {key: found[key] for key in _SPEC_FIELDS if key in found}
+def with_version(template: Mapping[str, Any]) -> dict[str, Any]:
+    """YAML reads an unquoted version as a number, and EC2 takes only text."""
+    return {**template, "Version": str(template.get("Version", "$Default"))}
 
-        answer: Mapping[str, Any] | None = self._cached("specification", instance_type, 30 * 24 * _HOUR, ask)
-        return answer
 
-    def template_instance_type(self, template: Mapping[str, Any]) -> str | None:
-        def ask() -> Any:
-            names = {key: value for key, value in template.items() if key != "Version"}
-            versions = [str(template.get("Version", "$Default"))]
-            reply = self._ec2.describe_launch_template_versions(**names, Versions=versions)
-            return next(
-                (each["LaunchTemplateData"].get("InstanceType") for each in reply["LaunchTemplateVersions"]), None
-            )
+def template_data(ec2: Any, template: Mapping[str, Any]) -> dict[str, Any]:
+    names = with_version(template)
+    versions = [names.pop("Version")]
+    found = ec2.describe_launch_template_versions(**names, Versions=versions)["LaunchTemplateVersions"]
+    return next((each["LaunchTemplateData"] for each in found), {})
 
-        answer: str | None = self._cached("template", json.dumps(template, sort_keys=True), 0, ask)
-        return answer
 
-    def on_demand_price(self, instance_type: str) -> float | None:
-        def ask() -> Any:
-            terms = {"instanceType": instance_type, "regionCode": self._region, "operatingSystem": "Linux"}
-            terms |= {"tenancy": "Shared", "preInstalledSw": "NA", "capacitystatus": "Used", "marketoption": "OnDemand"}
-            filters = [{"Type": "TERM_MATCH", "Field": key, "Value": value} for key, value in terms.items()]
-            pricing = client(
-                self._provider, "pricing", attempts=1, region="us-east-1"
-            )  # it serves every region's prices
-            prices = [
-                float(dimension["pricePerUnit"].get("USD", 0))
-                for product in pricing.get_products(ServiceCode="AmazonEC2", Filters=filters).get("PriceList", ())
-                for term in json.loads(product)["terms"].get("OnDemand", {}).values()
-                for dimension in term["priceDimensions"].values()
-            ]
-            return max(prices, default=0) or None
+def tags_of(tagged: Mapping[str, Any]) -> dict[str, str]:
+    return {tag["Key"]: tag.get("Value", "") for tag in tagged.get("Tags", ())}
 
-        answer: float | None = self._cached("on-demand", instance_type, 24 * _HOUR, ask)
-        return answer
 
-    def spot_price(self, instance_type: str, zones: tuple[str, ...]) -> float | None:
-        """The highest of the zones that may be used, so that a budget holds in any of them."""
+def as_tags(tags: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
 
-        def ask() -> Any:
-            query = {"InstanceTypes": [instance_type], "ProductDescriptions": ["Linux/UNIX"], "StartTime": time.time()}
-            history = self._ec2.describe_spot_price_history(**query)["SpotPriceHistory"]
-            return {each["AvailabilityZone"]: float(each["SpotPrice"]) for each in reversed(history)}
 
-        by_zone: dict[str, float] = self._cached("spot", instance_type, _HOUR, ask) or {}
-        return max((price for zone, price in by_zone.items() if zone in zones or not zones), default=None)
-
-    def _cached(self, question: str, subject: str, seconds: float, ask: Callable[[], Any]) -> Any:
-        """An old answer is better than none, and a question that AWS failed once is not put again."""
-        key = f"{question} {subject}"
-        asked_at, answer = self._answers.get(key, (0, None))
-        if time.time() - asked_at < seconds:
-            return answer
-        if question not in self._broken:
-            try:
-                answer = ask()
-            except AWS_ERRORS as error:
-                self._broken[question] = cause(error)
-            else:
-                if answer:
-                    self._keep(key, answer)
-                return answer
-        if answer is None:
-            raise CatalogError(self._broken[question])
-        return answer
-
-    def _keep(self, key: str, answer: object) -> None:
-        self._answers[key] = time.time(), answer
-        with contextlib.suppress(OSError):  # a read-only home only costs a call next time
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._path.with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps({"header": self._header, "answers": self._answers}))
-            draft.replace(self._path)
+def as_filters(wanted: Mapping[str, str]) -> list[dict[str, Any]]:
+    return [{"Name": name, "Values": [value]} for name, value in wanted.items()]

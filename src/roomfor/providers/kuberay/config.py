@@ -16,24 +16,17 @@ from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.nodes import NodeType
 from roomfor.model.record import MAX_COUNT, NonNegative
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, OBJECT_STORE, UNIT, parse_amount, scale
+from roomfor.providers.kuberay.accelerators import add_accelerators
+from roomfor.providers.kuberay.hazards import warnings_about
+from roomfor.providers.kuberay.manifest import at, find_cluster, ray_container
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config, Draft, Settings, apply_settings, finish, repeated_key_warnings
 from roomfor.spelling import near_spelling
 
 SETTINGS_ANNOTATION = "roomfor/settings"
-_SPEC_PATHS = ((), ("rayClusterSpec",), ("rayClusterConfig",), ("jobTemplate", "rayClusterSpec"))
-_KINDS = ("RayCluster", "RayJob", "RayService", "RayCronJob")
 _START_PARAMETERS = {"num-cpus": CPU, "num-gpus": GPU, "memory": MEMORY, "object-store-memory": OBJECT_STORE}
 _ACCELERATORS = {"google.com/tpu": "TPU", "aws.amazon.com/neuroncore": "neuron_cores"}
 _GPU = re.compile(r".*gpu|nvidia\.com/mig-\d+g\.\d+gb")
-_TPU_GENERATIONS = {
-    "tpu-v4-podslice": ("v4", 2),  # the name, and the cores that a chip counts for in it
-    "tpu-v5p-slice": ("v5p", 2),
-    "tpu-v5-lite-device": ("v5litepod", 1),
-    "tpu-v5-lite-podslice": ("v5litepod", 1),
-    "tpu-v6e-slice": ("v6e", 1),
-    "tpu7x": ("v7x", 2),
-}
 _OTHER_GROUP_KEYS = ("replicas", "scaleStrategy", "template")
 _BOOT_SECONDS, _JOIN_MINUTES = 60.0, 20.0
 Part = TypeVar("Part", bound=Struct)
@@ -58,10 +51,10 @@ class _Options(Struct, frozen=True, rename="camel"):
 
 
 def read(document: Document) -> Config:
-    manifest, spec = _find_cluster(document)
+    manifest, spec = find_cluster(document)
     path, warnings = document.name, repeated_key_warnings(document)
-    metadata = _at(manifest, "metadata")
-    settings = _settings(_at(metadata, "annotations").get(SETTINGS_ANNOTATION), path)
+    metadata = at(manifest, "metadata")
+    settings = _settings(at(metadata, "annotations").get(SETTINGS_ANNOTATION), path)
     groups = spec.get("workerGroupSpecs") or []
     if not isinstance(groups, list):
         raise InputError(f"{path}: workerGroupSpecs must be a list of groups.")
@@ -71,11 +64,10 @@ def read(document: Document) -> Config:
         raise InputError(f"{path}: workerGroupSpecs: the groupName '{name}' is used more than once.")
     if not drafts:
         warnings.append("It has no workerGroupSpecs, so there is nothing to scale.")
-    if spec.get("enableInTreeAutoscaling"):
-        warnings.append("enableInTreeAutoscaling is on. `roomfor autoscale` refuses a cluster until it is off.")
+    warnings += warnings_about(manifest, spec)
     apply_settings(drafts, settings, f"{path}: {SETTINGS_ANNOTATION}")
     types = finish(drafts, settings, path, _BOOT_SECONDS)
-    written = _at(spec, "autoscalerOptions")
+    written = at(spec, "autoscalerOptions")
     options = _checked(written, _Options, f"{path}: autoscalerOptions")
     policy = Policy(
         {name: each.offering for name, each in types.items()},
@@ -93,45 +85,6 @@ def read(document: Document) -> Config:
     return Config(path, "kuberay", name, types, policy, settings, manifest, ignored, tuple(warnings), None, namespace)
 
 
-def container_resources(pod_spec: object) -> dict[str, Any]:
-    """Of the first container, which is Ray's."""
-    containers = _at(pod_spec).get("containers")
-    return _at(containers[0], "resources") if isinstance(containers, list) and containers else {}
-
-
-def _find_cluster(document: Document) -> tuple[dict[str, Any], dict[str, Any]]:
-    path = document.name
-    objects: list[Any] = []
-    for value in document.values:
-        objects += value["items"] if isinstance(_at(value).get("items"), list) else [value]
-    found = [each for each in objects if _at(each).get("kind") in _KINDS]
-    if len(found) != 1:
-        names = ", ".join(
-            f"{_at(each).get('kind')} {_at(each, 'metadata').get('name')}" for each in (found or objects)[:8]
-        )
-        cause = f"{len(found)} Ray clusters" if found else "no RayCluster, RayJob or RayService"
-        raise InputError(f"{path} holds {cause}: {names}. Give a file with exactly one.")
-    (manifest,) = found
-    if str(manifest.get("apiVersion")).startswith("cluster.ray.io/"):
-        raise InputError(
-            f"{path}: cluster.ray.io/v1 is the RayCluster of Ray's legacy operator, which roomfor has no provider for. "
-            "It scales KubeRay's ray.io/v1."
-        )
-    for keys in _SPEC_PATHS:
-        if (spec := _at(manifest, "spec", *keys)).keys() & {"headGroupSpec", "workerGroupSpecs"}:
-            for key in spec.keys() - {"workerGroupSpecs"}:
-                if re.fullmatch("worker_?group_?(spec)?s?", str(key), re.IGNORECASE):
-                    raise InputError(f"{path}: unknown key '{key}'. Did you mean 'workerGroupSpecs'?")
-            return manifest, spec
-    selects = "clusterSelector" in _at(manifest, "spec")
-    cause = (
-        "uses an existing cluster (clusterSelector) and has no rayClusterSpec" if selects else "has no headGroupSpec"
-    )
-    raise InputError(
-        f"{path}: this {manifest['kind']} {cause}. Give the RayCluster: kubectl get raycluster NAME -o yaml."
-    )
-
-
 def _settings(text: object, path: str) -> Settings:
     annotation = Document(
         f"{path}: {SETTINGS_ANNOTATION}", (text if isinstance(text, str) else yaml.dump(text)).encode()
@@ -139,23 +92,16 @@ def _settings(text: object, path: str) -> Settings:
     return convert(annotation.single(), Settings, annotation.name) if annotation.values else Settings()
 
 
-def _at(value: object, *keys: str) -> dict[str, Any]:
-    """The mapping at a path, without its empty keys, or an empty one."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return {key: inner for key, inner in value.items() if inner is not None} if isinstance(value, dict) else {}
-
-
 def _checked(written: Mapping[str, Any], kind: type[Part], place: str) -> Part:
     needed = {key: written[key] for key in kind.__struct_encode_fields__ if key in written}
-    parameters = _at(needed, "rayStartParams")
+    parameters = at(needed, "rayStartParams")
     used = {key: parameters[key] for key in (*_START_PARAMETERS, "resources") if key in parameters}
     refuse_placeholders(needed | {"rayStartParams": used}, "", place)
     return convert(needed, kind, place)
 
 
 def _draft(written: object, place: str, warnings: list[str]) -> Draft:
-    entry = _at(written)
+    entry = at(written)
     for key in entry.keys() - {*_Group.__struct_encode_fields__, *_OTHER_GROUP_KEYS}:
         if advice := near_spelling(str(key), _Group.__struct_encode_fields__):
             raise InputError(f"{place}: unknown key '{key}'.{advice}")
@@ -163,20 +109,21 @@ def _draft(written: object, place: str, warnings: list[str]) -> Draft:
     for key, least in (("minReplicas", 0), ("maxReplicas", 0), ("numOfHosts", 1)):
         if not least <= int(entry.get(key, least)) < 2**31:
             raise InputError(f"{place}: {key} is {entry[key]}, but must be at least {least} and fit in 32 bits.")
-    hosts = 0 if group.suspend else group.num_of_hosts
+    hosts = group.num_of_hosts
     # The API server fills in the largest 32-bit number for an absent maxReplicas.
     most = None if group.max_replicas is None or group.max_replicas * hosts > MAX_COUNT else group.max_replicas * hosts
     node_type = NodeType(
         group.group_name,
         NOTHING,
-        min_workers=min(group.min_replicas * hosts, MAX_COUNT),
-        max_workers=0 if group.suspend else most,
+        min_workers=0 if group.suspend else min(group.min_replicas * hosts, MAX_COUNT),
+        max_workers=most,
         labels=Labels({**_parameter_labels(group), **group.labels}),
         priority=group.priority,
         idle_timeout_minutes=None if group.idle_timeout_seconds is None else group.idle_timeout_seconds / 60,
-        step=group.num_of_hosts,
+        step=hosts,
+        unavailable="its group is suspended" if group.suspend else None,
     )
-    draft, pod = Draft(node_type, entry), _at(entry, "template", "spec")
+    draft, pod = Draft(node_type, entry), at(entry, "template", "spec")
     for resource, value, origin, stated in _figures(group, pod, place):
         if resource not in draft.amounts:
             refuse_placeholders(value, origin, place)
@@ -197,31 +144,36 @@ def _draft(written: object, place: str, warnings: list[str]) -> Draft:
         warnings.append(
             f"{group.group_name} states no CPU, so 1 is assumed until a pod has joined. Set a limit or num-cpus."
         )
-    if "TPU" in draft.amounts and (slice_name := _tpu_slice(_at(pod, "nodeSelector"))):
-        draft.offer(f"TPU-{slice_name}-head", UNIT, "nodeSelector")
+    if group.suspend:
+        warnings.append(f"{group.group_name} is suspended, so it has no pods. Set its suspend to false to use it.")
+    add_accelerators(draft, pod, warnings)
     return draft
 
 
 def _figures(group: _Group, pod: Mapping[str, Any], place: str) -> Iterator[tuple[str, object, str, bool]]:
     """Each resource, value, origin and whether it is stated for Ray, in the operator's order of precedence."""
     for resource, value in group.resources.items():
-        yield {"cpu": CPU, "gpu": GPU}.get(resource, resource), value, "resources", True
+        yield _standard_name(resource.lower()) or resource, value, "resources", True
     for parameter, resource in _START_PARAMETERS.items():
         if group.ray_start_params.get(parameter) is not None:
             yield resource, group.ray_start_params[parameter], f"rayStartParams.{parameter}", True
     for resource, value in _custom_resources(group.ray_start_params.get("resources"), place).items():
         yield resource, value, "rayStartParams.resources", True
     for section in ("limits", "requests"):
-        for key, value in _at(container_resources(pod), section).items():
-            name = GPU if _GPU.fullmatch(str(key)) else {"cpu": CPU, "memory": MEMORY, **_ACCELERATORS}.get(key)
+        for key, value in at(ray_container(pod), "resources", section).items():
+            name = _standard_name(str(key)) or _ACCELERATORS.get(key)
             if name is not None:
                 yield name, value, f"{section}.{key}", False
+
+
+def _standard_name(key: str) -> str | None:
+    return GPU if _GPU.fullmatch(key) else {"cpu": CPU, "memory": MEMORY}.get(key)
 
 
 def _custom_resources(written: object, place: str) -> dict[str, Any]:
     """JSON, in as many layers of quotes as a shell would need."""
     if written is None or isinstance(written, dict):
-        return _at(written)
+        return at(written)
     try:
         return dict(json.loads(str(written).strip().strip("'\"").replace("\\", "") or "{}"))
     except (ValueError, TypeError) as error:
@@ -232,11 +184,3 @@ def _custom_resources(written: object, place: str) -> dict[str, Any]:
 def _parameter_labels(group: _Group) -> dict[str, str]:
     pairs = (pair.partition("=") for pair in str(group.ray_start_params.get("labels") or "").strip("'\" ").split(","))
     return {key.strip(): value.strip() for key, equals, value in pairs if equals}
-
-
-def _tpu_slice(selector: Mapping[str, Any]) -> str | None:
-    generation = _TPU_GENERATIONS.get(str(selector.get("cloud.google.com/gke-tpu-accelerator")))
-    topology = str(selector.get("cloud.google.com/gke-tpu-topology"))
-    if generation is None or not re.fullmatch(r"\d{1,4}(x\d{1,4}){0,3}", topology):
-        return None
-    return f"{generation[0]}-{math.prod(map(int, topology.split('x'))) * generation[1]}"

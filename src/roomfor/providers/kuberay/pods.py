@@ -6,8 +6,8 @@ from typing import Literal
 
 from roomfor.core.scaling.fleet import Instance
 from roomfor.model.resources import Amounts
-from roomfor.providers.kuberay.config import container_resources
-from roomfor.providers.kuberay.groups import Group, Object
+from roomfor.providers.kuberay.groups import Group
+from roomfor.providers.kuberay.manifest import Object, at, ray_container
 
 _REPLICA_LABELS = ("ray.io/worker-group-replica-name", "replicaIndex")  # KubeRay's, and that of GKE's TPU webhook
 
@@ -43,16 +43,24 @@ def _progress(status: Object, patience: float) -> tuple[Literal["up", "failed"],
     return "up", next(filter(None, waiting), f"pod {status.get('phase', 'Pending').lower()}")
 
 
+def is_steady(pod: Object) -> bool:
+    """The operator replaces a pod that has been deleted, or whose Ray has ended for good."""
+    ended = pod.get("status", {}).get("phase") in ("Failed", "Succeeded")
+    return not (ended or "deletionTimestamp" in pod["metadata"] or _has_ended(pod, ray_container(pod["spec"])["name"]))
+
+
 def runs_autoscaler(head: Object) -> bool:
-    states = {each["name"]: each.get("state", {}) for each in head.get("status", {}).get("containerStatuses", ())}
     present = any(container["name"] == "autoscaler" for container in head["spec"]["containers"])
-    return present and not (
-        head["spec"].get("restartPolicy") == "Never" and "terminated" in states.get("autoscaler", {})
-    )
+    return present and not _has_ended(head, "autoscaler")
+
+
+def _has_ended(pod: Object, container: str) -> bool:
+    states = {each["name"]: each.get("state", {}) for each in pod.get("status", {}).get("containerStatuses", ())}
+    return pod["spec"].get("restartPolicy") == "Never" and "terminated" in states.get(container, {})
 
 
 def _limits(pod_spec: object) -> Amounts:
-    return Amounts.parse(container_resources(pod_spec).get("limits") or {})
+    return Amounts.parse(at(ray_container(pod_spec), "resources", "limits"))
 
 
 def address(pod: Object) -> str | None:

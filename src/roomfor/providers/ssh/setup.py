@@ -7,9 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import filelock
 from msgspec import Struct
@@ -19,13 +20,11 @@ from roomfor.clients.server_address import AGENT_TOKEN
 from roomfor.core.scaling.fleet import Instance
 from roomfor.documents import convert
 from roomfor.errors import InputError, MissingExtraError
-from roomfor.model.resources import MEMORY
 from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config
+from roomfor.providers.ssh import head, tags
 
-STATUS_TAG = "ray-node-status"
-_HEADS_KEY = "~/ray_bootstrap_key.pem"  # where `ray up` leaves the key on the head
 _RAY_TOKEN_FILE, _AGENT_TOKEN_FILE = "~/.ray/auth_token", "~/.roomfor/agent_token"
 _RETRY_SECONDS = 30.0
 _MOST_PROCESSES = 16
@@ -37,6 +36,7 @@ class _Steps(Struct):
     auth: dict[str, Any] = {}
     docker: dict[str, Any] = {}
     file_mounts: dict[str, str] = {}
+    rsync_exclude: tuple[str, ...] = ()
     initialization_commands: tuple[str, ...] = ()
     setup_commands: tuple[str, ...] = ()
     worker_setup_commands: tuple[str, ...] = ()
@@ -44,32 +44,26 @@ class _Steps(Struct):
 
 
 class Setups:
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, config: Config, folder: Path, machines: str, written: Mapping[str, Any]) -> None:
+        """`machines` names the module whose `node_provider` gives the updater its NodeProvider, from `written`."""
         if importlib.util.find_spec("ray") is None:
-            raise MissingExtraError("Workers on AWS are set up by Ray's own updater, which", "ray")
+            raise MissingExtraError("Workers are set up by Ray's own updater, which", "ray")
         for name, worker in config.types.items():
             convert(worker.definition, _Steps, f"{config.path}: available_node_types.{name}")
-        steps = convert(config.written, _Steps, config.path)
+        steps = convert(written, _Steps, config.path)
         if steps.docker and "container_name" not in steps.docker:
             raise InputError(f"{config.path}: docker.container_name is missing.")
-        refuse_placeholders(steps.auth, "auth", config.path)
-        self._config, self._folder = config, folder / "workers"
+        self._auth, self._mounts = head.auth_here(steps.auth), head.mounts_here(steps.file_mounts, config.path)
+        refuse_placeholders({"ssh_user": self._auth["ssh_user"]}, "auth", config.path)
+        self._excluded = [*steps.rsync_exclude, *head.secrets_to_exclude(self._mounts)]
+        self._config, self._written, self._machines, self._folder = config, written, machines, folder / "workers"
         self._agent = WorkerAgent.of(config)
-        self._running: dict[subprocess.Popen[bytes], tuple[float, set[str]]] = {}
-        auth = {"ssh_user": "ubuntu", **steps.auth}
-        key = _existing(auth.pop("ssh_private_key", None), _HEADS_KEY)
-        self._auth = auth | ({"ssh_private_key": key} if key else {})
-        self._mounts = {}
-        for target, source in steps.file_mounts.items():
-            # On the head, a mount's source is gone, but `ray up` has left a copy at its target.
-            if (found := _existing(source, target)) is None:
-                raise InputError(f"{config.path}: file_mounts: neither {source} nor {target} exists on this machine.")
-            self._mounts[target] = found
+        self._running: dict[subprocess.Popen[bytes], tuple[float, set[tuple[str, str | None]]]] = {}
 
     def log(self, instance_id: str) -> Path:
-        return self._folder / f"{instance_id}.log"
+        return self._folder / f"{quote(instance_id, safe='')}.log"
 
-    def start(self, instances: Sequence[Instance], head_address: str) -> None:
+    def start(self, instances: Sequence[Instance], statuses: Mapping[str, str | None], head_address: str) -> None:
         """One process for all of `instances` that nobody is setting up yet, since importing Ray is costly."""
         self._running = {
             process: (since, ids)
@@ -78,9 +72,15 @@ class Setups:
         }
         begun = {each for _, ids in self._running.values() for each in ids}
         try:
-            due = [each for each in instances if each.id not in begun and each.type in self._config.types]
-            if (due := [each for each in due if not self._locked(each.id)]) and len(self._running) < _MOST_PROCESSES:
-                self._running[self._spawn(due, head_address)] = time.monotonic(), {each.id for each in due}
+            due = [
+                each
+                for each in instances
+                if each.address and each.type in self._config.types and statuses.get(each.id) != tags.SET_UP
+                if (each.id, each.token) not in begun and not self._locked(each.id)
+            ]
+            if due and len(self._running) < _MOST_PROCESSES:
+                process = self._spawn(due, head_address)
+                self._running[process] = time.monotonic(), {(each.id, each.token) for each in due}
         except OSError as error:
             raise ProviderError(f"Cannot start the set-up of new workers: {error}.") from error
 
@@ -94,8 +94,13 @@ class Setups:
     def _spawn(self, instances: Sequence[Instance], head_address: str) -> subprocess.Popen[bytes]:
         prepare_logs(self._folder)
         job = {
-            "written": self._config.written,
-            "here": {"auth": self._auth, "file_mounts": self._mounts | self._token_mounts()},
+            "machines": self._machines,
+            "written": self._written,
+            "here": {
+                "auth": self._auth,
+                "file_mounts": self._mounts | self._token_mounts(),
+                "rsync_exclude": self._excluded,
+            },
             "head": head_address,
             "workers": [self._worker(each) for each in instances],
         }
@@ -107,15 +112,13 @@ class Setups:
 
     def _worker(self, instance: Instance) -> dict[str, object]:
         worker = self._config.types[instance.type]
-        resources = dict.fromkeys(worker.offering.written, 0) | worker.offering.node_type.resources.numbers()
-        if MEMORY not in worker.offering.written:
-            resources.pop(MEMORY, None)  # the node knows better than our estimate
         return {
             "id": instance.id,
+            "token": instance.token,
             "type": instance.type,
             "address": instance.address,
             "hardware": worker.offering.hardware,
-            "resources": resources,
+            "resources": worker.stated_resources() | worker.offering.node_type.first_host.numbers(),
             "labels": dict(worker.written_labels),
             "last_commands": self._agent_commands(instance.id),
             "log": str(self.log(instance.id)),
@@ -142,6 +145,5 @@ class Setups:
         return [f"{AGENT_TOKEN}=$(cat {_AGENT_TOKEN_FILE}) {agent} > ~/roomfor-agent.log 2>&1 < /dev/null & sleep 1"]
 
 
-def _existing(*paths: object) -> str | None:
-    found = (Path(str(path)).expanduser().absolute() for path in paths if path)
-    return next((str(path) for path in found if path.exists()), None)
+def failure_note(setups: Setups | None, instance_id: str) -> str:
+    return "its set-up failed" + (f" (see {setups.log(instance_id)})" if setups else "")

@@ -1,9 +1,10 @@
-"""The one place where roomfor calls into Ray: its updater, which does SSH, file mounts, Docker and the commands.
+"""Runs Ray's own updater, which does SSH, file mounts, Docker and the commands.
 
 Run as a module, with a job from `setup` on standard input.
 """
 
 import contextlib
+import importlib
 import json
 import os
 import shlex
@@ -18,34 +19,17 @@ import filelock
 from ray.autoscaler._private.providers import _get_default_config
 from ray.autoscaler._private.updater import NodeUpdater
 from ray.autoscaler._private.util import hash_launch_conf, hash_runtime_conf
-from ray.autoscaler.node_provider import NodeProvider
 from ray.autoscaler.tags import TAG_RAY_LAUNCH_CONFIG
 
-from roomfor.providers.aws import ec2
-from roomfor.providers.ssh.setup import STATUS_TAG
+from roomfor.providers.ssh import tags
+from roomfor.providers.ssh.tolerant import TolerantProvider
 
-
-class _OneInstance(NodeProvider):  # type: ignore[misc]
-    def __init__(self, client: Any, cluster_name: str, address: str) -> None:
-        super().__init__({}, cluster_name)
-        self._client, self._address = client, address
-
-    def internal_ip(self, node_id: str) -> str:
-        return self._address
-
-    def is_terminated(self, node_id: str) -> bool:
-        return self._described(node_id)["State"]["Name"] not in ("pending", "running")
-
-    def node_tags(self, node_id: str) -> dict[str, str]:
-        return {tag["Key"]: tag["Value"] for tag in self._described(node_id).get("Tags", ())}
-
-    def set_node_tags(self, node_id: str, tags: Mapping[str, str]) -> None:
-        self._client.create_tags(
-            Resources=[node_id], Tags=[{"Key": key, "Value": value} for key, value in tags.items()]
-        )
-
-    def _described(self, node_id: str) -> Any:
-        return self._client.describe_instances(InstanceIds=[node_id])["Reservations"][0]["Instances"][0]
+_COMMANDS = ("initialization_commands", "setup_commands", "worker_setup_commands", "worker_start_ray_commands")
+# Ray has no defaults for an external provider.
+_NOTHING_TO_DO: dict[str, Any] = {
+    "docker": {},
+    **{key: [] for key in (*_COMMANDS, "cluster_synced_files", "rsync_filter")},
+}
 
 
 class _LoggedProcesses:
@@ -79,12 +63,12 @@ def _setup_commands(cluster: Mapping[str, Any]) -> list[str]:
     return list(own if own[: len(common)] == common else common + own)
 
 
-def _set_up(client: Any, cluster: Mapping[str, Any], job: Mapping[str, Any], worker: Mapping[str, Any]) -> None:
-    provider = _OneInstance(client, str(cluster["cluster_name"]), worker["address"])
+def _set_up(machines: Any, cluster: Mapping[str, Any], job: Mapping[str, Any], worker: Mapping[str, Any]) -> None:
     lock = filelock.FileLock(Path(worker["log"]).with_suffix(".lock"), timeout=2)
     with contextlib.suppress(filelock.Timeout), lock, Path(worker["log"]).open("a") as log:
+        provider = TolerantProvider(machines, worker["id"], worker["token"])
         # The start commands begin with `ray stop`, so running them twice would end work.
-        if provider.node_tags(worker["id"]).get(STATUS_TAG) in ("up-to-date", "update-failed"):
+        if provider.node_tags(worker["id"]).get(tags.STATUS) in (tags.SET_UP, tags.SET_UP_FAILED):
             return
         own = cluster["available_node_types"][worker["type"]]
         launch_hash, runtime_hash = _fingerprints(job["written"], own["node_config"])
@@ -105,7 +89,7 @@ def _set_up(client: Any, cluster: Mapping[str, Any], job: Mapping[str, Any], wor
             provider_config=cluster["provider"],
             provider=provider,
             auth_config=cluster["auth"],
-            cluster_name=provider.cluster_name,
+            cluster_name=str(cluster["cluster_name"]),
             file_mounts=cluster["file_mounts"],
             initialization_commands=[exports + command for command in initialization],
             setup_commands=[exports + command for command in setup],
@@ -125,10 +109,14 @@ def _set_up(client: Any, cluster: Mapping[str, Any], job: Mapping[str, Any], wor
 
 def main() -> None:
     job = json.load(sys.stdin)
-    cluster = _get_default_config({"type": "aws"}) | job["written"] | job["here"]
-    client = ec2.client(cluster["provider"], attempts=10)
-    for worker in job["workers"]:
-        threading.Thread(target=_set_up, args=(client, cluster, job, worker)).start()
+    cluster = _NOTHING_TO_DO | _get_default_config(job["written"]["provider"]) | job["written"] | job["here"]
+    addresses = {worker["id"]: worker["address"] for worker in job["workers"]}
+    machines = importlib.import_module(job["machines"]).node_provider(cluster, addresses)
+    threads = [threading.Thread(target=_set_up, args=(machines, cluster, job, worker)) for worker in job["workers"]]
+    for thread in threads:
+        thread.start()
+    for thread in threads:  # once the main thread has ended, Python refuses the executors that a TPU's set-up uses
+        thread.join()
 
 
 if __name__ == "__main__":

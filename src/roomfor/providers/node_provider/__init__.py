@@ -1,0 +1,1 @@
+"""Workers through Ray's own NodeProvider interface: fixed hosts, GCP, Azure, and providers that users wrote."""
