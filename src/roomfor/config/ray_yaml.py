@@ -63,7 +63,7 @@ def read(document: Document) -> Config:
     cluster = _part(document, written, _Cluster, "")
     in_effect = {key: written["provider"].get(key) for key in SETTINGS if f"provider.{key}" not in ignored}
     settings = _part(document, in_effect, Settings, "provider")
-    written = _with_node_types(written, dialect, cluster, document)
+    written = _with_node_types(written, dialect, cluster, document) | {"cluster_name": str(cluster.cluster_name)}
     entries, head = written["available_node_types"], written["head_node_type"]
 
     drafts = [_draft(str(name), entry, name == head, cluster, document) for name, entry in entries.items()]
