@@ -8,7 +8,10 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
+from roomfor.model.resources import Resources
+from roomfor.model.work import Demand
 from tests.runtime.world import FlakyJournal, World, policy
 from tests.support import ROOT
 
@@ -22,6 +25,7 @@ available_node_types:
 """
 RATES = {"timeout": 0.3, "partial": 0.5, "late": 0.7, "throttle": 0.2, "capacity": 0.2, "dud": 0.15, "listing": 0.2}
 RATES |= {"preempt": 0.03, "outage": 0.04, "gcs": 0.2, "disk": 0.04, "race": 0.4, "kill": 0.03}
+RATES |= {"records": 0.2, "operator": 0.15}
 
 
 class Killed(BaseException):
@@ -55,6 +59,22 @@ class Contender:
             self.scaler = self.world.scaler(self.journal, self)
 
 
+def interfere(world):
+    """What an operator may do at any moment."""
+    chance, machines = world.random, [machine.id for machine in world.machines.values() if machine.ended_at > world.now]
+    act = chance.choice(("pause_launches", "pause_removals", "keep", "drain", "rename"))
+    if act == "rename":
+        renamed = {
+            f"{name}'": replace(each, node_type=structs.replace(each.node_type, name=f"{name}'"))
+            for name, each in world.policy.offerings.items()
+        }
+        world.policy = replace(world.policy, offerings=renamed)
+    elif act.startswith("pause"):
+        world.order(act, seconds=chance.uniform(10, 300))
+    elif machines:
+        world.order(act, chance.choice(machines), seconds=chance.uniform(10, 300) if act == "keep" else None)
+
+
 def run_schedule(base, seed):
     world = HarshWorld(base, seed=seed)
     chance = world.random
@@ -67,13 +87,33 @@ def run_schedule(base, seed):
             submitted += count
         if number == 16:
             world.faults = {}
+        if world._strikes("operator"):
+            interfere(world)
         for contender in contenders:
             contender.round()
         world.advance(chance.choice((5, 20, 40)) if number < 16 else 40)
         if number >= 16 and not world.queue and not world.running():
             break
     assert (world.finished, world.running()) == (submitted, {}), f"schedule {seed}"
+    if seed % 20 == 0:
+        check_that_launches_stay_bounded(world, contenders, seed)
     return Counter(decision.kind for decision in world.decisions)
+
+
+def check_that_launches_stay_bounded(world, contenders, seed):
+    """For an hour nothing that waits can start, while short tasks of the same size pass over each node."""
+    chance, shape, before = world.random, Resources.parse({"CPU": 1}), len(world.machines)
+    world.stuck, world.names = [Demand("stuck", shape, chance.randint(1, 2))], True
+    world.faults = {name: RATES[name] for name in ("kill", "gcs", "records", "listing") if chance.random() < 0.5}
+    for _ in range(3600 // 20):
+        for machine in world._live():
+            if not machine.tasks and chance.random() < 0.2:
+                machine.tasks.append((world.now + 5, shape))
+        for contender in contenders:
+            contender.round()
+        world.advance(20)
+    # Two types are tried at first, and again after each back-off, of 10, 20 and 30 minutes.
+    assert len(world.machines) - before <= 2 * 4, f"schedule {seed}"
 
 
 @pytest.mark.timeout(900)
@@ -82,7 +122,8 @@ def test_a_thousand_schedules_of_faults_end_with_all_work_done_and_no_machine_le
     zoned = {name: replace(each, pools=("a", "b")) for name, each in base.offerings.items()}
     base = replace(base, offerings=zoned, listing_lag_seconds=120)
     seen = sum((run_schedule(base, seed) for seed in range(1000)), Counter())
-    assert all(seen[kind] > 20 for kind in ("unconfirmed", "refused", "failed", "drain_refused", "removed")), seen
+    kinds = ("unconfirmed", "refused", "failed", "drain_refused", "removed", "close", "control", "avoid", "standby")
+    assert all(seen[kind] > 20 for kind in kinds), seen
 
 
 def test_sigkill_before_and_after_every_journal_write_and_provider_call(tmp_path):

@@ -54,7 +54,7 @@ def test_scales_from_zero_and_back_with_one_line_for_each_decision():
         "m1 (cpu4) joined after 60 s.",
         "Draining m1 (cpu4): idle for 60 s, and not needed.",
         "Terminating m1 (cpu4): Ray has drained it.",
-        "Removed m1 (cpu4).",
+        "Removed m1 (cpu4): it ran for 4 min.",
     ]
 
 

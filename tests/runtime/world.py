@@ -8,6 +8,7 @@ from roomfor.config import ray_yaml
 from roomfor.core.scaling.fleet import Fleet, Instance, Launched, Refused
 from roomfor.documents import Document
 from roomfor.errors import SourceError
+from roomfor.model.controls import Control, in_force
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, Resources
@@ -15,7 +16,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang
 from roomfor.providers.base import ProviderError
 from roomfor.runtime.scaler import Scaler
-from roomfor.storage.journal import Journal, JournalError
+from roomfor.storage.journal import Journal, JournalUnavailableError
 
 NEVER = float("inf")
 
@@ -42,6 +43,8 @@ class Machine:
     node_left_at: float = NEVER
     idle_since: float = 0.0
     pinned: bool = False  # holds something that uses no resource, and that the snapshot does not show
+    closed: bool = False
+    price: float | None = None
     tasks: list = field(default_factory=list)  # pairs of an end time and a shape
 
     @property
@@ -59,11 +62,19 @@ class World:
         self.real_sizes, self.stubborn = {}, set()  # what types truly advertise; shapes that are never placed
         self.head, self.tagged_head, self.rival_message, self.partial = NOTHING, None, None, False
         self.finished, self.names = 0, False  # with `names`, a snapshot says what runs where
+        self.stuck = []  # demands that obey a rule which no snapshot shows, and so never start
+        self.controls = None  # as in the scheduler, which forgets them when it restarts
 
     # What a test does and asks
 
     def scaler(self, journal=None, leader=None):
-        return Scaler(self.policy, self, self, journal or FlakyJournal(self), leader or self, lambda: self.now)
+        """It follows changes of `policy`, as it would those of a config."""
+        return Scaler(self.policy, self, self, journal or FlakyJournal(self), leader or self, lambda: self.now, self)
+
+    problem = None
+
+    def look(self, now):
+        return []
 
     def submit(self, count, seconds=NEVER, **resources):
         self.queue += [(Resources.parse(resources), seconds)] * count
@@ -74,6 +85,7 @@ class World:
         name, joins = f"m{len(self.machines) + 1}", self.now + joins_in
         machine = Machine(name, type_name, token, resources, self.now - age, joins, self.now + lag, pool, group)
         machine.idle_since = joins if token else self.now - age
+        machine.price = self.policy.offerings[type_name].node_type.price
         self.machines[name] = machine
         return machine
 
@@ -89,6 +101,13 @@ class World:
         self.last = scaler.round(self.snapshot())
         self.decisions += self.last.decisions
         return self.last
+
+    def order(self, order, node=None, seconds=None):
+        until = None if seconds is None else self.now + seconds
+        self.controls = (*(self.controls or ()), Control(order, node, reason="a test", until=until))
+
+    def is_ordered(self, order, node=None):
+        return any((each.order, each.node) == (order, node) for each in in_force(self.controls or (), self.now))
 
     def running(self):
         return Counter(machine.type for machine in self._paid())
@@ -106,7 +125,9 @@ class World:
         if self._strikes("disk"):
             self.disk_full_until = self.now + self.random.uniform(10, 200)
         for machine in self._live():
-            if self._strikes("preempt"):
+            if machine.closed and not machine.tasks and not machine.pinned:
+                machine.node_left_at = self.now
+            elif self._strikes("preempt"):
                 machine.ended_at = machine.node_left_at = self.now
                 self.queue += [(shape, end - self.now) for end, shape in machine.tasks]
             elif machine.tasks:
@@ -121,11 +142,12 @@ class World:
         return Snapshot(
             taken_at=self.now,
             nodes=(head, *map(self._node, self._live())),
-            demands=tuple(Demand("task", shape, count) for shape, count in counts.items()),
+            demands=(*(Demand("task", shape, count) for shape, count in counts.items()), *self.stuck),
             gangs=tuple(Gang("group", bundles) for bundles in self.gangs),
             holders=tuple(Holder("task", each.id, shape) for each in named for _, shape in each.tasks),
             floor=tuple(self.floor),
-            partial=self.partial,
+            partial=self.partial or self._strikes("records"),
+            controls=self.controls and in_force(self.controls, self.now),
         )
 
     # The provider
@@ -151,6 +173,7 @@ class World:
         return Fleet(listed, self.tagged_head)
 
     def launch(self, launch):
+        assert not self.is_ordered("pause_launches"), "launched during a pause"
         self.point()
         if self._strikes("timeout"):
             raise ProviderError("timed out before the cloud heard")
@@ -184,6 +207,7 @@ class World:
             raise ProviderError("timed out")
         for machine in (self.machines[instance.id] for instance in instances):
             assert machine not in self._live(), f"{machine.id} was terminated without a drain"
+            self._check_removal(machine)
             machine.ended_at = min(machine.ended_at, self.now + 10)
             machine.node_left_at = min(machine.node_left_at, self.now)
         self.point()
@@ -196,7 +220,7 @@ class World:
     def drain(self, node_id):
         self.point()
         self._reach()
-        machine = self.machines[node_id]
+        self._check_removal(machine := self.machines[node_id])
         if self._strikes("race") and machine in self._live() and not machine.tasks:
             machine.tasks.append((self.now + 20, NOTHING))  # work that arrived after the snapshot
             self.finished -= 1
@@ -206,6 +230,17 @@ class World:
         self.point()
         self._reach()
         return None
+
+    def close_node(self, node_id):
+        self.point()
+        self._reach()
+        self.machines[node_id].closed = True
+        self.point()
+        self._reach()
+
+    def restore(self, controls):
+        self._reach()
+        self.controls = controls
 
     def nodes(self):
         self._reach()
@@ -223,6 +258,10 @@ class World:
     def point(self):
         """A place at which the autoscaler may be killed."""
 
+    def _check_removal(self, machine):
+        assert not self.is_ordered("pause_removals"), "removed during a pause"
+        assert not self.is_ordered("keep", machine.id), f"{machine.id} was to be kept"
+
     def _reach(self):
         if self._strikes("gcs"):
             raise SourceError("the GCS did not answer")
@@ -239,12 +278,11 @@ class World:
     def _node(self, machine):
         idle = None if machine.tasks else self.now - machine.idle_since
         names = {"id": machine.id, "instance_id": machine.id}
-        return Node(
-            machine.id, machine.resources, machine.free, machine.type, 1, NodeState.READY, idle_seconds=idle, **names
-        )
+        state = NodeState.DRAINING if machine.closed else NodeState.READY
+        return Node(machine.id, machine.resources, machine.free, machine.type, 1, state, idle_seconds=idle, **names)
 
     def _schedule(self):
-        live, waiting, hopeless = self._live(), [], set(self.stubborn)
+        live, waiting, hopeless = [each for each in self._live() if not each.closed], [], set(self.stubborn)
         for shape, seconds in self.queue:
             if shape not in hopeless and (found := next((each for each in live if not shape - each.free), None)):
                 found.tasks.append((self.now + seconds, shape))
@@ -261,9 +299,9 @@ class World:
     def _check_limits(self):
         running, types = self.running(), {name: each.node_type for name, each in self.policy.offerings.items()}
         assert running.total() <= self.policy.max_workers, f"over max_workers: {running}"
-        assert all(count <= types[name].max_workers for name, count in running.items()), f"over a type's cap: {running}"
+        assert all(running[name] <= each.max_workers for name, each in types.items()), f"over a type's cap: {running}"
         if self.policy.max_usd_per_hour is not None:
-            bill = sum(types[name].price * count for name, count in running.items())
+            bill = sum(machine.price for machine in self._paid())
             assert bill <= self.policy.max_usd_per_hour + 1e-9, f"over budget: {running}"
 
 
@@ -272,9 +310,14 @@ class FlakyJournal(Journal):
         super().__init__(path)
         self.world = world
 
+    def load(self):
+        if self.world.now < self.world.disk_full_until:
+            raise JournalUnavailableError("database or disk is full")
+        return super().load()
+
     def save(self, memory):
         self.world.point()
         if self.world.now < self.world.disk_full_until:
-            raise JournalError("database or disk is full")
+            raise JournalUnavailableError("database or disk is full")
         super().save(memory)
         self.world.point()

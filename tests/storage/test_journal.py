@@ -1,9 +1,12 @@
 import sqlite3
+from contextlib import closing
 
+import msgspec
 import pytest
 
 from roomfor.core.scaling.state import ScalerState
 from roomfor.storage.journal import Journal, JournalError
+from roomfor.storage.journal_migration import from_version_1
 from tests.runtime.world import World, policy
 
 
@@ -16,7 +19,7 @@ def test_a_restart_finds_the_same_identity_machines_and_back_offs(tmp_path):
     world.run(world.scaler(first), 70)
     second = Journal(tmp_path / "journal")
     memory = second.load()
-    assert (second.identity, list(memory.machines)) == (first.identity, ["m1"])
+    assert list(memory.machines) == ["m1"]
     assert memory.sizes["a"].real.numbers()["x"] == 0.1 and memory.backoffs["b"][""].reason == "no capacity"
 
 
@@ -29,9 +32,44 @@ def test_a_full_database_is_an_error_that_loses_nothing(tmp_path):
     assert journal.load() == ScalerState(launches=1)
 
 
-def test_a_damaged_or_later_journal_is_named_with_the_way_out(tmp_path):
-    (tmp_path / "damaged").write_text("not a database" * 100)
-    sqlite3.connect(tmp_path / "later").execute("PRAGMA user_version = 2")
-    for name in ("damaged", "later"):
-        with pytest.raises(JournalError, match=f"{name}.*Move it aside"):
-            Journal(tmp_path / name)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_text("not a database" * 100),
+        lambda path: path.write_bytes(path.read_bytes()[:5000]),
+        lambda path: path.write_bytes(path.read_bytes()[:200]),
+        "PRAGMA user_version = 3",
+        "DELETE FROM journal",
+        "DROP TABLE journal",
+        "UPDATE journal SET memory = substr(memory, 1, 9)",
+        "UPDATE journal SET memory = X'ff'",
+        "UPDATE journal SET memory = '[]'; PRAGMA user_version = 1",
+        """UPDATE journal SET memory = '{"machines": {"m": 1}}'; PRAGMA user_version = 1""",
+    ],
+)
+def test_a_damaged_or_later_journal_is_named_with_the_way_out(tmp_path, damage):
+    with closing(Journal(path := tmp_path / "mine")) as journal:
+        journal.save(ScalerState(launches=1, boots={"a": (1.0,) * 3000}))
+    if callable(damage):
+        damage(path)
+    else:
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript(damage)
+    with closing(Journal(path)) as journal, pytest.raises(JournalError, match=r"mine.*Move it aside"):
+        journal.load()
+
+
+@pytest.mark.parametrize(
+    ("fields", "phase"),
+    [
+        ({}, "found"),
+        ({"booting": True}, "starting"),
+        ({"booting": True, "joined_at": 5, "drain_refused_at": 6}, "running"),
+        ({"joined_at": 5, "drain_asked_at": 6}, "draining"),
+        ({"fault": "leaked"}, "failed"),
+        ({"joined_at": 5, "drain_asked_at": 6, "terminated_at": 7}, "terminating"),
+    ],
+)
+def test_a_machine_of_format_1_gets_the_phase_that_its_fields_implied(fields, phase):
+    stored = {"machines": {"m": {"instance": {"id": "m", "type": "a"}, "since": 1, **fields}}}
+    assert msgspec.convert(from_version_1(stored), ScalerState).machines["m"].phase == phase

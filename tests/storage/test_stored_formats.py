@@ -7,7 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from roomfor.core.scaling.fleet import Launch
+from roomfor.core.scaling.state import Intent
 from roomfor.documents import to_written
+from roomfor.model.resources import Resources
+from roomfor.model.stuck import Stuck, need_key
+from roomfor.model.work import Need
 from roomfor.storage.history import History
 from roomfor.storage.journal import Journal
 
@@ -23,10 +28,23 @@ def restored(name, folder):
 def test_a_version_1_journal_opens_whole(tmp_path):
     path = restored("journal-v1", tmp_path)
     with closing(sqlite3.connect(path)) as database:
-        identity, stored = database.execute("SELECT identity, memory FROM journal").fetchone()
+        stored = json.loads(database.execute("SELECT memory FROM journal").fetchone()[0])
     with closing(Journal(path)) as journal:
-        assert journal.identity == identity
-        assert json.loads(msgspec.json.encode(journal.load(), enc_hook=to_written)) == json.loads(stored)
+        state = journal.load()
+        journal.save(state)
+        assert journal.load() == state
+    plain = json.loads(msgspec.json.encode(state, enc_hook=to_written))
+    assert all(plain[key] == stored[key] for key in ("launches", "backoffs", "sizes", "boots", "failures"))
+
+    def key(**resources):
+        return need_key(Need(Resources.parse(resources)))
+
+    (machine,), (intent,), (avoidance,) = state.machines.values(), state.intents.values(), state.avoidances
+    assert plain["machines"]["m1"]["instance"] == stored["machines"]["m1"]["instance"]
+    assert (machine.phase, machine.since, machine.joined_at, machine.pool) == ("running", 1000000, 1000060, "")
+    assert intent == Intent(Launch("3b9c77b0-3-2", "c", 1, "", (key(x=1),)), 1000110, 1000110)
+    assert (avoidance.type, avoidance.work, avoidance.backoff.until) == ("a", Stuck(key(CPU=3), "task"), 1000690)
+    assert state.last_needs == {"a": (key(CPU=3),), "b": (key(GPU=1),), "c": (key(x=1),)}
 
 
 def test_a_version_1_history_opens_whole(tmp_path):

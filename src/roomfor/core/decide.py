@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -11,6 +10,7 @@ from roomfor.core.admission.quotas import Ledger
 from roomfor.core.disruption.retention import Retention, review_nodes
 from roomfor.core.explain import Evidence, Verdict, explain
 from roomfor.core.explain.awaited import with_awaited
+from roomfor.core.lazy import Lazy
 from roomfor.core.placement.availability import as_pods, is_uncertain
 from roomfor.core.placement.gangs import place
 from roomfor.core.placement.room import Room
@@ -31,11 +31,11 @@ class Report:
     plan: Plan
     evidence: Evidence = True
 
-    @cached_property
+    @Lazy
     def retention(self) -> Retention:
         return review_nodes(self.snapshot, self.plan)
 
-    @cached_property
+    @Lazy
     def verdicts(self) -> tuple[Verdict, ...]:
         return explain(self.allocation, self.plan, self.evidence)
 

@@ -95,7 +95,7 @@ class NodeType(Record, frozen=True):
     idle_timeout_minutes: NonNegative | None = None  # None: the cluster's
     step: Annotated[int, Meta(ge=1)] = 1  # nodes come and go in groups of this many, as TPU hosts do
     unavailable: str | None = None  # the provider's refusal, while the type is backed off
-    avoid: tuple[Resources, ...] = ()  # shapes that did not start on the nodes bought for them
+    avoid: tuple[Resources, ...] = ()  # shapes that it is not bought for; see also Request.failed_on
     boot_seconds: tuple[NonNegative, NonNegative] | None = None  # the quickest and slowest observed
     first_host: Resources = NOTHING  # what one host of each group of `step` has beyond `resources`
 
@@ -104,10 +104,12 @@ class NodeType(Record, frozen=True):
         return -(-nodes // self.step) * self.step
 
     def new_nodes(self, count: int = 1) -> Node:
+        """Each as the first host of its group."""
+        resources = self.resources + self.first_host if self.first_host else self.resources
         return Node(
             self.name,
-            self.resources,
-            self.resources,
+            resources,
+            resources,
             self.name,
             count,
             labels=self.labels,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from roomfor.model.controls import Control, Order
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import Failure, Node, NodeType, count_by_type
 from roomfor.model.queues import Queue, Quota
@@ -25,6 +26,8 @@ class Snapshot(Record, frozen=True):
     autoscaler: str | None = None  # who is scaling the cluster
     hidden_types: bool = False  # an autoscaler may launch types, or labels, that are not listed here
     failures: tuple[Failure, ...] = ()
+    controls: tuple[Control, ...] | None = None  # those in force. None: the source has no record of any
+    consolidate: bool = False  # the scaler may move work to cheaper nodes
 
     jobs: tuple[Job, ...] = ()
     holders: tuple[Holder, ...] = ()
@@ -50,6 +53,9 @@ class Snapshot(Record, frozen=True):
     def towards_minimums(self) -> Counter[str | None]:
         """The workers of each type that `min_workers` counts: not those that are leaving or unhealthy."""
         return count_by_type(node for node in self.workers if node.takes_work)
+
+    def ordered(self, order: Order) -> tuple[Control, ...]:
+        return tuple(control for control in self.controls or () if control.order == order)
 
     def node_prices(self) -> dict[str, float | None]:
         """USD per hour for one node of each entry. The head has a price only if it states one."""

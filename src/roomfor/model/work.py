@@ -54,6 +54,7 @@ class Request(Record, frozen=True, kw_only=True):
     waiting_seconds: NonNegative | None = None  # of the oldest copy
     starts_per_second: tuple[NonNegative, NonNegative] | None = None  # the slowest and quickest observed
     passed_over: bool = False  # it has seemed to fit for a while, yet the scheduler leaves it waiting
+    failed_on: tuple[str, ...] = ()  # node types that were bought for it, and on which it did not start
 
     priority: int = 0  # higher is offered a free place first
     queue: str | None = None

@@ -4,15 +4,17 @@ import contextlib
 import functools
 import hashlib
 import re
+import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from roomfor.config import Config
-from roomfor.errors import InputError, RoomforError, SourceError
+from roomfor.errors import RoomforError, SourceError
 from roomfor.providers import registry
 from roomfor.providers.base import Surroundings
+from roomfor.runtime.config_watcher import ConfigWatcher
 from roomfor.runtime.leader import FileLeader, Leader
 from roomfor.runtime.monitor import DEFAULT_INTERVAL_SECONDS, Monitor
 from roomfor.runtime.ray.control import RayControl
@@ -35,7 +37,11 @@ def autoscaling(
     dry_run: bool = False,
     interval: float = DEFAULT_INTERVAL_SECONDS,
 ) -> Iterator[Monitor]:
-    """A monitor that scales, ready to run. Whatever stands in its way at the start is an error, not a wait."""
+    """A monitor that scales, ready to run.
+
+    What a person must mend, such as a rival or a damaged journal, is an error. A head that is not up and a full
+    disk may pass, so the rounds wait for them.
+    """
     with ExitStack() as stack:
         source = stack.enter_context(closing(RaySource(choice.ray_address())))
         folder = state_dir or _default_folder(config, source.gcs.address)
@@ -44,27 +50,37 @@ def autoscaling(
         # Before Ray is read, since what the provider objects to, such as a suspension, may be why Ray does not answer.
         if (obstacle := provider.fleet().rival) and not dry_run:
             raise RoomforError(obstacle)
-        source.observe()
         client = kubernetes() if registry.on_kubernetes(config) else None
         leader: Leader | None = None
         if not dry_run:
-            try:
-                folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-                leader = stack.enter_context(closing(FileLeader(folder / "lock", config.cluster_name)))
-            except OSError as error:
-                raise InputError(
-                    f"Cannot keep state in {folder}: {error.strerror}. Give another --state-dir."
-                ) from error
+            leader = stack.enter_context(closing(FileLeader(folder / "lock", config.cluster_name)))
         journal = stack.enter_context(closing(Journal(":memory:" if dry_run else folder / "journal.sqlite")))
-        control = RayControl(source.gcs, journal.identity, watch_ray=client is None)
+        identity = _identity(folder)
+        control = RayControl(source.gcs, identity, watch_ray=client is None)
         if leader is not None:
             if client is not None:
-                leader = stack.enter_context(closing(_lease(config, journal.identity, interval, client)))
-            if rival := leader.other() is None and control.rival(patient=True):
-                raise RoomforError(rival)
+                leader = stack.enter_context(closing(_lease(config, identity, interval, client)))
+            if leader.other() is None:
+                _refuse_a_rival(control)
             stack.callback(_withdraw, control)
             stack.callback(provider.close)
-        yield Monitor(source, Scaler(config.policy, provider, control, journal, leader), interval)
+        edits = ConfigWatcher(config, functools.partial(registry.reconfigure, provider))
+        yield Monitor(source, Scaler(config.policy, provider, control, journal, leader, edits=edits), interval)
+
+
+def _identity(folder: Path) -> str:
+    """The same after a restart, when the file lock proves that the last scaler has gone, and another for a copy."""
+    inode = folder.stat().st_ino if folder.exists() else 0
+    return hashlib.sha256(f"{socket.gethostname()} {folder.resolve()} {inode}".encode()).hexdigest()[:32]
+
+
+def _refuse_a_rival(control: RayControl) -> None:
+    try:
+        rival = control.rival(patient=True)
+    except SourceError:
+        return  # each round looks again before it acts
+    if rival:
+        raise RoomforError(rival)
 
 
 def _kubernetes(choice: SourceChoice) -> "Client":

@@ -60,6 +60,7 @@ class Monitor:
         try:
             done = self._observe_and_act()
             error = done.error
+            _ = done.report.verdicts, done.report.retention  # now that the scaler has acted, and not in a reader's time
         except RoomforError as failure:
             error = str(failure)
         except Exception as bug:
@@ -76,6 +77,7 @@ class Monitor:
             earlier.at,
             time.monotonic() - started,
             error,
+            standby=done.standby if done else earlier.standby,
             rounds=earlier.rounds + 1,
             failed_rounds=earlier.failed_rounds + (error is not None),
             decisions=(*earlier.decisions, *decisions)[-_DECISIONS_KEPT:],

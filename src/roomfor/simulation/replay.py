@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from roomfor.core.placement.room import Room
-from roomfor.core.scaling.fleet import Drain, Launch, Launched
+from roomfor.core.scaling.fleet import Drain, Launch, Launched, Terminate
 from roomfor.core.scaling.outcomes import intend, note_drain, note_launch
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.state import ScalerState
@@ -46,7 +46,7 @@ class Roomfor:
             elif isinstance(action, Drain):
                 refusals = {machine: "it is busy" for machine, _ in action.nodes if not world.drain(machine)}
                 state = note_drain(state, refusals, world.now).state
-            else:
+            elif isinstance(action, Terminate):
                 for instance in action.instances:
                     world.terminate(instance.id)
         self._state = state

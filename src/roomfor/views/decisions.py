@@ -9,6 +9,7 @@ _LIMITS = {
     "max_usd_per_hour": "another node would pass max_usd_per_hour",
     "unavailable": "{type} is backed off",
     "avoided": "it did not start on the last {type} node bought for it",
+    "paused": "an operator has paused launches",
 }
 
 
@@ -26,7 +27,7 @@ def _sentence(decision: Decision) -> str:
         case "launch":
             cost = "" if decision.usd_per_hour is None else f" ({price(decision.usd_per_hour)})"
             purpose = f"for {work}" if work else reason
-            return f"{_verb(decision, 'launch', 'Launching')} {nodes}{cost} {purpose}."
+            return f"{_verb(decision, 'launch', 'Launching')} {nodes}{cost} {purpose}{_of_jobs(decision)}."
         case "unconfirmed":
             return f"The launch of {nodes} is unconfirmed, and is repeated with the same token: {reason}."
         case "refused":
@@ -42,11 +43,16 @@ def _sentence(decision: Decision) -> str:
         case "terminate":
             return f"{_verb(decision, 'terminate', 'Terminating')} {node}: {reason}."
         case "removed":
-            return f"Removed {node}."
+            bill = "" if decision.usd is None else f", and cost ${decision.usd:,.2f}"
+            return f"Removed {node}{'' if decision.seconds is None else f': it ran for {span}{bill}'}."
+        case "close":
+            return f"{_verb(decision, 'close', 'Closing')} {node} to new work: {reason}."
+        case "standby" | "leading" | "control" | "config":
+            return f"{reason}."
         case "failed":
             return f"{node} failed: {reason}.{retry and f' {decision.type} is tried again in {span}.'}"
         case "avoid":
-            return f"{work} did not start on {node}, so no {decision.type} node is bought for that shape for {span}."
+            return f"{work} did not start on {node}, so no {decision.type} node is bought for it for {span}."
         case "hold":
             return f"Holding back {counted(decision.count, 'node')}: {work} may drain before they would have booted."
         case "blocked":
@@ -55,6 +61,11 @@ def _sentence(decision: Decision) -> str:
             return f"Problem: {reason}. Still trying."
         case "resumed":
             return "Working again."
+
+
+def _of_jobs(decision: Decision) -> str:
+    jobs = listed((f"{name} of {user}" if user else name for name, user in decision.jobs), most=3)
+    return f" ({'job' if len(decision.jobs) == 1 else 'jobs'} {jobs})" if jobs else ""
 
 
 def _verb(decision: Decision, plain: str, ongoing: str) -> str:

@@ -42,6 +42,7 @@ def command(
     """Scale a Ray cluster in place of Ray's autoscaler, and serve the dashboard.
 
     Start the head with --no-monitor. Workers keep running when this stops, and are adopted when it starts again.
+    Edits of the config are taken up as it runs. See also pause, resume, drain and keep.
 
     \b
     Example:
@@ -64,7 +65,7 @@ def command(
             log.info("%s Ray at %s with the %s provider: %s.", doing, choice.ray_address(), loaded.provider, types)
             monitor.listeners += [log_decisions, _log_if_at_rest]
             monitor.run(stop)
-        ended = loaded.provider == "process" and loaded.settings.stop_workers_on_exit and not dry_run
+        ended = loaded.settings.stop_workers_on_exit and not dry_run
         log.info("Stopped, and so have the workers." if ended else "Stopped. Any workers keep running.")
 
 

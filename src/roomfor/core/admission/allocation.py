@@ -99,7 +99,7 @@ class Allocation:
     def is_doubtful(self, work: Work) -> bool:
         """Room that seems to be there for it may not be, so a scaler does not count on that room."""
         in_doubt = GPU in work.resources and bool(self._gpu_layout_unknown.any())
-        return work.passed_over or not work.resources or in_doubt
+        return work.passed_over or bool(work.failed_on) or not work.resources or in_doubt
 
     def give_out(self, indexes: Iterable[int]) -> None:
         """Offer these entries the room on ready nodes, one after another."""

@@ -61,11 +61,8 @@ def _claims(supply: Supply, index: int, work: Work, pinned: Mapping[int, int] | 
     if pinned is not None:
         offers = np.arange(len(supply.cost) + np.count_nonzero(supply.room.counts))
         return [Claim(index, work.members[0][0], 1, count, offers == kind) for kind, count in pinned.items()]
-    passed_over = isinstance(work, Demand) and work.passed_over
     spread = isinstance(work, Gang) and work.strategy is Strategy.STRICT_SPREAD
-    return [
-        Claim(index, need, each, work.count, supply.allowed(need, passed_over), spread) for need, each in parts_of(work)
-    ]
+    return [Claim(index, need, each, work.count, supply.allowed(work, need), spread) for need, each in parts_of(work)]
 
 
 def _fall_back(supply: Supply, work: Mapping[int, Work], attempt: _Attempt) -> list[Claim]:
@@ -81,7 +78,7 @@ def _fall_back(supply: Supply, work: Mapping[int, Work], attempt: _Attempt) -> l
     claims, further = list(attempt.claims), []
     for index, last in short.items():
         allowed = last.allowed.copy()
-        allowed[: len(launchable)] |= supply.launchable_for(last.need, launchable)
+        allowed[: len(launchable)] |= supply.types_for(work[index], last.need, launchable)
         if (allowed != last.allowed).any():
             rest = min(work[index].count - attempt.whole[index], last.copies)
             claims = [each._replace(copies=each.copies - rest) if each is last else each for each in claims]

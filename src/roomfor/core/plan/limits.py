@@ -24,6 +24,7 @@ class Allowance:
         workers = snapshot.workers
         running = count_by_type(workers)
         self.running = [running[each.name] for each in types]
+        self._paused = bool(snapshot.ordered("pause_launches"))
         self._running_in_all = running.total()
         self.has_steps = any(each.step > 1 for each in types)
         self.used = [0] * len(types)
@@ -57,7 +58,7 @@ class Allowance:
     def most(self, kind: int) -> int:
         """How many more nodes of this type may be used."""
         node_type = self.types[kind]
-        if node_type.unavailable is not None:
+        if self._paused or node_type.unavailable is not None:
             return 0
         allowed = max(0, min(self.under_type_cap(kind), self.workers, self._affordable(kind)))
         if node_type.step == 1:
@@ -95,6 +96,8 @@ class Allowance:
     def tightest(self, kind: int) -> tuple[int, Limit]:
         """The limit that this type meets first, and how many nodes it leaves."""
         node_type = self.types[kind]
+        if self._paused:
+            return 0, Limit("paused")
         if node_type.unavailable is not None:
             return 0, Limit("unavailable", node_type.name)
         left = (

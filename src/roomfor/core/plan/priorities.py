@@ -10,6 +10,7 @@ from roomfor.core.placement.loads import Placement
 from roomfor.core.plan.fitting import fit_work
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Effort
+from roomfor.core.plan.slices import complete_groups
 from roomfor.core.plan.solver.problem import Packing, Problem
 from roomfor.core.plan.supply import Supply
 from roomfor.model.nodes import Node
@@ -40,7 +41,6 @@ class Packer:
 
     def by_priority(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
         """The draft, with up to so many more copies of each entry."""
-        counts = {index: count for index, count in counts.items() if count}
         together = self._pack(draft, counts)
         if not self._may_have_displaced(draft, together, counts):
             return together
@@ -69,10 +69,14 @@ class Packer:
         return [(entries[priority], copies[priority]) for priority in sorted(entries, reverse=True)]
 
     def _pack(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
-        if not counts:
-            return draft
-        work = dict(self._work)
-        work |= {index: replace(work[index], count=n) for index, n in counts.items() if n != work[index].count}
-        fitted = fit_work(self.supply(draft).fork(), work, counts, self._effort)
-        only_packing = None if draft.placed else (fitted.problem, fitted.packing)
-        return Draft(fitted.spent, fitted.placements, draft.placed + fitted.placed, only_packing)
+        asking = Counter(counts)
+        while asking := +asking:
+            work = dict(self._work)
+            work |= {index: replace(work[index], count=n) for index, n in asking.items() if n != work[index].count}
+            fitted = fit_work(self.supply(draft).fork(), work, asking, self._effort)
+            if (excess := complete_groups(fitted.spent, fitted.placements)) is None:
+                only_packing = None if draft.placed else (fitted.problem, fitted.packing)
+                return Draft(fitted.spent, fitted.placements, draft.placed + fitted.placed, only_packing)
+            index = excess if fitted.placed[excess] else max(+fitted.placed)
+            asking[index] = fitted.placed[index] - 1
+        return draft

@@ -13,7 +13,7 @@ Effort = Literal["fast", "best"]
 class Limit:
     """What stops a launch that would help."""
 
-    setting: Literal["max_workers", "type_max_workers", "max_usd_per_hour", "unavailable", "avoided"]
+    setting: Literal["max_workers", "type_max_workers", "max_usd_per_hour", "unavailable", "avoided", "paused"]
     type: str | None = None
 
 

@@ -76,15 +76,10 @@ class Supply:
 
     def could_hold(self, work: Work) -> bool:
         """Whether each of its parts has somewhere to go, if it had the supply to itself."""
-        return all(
-            self.launchable_for(part.need, self.launchable).any() or self.room.places(part.need) >= part.each
-            for part in parts_of(work)
-        )
+        return all(self.types_for(work, need).any() or self.room.places(need) >= each for need, each in parts_of(work))
 
     def only_fits_existing(self, work: Work) -> bool:
-        return self.first_type > 0 and not any(
-            self.launchable_for(part.need, self.launchable).any() for part in parts_of(work)
-        )
+        return self.first_type > 0 and not any(self.types_for(work, part.need).any() for part in parts_of(work))
 
     def place_gang(self, index: int, gang: Gang) -> int:
         self.room, copies = place(self.room, gang, gang.count, index)
@@ -93,13 +88,11 @@ class Supply:
     def place_spanning(self, index: int, demand: Demand) -> tuple[int, dict[int, int]]:
         """How many go on existing nodes, and how many its rules would then allow on each type."""
         room, first_type = self.room, self.first_type
-        usable = self.launchable_for(demand.need, self.launchable)
-        room.counts[first_type : first_type + len(usable)] = [
-            min(self.allowance.most(kind), MAX_COUNT) * ok for kind, ok in enumerate(usable.tolist())
-        ]
+        # The types stand in as nodes for this one trial, after the existing nodes and in order of cost.
+        for kind in self.types_for(demand, demand.need).nonzero()[0].tolist():
+            room.counts[first_type + kind] = min(self.allowance.most(kind), MAX_COUNT)
         rank = np.concatenate((np.arange(first_type), first_type + self.cost.argsort().argsort()))
-        among = self._welcoming(demand.need, demand.passed_over)
-        placed = room.take(demand.need, demand.count, (index, None), rank, among)
+        placed = room.take(demand.need, demand.count, (index, None), rank, self._entries_for(demand, demand.need))
         on_types: Counter[int] = Counter()
         for row in ((room.origin >= first_type) & (room.counts > 0)).nonzero()[0].tolist():
             held = sum(count for tag, count in room.holds(row) if tag == (index, None))
@@ -111,55 +104,64 @@ class Supply:
         """All that `occupy`, `place_gang` and `place_spanning` put on a row."""
         return list(cast(Sequence[tuple[Tag, int]], self.room.holds(row)))
 
-    def allowed(self, need: Need, passed_over: bool) -> Mask:
-        """To be asked once nothing more is placed directly."""
-        by_size = len(need.selectors) > 1 or not need.resources or need.resources in self._avoiding
-        key = (need if by_size else (need.selectors, need.tolerations), passed_over)
+    def allowed(self, work: Work, need: Need) -> Mask:
+        """The offers that one part of the work may use. To be asked once nothing more is placed directly."""
+        # For most work only labels and taints decide, so thousands of shapes share one mask.
+        depends_on_size = len(need.selectors) > 1 or not need.resources or self._avoided(work, need)
+        key = (need if depends_on_size else (need.selectors, need.tolerations), work.passed_over, work.failed_on)
         if key not in self._masks:
-            table = self.room.table
-            types = (
-                self.launchable_for(need, self.launchable)
-                if by_size
-                else self.launchable & self.catalogue.table.allows(need)
-            )
-            entries = table.allows(need) & self._welcoming(need, passed_over)
+            if depends_on_size:
+                types = self.types_for(work, need)
+            else:
+                types = self.launchable & self.catalogue.table.allows(need)
+            entries = self.room.table.allows(need) & self._entries_for(work, need)
             self._masks[key] = np.concatenate((types, entries[self.room.origin[self.room.counts > 0]]))
         return self._masks[key]
 
     def limit(self, work: Work, spent: Allowance) -> Limit | None:
         """What stops the launch that would start more of this work, if any launch would."""
-        tightest: list[tuple[int, Limit]] = []
+        of_each_part: list[tuple[int, Limit]] = []
         for need, each in parts_of(work) if len(self.cost) else ():
-            kinds = self._holding(need).nonzero()[0]
-            avoided = self._avoiding.get(need.resources, ())
-            options = [
+            kinds, avoided = self._holding(need).nonzero()[0], self._avoided(work, need)
+            of_each_type = [
                 (0, Limit("avoided", spent.types[kind].name)) if kind in avoided else spent.tightest(kind)
                 for kind in kinds[self.cost[kinds].argsort(kind="stable")].tolist()
             ]
-            if options:
-                tightest.append(max(options, key=lambda option: (option[0], option[1].type is None)))
+            if of_each_type:  # the type that allows most, and of equals a limit that binds the whole cluster
+                of_each_part.append(max(of_each_type, key=lambda option: (option[0], option[1].type is None)))
             elif isinstance(work, Demand) or self.room.places(need) < each:
                 return None
-        nodes, limit = min(tightest, key=lambda option: option[0], default=(UNLIMITED, None))
-        return limit if nodes < (len(work.bundles) if isinstance(work, Gang) else 1) else None
+        nodes, limit = min(of_each_part, key=lambda option: option[0], default=(UNLIMITED, None))
+        most_needed = len(work.bundles) if isinstance(work, Gang) else 1
+        return limit if nodes < most_needed else None
+
+    def types_for(self, work: Work, need: Need, launchable: Mask | None = None) -> Mask:
+        """The types that hold one part of the work, under the first selector that any launchable type satisfies."""
+        for selector in need.selectors:
+            kinds = self._holding(need._replace(selectors=(selector,)))
+            kinds &= self.launchable if launchable is None else launchable
+            kinds[self._avoided(work, need)] = False
+            if kinds.any():
+                break
+        return kinds
+
+    def _avoided(self, work: Work, need: Need) -> list[int]:
+        kinds = self._avoiding.get(need.resources, [])
+        if work.failed_on:
+            return kinds + [kind for kind, each in enumerate(self.allowance.types) if each.name in work.failed_on]
+        return kinds
 
     def _holding(self, need: Need) -> Mask:
         holding: Mask = self.catalogue.copies(need) > 0
         return holding if need.resources else holding & (self.catalogue.table.total(CPU) > 0)
 
-    def launchable_for(self, need: Need, launchable: Mask) -> Mask:
-        """The types that hold it under the first selector that any launchable type satisfies."""
-        for selector in need.selectors:
-            kinds = self._holding(need._replace(selectors=(selector,))) & launchable
-            kinds[self._avoiding.get(need.resources, [])] = False
-            if kinds.any():
-                break
-        return kinds
-
-    def _welcoming(self, need: Need, passed_over: bool) -> Mask:
-        """Ray starts nothing on a node without CPUs unless it asks for something there."""
+    def _entries_for(self, work: Work, need: Need) -> Mask:
+        """Those on which it can be expected to start, if it fits."""
         table = self.room.table
-        welcoming = np.ones(len(table.nodes), bool) if need.resources else table.total(CPU) > 0
-        if passed_over:
-            welcoming[: self.first_type] &= ~table.ready[: self.first_type]
-        return welcoming
+        # Ray starts nothing on a node without CPUs unless it asks for something there.
+        usable = np.ones(len(table.nodes), bool) if need.resources else table.total(CPU) > 0
+        if work.passed_over:
+            usable[: self.first_type] &= ~table.ready[: self.first_type]
+        if work.failed_on:
+            usable &= [node.type not in work.failed_on for node in table.nodes]
+        return usable

@@ -18,8 +18,13 @@ Kind = Literal[
     "avoid",
     "hold",
     "blocked",
-    "paused",
+    "paused",  # this and the next are about a fault, and `control` is about an operator's pause
     "resumed",
+    "close",
+    "standby",
+    "leading",
+    "control",
+    "config",
 ]
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from roomfor.core.scaling.decisions import Decision
 from roomfor.model.record import Record
-from roomfor.model.resources import Resources
 
 
 class Instance(Record, frozen=True):
@@ -35,7 +35,7 @@ class Launch(Record, frozen=True):
     type: str
     count: int
     pool: str = ""
-    shapes: tuple[Resources, ...] = ()  # what the nodes are bought for
+    needs: tuple[str, ...] = ()  # what the nodes are bought for, as `need_key` gives it
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,11 +46,23 @@ class Drain:
 
 
 @dataclass(frozen=True, slots=True)
+class Close:
+    """Have the scheduler start nothing more on nodes that may be busy, and give each up once it is empty.
+
+    It cannot be undone.
+    """
+
+    nodes: tuple[tuple[str, str], ...]  # as in `Drain`
+    to_consolidate: bool = False  # else an operator has asked for it
+
+
+@dataclass(frozen=True, slots=True)
 class Terminate:
     instances: tuple[Instance, ...]
 
 
-Action = Launch | Drain | Terminate
+Action = Launch | Drain | Close | Terminate
+Reasoned = tuple[Action, tuple[Decision, ...]]  # an action, with what is logged if it is taken
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from roomfor.core.scaling.decisions import Decision
-from roomfor.core.scaling.fleet import Action, Drain, Instance, Launch, Launched, Refused, Unknown
+from roomfor.core.scaling.fleet import Action, Close, Drain, Instance, Launch, Launched, Refused, Unknown
+from roomfor.core.scaling.machines import Event, Machine, Phase
 from roomfor.core.scaling.policy import Policy
-from roomfor.core.scaling.state import Intent, Machine, ScalerState
+from roomfor.core.scaling.state import Intent, ScalerState
 from roomfor.model.nodes import Failure
 
 
@@ -25,14 +26,17 @@ def intend(state: ScalerState, action: Action, now: float) -> ScalerState:
             state.intents[action.token] = replace(earlier, last_sent=now, attempts=earlier.attempts + 1)
         else:
             state.intents[action.token] = Intent(action, now, now)
-            state.last_shapes[action.type] = action.shapes
+            state.last_needs[action.type] = action.needs
             state.launches += 1
     elif isinstance(action, Drain):
         for machine_id, _ in action.nodes:
-            state.change(machine_id, drain_asked_at=now)
+            state.note(machine_id, Event.DRAIN_ASKED, asked_at=now)
+    elif isinstance(action, Close):
+        for machine_id, _ in action.nodes:
+            state.note(machine_id, Event.CLOSE_ASKED, asked_at=now, consolidating=action.to_consolidate)
     else:
         for instance in action.instances:
-            state.change(instance.id, terminated_at=now)
+            state.note(instance.id, Event.TERMINATION_ASKED, asked_at=now)
     return state
 
 
@@ -40,14 +44,21 @@ def note_launch(
     state: ScalerState, launch: Launch, outcome: Launched | Refused | Unknown, policy: Policy, now: float
 ) -> Noted:
     if isinstance(outcome, Unknown):
+        if (intent := state.intents[launch.token]).last_error == outcome.reason:
+            return Noted(state)
+        state = state.copy()
+        state.intents[launch.token] = replace(intent, last_error=outcome.reason)
         return Noted(state, (Decision(now, "unconfirmed", launch.type, launch.count, reason=outcome.reason),))
     state = state.copy()
     intent, offering, missing = state.intents[launch.token], policy.offerings[launch.type], launch.count
     if isinstance(outcome, Launched):
         del state.intents[launch.token]
         for machine_id in outcome.ids:
-            instance = Instance(machine_id, launch.type, token=launch.token)
-            state.machines.setdefault(machine_id, bought(instance, intent, policy))
+            known = state.machines.get(machine_id)
+            if known is None or known.is_ending:  # a fixed host comes back under its old id
+                state.machines[machine_id] = bought(
+                    Instance(machine_id, launch.type, token=launch.token), intent, policy
+                )
         if (missing := launch.count - outcome.count) <= 0:
             return Noted(state)
         # Asking again for the rest gets either them or the provider's reason.
@@ -71,7 +82,7 @@ def note_drain(state: ScalerState, refusals: Mapping[str, str], now: float) -> N
     """`refusals` holds the scheduler's reason, by machine. An accepted drain shows in the next snapshot."""
     state, decisions = state.copy(), []
     for machine_id, reason in refusals.items():
-        state.change(machine_id, drain_asked_at=None, drain_refused_at=now)
+        state.note(machine_id, Event.DRAIN_REFUSED, consolidating=False)
         type_name = state.machines[machine_id].instance.type
         decisions.append(Decision(now, "drain_refused", type_name, nodes=(machine_id,), reason=reason))
     return Noted(state, tuple(decisions))
@@ -80,8 +91,15 @@ def note_drain(state: ScalerState, refusals: Mapping[str, str], now: float) -> N
 def bought(instance: Instance, intent: Intent, policy: Policy) -> Machine:
     """Any attempt may be the one that made it, so its time-outs run from the last."""
     offering = policy.offerings.get(instance.type)
-    promised = offering.node_type.resources if offering else None
-    return Machine(instance, intent.last_sent, intent.launch.pool, promised, intent.launch.shapes, booting=True)
+    return Machine(
+        instance,
+        intent.last_sent,
+        Phase.STARTING,
+        price=offering.node_type.price if offering else None,
+        pool=intent.launch.pool,
+        promised=offering.node_type.resources if offering else None,
+        bought_for=intent.launch.needs,
+    )
 
 
 def new_token(serial: int, now: float) -> str:

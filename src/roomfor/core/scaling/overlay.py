@@ -5,10 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from roomfor.core.reporting.estimates import time_left
+from roomfor.core.scaling.machines import Machine, Phase
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.sizes import measure, sized_types
-from roomfor.core.scaling.state import Machine, ScalerState, Size
+from roomfor.core.scaling.state import ScalerState, Size
 from roomfor.core.scaling.tracking import Matches
+from roomfor.model.controls import in_force
 from roomfor.model.nodes import RECENT_SECONDS, Node, NodeState, NodeType
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
@@ -33,6 +36,7 @@ def with_policy(snapshot: Snapshot, policy: Policy, sizes: Mapping[str, Size] | 
         max_usd_per_hour=policy.max_usd_per_hour,
         idle_timeout_minutes=policy.idle_timeout_minutes,
         hidden_types=False,
+        consolidate=policy.consolidate,
     )
 
 
@@ -60,76 +64,78 @@ def with_fleet(snapshot: Snapshot, state: ScalerState, matches: Matches, policy:
     snapshot = with_policy(snapshot, policy, state.sizes)
     types = {each.name: _with_experience(each, state, policy, now) for each in snapshot.node_types}
     owners = {node.name: state.machines[machine_id] for machine_id, nodes in matches.items() for node in nodes}
-    group_idle = _group_idle_seconds(state, matches)
     # Nodes that the source shows as starting come from an autoscaler's report: ours of the last round.
     live = [
-        _owned(node, owners[node.name], group_idle) if node.name in owners else node
+        _owned(node, owners[node.name], types) if node.name in owners else node
         for node in snapshot.nodes
         if node.state is not NodeState.STARTING
     ]
     failures = [replace(each, age_seconds=max(now - at, 0)) for at, each in state.failures if now - at < RECENT_SECONDS]
     return replace(
         snapshot,
-        nodes=(*live, *_without_a_node(state, matches, types), *_unconfirmed(state, types)),
+        nodes=(*live, *_without_a_node(state, matches, types, now), *_unconfirmed(state, types)),
         node_types=tuple(types.values()),
         failures=tuple(reversed(failures)),
+        controls=in_force(state.controls, now),
         autoscaler=AUTOSCALER,
     )
 
 
 def _with_experience(node_type: NodeType, state: ScalerState, policy: Policy, now: float) -> NodeType:
-    name, refusal = node_type.name, None
-    if not state.open_pools(name, policy.offerings[name].pools, now):
+    name, refusal = node_type.name, node_type.unavailable
+    if refusal is None and not state.open_pools(name, policy.offerings[name].pools, now):
         refusal = max(state.backoffs[name].values(), key=lambda backoff: backoff.until).reason
     boots = state.boots.get(name)
+    return replace(node_type, unavailable=refusal, boot_seconds=(min(boots), max(boots)) if boots else None)
+
+
+def _owned(node: Node, machine: Machine, types: Mapping[str, NodeType]) -> Node:
+    instance = machine.instance
+    # The scheduler takes a moment to show that a node is closed.
+    takes_no_work = machine.is_ending or machine.phase is Phase.CLOSED
     return replace(
-        node_type,
-        unavailable=refusal,
-        avoid=tuple(each.shape for each in state.avoidances if each.type == name and now < each.backoff.until),
-        boot_seconds=(min(boots), max(boots)) if boots else None,
+        node,
+        type=instance.type,
+        instance_id=instance.id,
+        state=NodeState.DRAINING if takes_no_work else node.state,
+        note="closed: it goes once it is empty" if machine.phase is Phase.CLOSED else node.note,
+        group=instance.group,
+        price=machine.price,
+        retired=instance.type not in types,
     )
 
 
-def _group_idle_seconds(state: ScalerState, matches: Matches) -> dict[str, float | None]:
-    """Hosts that go together are only as idle as the busiest of them."""
-    idle: dict[str, list[float | None]] = defaultdict(list)
-    for machine_id, nodes in matches.items():
-        if group := state.machines[machine_id].instance.group:
-            idle[group] += [node.idle_seconds for node in nodes]
-    return {group: None if None in times else min(time or 0.0 for time in times) for group, times in idle.items()}
-
-
-def _owned(node: Node, machine: Machine, group_idle: Mapping[str, float | None]) -> Node:
-    instance = machine.instance
-    state = NodeState.DRAINING if machine.ending else node.state
-    idle = group_idle[instance.group] if instance.group else node.idle_seconds
-    return replace(node, type=instance.type, instance_id=instance.id, state=state, idle_seconds=idle)
-
-
-def _without_a_node(state: ScalerState, matches: Matches, types: Mapping[str, NodeType]) -> Iterator[Node]:
-    """They are paid for, so in every state they count against the caps and the budget."""
+def _without_a_node(state: ScalerState, matches: Matches, types: Mapping[str, NodeType], now: float) -> Iterator[Node]:
+    """They are paid for, so in every phase they count against the caps and the budget."""
+    hosts_seen = Counter(state.machines[machine_id].instance.group for machine_id in matches)
     for machine_id, machine in state.machines.items():
         if machine_id in matches:
             continue
         instance = machine.instance
-        if machine.ending or machine.drain_asked_at is not None:
+        if machine.is_ending or machine.is_leaving:
             node_state, note = NodeState.DRAINING, "terminating"
-        elif machine.fault or machine.joined_at is not None or (machine.overdue_seconds and not machine.booting):
-            node_state, note = NodeState.UNHEALTHY, machine.fault or "the machine runs no Ray node"
-        else:
+        elif machine.phase is Phase.STARTING or (machine.phase is Phase.FOUND and not machine.overdue_seconds):
             node_state, note = NodeState.STARTING, instance.note or "booting"
-        node = _blank(instance.type, types, node_state)
-        yield replace(node, name=machine_id, instance_id=machine_id, address=instance.address, note=note)
+        else:
+            node_state, note = NodeState.UNHEALTHY, machine.fault or "the machine runs no Ray node"
+        first_host = instance.group is None or not hosts_seen[instance.group]
+        hosts_seen[instance.group] += 1
+        node = _blank(instance.type, types, node_state, first_host=first_host)
+        if node_state is NodeState.STARTING and (boots := state.boots.get(instance.type)):
+            node = replace(node, ready_in_seconds=time_left((min(boots), max(boots)), now - machine.since))
+        yield replace(_owned(node, machine, types), name=machine_id, address=instance.address, note=note)
 
 
 def _unconfirmed(state: ScalerState, types: Mapping[str, NodeType]) -> Iterator[Node]:
     seen = Counter(machine.instance.token for machine in state.machines.values())
     for token, intent in state.intents.items():
-        if (unseen := intent.launch.count - seen[token]) > 0 and intent.launch.type in types:
-            node = _blank(intent.launch.type, types, NodeState.STARTING)
-            yield replace(node, name=f"launch-{token}", count=unseen, note="requested")
+        if (unseen := intent.launch.count - seen[token]) > 0:
+            node = _blank(intent.launch.type, types, NodeState.STARTING, first_host=True)
+            retired = intent.launch.type not in types
+            yield replace(node, name=f"launch-{token}", count=unseen, note="requested", retired=retired)
 
 
-def _blank(type_name: str, types: Mapping[str, NodeType], state: NodeState) -> Node:
-    node = types.get(type_name, NodeType(type_name, NOTHING)).new_nodes()
+def _blank(type_name: str, types: Mapping[str, NodeType], state: NodeState, *, first_host: bool) -> Node:
+    node_type = types.get(type_name, NodeType(type_name, NOTHING))
+    node = (node_type if first_host else replace(node_type, first_host=NOTHING)).new_nodes()
     return replace(node, state=state, available=node.resources if state is NodeState.STARTING else NOTHING)

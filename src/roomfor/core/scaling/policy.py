@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from roomfor.core.plan.result import Effort
 from roomfor.model.nodes import NodeType
@@ -28,3 +29,7 @@ class Policy:
     join_timeout_seconds: float = 600.0
     listing_lag_seconds: float = 0.0  # how long the provider's listing may leave out a new machine
     effort: Effort = "fast"
+    prefer: Literal["cost", "speed"] = "cost"  # speed: keep spare room for work that has yet to come
+    learns_idle_timeout: bool = False  # `idle_timeout_minutes` is then only the longest
+    consolidate: bool = False
+    disruption_budget: float = 0.1  # the share of workers that may be closing at once; one always may

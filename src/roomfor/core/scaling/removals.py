@@ -1,89 +1,127 @@
 """Removal in stages: not needed, drained by the scheduler, terminated, and gone from the listing."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
 
-from roomfor.core.scaling.decisions import Decision
-from roomfor.core.scaling.fleet import Instance
-from roomfor.core.scaling.policy import Policy
-from roomfor.core.scaling.state import Machine, ScalerState
-from roomfor.core.scaling.tracking import Matches
+from roomfor.core.decide import Report
+from roomfor.core.scaling.decisions import Decision, Kind
+from roomfor.core.scaling.fleet import Close, Drain, Reasoned, Terminate
+from roomfor.core.scaling.machines import Event, Machine, Phase
+from roomfor.core.scaling.state import ScalerState
+from roomfor.core.scaling.tracking import RETRY_SECONDS, Matches
 from roomfor.model.nodes import Node, NodeState
+from roomfor.model.snapshot import Snapshot
 
-_RETRY_SECONDS = 30.0
 _DRAIN_TIMEOUT_SECONDS = 300.0
 
-
-@dataclass
-class Removals:
-    drain: list[tuple[str, str]] = field(default_factory=list)
-    terminate: list[Instance] = field(default_factory=list)
-    decisions: list[Decision] = field(default_factory=list)
+Hosted = tuple[Machine, Node]
 
 
-def choose_removals(
-    state: ScalerState, matches: Matches, unneeded: Collection[str], policy: Policy, now: float
-) -> Removals:
-    """`unneeded` names nodes."""
+def closures_by_order(snapshot: Snapshot, state: ScalerState, matches: Matches, now: float) -> Iterator[Reasoned]:
+    """For `roomfor drain`. The other hosts of a group are closed with the one that was named."""
+    for order in snapshot.ordered("drain"):
+        for hosts in _groups(state):
+            nodes = _nodes_of(hosts, matches)
+            if any(order.names(node) for _, node in nodes) and (
+                due := [each for each in nodes if _may_close(*each, now)]
+            ):
+                reason = f"an operator asked for it{f' ({order.reason})' if order.reason else ''}"
+                decisions = tuple(_decision(now, "close", host, reason=reason) for host, _ in due)
+                yield Close(_addressed(due)), decisions
+
+
+def removals(report: Report, state: ScalerState, matches: Matches, now: float) -> Iterator[Reasoned]:
+    """At most one drain and one termination, each of all the machines that are due for it."""
+    snapshot = report.snapshot
+    if snapshot.ordered("pause_removals"):
+        return
+    unneeded = {removal.node.name for removal in report.retention.remove}
+    kept = {control.node for control in snapshot.ordered("keep")}
+    to_drain: list[Hosted] = []
+    to_terminate: list[tuple[Machine, str]] = []
+    for hosts in _groups(state):
+        if any(host.instance.id in kept for host in hosts):
+            continue
+        live = [(host, node) for host, node in _nodes_of(hosts, matches) if not _is_stuck_draining(host, node, now)]
+        finished = [host for host in hosts if _is_finished(host, matches.get(host.instance.id, ()), now)]
+        if live:
+            # A group that has lost a host is of no further use, so the others go as soon as they are idle.
+            if finished or all(node.name in unneeded for _, node in live):
+                to_drain += _drainable(live, now)
+        elif finished:
+            to_terminate += [(host, _why_terminated(host, finished)) for host in hosts if _may_terminate(host, now)]
+    if to_drain:
+        decisions = tuple(_decision(now, "drain", host, seconds=node.idle_seconds) for host, node in to_drain)
+        yield Drain(_addressed(to_drain)), decisions
+    if to_terminate:
+        decisions = tuple(_decision(now, "terminate", host, reason=reason) for host, reason in to_terminate)
+        yield Terminate(tuple(host.instance for host, _ in to_terminate)), decisions
+
+
+def _groups(state: ScalerState) -> Collection[list[Machine]]:
     groups = defaultdict(list)
     for machine_id, machine in state.machines.items():
         groups[machine.instance.group or machine_id].append(machine)
-    removals = Removals()
-    for hosts in groups.values():
-        live = [
-            (host, node) for host in hosts for node in matches.get(host.instance.id, ()) if not _spent(host, node, now)
-        ]
-        finished = [host for host in hosts if _finished(host, matches.get(host.instance.id, ()), now)]
-        if not live:
-            if finished:
-                _terminate(removals, hosts, finished, now)
-        elif finished or all(_unneeded(host, node, unneeded, policy) for host, node in live):
-            _drain(removals, live, now)
-    return removals
+    return groups.values()
 
 
-def _spent(host: Machine, node: Node, now: float) -> bool:
-    """It accepted a drain, so it takes no work, and it holds none, yet it has not left."""
-    stuck = host.drain_asked_at is not None and now - host.drain_asked_at >= _DRAIN_TIMEOUT_SECONDS
-    return stuck and node.state is NodeState.DRAINING and node.available == node.resources
+def _nodes_of(hosts: Sequence[Machine], matches: Matches) -> list[Hosted]:
+    return [(host, node) for host in hosts for node in matches.get(host.instance.id, ())]
 
 
-def _finished(host: Machine, nodes: Sequence[Node], now: float) -> bool:
+def _is_stuck_draining(host: Machine, node: Node, now: float) -> bool:
+    """It was idle when it accepted a drain, so it holds no work and takes none, yet it has not left.
+
+    A closed node is never taken for that: it may hold objects, or work that asks for no resources.
+    """
+    if host.phase not in (Phase.DRAINING, Phase.TERMINATING) or node.state is not NodeState.DRAINING:
+        return False
+    overdue = host.phase is Phase.TERMINATING or now - (host.asked_at or now) >= _DRAIN_TIMEOUT_SECONDS
+    return overdue and node.available == node.resources
+
+
+def _is_finished(host: Machine, nodes: Sequence[Node], now: float) -> bool:
     if nodes:
-        return all(_spent(host, node, now) for node in nodes)
-    return host.fault is not None or host.ending or host.drain_asked_at is not None
+        return all(_is_stuck_draining(host, node, now) for node in nodes)
+    return host.is_leaving or host.is_ending or host.phase is Phase.FAILED
 
 
-def _unneeded(host: Machine, node: Node, unneeded: Collection[str], policy: Policy) -> bool:
-    if host.instance.type in policy.offerings:
-        return node.name in unneeded
-    # The planner knows nothing of a type that has left the config.
-    return node.idle_seconds is not None and node.idle_seconds >= policy.idle_timeout_minutes * 60
-
-
-def _drain(removals: Removals, live: Sequence[tuple[Machine, Node]], now: float) -> None:
+def _drainable(live: Sequence[Hosted], now: float) -> list[Hosted]:
+    """All of a group's nodes that still take work, or none of them."""
     for host, node in live:
-        asked = host.drain_asked_at or host.drain_refused_at
-        if node.head or (node.usable and node.idle_seconds is None) or (asked and now - asked < _RETRY_SECONDS):
-            return
-    for host, node in live:
-        if node.usable and node.id:
-            machine_id, type_name = host.instance.id, host.instance.type
-            removals.drain.append((machine_id, node.id))
-            removals.decisions.append(Decision(now, "drain", type_name, nodes=(machine_id,), seconds=node.idle_seconds))
+        busy = node.usable and node.idle_seconds is None
+        if node.head or busy or _was_just_asked(host, now):
+            return []
+    return [(host, node) for host, node in live if node.usable and node.id and host.can(Event.DRAIN_ASKED)]
 
 
-def _terminate(removals: Removals, hosts: Sequence[Machine], finished: Sequence[Machine], now: float) -> None:
-    for host in hosts:
-        instance = host.instance
-        if instance.state == "terminating" or (host.terminated_at and now - host.terminated_at < _RETRY_SECONDS):
-            continue
-        if host.terminated_at is not None:
-            reason = "it is still there after an earlier request"
-        elif host not in finished:
-            reason = "another host of its group has gone"
-        else:
-            reason = "it has failed" if host.fault else "Ray has drained it"
-        removals.terminate.append(instance)
-        removals.decisions.append(Decision(now, "terminate", instance.type, nodes=(instance.id,), reason=reason))
+def _may_close(host: Machine, node: Node, now: float) -> bool:
+    takes_work = node.usable and node.id is not None and not node.head
+    return takes_work and host.can(Event.CLOSE_ASKED) and not (host.is_leaving and _was_just_asked(host, now))
+
+
+def _may_terminate(host: Machine, now: float) -> bool:
+    just_asked = host.phase is Phase.TERMINATING and _was_just_asked(host, now)
+    return host.instance.state != "terminating" and not just_asked
+
+
+def _was_just_asked(host: Machine, now: float) -> bool:
+    return host.asked_at is not None and now - host.asked_at < RETRY_SECONDS
+
+
+def _why_terminated(host: Machine, finished: Sequence[Machine]) -> str:
+    if host.phase is Phase.TERMINATING:
+        return "it is still there after an earlier request"
+    if host not in finished:
+        return "another host of its group has gone"
+    return "it has failed" if host.phase is Phase.FAILED else "Ray has drained it"
+
+
+def _addressed(nodes: Sequence[Hosted]) -> tuple[tuple[str, str], ...]:
+    return tuple((host.instance.id, str(node.id)) for host, node in nodes)
+
+
+def _decision(
+    now: float, kind: Kind, host: Machine, reason: str | None = None, seconds: float | None = None
+) -> Decision:
+    return Decision(now, kind, host.instance.type, nodes=(host.instance.id,), reason=reason, seconds=seconds)

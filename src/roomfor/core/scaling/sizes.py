@@ -8,7 +8,7 @@ from roomfor.core.scaling.policy import Offering, Policy
 from roomfor.core.scaling.state import Size
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import Node, NodeType
-from roomfor.model.resources import CPU, GPU, MEMORY, Resources
+from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, Resources
 
 ACCELERATOR_LABEL = "ray.io/accelerator-type"
 _OF_THE_HARDWARE = (CPU, GPU, MEMORY)
@@ -21,10 +21,17 @@ def measure(offering: Offering, nodes: Sequence[Node], *, launched_as_written: b
     """
     predicted = offering.node_type.resources
     real = dict(Resources.least({node.resources for node in nodes}).without_markers())
+    if offering.node_type.step > 1 or offering.node_type.first_host:
+        # The hosts of a slice also have a resource named for that slice, which the next slice will not have.
+        real = {name: amount for name, amount in real.items() if name in predicted or _is_hardware(name)}
     if not launched_as_written:
         real |= {name: predicted.of(name) for name in offering.written}
     model = nodes[0].labels.value(ACCELERATOR_LABEL)
     return Size(predicted, Resources(real), Labels({ACCELERATOR_LABEL: model} if model else {}))
+
+
+def _is_hardware(resource: str) -> bool:
+    return resource in (*_OF_THE_HARDWARE, OBJECT_STORE) or resource.startswith("accelerator_type:")
 
 
 def sized_types(policy: Policy, sizes: Mapping[str, Size]) -> list[NodeType]:

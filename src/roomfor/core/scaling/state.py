@@ -6,11 +6,14 @@ from typing import Self
 from msgspec import Struct, field
 from msgspec.structs import fields, replace
 
-from roomfor.core.scaling.fleet import Instance, Launch
+from roomfor.core.scaling.fleet import Launch
+from roomfor.core.scaling.machines import Event, Machine
 from roomfor.model.constraints import NO_LABELS, Labels
+from roomfor.model.controls import Control
 from roomfor.model.nodes import Failure
 from roomfor.model.record import Record
 from roomfor.model.resources import Resources
+from roomfor.model.stuck import Stuck
 
 FIRST_BACKOFF_SECONDS = 60.0
 LONGEST_BACKOFF_SECONDS = 1800.0
@@ -24,30 +27,7 @@ class Intent(Record, frozen=True):
     first_sent: float
     last_sent: float
     attempts: int = 1
-
-
-class Machine(Record, frozen=True):
-    instance: Instance  # as last listed
-    since: float
-    pool: str | None = None  # None: adopted
-    promised: Resources | None = None  # its type's predicted size when we launched it
-    shapes: tuple[Resources, ...] = ()  # what it was bought for, until it has run something
-    booting: bool = False  # it has been seen without a node, so its joining can be timed
-    joined_at: float | None = None
-    overdue_seconds: float = 0.0  # how long good reads have shown it without the node that it should have
-    fault: str | None = None  # why it has been given up
-    drain_asked_at: float | None = None
-    drain_refused_at: float | None = None
-    terminated_at: float | None = None  # the latest request
-
-    @property
-    def stranger(self) -> bool:
-        """It runs, but we neither launched it nor ever saw it join."""
-        return self.pool is None and self.joined_at is None and self.instance.state == "up"
-
-    @property
-    def ending(self) -> bool:
-        return self.terminated_at is not None or self.instance.state == "terminating"
+    last_error: str | None = None
 
 
 class Backoff(Record, frozen=True):
@@ -65,10 +45,13 @@ class Backoff(Record, frozen=True):
 
 
 class Avoidance(Record, frozen=True):
+    """A type that is not bought for some work, since that work did not start on the last node of it."""
+
     type: str
-    shape: Resources
+    work: Stuck
     backoff: Backoff
-    machine: str | None = None  # the one that stood empty
+    machine: str | None = None  # the one that had room
+    lifted: bool = False  # the work has moved on. The record stays, so that a repeat backs off for longer
 
 
 class Size(Record, frozen=True):
@@ -97,20 +80,24 @@ class ScalerState(Struct, omit_defaults=True):
     round_at: float | None = None  # the last round with a good read of both sides
     launches: int = 0
     intents: dict[str, Intent] = field(default_factory=dict)  # by token
-    last_shapes: dict[str, tuple[Resources, ...]] = field(default_factory=dict)  # of each type's latest launch
+    last_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each type's latest launch
     machines: dict[str, Machine] = field(default_factory=dict)  # by id
     backoffs: dict[str, dict[str, Backoff]] = field(default_factory=dict)  # by type, then pool
     avoidances: tuple[Avoidance, ...] = ()
     sizes: dict[str, Size] = field(default_factory=dict)  # by type
     boots: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the latest, by type
     failures: tuple[tuple[float, Failure], ...] = ()
-    backlogs: dict[str, Backlog] = field(default_factory=dict)  # by shape
+    backlogs: dict[str, Backlog] = field(default_factory=dict)  # by need
+    controls: tuple[Control, ...] = ()  # a copy of Ray's, which a restart of the head loses
 
     def copy(self) -> "ScalerState":
         return ScalerState(**{name: copy(getattr(self, name)) for name in _FIELDS})
 
     def change(self, machine_id: str, **changes: object) -> None:
         self.machines[machine_id] = replace(self.machines[machine_id], **changes)
+
+    def note(self, machine_id: str, event: Event, **changes: object) -> None:
+        self.machines[machine_id] = self.machines[machine_id].after(event, **changes)
 
     def fail(self, failure: Failure, now: float) -> None:
         self.failures = (*self.failures, (now, failure))[-MOST_FAILURES:]

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from roomfor.core.decide import Report, decide
-from roomfor.core.plan import plan_capacity
-from roomfor.core.plan.result import Plan
+from roomfor.core.scaling.avoidance import follow_stuck_work, with_marks
 from roomfor.core.scaling.decisions import Decision
-from roomfor.core.scaling.fleet import Action, Drain, Fleet, Terminate
-from roomfor.core.scaling.hold_back import follow_backlogs, judge_trials, worth_buying_for
+from roomfor.core.scaling.fleet import Fleet, Reasoned
+from roomfor.core.scaling.hold_back import measure_backlogs, worth_buying_for
 from roomfor.core.scaling.launches import new_launches, repeats
 from roomfor.core.scaling.overlay import learn_sizes, with_fleet
 from roomfor.core.scaling.policy import Policy
-from roomfor.core.scaling.removals import choose_removals
+from roomfor.core.scaling.removals import closures_by_order, removals
 from roomfor.core.scaling.state import ScalerState
 from roomfor.core.scaling.tracking import Matches, follow_listing, follow_nodes, give_up, match
 from roomfor.model.nodes import Node, NodeState
@@ -29,44 +28,64 @@ class Step:
     report: Report
     state: ScalerState  # before any action: pass each through `outcomes.intend`
     seen: tuple[Decision, ...] = ()  # what has happened since the last round
-    actions: tuple[tuple[Action, tuple[Decision, ...]], ...] = ()  # each with its reasons
+    actions: tuple[Reasoned, ...] = ()
     waits: tuple[Decision, ...] = ()  # why nothing is launched for some work; the same each round while it lasts
 
 
 def step(snapshot: Snapshot, fleet: Fleet | None, state: ScalerState, policy: Policy, now: float) -> Step:
     """`fleet` is None when the provider could not be read. Then, as on a stale snapshot, nothing is done."""
     state = state.copy()
+    if snapshot.controls is not None:
+        state.controls = snapshot.controls
     if fleet is None or (snapshot.taken_at is not None and now - snapshot.taken_at > STALE_SECONDS):
         return Step(decide(as_remembered(snapshot, state, policy, now), policy.effort), state)
 
-    seen = list(follow_listing(state, fleet, policy, now))
-    live = _live(snapshot)
-    matches = match(live, [machine.instance for machine in state.machines.values()])
-    doubt = _doubt_about_strangers(fleet, live, matches)
-    if not snapshot.partial:
-        seen += follow_nodes(state, matches, policy, now)
-        seen += give_up(state, matches, policy, now, spare_strangers=doubt is not None)
-        state.round_at = now
-    learn_sizes(state, matches, policy)
-    seen += judge_trials(state, snapshot, matches, now)
-    snapshot = follow_backlogs(state, with_fleet(snapshot, state, matches, policy, now), now)
-    snapshot = replace(snapshot, warnings=(*snapshot.warnings, *_warnings(state, doubt)))
+    snapshot, matches, seen = _observe(snapshot, fleet, state, policy, now)
     report = decide(snapshot, policy.effort)
+    to_buy = _held_back(report, state, policy, now)
 
-    demands = worth_buying_for(snapshot, state, policy, now) if report.plan.launch else snapshot.demands
-    cut = replace(snapshot, demands=demands)
-    plan = report.plan if demands == snapshot.demands else plan_capacity(cut, policy.effort)
-    actions: list[tuple[Action, tuple[Decision, ...]]] = [(launch, ()) for launch in repeats(state, policy, now)]
-    actions += [(launch, (reason,)) for launch, reason in new_launches(cut, plan, state, policy, now)]
+    actions: list[Reasoned] = []
+    if not snapshot.ordered("pause_launches"):
+        actions += repeats(state, policy, now)
+        actions += new_launches(to_buy.snapshot, to_buy.plan, state, policy, now)
     if not snapshot.partial:
-        actions += _removal_actions(report, state, matches, policy, now)
-    return Step(report, state, tuple(seen), tuple(actions), tuple(_waits(report, cut, plan, now)))
+        closures = list(closures_by_order(snapshot, state, matches, now))
+        actions += closures or removals(report, state, matches, now)  # so that no machine is asked for two things
+    return Step(report, state, seen, tuple(actions), tuple(_waits(report, to_buy, now)))
 
 
 def as_remembered(snapshot: Snapshot, state: ScalerState, policy: Policy, now: float) -> Snapshot:
     """A source's snapshot with the fleet laid over it, without a new listing."""
     matches = match(_live(snapshot), [machine.instance for machine in state.machines.values()])
     return with_fleet(snapshot, state, matches, policy, now)
+
+
+def _observe(
+    snapshot: Snapshot, fleet: Fleet, state: ScalerState, policy: Policy, now: float
+) -> tuple[Snapshot, Matches, tuple[Decision, ...]]:
+    """Brings the state up to date, and writes what it knows into the snapshot."""
+    seen = list(follow_listing(state, fleet, policy, now))
+    live = _live(snapshot)
+    matches = match(live, [machine.instance for machine in state.machines.values()])
+    doubt = _doubt_about_strangers(fleet, live, matches)
+    seen += follow_nodes(state, matches, policy, now, partial=snapshot.partial)
+    if not snapshot.partial:
+        seen += give_up(state, matches, policy, now, spare_strangers=doubt is not None)
+        state.round_at = now
+    learn_sizes(state, matches, policy)
+    snapshot = with_fleet(snapshot, state, matches, policy, now)
+    measure_backlogs(state, snapshot, now)
+    seen += follow_stuck_work(state, snapshot, matches, now)
+    snapshot = with_marks(snapshot, state, policy, now)
+    return replace(snapshot, warnings=(*snapshot.warnings, *_warnings(state, policy, doubt))), matches, tuple(seen)
+
+
+def _held_back(report: Report, state: ScalerState, policy: Policy, now: float) -> Report:
+    """The decision for only the work that will still be waiting when new nodes arrive."""
+    demands = worth_buying_for(report.snapshot, report.plan, state, policy, now)
+    if demands == report.snapshot.demands:
+        return report
+    return decide(replace(report.snapshot, demands=demands), policy.effort)
 
 
 def _live(snapshot: Snapshot) -> list[Node]:
@@ -84,33 +103,27 @@ def _doubt_about_strangers(fleet: Fleet, live: Sequence[Node], matches: Matches)
     return None
 
 
-def _warnings(state: ScalerState, doubt: str | None) -> Iterator[str]:
+def _warnings(state: ScalerState, policy: Policy, doubt: str | None) -> Iterator[str]:
+    unpriced = set()
     for machine_id, machine in state.machines.items():
-        if machine.ending and machine.overdue_seconds >= _SLOW_TERMINATION_SECONDS:
+        if machine.is_ending and machine.overdue_seconds >= _SLOW_TERMINATION_SECONDS:
             yield f"{machine_id} is slow to terminate. It counts against the caps until the provider lets go of it."
-        elif doubt and machine.stranger and machine.overdue_seconds:
+        elif doubt and machine.is_stranger and machine.overdue_seconds:
             yield f"{machine_id} is left alone: it matches no Ray node, {doubt}."
+        if machine.price is None and machine.instance.type not in policy.offerings:
+            unpriced.add(machine.instance.type)
+    for name in sorted(unpriced) if policy.max_usd_per_hour is not None else ():
+        yield f"The type {name} is not in the config, so the budget counts its machines at the dearest type's price."
 
 
-def _removal_actions(
-    report: Report, state: ScalerState, matches: Matches, policy: Policy, now: float
-) -> Iterator[tuple[Action, tuple[Decision, ...]]]:
-    unneeded = {removal.node.name for removal in report.retention.remove}
-    chosen = choose_removals(state, matches, unneeded, policy, now)
-    if chosen.drain:
-        yield Drain(tuple(chosen.drain)), tuple(each for each in chosen.decisions if each.kind == "drain")
-    if chosen.terminate:
-        yield Terminate(tuple(chosen.terminate)), tuple(each for each in chosen.decisions if each.kind != "drain")
-
-
-def _waits(report: Report, cut: Snapshot, plan: Plan, now: float) -> Iterator[Decision]:
-    snapshot = report.snapshot
-    if (spared := sum(report.plan.launch.values()) - sum(plan.launch.values())) > 0:
-        pairs = zip(snapshot.demands, cut.demands, strict=True)
-        yield Decision(
-            now, "hold", count=spared, work=tuple((full.name, full.count) for full, less in pairs if full != less)
-        )
-    for unplaced in plan.unplaced:
+def _waits(full: Report, cut: Report, now: float) -> Iterator[Decision]:
+    if (spared := sum(full.plan.launch.values()) - sum(cut.plan.launch.values())) > 0:
+        pairs = zip(full.snapshot.demands, cut.snapshot.demands, strict=True)
+        held = tuple((whole.name, whole.count) for whole, less in pairs if whole != less)
+        yield Decision(now, "hold", count=spared, work=held)
+    work = cut.snapshot.work
+    for unplaced in cut.plan.unplaced:
         if limit := unplaced.limit:
-            work = ((snapshot.work[unplaced.work].name, unplaced.count),)
-            yield Decision(now, "blocked", limit.type, work=work, reason=limit.setting)
+            yield Decision(
+                now, "blocked", limit.type, work=((work[unplaced.work].name, unplaced.count),), reason=limit.setting
+            )

@@ -7,14 +7,16 @@ from msgspec.structs import replace
 
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Fleet, Instance
+from roomfor.core.scaling.machines import Event, Machine, Phase
 from roomfor.core.scaling.outcomes import bought
 from roomfor.core.scaling.policy import Policy
-from roomfor.core.scaling.state import Machine, ScalerState
+from roomfor.core.scaling.state import ScalerState
 from roomfor.model.nodes import Failure, Node
 
 Matches = Mapping[str, Sequence[Node]]  # the live nodes on each machine that has any
 
 UNCONFIRMED_SECONDS = 300.0
+RETRY_SECONDS = 30.0  # before a request to drain or terminate is made again
 _GRACE_SECONDS = 30.0  # of good reads that show a machine without its node
 _LONGEST_ROUND_SECONDS = 15.0
 _BOOTS_KEPT = 9
@@ -24,13 +26,20 @@ def follow_listing(state: ScalerState, fleet: Fleet, policy: Policy, now: float)
     """Rebuild the machines from the listing, keeping those that are too new to be sure to show in it."""
     listed = {instance.id: instance for instance in fleet.workers}
     for instance in fleet.workers:
-        if known := state.machines.get(instance.id):
+        known = state.machines.get(instance.id)
+        if known and known.is_leaving and instance.token not in (None, known.instance.token):
+            yield from _departure(state, known, policy, now)  # a fixed host has come back under its old id
+            known = None
+        if known:
             if known.instance != instance:
                 state.change(instance.id, instance=instance)
         elif intent := state.intents.get(instance.token or ""):
             state.machines[instance.id] = bought(instance, intent, policy)
         elif instance.state != "gone":
             state.machines[instance.id] = _found(instance, state, now)
+    for machine_id, machine in state.machines.items():
+        if machine.price is None and (offering := policy.offerings.get(machine.instance.type)):
+            state.change(machine_id, price=offering.node_type.price)
     for machine_id, machine in list(state.machines.items()):
         unlisted = machine_id not in listed and now - machine.since >= policy.listing_lag_seconds
         if unlisted or machine.instance.state == "gone":
@@ -57,30 +66,52 @@ def match(nodes: Sequence[Node], instances: Sequence[Instance]) -> Matches:
     return dict(matches)
 
 
-def follow_nodes(state: ScalerState, matches: Matches, policy: Policy, now: float) -> Iterator[Decision]:
+def follow_nodes(
+    state: ScalerState, matches: Matches, policy: Policy, now: float, *, partial: bool
+) -> Iterator[Decision]:
+    """A `partial` read can show that a machine has a node, but not that it has none."""
     # An outage is not evidence against a machine, so a long gap between good reads counts as a short one.
     elapsed = min(max(now - (state.round_at or now), 0.0), _LONGEST_ROUND_SECONDS)
     adopted = defaultdict(list)
     for machine_id, machine in list(state.machines.items()):
         type_name = machine.instance.type
         if machine_id not in matches:
+            if partial:
+                continue
             if machine.joined_at is not None or now - machine.since >= policy.join_timeout_seconds:
                 state.change(machine_id, overdue_seconds=machine.overdue_seconds + elapsed)
-            elif not machine.booting:
-                state.change(machine_id, booting=True)
-        elif machine.joined_at is not None:
-            if machine.overdue_seconds:
-                state.change(machine_id, overdue_seconds=0.0, fault=None)
-        elif machine.booting:
-            state.change(machine_id, joined_at=now, overdue_seconds=0.0, fault=None)
+            elif machine.phase is Phase.FOUND:
+                state.note(machine_id, Event.SEEN_BOOTING)
+        elif machine.phase is Phase.STARTING:
+            state.note(machine_id, Event.JOINED, joined_at=now, boot_was_seen=True, overdue_seconds=0.0)
             state.boots[type_name] = (*state.boots.get(type_name, ()), max(now - machine.since, 0.0))[-_BOOTS_KEPT:]
             _forgive(state, machine, now)
             yield Decision(now, "joined", type_name, nodes=(machine_id,), seconds=now - machine.since)
-        else:
-            state.change(machine_id, joined_at=now, overdue_seconds=0.0, fault=None)
+        elif machine.phase in (Phase.FOUND, Phase.FAILED) or _outlived_termination(machine, matches[machine_id], now):
+            state.note(machine_id, Event.JOINED, joined_at=machine.joined_at or now, overdue_seconds=0.0, fault=None)
             adopted[type_name].append(machine_id)
+        elif _drain_never_took(machine, matches[machine_id], now):
+            state.note(machine_id, Event.DRAIN_REFUSED, consolidating=False)
+        elif machine.overdue_seconds:
+            state.change(machine_id, overdue_seconds=0.0)
     for type_name, ids in adopted.items():
         yield Decision(now, "adopted", type_name, len(ids), tuple(ids))
+
+
+def _outlived_termination(machine: Machine, nodes: Sequence[Node], now: float) -> bool:
+    """The request to terminate it failed, and its node has joined after all."""
+    return (
+        machine.phase is Phase.TERMINATING and machine.instance.state == "up" and _takes_work_still(machine, nodes, now)
+    )
+
+
+def _drain_never_took(machine: Machine, nodes: Sequence[Node], now: float) -> bool:
+    """The scaler died, or lost the scheduler, between noting the request and making it."""
+    return machine.phase in (Phase.DRAINING, Phase.CLOSED) and _takes_work_still(machine, nodes, now)
+
+
+def _takes_work_still(machine: Machine, nodes: Sequence[Node], now: float) -> bool:
+    return all(node.usable for node in nodes) and now - (machine.asked_at or 0) >= RETRY_SECONDS
 
 
 def give_up(
@@ -88,10 +119,13 @@ def give_up(
 ) -> Iterator[Decision]:
     """Before the plan is made, so that it does not replace a failed machine with another of its type."""
     for machine_id, machine in list(state.machines.items()):
-        hopeless = machine.instance.state == "failed" or machine.overdue_seconds >= _GRACE_SECONDS
-        settled = machine.fault or machine.ending or machine.drain_asked_at is not None
-        if hopeless and not settled and machine_id not in matches and not (spare_strangers and machine.stranger):
-            state.change(machine_id, fault=(fault := _fault(machine, policy)))
+        if machine_id in matches or machine.is_ending or not machine.can(Event.GIVEN_UP):
+            continue
+        if spare_strangers and machine.is_stranger:
+            continue
+        if machine.instance.state == "failed" or machine.overdue_seconds >= _GRACE_SECONDS:
+            fault = _fault(machine, policy)
+            state.note(machine_id, Event.GIVEN_UP, fault=fault)
             yield _note_failure(state, machine, fault, policy, now)
 
 
@@ -108,7 +142,9 @@ def _note_failure(state: ScalerState, machine: Machine, reason: str, policy: Pol
     """A machine that fails before it has joined counts against its type, or the next would fail the same way."""
     instance, pause = machine.instance, None
     state.fail(Failure(instance.type, reason, node=instance.id), now)
-    if machine.joined_at is None and machine.booting and (offering := policy.offerings.get(instance.type)):
+    # One that had failed when it was first listed, such as a pod that could not be created, was never seen booting.
+    was_booting = machine.phase is Phase.STARTING or (machine.phase is Phase.FOUND and instance.state == "failed")
+    if was_booting and (offering := policy.offerings.get(instance.type)):
         pools = offering.pools if machine.pool is None else (machine.pool,)
         pause = state.back_off(instance.type, pools, reason, now)
     return Decision(now, "failed", instance.type, nodes=(instance.id,), reason=reason, seconds=pause)
@@ -117,13 +153,15 @@ def _note_failure(state: ScalerState, machine: Machine, reason: str, policy: Pol
 def _found(instance: Instance, state: ScalerState, now: float) -> Machine:
     machine = Machine(instance, min(instance.launched_at or now, now))
     # Where the provider names machines late, as Kubernetes does pods, the purpose is that of the type's last launch.
-    return replace(machine, shapes=state.last_shapes.get(instance.type, ()))
+    return replace(machine, bought_for=state.last_needs.get(instance.type, ()))
 
 
 def _departure(state: ScalerState, machine: Machine, policy: Policy, now: float) -> Iterator[Decision]:
     instance = machine.instance
-    if machine.terminated_at is not None or machine.drain_asked_at is not None:
-        yield Decision(now, "removed", instance.type, nodes=(instance.id,))
+    if machine.is_leaving:
+        life = max(now - machine.since, 0.0)
+        usd = None if machine.price is None else round(machine.price * life / 3600, 6)
+        yield Decision(now, "removed", instance.type, nodes=(instance.id,), seconds=life, usd=usd)
     elif instance.state != "requested" and machine.fault is None:
         cause = instance.note if instance.state in ("gone", "failed", "terminating") else None
         yield _note_failure(state, machine, cause or "the provider no longer has it", policy, now)

@@ -5,15 +5,17 @@ import time
 from collections.abc import Sequence
 
 from roomfor.clients.ray.gcs import Gcs
+from roomfor.model.controls import Control
 from roomfor.model.nodes import Node
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.ray.rivals import CLAIM_KEY, Rivals
 from roomfor.runtime.ray.stock_status import v1_report, v2_report
 from roomfor.sources.ray import published
+from roomfor.sources.ray.controls import write_controls
 from roomfor.sources.ray.state import ClusterState
 from roomfor.sources.ray.stock_autoscaler import V1_KEY
 
-_IDLE_TERMINATION = 1
+_IDLE_TERMINATION, _PREEMPTION = 1, 2
 
 
 class RayControl:
@@ -25,6 +27,15 @@ class RayControl:
         node = bytes.fromhex(node_id)
         reply = self._gcs.call("DrainNode", node_id=node, reason=_IDLE_TERMINATION, reason_message="idle (roomfor)")
         return None if reply.is_accepted else reply.rejection_reason_message or "it is busy"
+
+    def close_node(self, node_id: str) -> str | None:
+        """With no deadline, since at one Serve would stop a replica whether or not it had been replaced."""
+        node = bytes.fromhex(node_id)
+        reply = self._gcs.call("DrainNode", node_id=node, reason=_PREEMPTION, reason_message="closed (roomfor)")
+        return None if reply.is_accepted else reply.rejection_reason_message or "no reason was given"
+
+    def restore(self, controls: Sequence[Control]) -> None:
+        write_controls(self._gcs, controls)
 
     def nodes(self) -> Sequence[Node]:
         return ClusterState(self._gcs.call("GetClusterResourceState").cluster_resource_state).nodes

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from roomfor.clients.ray.gcs import Gcs
 from roomfor.clients.ray.processes import MonitorProcess, local_monitor
@@ -20,42 +21,57 @@ _FROM_ELSEWHERE = """  - Now, without ending any work: on the head, send SIGTERM
     Run there, this command prints the process id, and the way back."""
 
 
+class _Sign(NamedTuple):
+    kind: str
+    mark: float  # changes with each report
+    message: str
+    watch_seconds: float  # a live writer would report again within this
+
+
 class Rivals:
     """`identity` is the same after a restart. Without `watch_ray`, the provider knows if Ray's autoscaler is on."""
 
     def __init__(self, gcs: Gcs, identity: str, *, watch_ray: bool) -> None:
         self._gcs, self._identity, self._watch_ray = gcs, identity, watch_ray
-        self._started = time.time()
-        self._marks: dict[str, float] = {}  # the time or version of the latest report of each kind
-        self._found: tuple[float, str] | None = None
+        self._started, self._claimed_at = time.time(), 0.0
+        self._marks: dict[str, tuple[float, float]] = {}  # of each kind of report: its time or version, first seen when
+        self._found: tuple[float, str] | None = None  # until when a proof stands, and its message
         self._looked = False
 
     def find(self, *, patient: bool = False) -> str | None:
-        """A message with the steps to take. `patient` waits for proof where there are signs."""
-        deadline = time.monotonic() + _WATCH_SECONDS
-        while self._look() and patient and self._found is None and time.monotonic() < deadline:
+        """A message with the steps to take. A report that may be a live rival's is watched, or `patient` waited out."""
+        while (in_doubt := self._look()) and patient and self._found is None:
             time.sleep(0.5)
-        return self._found[1] if self._found and time.monotonic() - self._found[0] < _PROOF_SECONDS else None
+        if self._found and time.monotonic() < self._found[0]:
+            return self._found[1]
+        return "Another autoscaler has reported lately. Waiting to see whether it still runs." if in_doubt else None
 
     def claim(self) -> None:
-        claim = {"id": self._identity, "started": self._started, "at": time.time()}
+        now = time.time()
+        period = now - self._claimed_at if self._claimed_at else 0.0
+        claim = {"id": self._identity, "started": self._started, "at": now, "period": min(period, SILENT_SECONDS / 3)}
         self._gcs.put(CLAIM_KEY, json.dumps(claim).encode())
+        self._claimed_at = now
 
     def _look(self) -> bool:
-        signs = [*self._other_roomfor(), *(self._rays_own() if self._watch_ray else ())]
-        for kind, mark, message in signs:
-            if self._marks.get(kind, mark) != mark:
-                self._found = time.monotonic(), message
-            self._marks[kind] = mark
-        return bool(signs)
+        """Whether some report is too new to us to tell if its writer has stopped."""
+        in_doubt, now = False, time.monotonic()
+        for sign in (*self._other_roomfor(), *(self._rays_own() if self._watch_ray else ())):
+            mark, first_seen = self._marks.setdefault(sign.kind, (sign.mark, now))
+            if mark != sign.mark:
+                self._marks[sign.kind] = sign.mark, now
+                self._found = now + max(_PROOF_SECONDS, sign.watch_seconds), sign.message
+            in_doubt |= now - first_seen < sign.watch_seconds
+        return in_doubt
 
-    def _other_roomfor(self) -> Iterator[tuple[str, float, str]]:
+    def _other_roomfor(self) -> Iterator[_Sign]:
         claim = json.loads(self._gcs.get(CLAIM_KEY) or "{}")
         anothers = claim and claim["id"] != self._identity and time.time() - claim["at"] < SILENT_SECONDS
         if anothers and claim["started"] < self._started:  # of two that start together, the later one yields
-            yield "claim", claim["at"], f"Another `roomfor autoscale` is scaling Ray at {self._gcs.address}. Stop it."
+            message = f"Another `roomfor autoscale` is scaling Ray at {self._gcs.address}. Stop it."
+            yield _Sign("claim", claim["at"], message, max(_WATCH_SECONDS, 3 * claim.get("period", 0)))
 
-    def _rays_own(self) -> Iterator[tuple[str, float, str]]:
+    def _rays_own(self) -> Iterator[_Sign]:
         address, v1 = self._gcs.address, v1_status(self._gcs, time.time())
         # This rises with each round of Ray's v2 autoscaler, and our own reports leave it at zero.
         v2_read = self._gcs.call("GetClusterStatus").autoscaling_state.last_seen_cluster_resource_state_version
@@ -64,13 +80,14 @@ class Rivals:
         self._looked = True
         if monitor := local_monitor(address):
             if monitor.scales:
-                self._found = time.monotonic(), _RAYS_OWN.format(address=address, now=_off_and_on(monitor))
+                message = _RAYS_OWN.format(address=address, now=_off_and_on(monitor))
+                self._found = time.monotonic() + _PROOF_SECONDS, message
             return
         message = _RAYS_OWN.format(address=address, now=_FROM_ELSEWHERE)
         if v1 and v1_scales(v1):
-            yield "v1", v1["time"], message
+            yield _Sign("v1", v1["time"], message, _WATCH_SECONDS)
         if v2_read and v2_scales(ClusterState(self._gcs.call("GetClusterResourceState").cluster_resource_state).nodes):
-            yield "v2", v2_read, message
+            yield _Sign("v2", v2_read, message, _WATCH_SECONDS)
 
 
 def _off_and_on(monitor: MonitorProcess) -> str:

@@ -8,9 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from roomfor.clients.ray.gcs import Gcs, Message
+from roomfor.model.controls import in_force
 from roomfor.model.nodes import RECENT_SECONDS, Failure
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray import published, stock_autoscaler
+from roomfor.sources.ray.controls import read_controls
 from roomfor.sources.ray.shapes import Shape, shape_of
 from roomfor.sources.ray.state import DEAD
 from roomfor.sources.ray.version import NEWEST, RayVersion
@@ -27,6 +29,8 @@ def with_scaling_state(
     gcs: Gcs, state: Message, snapshot: Snapshot, now: float, v2: bool, version: RayVersion = NEWEST
 ) -> Snapshot:
     snapshot = replace(snapshot, failures=tuple(_lost_nodes(gcs, state, version, now)))
+    if (controls := read_controls(gcs)) is not None:
+        snapshot = replace(snapshot, controls=in_force(controls, now))
     if (ours := published.with_report(gcs, snapshot, now)) is not None:
         return ours
     return (stock_autoscaler.with_v2 if v2 else stock_autoscaler.with_v1)(gcs, snapshot, now)

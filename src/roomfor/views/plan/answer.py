@@ -29,6 +29,8 @@ _WHY_KEPT = {
     Keep.MINIMUM: "held by min_workers",
     Keep.STEP: "idle, but its type is removed only in whole groups",
     Keep.PARTIAL_READ: "idle, but the cluster was only partly read",
+    Keep.KEPT: "kept by an operator",
+    Keep.PAUSED: "idle, but an operator has paused removals",
 }
 
 
@@ -115,13 +117,21 @@ def plan_answer(report: Report, *, cpu_seconds: float | None = None, verbose: bo
         removals=[RemovalEntry(r.node.name, r.node.type, r.count, r.node.idle_seconds) for r in retention.remove],
         kept=[_kept(each) for each in retention.kept],
         warnings=[*warnings_about(snapshot), *_unmet_floor(report)],
-        saved_usd_per_hour=hourly_price((types[each.node.type], each.count) for each in retention.remove) or None,
+        saved_usd_per_hour=_saved(report),
         lower_bound_usd_per_hour=plan.lower_bound,
         losing_types=None
         if losers is None
         else [LosingType(e.type.name, e.reason, _lost(e, snapshot)) for e in losers],
         cpu_seconds=cpu_seconds,
     )
+
+
+def _saved(report: Report) -> float | None:
+    prices = report.snapshot.node_prices()
+    counted = [(prices[each.node.name], each.count) for each in report.retention.remove]
+    if any(price is None for price, _ in counted):
+        return None
+    return round(sum((price or 0) * count for price, count in counted), 6) or None
 
 
 def _placement(placement: Placement, names: list[str]) -> PlacementEntry:

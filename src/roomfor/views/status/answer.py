@@ -12,6 +12,7 @@ from roomfor.model.measurement import Measurement
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources, display_order, is_marker, to_number
 from roomfor.views.answer import Answer, Numbers
+from roomfor.views.controls import ControlEntry, control_entries
 from roomfor.views.histograms import Histograms, histograms_answer
 from roomfor.views.machine.measured import measured_warnings
 from roomfor.views.warnings import warnings_about
@@ -85,6 +86,7 @@ class Status(Answer, frozen=True):
     pending_nodes: list[NodeAnswer]
     failures: list[FailureAnswer]
     warnings: list[str]
+    controls: list[ControlEntry] | None = None  # each is among the warnings too
 
 
 def status_answer(report: Report) -> Status:
@@ -109,6 +111,7 @@ def status_answer(report: Report) -> Status:
             for each in snapshot.failures
         ],
         [*warnings_about(snapshot), *measured_warnings(snapshot.nodes)],
+        control_entries(snapshot) or None,
     )
 
 

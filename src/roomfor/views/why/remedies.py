@@ -97,6 +97,8 @@ def describe_limit(limit: Limit, snapshot: Snapshot) -> str:
         case "unavailable" if node_type:
             return f"the provider's refusal of {node_type.name}: {str(node_type.unavailable).rstrip('.')}"
         case "avoided":
-            return f"a pause on {limit.type}, since this shape did not start on the nodes last bought for it"
+            return f"a back-off of {limit.type}, since this work did not start on the nodes last bought for it"
+        case "paused":
+            return "an operator's pause on launches"
         case _:
             return f"the cluster's max_workers ({snapshot.max_workers})"
