@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
 
-from roomfor.core.admission.queues import in_queue
-from roomfor.core.decide import decide, decide_about, room_for
+from roomfor.core.admission.submission import in_queue
+from roomfor.core.decide import decide, decide_about
 from roomfor.core.plan.result import Effort
+from roomfor.core.reporting.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.requests import parse_request

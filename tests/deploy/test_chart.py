@@ -14,7 +14,7 @@ import httpx
 import pytest
 import yaml
 
-from roomfor.sources.kubernetes.inventory import KINDS
+from roomfor.sources.kubernetes.inventory import LIVE_KINDS
 from tests.rigs.kuberay import group, install_definition, ray_cluster
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster, free_port
@@ -128,7 +128,7 @@ def test_the_monitors_role_is_enough_and_only_reads(plane, tmp_path):
         eventually(explained)
         assert httpx.get(f"{address}/metrics", trust_env=False).status_code == 401
     granted = rights(plane, "roomfor", "ml")
-    assert granted == {(verb, kind.plural) for kind in KINDS for verb in ("list", "watch")}
+    assert granted == {(verb, kind.plural) for kind in LIVE_KINDS for verb in ("list", "watch")}
 
 
 def test_an_upgrade_keeps_the_token(plane):

@@ -7,10 +7,12 @@ import json
 import os
 import secrets
 import shutil
+import ssl
 import subprocess
 import tempfile
 from pathlib import Path
 
+import httpx
 import trustme
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -18,11 +20,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from roomfor.clients.kubernetes.client import Client
 from roomfor.errors import SourceError
 from tests.rigs.ray import free_port
-from tests.support import ROOT, eventually, require
+from tests.support import ROOT, require, wait_for_server
 
 BIN = ROOT / ".rigs" / "kubernetes" / "bin"
 # Not node-lifecycle, which would find that the nodes send no heartbeat.
-_CONTROLLERS = "resourcequota,serviceaccount,namespace,garbagecollector,deployment,replicaset,statefulset,job"
+_CONTROLLERS = (
+    "resourcequota,serviceaccount,namespace,garbagecollector,deployment,replicaset,statefulset,job,"
+    "daemonset,disruption,persistentvolume-binder,pvc-protection,pv-protection,resourceclaim-controller"
+)
 _GROUPS = {"v1": "/api/v1"}
 
 
@@ -52,12 +57,12 @@ class ControlPlane:
                 f"--listen-peer-urls={peer} --initial-advertise-peer-urls={peer}",
             )
             self.start_api_server()
-            common = f"--kubeconfig={self.kubeconfig} --leader-elect=false --secure-port=0"
+            common = f"--kubeconfig={self.kubeconfig} --leader-elect=false"
             quick = "--kube-api-qps=1000 --kube-api-burst=1000"
             if self._scheduler:
-                self._start("kube-scheduler", common, quick)
+                self._start_client("kube-scheduler", common, quick)
             if self._controllers:
-                self._start("kube-controller-manager", common, quick, f"--controllers={_CONTROLLERS}")
+                self._start_client("kube-controller-manager", common, quick, f"--controllers={_CONTROLLERS}")
         except BaseException:
             self.__exit__()
             raise
@@ -80,7 +85,24 @@ class ControlPlane:
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             *self._flags,
         )
-        eventually(self._is_ready, 180)
+        self.wait_for("kube-apiserver", self._is_ready)
+
+    def start(self, program, command):
+        """Any server, which then ends with the others."""
+        with (self.folder / f"{program}.log").open("w") as log:
+            env = os.environ | self.env
+            self._processes[program] = subprocess.Popen(
+                command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+    def wait_for(self, program, ready):
+        wait_for_server(self._processes[program], self.folder / f"{program}.log", ready)
+
+    def answers(self, url):
+        try:
+            return httpx.get(url, verify=ssl.create_default_context(cafile=self.ca), trust_env=False).is_success
+        except httpx.TransportError:
+            return False
 
     def stop(self, program):
         process = self._processes.pop(program)
@@ -148,14 +170,17 @@ class ControlPlane:
         (self.folder / "tokens.csv").write_text(f"{self.admin_token},admin,admin,system:masters\n")
 
     def _start(self, program, *flags):
-        with (self.folder / f"{program}.log").open("w") as log:
-            command = [BIN / program, *" ".join(flags).split()]
-            self._processes[program] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        self.start(program, [BIN / program, *" ".join(flags).split()])
+
+    def _start_client(self, program, *flags):
+        """It has a port only so that its start can be awaited."""
+        port = free_port()
+        certificate = f"--tls-cert-file={self.folder}/tls.pem --tls-private-key-file={self.folder}/tls.pem"
+        self._start(program, *flags, f"--bind-address=127.0.0.1 --secure-port={port}", certificate)
+        self.wait_for(program, lambda: self.answers(f"https://127.0.0.1:{port}/healthz"))
 
     def _is_ready(self):
-        for program in ("etcd", "kube-apiserver"):
-            if self._processes[program].poll() is not None:
-                raise RuntimeError((self.folder / f"{program}.log").read_text()[-3000:])
+        self.wait_for("etcd", lambda: True)
         try:
             return self.client.request("GET", "/readyz") and self.get("/api/v1/namespaces/default")
         except SourceError as error:

@@ -79,7 +79,9 @@ class Yarn:
     def do(self, *words):
         print(*words, sep="\t", file=self._process.stdin, flush=True)
         status, _, reply = self._process.stdout.readline().rstrip("\n").partition(" ")
-        assert status == "ok", f"{words[0]}: {reply} (see {self.directory}/log)"
+        log = self.directory / "log"
+        assert status, f"{words[0]}: the JVM has exited:\n{log.read_text(errors='replace')[-3000:]}"
+        assert status == "ok", f"{words[0]}: {reply} (see {log})"
         return reply
 
     def add_node(self, name, gib=16, cores=8, gpus=0):

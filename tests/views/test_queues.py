@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roomfor.core.admission.queues import in_queue
-from roomfor.core.decide import decide, room_for
+from roomfor.core.admission.submission import in_queue
+from roomfor.core.decide import decide
+from roomfor.core.reporting.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
@@ -65,7 +66,7 @@ def test_lost_gpus_come_out_of_every_guarantee():
 
 def test_one_queue_in_depth_lists_the_oldest_job_and_the_biggest_user_first():
     (train,) = queues(SHARED, "train").values()
-    assert [(job.id, job.reasons) for job in train.waiting_jobs] == [("master", ["fragmented"]), ("new", ["fits"])]
+    assert [(job.id, job.reasons) for job in train.waiting_jobs] == [("master", ["quota"]), ("new", ["fits"])]
     assert [user.name for user in train.users] == ["ann", "bob"]
 
 

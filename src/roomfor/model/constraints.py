@@ -183,3 +183,9 @@ class DomainRule(Record, frozen=True, cache_hash=True):
     lasting: bool = False  # still binds when running work ends, as affinity does and a port does not
     unlabelled: int | None = None  # the room of all nodes that lack `label`, if not `default`
     gathers: bool = False  # the first copy may go to any domain, and the others must follow it
+    members: tuple[str, ...] = ()  # the holders, by name, whose presence sets its room
+    # bar: a domain opens once all of them in it have ended; fill: each takes one place; anchor: they must stay
+    effect: Literal["bar", "fill", "anchor"] = "bar"
+    follows: tuple[Literal["selector", "tolerations"], ...] = ()  # its room changes if these of the work do
+    eased_by: str | None = None  # a change to the rule itself, as a command: "set nodeTaintsPolicy: Honor"
+    eased_room: tuple[tuple[str, int], ...] = ()  # its room after that change

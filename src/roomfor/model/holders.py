@@ -33,6 +33,13 @@ class Owner(Record, frozen=True):
         return other is not None and (self.kind, self.name) == (other.kind, other.name)
 
 
+class Budget(Record, frozen=True):
+    """How many of the holders that name it may be stopped now, as a PodDisruptionBudget says."""
+
+    name: str
+    allowed: Count = 0
+
+
 class Holder(Record, frozen=True):
     """`count` equal pieces of running work on one node, each holding `resources`."""
 
@@ -57,6 +64,13 @@ class Holder(Record, frozen=True):
     comes_back: bool = False  # if it is stopped, its owner makes another
     movable: bool = False  # it is known to survive the closing of its node, and starts again elsewhere
     stop_cost: str | None = None  # what is lost if it is stopped, as a clause: "that trial fails"
+    fixed: bool = False  # it is part of its node, as a DaemonSet's pod is
+    critical: bool = False  # the cluster depends on it, so no remedy stops it
+    leaving: bool = False  # it has been told to end
+    stuck: bool = False  # it holds its room, but fails to start or keeps crashing
+    budget: Budget | None = None
+    # The largest size at which its owner can be without it. None: it goes only with all of the owner's work.
+    gone_at: Count | None = None
 
 
 class Slot(Record, frozen=True):

@@ -11,6 +11,7 @@ Amount = int
 UNIT = 10_000  # Ray's fixed-point resolution
 CPU, GPU, MEMORY = "CPU", "GPU", "memory"
 OBJECT_STORE = "object_store_memory"  # Ray's
+ACCELERATOR_TYPE = "accelerator_type:"  # Ray's: a node has one of accelerator_type:A10G, and work asks for 0.001
 PODS = "pods"  # how many pods a Kubernetes node, or a quota, allows
 MAX_AMOUNT = 2**53  # 8 PiB; JSON readers lose digits past it
 

@@ -35,6 +35,11 @@ class Snapshot(Record, frozen=True):
     queues: tuple[Queue, ...] = ()
     quotas: tuple[Quota, ...] = ()
 
+    unshown_demands: tuple[Demand, ...] = ()  # this and the next wait outside the view, and compete all the same
+    unshown_gangs: tuple[Gang, ...] = ()
+    aliases: tuple[tuple[str, str], ...] = ()  # other names of resources: nvidia.com/gpu for GPU
+    priority_classes: tuple[tuple[str, int], ...] = ()  # the default one is also under the empty name
+
     partial: bool = False  # some nodes or work could not be seen; `warnings` says which
     warnings: tuple[str, ...] = ()
 

@@ -39,6 +39,25 @@ class Trouble(Record, frozen=True):
     advice: tuple[str, ...] = ()  # what to look at or change. These are not proven to start it, as remedies are
 
 
+class PodSet(Record, frozen=True):
+    """`count` equal pods of a job, as its queue sees them."""
+
+    resources: Resources  # of one, under the names that the quota has
+    count: Count = 1
+    least: Count | None = None  # the job accepts being admitted with this many
+    selectors: tuple[Selector, ...] = (ANYWHERE,)
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class Ticket(Record, frozen=True):
+    """A job's place in a queue that admits it whole, before any node is looked at: a Kueue Workload."""
+
+    queue: str  # the one that it names, which may not exist
+    pod_sets: tuple[PodSet, ...]
+    active: bool = True
+    evicted: str | None = None  # why it lost an earlier admission
+
+
 class Request(Record, frozen=True, kw_only=True):
     """What all waiting work has. `Demand` and `Gang` add what one copy is."""
 
@@ -53,10 +72,16 @@ class Request(Record, frozen=True, kw_only=True):
     parents: tuple[str, ...] = ()  # the holders that submitted it, and so may be waiting for it
     waiting_seconds: NonNegative | None = None  # of the oldest copy
     starts_per_second: tuple[NonNegative, NonNegative] | None = None  # the slowest and quickest observed
+    stalled_seconds: NonNegative | None = None  # since a copy last started, once that is too long for the pace seen
     passed_over: bool = False  # it has seemed to fit for a while, yet the scheduler leaves it waiting
     failed_on: tuple[str, ...] = ()  # node types that were bought for it, and on which it did not start
 
     priority: int = 0  # higher is offered a free place first
+    preempts: bool | None = None  # whether it may evict lower priorities. None: its scheduler has no such rule
+    nominated: str | None = None  # the node on which the scheduler is making room for it
+    sidelined: bool = False  # something unknown keeps it from starting, so it takes no room from other work
+    ticket: Ticket | None = None
+    admitted_by: str | None = None  # the queue that has given it quota already
     queue: str | None = None
     quotas: tuple[str, ...] = ()  # those that must admit it
     charge: Resources | None = None  # what a copy costs those quotas, if not its resources
@@ -70,6 +95,11 @@ class Request(Record, frozen=True, kw_only=True):
     def wants_a_node(self) -> bool:
         """Whether more capacity could be what it lacks."""
         return self.state == "waiting"
+
+    @property
+    def is_contested(self) -> bool:
+        """Whether room that comes free may go to any waiting work of its priority or higher, as a pod's may."""
+        return self.preempts is not None
 
 
 class Demand(Request, frozen=True):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from roomfor.errors import InputError
 from roomfor.model.constraints import Selector, Term, Toleration
 from roomfor.model.record import MAX_COUNT
-from roomfor.model.resources import Resources
+from roomfor.model.resources import ACCELERATOR_TYPE, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work, check_request
 
 MAX_BUNDLES = 10_000
@@ -58,6 +58,8 @@ def _term(key: str, value: str) -> Term:
 def _resources(written: Sequence[str]) -> Resources:
     amounts: dict[str, str] = {}
     for name, amount in _pairs(written, "CPU=4 or memory=16Gi"):
+        if f"{name}:" == ACCELERATOR_TYPE and amount:  # as Ray turns the option of this name into a resource
+            name, amount = ACCELERATOR_TYPE + amount, "0.001"
         if name in amounts:
             raise ValueError(f"{name} is given twice")
         amounts[name] = amount

@@ -95,7 +95,7 @@ class SourceChoice:
         if self.files:
             from roomfor.sources.files import FileSource
 
-            return FileSource(self.files)
+            return FileSource(self.files, user_label=self.user_label)
         if self.yarn:
             from roomfor.sources.yarn.source import YarnSource
 
@@ -115,4 +115,9 @@ class SourceChoice:
     def _kubernetes(self) -> "KubernetesSource":
         from roomfor.sources.kubernetes.source import KubernetesSource
 
-        return KubernetesSource(context=self.context, kubeconfig=self.kubeconfig, namespaces=self._chosen_namespaces)
+        return KubernetesSource(
+            context=self.context,
+            kubeconfig=self.kubeconfig,
+            namespaces=self._chosen_namespaces,
+            user_label=self.user_label,
+        )

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -26,27 +25,34 @@ _CONFIG_KEYS = {"cluster_name", "provider", "available_node_types"}
 class FileSource:
     """Under `serve`, the files are read again whenever one of them changes."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], *, user_label: str | None = None) -> None:
+        self._user_label = user_label
         self._paths = tuple(dict.fromkeys(paths))
         self._last: tuple[list[int], Snapshot] | None = None
 
     def observe(self, *, names: bool = False) -> Snapshot:
         changed_at = [Path(path).stat().st_mtime_ns for path in self._paths if os.access(path, os.R_OK)]
         if self._last is None or (self._last[0] != changed_at and "-" not in self._paths):
-            self._last = changed_at, read_documents([Document.read(path) for path in self._paths])
+            self._last = changed_at, read_documents([Document.read(path) for path in self._paths], self._user_label)
         return self._last[1]
 
     def close(self) -> None:
         self._last = None
 
 
-def read_documents(documents: Sequence[Document]) -> Snapshot:
+def read_documents(documents: Sequence[Document], user_label: str | None = None) -> Snapshot:
     kinds = {_kind(document): document.name for document in documents}
     if len(kinds) > 1:
         mixed = " and ".join(f"{name} ({kind})" for kind, name in kinds.items())
         raise InputError(f"{mixed} describe different clusters. Give files of one kind.")
-    if "snapshot" not in kinds:
-        snapshot: Snapshot = import_module(f"roomfor.sources.{next(iter(kinds))}.saved").read(documents)
+    if "kubernetes" in kinds:
+        from roomfor.sources.kubernetes.saved import read as read_dump
+
+        snapshot = read_dump(documents, user_label)
+    elif "yarn" in kinds:
+        from roomfor.sources.yarn.saved import read as read_replies
+
+        snapshot = read_replies(documents)
     elif len(documents) == 1:
         snapshot = snapshot_file.read(documents[0])
     else:

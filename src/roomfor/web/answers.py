@@ -4,9 +4,10 @@ from collections.abc import Callable, Hashable, Sequence
 from threading import Lock
 from typing import Any, TypeVar
 
-from roomfor.core.admission.queues import in_queue
-from roomfor.core.decide import Report, decide, room_for
+from roomfor.core.admission.submission import in_queue
+from roomfor.core.decide import Report, decide
 from roomfor.core.plan.result import Effort
+from roomfor.core.reporting.room_for import room_for
 from roomfor.model.holders import Job
 from roomfor.parsing.requests import parse_request
 from roomfor.views.fit import Fit, fit_answer

@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from roomfor.core.decide import decide, room_for
+from roomfor.core.decide import decide
 from roomfor.core.explain import verdict as changes
 from roomfor.core.explain.causes import NEVER
 from roomfor.core.explain.remedies import edit
+from roomfor.core.reporting.room_for import room_for
 from roomfor.documents import Document
 from roomfor.model.constraints import Labels, Selector, Taint
 from roomfor.model.holders import Holder, Reservation, Slot

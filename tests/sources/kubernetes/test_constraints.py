@@ -84,11 +84,14 @@ def test_a_gate_is_named():
 
 
 def test_what_is_not_modelled_is_named_and_the_scheduler_quoted():
-    spec = {"volumes": [{"name": "data", "persistentVolumeClaim": {}}], "resourceClaims": [{"name": "tpu"}]}
+    spec = {
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+        "resourceClaims": [{"name": "tpu"}],
+    }
     said = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "unbound claims"}
     entry = verdict(node("a"), pod("p", spec=spec, status={"conditions": [said]}))
     assert entry.reason == "fits"
-    assert all(part in entry.message for part in ("volume data", "device claim tpu", '"unbound claims"'))
+    assert all(part in entry.message for part in ("volume claim data", "device claim tpu", '"unbound claims"'))
 
 
 def test_a_host_port_admits_one_pod_to_a_node_and_names_its_user():

@@ -1,6 +1,6 @@
 import pytest
 
-from roomfor.core.decide import room_for
+from roomfor.core.reporting.room_for import room_for
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
 from roomfor.sources.kubernetes.quantities import resources
@@ -67,10 +67,10 @@ def test_finished_pods_hold_nothing_and_terminating_pods_still_do():
 
 
 def test_a_bound_pod_that_is_pending_is_starting_and_holds_its_node():
-    pulling = {"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
+    pulling = {"name": "main", "state": {"waiting": {"reason": "ContainerCreating"}}}
     snapshot = read(node("a"), pod("p", on="a", cpu=3, status={"phase": "Pending", "containerStatuses": [pulling]}))
     assert reasons(snapshot) == [("starting", 1)]
-    assert "ImagePullBackOff" in snapshot.demands[0].note
+    assert "ContainerCreating" in snapshot.demands[0].note
     assert snapshot.nodes[0].available.numbers()["CPU"] == 1
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from roomfor.core.decide import room_for
+from roomfor.core.reporting.room_for import room_for
 from roomfor.parsing.requests import parse_request
 from tests.support import eventually
 

@@ -19,7 +19,8 @@ from roomfor.runtime.sources import SourceChoice
     help="The gang's. Without --bundle, the --count copies form one gang.",
 )
 @click.option("--tolerate", "tolerations", metavar="KEY[=VALUE][:EFFECT]", multiple=True, help="A taint to accept.")
-@click.option("--queue", metavar="NAME", help="Count this queue's or namespace's limits too.")
+@click.option("--queue", metavar="NAME", help="Count the limits of this queue, namespace or LocalQueue.")
+@click.option("--priority", metavar="NUMBER|CLASS", help="The pod's or the job's. Says whom it would preempt.")
 @config_option
 @json_option
 @source_options
@@ -32,6 +33,7 @@ def command(
     strategy: str | None,
     tolerations: tuple[str, ...],
     queue: str | None,
+    priority: str | None,
     config_path: str | None,
     as_json: bool,
 ) -> None:
@@ -41,12 +43,13 @@ def command(
     Examples:
       roomfor fit CPU=4 GPU=8 memory=32Gi --count 2
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
+      roomfor fit GPU=8 --kube --queue research --priority 1000
     """
-    from roomfor.core.admission.queues import in_queue
-    from roomfor.core.decide import room_for
+    from roomfor.core.admission.submission import in_queue
+    from roomfor.core.reporting.room_for import room_for
     from roomfor.parsing.requests import parse_request
     from roomfor.views.fit import fit_answer, fit_text
 
     work = parse_request(resources, count, selectors, bundles, strategy, tolerations)
     snapshot = choice.read(names=True, config_path=config_path)
-    show(fit_answer(room_for(snapshot, in_queue(work, queue, snapshot))), as_json, fit_text)
+    show(fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority))), as_json, fit_text)

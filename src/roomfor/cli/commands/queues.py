@@ -15,7 +15,7 @@ def command(choice: SourceChoice, name: str | None, verbose: bool, as_json: bool
     """For each queue: jobs waiting, containers pending, free resources and histograms.
 
     NAME shows one queue in depth, with its waiting jobs and its biggest users. On Kubernetes a
-    queue is a namespace. A cluster without queues has one, called default.
+    queue is a namespace, or one of Kueue's or Volcano's. A cluster without queues has one, called default.
 
     \b
     Example:

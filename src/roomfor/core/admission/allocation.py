@@ -12,7 +12,9 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
+from roomfor.core.admission.maxima import Maxima
 from roomfor.core.admission.order import in_turn, turn
+from roomfor.core.admission.preemption import Eviction, Preemptions
 from roomfor.core.admission.quotas import Ledger
 from roomfor.core.placement.gangs import place, single_node_needs
 from roomfor.core.placement.loads import Placement, Tag, as_holds, occupy, whole_copies
@@ -25,6 +27,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
 
 _NODES_NAMED = 5
+_MOST_EVICTIONS = 1000  # that are foreseen for one entry
 _MOST_CHECKED = 500  # nodes × entries
 
 
@@ -55,7 +58,10 @@ def _may_be_packed_freely(work: Sequence[Work]) -> bool:
 
 def same_case(work: Work) -> Hashable:
     """Entries that are equal in this fit the same places, and meet the same obstacles."""
-    return (work.need, work.quotas, work.charge, work.parents, work.owner) if isinstance(work, Demand) else work
+    if isinstance(work, Gang):
+        return work
+    standing = (work.priority, work.preempts, work.nominated, bool(work.unmodelled))
+    return work.need, work.quotas, work.charge, work.parents, work.owner, standing
 
 
 class Allocation:
@@ -63,12 +69,16 @@ class Allocation:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.work = in_turn(snapshot)
-        self.ledger = Ledger(snapshot.quotas)  # charged for every copy that has a place of any kind
+        maxima = Maxima(snapshot)
+        self.work = {index: maxima.bound(work) for index, work in in_turn(snapshot).items()}
+        self.ledger = Ledger([*snapshot.quotas, *maxima.quotas])  # charged for every copy that has a place of any kind
         self.usable = [node for node in snapshot.nodes if node.count and node.usable]
         self.starting = [node for node in snapshot.nodes if node.count and node.state is NodeState.STARTING]
         self.on_ready: dict[int, Grant] = {}
         self.on_starting: dict[int, Grant] = {}
+        self.evictions: dict[int, list[Eviction]] = {}  # one for each copy that gets its room by preempting
+        self.preemptions = Preemptions(snapshot)
+        self._unshown_nominees = sorted((each for each in snapshot.unshown_demands if each.nominated), key=turn)
         self.on_new: Counter[int] = Counter()  # copies that the plan launches nodes for
         self.planned: Sequence[Placement] = ()
         self._offered: set[int] = set()  # those that have had their turn on ready nodes
@@ -87,7 +97,7 @@ class Allocation:
     def left(self, index: int) -> int:
         """The copies that have no place on a node that is ready or starting."""
         granted = (grants[index].copies for grants in (self.on_ready, self.on_starting) if index in grants)
-        return self.work[index].count - sum(granted)
+        return self.work[index].count - sum(granted) - len(self.evictions.get(index, ()))
 
     def placements(self) -> list[Placement]:
         """Of the copies on ready nodes."""
@@ -99,7 +109,7 @@ class Allocation:
     def is_doubtful(self, work: Work) -> bool:
         """Room that seems to be there for it may not be, so a scaler does not count on that room."""
         in_doubt = GPU in work.resources and bool(self._gpu_layout_unknown.any())
-        return work.passed_over or bool(work.failed_on) or not work.resources or in_doubt
+        return work.passed_over or work.sidelined or bool(work.failed_on) or not work.resources or in_doubt
 
     def give_out(self, indexes: Iterable[int]) -> None:
         """Offer these entries the room on ready nodes, one after another."""
@@ -107,8 +117,9 @@ class Allocation:
         for index in indexes if self.usable else ():
             self._offered.add(index)
             work, left = self.work[index], self.work[index].count - self.on_ready.get(index, Grant(0, ())).copies
-            if not left or same_case(work) in no_room:
+            if not left or index in self.evictions or same_case(work) in no_room:
                 continue
+            self.keep_nominated_room(work)
             # A copy that is charged already, for a node to come, takes no further quota by starting now.
             charged = self.on_new[index] + self.on_starting.get(index, Grant(0, ())).copies
             if not (admitted := charged + self.ledger.admits(work, left - charged)):
@@ -116,8 +127,31 @@ class Allocation:
             if placed := self._give(index, admitted):
                 self.ledger.charge(work, max(placed - charged, 0))
                 self._release(index, min(placed, charged))
-            elif isinstance(work, Demand) and not work.rules:  # only a spread gains room as other work is placed
+            evicting = self._preempt(index, admitted - charged - placed)
+            # Only a spread gains room as other work is placed.
+            if not (placed or evicting) and isinstance(work, Demand) and not work.rules:
                 no_room.add(same_case(work))
+
+    def keep_nominated_room(self, against: Work) -> None:
+        """For work outside the view. Only a higher priority may take the room that is being made for it."""
+        while self._unshown_nominees and self._unshown_nominees[0].priority >= against.priority:
+            nominee, *self._unshown_nominees = self._unshown_nominees
+            for _ in range(nominee.count):
+                self.preemptions.awaited(self.room, nominee)
+
+    def _preempt(self, index: int, wanted: int) -> int:
+        work, found = self.work[index], []
+        if isinstance(work, Gang) or work.sidelined or not work.is_contested:
+            return 0
+        for _ in range(min(wanted, _MOST_EVICTIONS)):
+            awaited = self.preemptions.awaited(self.room, work) if work.nominated else None
+            if (eviction := awaited or self.preemptions.evict_for(self.room, work)) is None:
+                break
+            found.append(eviction)
+        if found:
+            self.evictions[index] = found
+            self.ledger.charge(work, len(found))
+        return len(found)
 
     def give_out_what_is_sure(self) -> None:
         self.give_out(index for index, work in self.work.items() if not self.is_doubtful(work))
@@ -139,7 +173,8 @@ class Allocation:
         later = copy(self)
         later.ledger, later.room, later.planned = self.ledger.fork(), self.room.fork(), placements
         later.on_ready, later.on_starting, later.on_new = dict(self.on_ready), {}, Counter()
-        later._offered = set(self._offered)
+        later._offered, later.evictions = set(self._offered), dict(self.evictions)
+        later.preemptions = self.preemptions.fork()
         later._take_in(placements)
         later.give_out(index for index in self.work if index not in self._offered)
         return later
@@ -192,7 +227,10 @@ class Allocation:
         entries = room.origin[places > 0]
         if not len(entries):
             return 0
-        self.room, placed = place(room, work, wanted, index, self._rank)
+        if work.sidelined:
+            placed = place(room.fork(), work, wanted)[1]
+        else:
+            self.room, placed = place(room, work, wanted, index, self._rank)
         if placed:
             uncertain = False
             if GPU in work.resources and (in_doubt := self._gpu_layout_unknown[entries]).any():

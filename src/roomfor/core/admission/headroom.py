@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roomfor.core.admission.queues import lineage
+from roomfor.core.admission.cohorts import Account, accounts_of, summed
+from roomfor.core.admission.queues import lineage, parents_among
 from roomfor.core.placement.node_table import NodeTable
 from roomfor.core.reporting.usage import usage
 from roomfor.model.constraints import ANYWHERE, Selector
@@ -59,11 +60,13 @@ class Headrooms:
         self._quotas = {quota.name: quota for quota in snapshot.quotas}
         self._table = NodeTable([node for node in snapshot.nodes if node.usable and node.count])
         self._nodes_unseen = snapshot.partial and not snapshot.nodes
+        self._installed = [name for name in _SCARCEST_FIRST if any(name in node.resources for node in snapshot.nodes)]
         self._pools: dict[Selectors, Pool] = {}
         self._promised: defaultdict[Selectors, Resources] = defaultdict(Resources)
-        parents = {queue.parent for queue in queues.values()}
+        self._accounts = accounts_of(snapshot.queues)
+        parents = parents_among(queues)
         for queue in queues.values():
-            for selectors, share in _shares(queue).items() if queue.name not in parents else ():
+            for selectors, share in _shares(queue).items() if queue.name not in parents and not queue.policy else ():
                 self._promised[selectors] += share.guarantee or NOTHING
 
     def pool(self, selectors: Selectors = ()) -> Pool:
@@ -73,6 +76,8 @@ class Headrooms:
         return self._pools[selectors]
 
     def of(self, queue: Queue) -> Headroom:
+        if account := self._accounts.get((queue.parent or "") if queue.kind == "LocalQueue" else queue.name):
+            return self._of_flavors(queue, account)
         free: list[Amounts] = []
         guaranteed: list[Amounts] = []
         sure: list[Amounts] = []
@@ -93,18 +98,53 @@ class Headrooms:
             requests += pool.largest(
                 Amounts.least((left, *bounds, Amounts(dict.fromkeys(queue.ignored, 0)))), queue.step
             )
-        return Headroom(
-            _added(free),
-            _added(guaranteed) if guaranteed else None,
-            _added(sure) if sure else None,
-            max(requests, key=lambda request: [request.of(name) for name in _SCARCEST_FIRST], default=NOTHING),
-            Resources({name: max((each.of(name) for each in requests), default=0) for name in _SCARCEST_FIRST}),
+        return _headroom(
+            _added(free), _added(guaranteed) if guaranteed else None, _added(sure) if sure else None, requests
         )
+
+    def _of_flavors(self, queue: Queue, account: Account) -> Headroom:
+        """Each flavor's unused quota, with what may be borrowed, held against the nodes that have its labels."""
+        members = account.subtree()
+        covered = {key for each in members for key in each.nominal}
+        flavors = {flavor.name: flavor for each in members for flavor in each.queue.flavors}
+        is_closed = bool(queue.closed or account.queue.closed)
+        free, guaranteed, requests = [], [], []
+        for name, flavor in flavors.items():
+            pool = self.pool((flavor.selector,) if flavor.labels else ())
+            keys = [key for key in covered if key[0] == name]
+            left = summed((key, 0 if is_closed else account.available(key)) for key in keys)
+            free.append(left if self._nodes_unseen else Amounts.least((left, _zeros_kept(pool.free, left))))
+            guaranteed.append(
+                Amounts.least((free[-1], summed((key, account.quota[key] - account.used[key]) for key in keys)))
+            )
+            elsewhere = summed((key, account.available(key)) for key in covered if key[1] not in left)
+            requests += pool.largest(Amounts({**dict.fromkeys(_SCARCEST_FIRST, 0), **elsewhere, **left}), NOTHING)
+        in_all, own = _added(free), _added(guaranteed)
+        if not self._nodes_unseen:  # flavors may share nodes
+            on_nodes = _zeros_kept(self.pool(queue.selectors).free, in_all)
+            in_all, own = Amounts.least((in_all, on_nodes)), Amounts.least((own, on_nodes))
+        return _headroom(in_all, own, queue.guarantee, requests)
 
     def _within(self, free: Amounts, bounds: Amounts) -> Amounts:
         """Zeros stay, so that a queue with no GPU left says so."""
-        names = dict.fromkeys(self.pool().total or (CPU, MEMORY))
+        names = dict.fromkeys((*self.pool().total, *self._installed) or (CPU, MEMORY))
         return Amounts({name: min(free.of(name), bounds.get(name, free.of(name))) for name in names})
+
+
+def _headroom(
+    free: Amounts, guaranteed: Amounts | None, sure_of: Amounts | None, requests: Sequence[Resources]
+) -> Headroom:
+    return Headroom(
+        free,
+        guaranteed,
+        sure_of,
+        max(requests, key=lambda request: [request.of(name) for name in _SCARCEST_FIRST], default=NOTHING),
+        Resources({name: max((each.of(name) for each in requests), default=0) for name in _SCARCEST_FIRST}),
+    )
+
+
+def _zeros_kept(amounts: Amounts, names: Iterable[str]) -> Amounts:
+    return Amounts({name: amounts.of(name) for name in names})
 
 
 def _added(parts: Iterable[Amounts]) -> Amounts:

@@ -4,9 +4,9 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
 
-def turn(work: Work) -> tuple[int, float]:
-    """Lower goes first: by priority, and then the oldest."""
-    return -work.priority, -(work.waiting_seconds or 0)
+def turn(work: Work) -> tuple[int, bool, float]:
+    """Lower goes first: by priority, then work for which room is being made, and then the oldest."""
+    return -work.priority, work.nominated is None, -(work.waiting_seconds or 0)
 
 
 def in_turn(snapshot: Snapshot) -> dict[int, Work]:

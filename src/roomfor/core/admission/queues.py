@@ -1,16 +1,17 @@
-"""A snapshot's queues: which there are, which one a name means, and what each does to a request."""
+"""A snapshot's queues: which there are, and which one a name means."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from roomfor.core.admission.cohorts import Account, accounts_of, summed
 from roomfor.core.reporting.usage import usage
 from roomfor.errors import InputError
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Work
 from roomfor.spelling import near_spelling
 
 DEFAULT_QUEUE = "default"
@@ -19,6 +20,7 @@ DEFAULT_QUEUE = "default"
 def all_queues(snapshot: Snapshot) -> dict[str, Queue]:
     """Those listed and those that work names, by name. A source without any has one, which is the whole cluster."""
     queues = {queue.name: queue for queue in snapshot.queues}
+    queues |= {name: _with_flavors_summed(queues[name], each) for name, each in accounts_of(snapshot.queues).items()}
     named = {each.queue for group in (snapshot.work, snapshot.jobs, snapshot.holders) for each in group}
     if not queues and not any(named):
         uses = usage([node for node in snapshot.nodes if node.usable], snapshot.reservations)
@@ -38,45 +40,18 @@ def all_queues(snapshot: Snapshot) -> dict[str, Queue]:
 def find_queue(name: str, queues: Iterable[Queue]) -> Queue:
     """By its full path, or by the end of it."""
     known = {queue.name: queue for queue in queues}
-    found = [name] if name in known else [each for each in known if each.endswith(f".{name}")]
+    found = [name] if name in known else [each for each in known if each.endswith((f".{name}", f"/{name}", f":{name}"))]
     if len(found) > 1:
         raise InputError(f"Several queues are called '{name}'. Write one of: {', '.join(found)}.")
     if not found:
-        advice = near_spelling(name, [*known, *(each.rpartition(".")[2] for each in known)])
+        advice = near_spelling(name, [*known, *(re.split("[./]", each)[-1] for each in known)])
         raise InputError(f"No queue is called '{name}'.{advice or ' `roomfor queues` lists them.'}")
     return known[found[0]]
 
 
-def in_queue(work: Work, name: str | None, snapshot: Snapshot) -> Work:
-    """The work as its queue would see it. With none named, only what holds for every queue is applied."""
-    if name is None:
-        roots = [queue for queue in snapshot.queues if queue.parent is None]
-        if len(roots) != 1 or len(snapshot.queues) == 1:
-            return work
-        return replace(_resized(work, lambda each: _counted(each, roots[0]) or each), quotas=roots[0].quotas)
-    queue = find_queue(name, all_queues(snapshot).values())
-    asked = set(work.selector.terms)
-    share = next((each for each in queue.shares if set(each.selector.terms) <= asked), next(iter(queue.shares), None))
-    selectors = (share.selector,) if share else queue.selectors
-    first, *others = [work.selector & selector for selector in selectors] or [work.selector]
-    return replace(
-        _resized(work, lambda each: _counted(_rounded(each, queue), queue)),
-        queue=queue.name,
-        quotas=(share or queue).quotas,
-        selector=first,
-        fallbacks=tuple(others),
-    )
-
-
-def _resized(work: Work, resize: Callable[[Resources], Resources]) -> Work:
-    if isinstance(work, Demand):
-        return replace(work, resources=resize(work.resources))
-    return replace(work, bundles=tuple(map(resize, work.bundles)))
-
-
-def _rounded(resources: Resources, queue: Queue) -> Resources:
-    rounded = {name: max(-(-resources.of(name) // step), 1) * step for name, step in queue.step.items()}
-    return Resources({**resources, **rounded})
+def parents_among(queues: Mapping[str, Queue]) -> set[str | None]:
+    """A LocalQueue is only a way into its ClusterQueue, which stays a leaf."""
+    return {queue.parent for queue in queues.values() if queue.kind != "LocalQueue"}
 
 
 def lineage(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
@@ -89,5 +64,13 @@ def lineage(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
         current = queues.get(current.parent or "")
 
 
-def _counted(resources: Resources, queue: Queue) -> Resources:
-    return resources.only(lambda name: name not in queue.ignored)
+def _with_flavors_summed(queue: Queue, account: Account) -> Queue:
+    """A ClusterQueue's or a cohort's figures, over all flavors."""
+    members = account.subtree()
+    keys = {key for each in members for key in each.nominal}
+    return replace(
+        queue,
+        guarantee=summed((key, amount) for each in members for key, amount in each.nominal.items()),
+        maximum=summed((key, account.potential(key)) for key in keys),
+        used=Resources.total((flavor.used, 1) for each in members for flavor in each.queue.flavors),
+    )

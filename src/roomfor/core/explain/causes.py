@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar, get_args
 
+from roomfor.core.admission.flavors import Offer, Refusal
+from roomfor.core.admission.preemption import Eviction
 from roomfor.model.constraints import DomainRule, Taint, Term
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.nodes import Node, NodeType
-from roomfor.model.queues import Quota
+from roomfor.model.queues import Queue, Quota
 from roomfor.model.resources import Amount, Resources
-from roomfor.model.work import Need, Trouble
+from roomfor.model.work import Need, Trouble, Work
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,7 @@ class UnknownResource:
     reason: ClassVar[str] = "unknown_resource"
     resource: str
     near: str | None
+    models: tuple[str, ...] = ()  # for an accelerator type, those that nodes do have
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +63,7 @@ class TooLarge:
     need: Resources
     largest: Resources  # of each needed resource, the most that any allowed node or type has
     quota: Quota | None = None  # set when a per-request maximum is the bound
+    daemons: bool = False  # `largest` is what a node has beside its daemons
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,10 +93,78 @@ class OverReserved(OverQuota):
 
 
 @dataclass(frozen=True, slots=True)
+class NoQueue:
+    """The queue that it names does not exist, or admits nothing; or it has been taken out of it."""
+
+    reason: ClassVar[str] = "held"
+    closed: Queue | None = None
+    missing: bool = False
+    near: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A job's place in its queue."""
+
+    queue: Queue
+    position: int  # from 1
+    of: int
+
+
+@dataclass(frozen=True, slots=True)
+class ShortOfShare:
+    """Its queue does not have enough unused quota, with what it could borrow."""
+
+    reason: ClassVar[str] = "quota"
+    turn: Turn
+    refusal: Refusal
+    borrowers: tuple[tuple[str, Resources], ...] = ()  # other queues, with what they have borrowed of what it lacks
+
+
+class BeyondShare(ShortOfShare):
+    """Its queue could not admit it even if nothing else ran."""
+
+    reason: ClassVar[str] = "too_large"
+
+
+@dataclass(frozen=True, slots=True)
+class Behind:
+    reason: ClassVar[str] = "queued"
+    turn: Turn
+    head: Work  # it cannot be admitted, and no job may pass it
+    elsewhere: bool = False  # it heads another queue of the cohort, and the quota to borrow is kept for it
+
+
+@dataclass(frozen=True, slots=True)
+class Admissible:
+    """Its queue has the quota for it."""
+
+    reason: ClassVar[str] = "fits"
+    turn: Turn
+    offer: Offer
+
+
+class AdmissibleByPreempting(Admissible):
+    reason: ClassVar[str] = "preempting"
+
+
+class AdmissibleInDoubt(Admissible):
+    """What is not modelled decides."""
+
+    reason: ClassVar[str] = "held"
+
+
+@dataclass(frozen=True, slots=True)
 class Fits:
     reason: ClassVar[str] = "fits"
     nodes: tuple[str, ...]
     uncertain: bool  # it counts on shared GPUs whose per-device use is not known
+
+
+@dataclass(frozen=True, slots=True)
+class Preempting:
+    reason: ClassVar[str] = "preempting"
+    evictions: tuple[Eviction, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +220,12 @@ Cause = (
     | TooFewNodes
     | Unhealthy
     | OverQuota
+    | NoQueue
+    | ShortOfShare
+    | Behind
     | Fits
+    | Admissible
+    | Preempting
     | Launching
     | Deadlock
     | Reserved
@@ -159,6 +236,6 @@ Cause = (
 
 TROUBLES: tuple[str, ...] = get_args(Trouble.__annotations__["reason"])
 REASONS: tuple[str, ...] = tuple(
-    reason for cause in get_args(Cause) for reason in (TROUBLES if cause is Stuck else (cause.reason,))
+    dict.fromkeys(reason for cause in get_args(Cause) for reason in (TROUBLES if cause is Stuck else (cause.reason,)))
 )
 NEVER = (UnknownResource, NoMatchingNode, TooLarge, TooFewNodes)

@@ -12,6 +12,7 @@ from roomfor.core.admission.allocation import Allocation
 from roomfor.core.placement.gangs import place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
+from roomfor.core.placement.vacating import held_by
 from roomfor.core.plan.limits import Allowance
 from roomfor.model.constraints import Taint, Term
 from roomfor.model.holders import Holder, Reservation, Slot
@@ -37,7 +38,41 @@ class Cluster:
         """The usable nodes, once running work has ended."""
         room = Room(self.table, empty=True)
         room.counts[len(self.usable) :] = 0
+        for name in {name for held in self.daemons.values() for name in held}:
+            room.free(name)[:] -= [self.daemons.get(node.name, NOTHING).of(name) for node in self.table.nodes]
         return room
+
+    @cached_property
+    def daemons(self) -> Mapping[str, Resources]:
+        """By node, what is held by work that never leaves it."""
+        fixed = defaultdict(list)
+        for holder in self.snapshot.holders:
+            if holder.fixed and not holder.leaving:
+                fixed[holder.node].append(holder)
+        return {node: held_by(holders) for node, holders in fixed.items()}
+
+    @cached_property
+    def daemons_of_a_new_node(self) -> Resources:
+        """The most that DaemonSets ask of any one node. Static pods are a node's own, and have no owner."""
+        asked: defaultdict[str, list[tuple[Resources, int]]] = defaultdict(list)
+        for holder in self.snapshot.holders:
+            if holder.fixed and holder.owner and not holder.leaving:
+                asked[holder.node].append((holder.resources, holder.count))
+        totals = {Resources.total(parts) for parts in asked.values()}
+        most = Resources({name: max(each.of(name) for each in totals) for name in set().union(*totals)})
+        pending = {
+            work.owner: work.resources
+            for work in self.allocation.work.values()
+            if work.owner and work.owner.kind == "DaemonSet"
+        }
+        return most + Resources.total((each, 1) for each in pending.values())
+
+    def _beside_daemons(self, nodes: Iterable[Node]) -> list[Node]:
+        daemons = self.daemons
+        return [
+            replace(node, resources=node.resources - daemons[node.name]) if node.name in daemons else node
+            for node in nodes
+        ]
 
     def fits_emptied(self, work: Work) -> bool:
         if not isinstance(work, Demand) or work.rules:
@@ -45,7 +80,7 @@ class Cluster:
         # On an empty node the totals decide, which is much quicker than counting copies device by device.
         fits = self.table.allows(work.need) & (self.emptied.counts > 0)
         for name, amount in work.resources.items():
-            fits &= self.table.total(name) >= amount
+            fits &= self.emptied.free(name) >= amount
         return bool(fits.any())
 
     @cached_property
@@ -58,7 +93,7 @@ class Cluster:
     @cached_property
     def healthy(self) -> Room:
         """Every sound node that is or may be, empty."""
-        return Room.of([*self.usable, *self.starting, *self._launchable], empty=True)
+        return Room.of([*self._beside_daemons(self.usable), *self.starting, *self._launchable], empty=True)
 
     @cached_property
     def anything(self) -> Room:
@@ -66,7 +101,7 @@ class Cluster:
         if not self.ailing:
             return self.healthy
         sound = [node for node in self.usable if not node.withdrawn]
-        return Room.of([*sound, *self.starting, *self._launchable, *self.mended], empty=True)
+        return Room.of(self._beside_daemons([*sound, *self.starting, *self._launchable, *self.mended]), empty=True)
 
     @cached_property
     def mended(self) -> list[Node]:
@@ -114,6 +149,21 @@ class Cluster:
             [replace(node, available=node.resources - kept[node.name], gpu_free=None) for node in self.usable]
         )
 
+    def refused_with(self, work: Work) -> list[tuple[Work, int]]:
+        """Other waiting work that one of its quotas binds, with the copies that have no place."""
+        others = {index for name in work.quotas for index in self._bound_by.get(name, ())}
+        waiting = self.allocation.work
+        return [(waiting[index], self.allocation.left(index)) for index in sorted(others) if waiting[index] is not work]
+
+    @cached_property
+    def _bound_by(self) -> Mapping[str, list[int]]:
+        summed = {quota.name for quota in self.snapshot.quotas if not quota.per_request}
+        indexes = defaultdict(list)
+        for index, work in self.allocation.work.items():
+            for name in summed.intersection(work.quotas):
+                indexes[name].append(index)
+        return indexes
+
     def starting_for(self, index: int) -> list[Node]:
         """The starting nodes that the plan gives to no other work."""
         counts = {node.name: node.count for node in self.starting}
@@ -138,10 +188,13 @@ class Cluster:
 
     @cached_property
     def holders_on(self) -> Mapping[str, list[Holder]]:
-        """Work inside a reservation is left out: the reservation is what holds the node."""
+        """Work inside a reservation is left out: the reservation is what holds the node.
+
+        So is work that the node or the cluster depends on, which nobody should be told is in the way.
+        """
         holders = defaultdict(list)
         for holder in self.snapshot.holders:
-            if holder.group is None and holder.resources:
+            if holder.group is None and holder.resources and not (holder.fixed or holder.critical):
                 holders[holder.node].append(holder)
         return dict(holders)
 
@@ -180,9 +233,16 @@ class Cluster:
 
     def allowed_rows(self, needs: Iterable[Need]) -> Ints:
         """Rows of `room` that some of the needs may use."""
-        allowed = np.logical_or.reduce([self.table.allows(need) for need in needs])
+        allowed = np.logical_or.reduce([self._may_use(need) for need in needs])
         rows: Ints = (allowed[self.room.origin] & (self.room.counts > 0)).nonzero()[0]
         return rows
+
+    def _may_use(self, need: Need) -> Mask:
+        allowed = self.table.allows(need)
+        for rule in need.rules:
+            if rule.lasting:
+                allowed = allowed & (self.emptied.left_by(rule) > 0)
+        return allowed
 
     def free_on(self, rows: Ints, resources: Iterable[str]) -> Resources:
         counts = self.room.counts[rows].astype(float)

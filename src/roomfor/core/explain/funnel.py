@@ -34,7 +34,7 @@ class Sieve:
         self.too_small = np.zeros(len(self.rows), bool)
         for name, amount in need.resources.items():
             self.distance += self.lacking[name] / amount
-            self.too_small |= cluster.table.total(name)[room.origin[self.rows]] < amount
+            self.too_small |= cluster.emptied.free(name)[room.origin[self.rows]] < amount
 
     def nearest(self, most: int) -> list[int]:
         """Positions in `rows`, closest first. Nodes that could never hold the need come last."""

@@ -59,6 +59,12 @@ def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:
     )
 
 
+def smallest_cover(holders: Sequence[Holder], short: Resources) -> list[Holder]:
+    """Empty if all of them together are not enough."""
+    chosen = _smallest_cover([_Candidate(each, each.resources * each.count, 1) for each in holders], short, None)
+    return [each.who for each in chosen if isinstance(each.who, Holder)]
+
+
 def is_sibling(holder: Holder | Reservation, owner: Owner | None) -> bool:
     """Stopping one replica or pool member to start another of the same owner gains nothing."""
     return owner is not None and owner.is_same(holder.owner)

@@ -9,18 +9,25 @@ from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.placement.node_table import Mask, NodeTable, untolerated
 from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Toleration
-from roomfor.model.resources import CPU, GPU, MEMORY, Resources, is_marker
+from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, MEMORY, NOTHING, Resources, is_marker
 from roomfor.model.work import Gang, Need, Strategy, Work
 from roomfor.spelling import nearest
 
 _LIKENESS = 0.7  # any less, and TPU and GPU would be misspellings of CPU
+_MIG = "nvidia.com/mig-"
 _EVERYTHING = (Toleration(),)
-_OTHER_NAMES = {"num_cpus": CPU, "cores": CPU, "vcores": CPU, "num_gpus": GPU, "nvidia.com/gpu": GPU, "ram": MEMORY}
+_OTHER_NAMES = {
+    **dict.fromkeys(("num_cpus", "cpus", "cores", "vcores", "vcpu", "vcpus"), CPU),
+    **dict.fromkeys(("num_gpus", "gpus", "nvidia.com/gpu"), GPU),
+    **dict.fromkeys(("mem", "ram"), MEMORY),
+}
 
 
 def lasting_causes(cluster: Cluster, work: Work) -> list[Cause]:
     if cluster.fits_emptied(work) or how_many(cluster.healthy, work):
         return []
+    if not cluster.anything.table.nodes and not cluster.snapshot.hidden_types:
+        return [NoMatchingNode(Need(work.resources))]
     causes = [cause for need, _ in work.members for cause in _never_fits(cluster, need)]
     if causes:
         return causes
@@ -36,8 +43,15 @@ def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
         return
     unknown = [name for name in sorted(need.resources) if not table.total(name).any()]
     for name in unknown:
+        if name.startswith(ACCELERATOR_TYPE):
+            yield _unknown_accelerator(cluster, name)
+            continue
         known = {other for other in cluster.resource_names if is_marker(other) == is_marker(name)}
         alias = _OTHER_NAMES.get(name.lower())
+        if cluster.snapshot.aliases and name.lower() == "nvidia.com/gpu":
+            alias = None  # on Kubernetes, one vendor's name does not stand for another's cards
+        if name.startswith(_MIG):  # a slice of another size is no misspelling
+            known = {other for other in known if not other.startswith(_MIG)}
         yield UnknownResource(name, alias if alias in known else nearest(name, known - set(need.resources), _LIKENESS))
     need = need._replace(resources=need.resources.only(lambda name: name not in unknown))
     matching = table.matching(need.selectors)
@@ -50,12 +64,23 @@ def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
     anywhere = need._replace(rules=(), tolerations=_EVERYTHING)
     if not (large_enough := room.copies(anywhere) > 0).any():
         largest = {name: int(table.total(name)[matching].max()) for name in need.resources}
-        yield TooLarge(need.resources, Resources(largest))
+        over = need.resources - Resources(largest) or need.resources
+        daemons = (cluster.daemons.get(table.nodes[row].name, NOTHING) for row in matching.nonzero()[0].tolist())
+        yield TooLarge(
+            need.resources, Resources(largest), daemons=any(name in held for held in daemons for name in over)
+        )
     elif not room.copies(need._replace(rules=())).any():
         yield _tainted(table, need, large_enough)
     else:
         alone = (rule for rule in need.rules if not room.copies(need._replace(rules=(rule,))).any())
         yield NoMatchingNode(need, rule=next(alone, need.rules[0]))
+
+
+def _unknown_accelerator(cluster: Cluster, wanted: str) -> UnknownResource:
+    """Models' names are much alike, so only a difference in letter case is a misspelling."""
+    known = sorted(name for name in cluster.resource_names if name.startswith(ACCELERATOR_TYPE))
+    near = next((name for name in known if name.lower() == wanted.lower()), None)
+    return UnknownResource(wanted, near, tuple(name.removeprefix(ACCELERATOR_TYPE) for name in known))
 
 
 def _unmatched(table: NodeTable, need: Need) -> NoMatchingNode:

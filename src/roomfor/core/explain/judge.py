@@ -15,9 +15,11 @@ from roomfor.core.explain.deadlock import Deadlocks
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.holders import ending_of, holding_back, largest_holders
 from roomfor.core.explain.impossible import lasting_causes
-from roomfor.core.explain.remedies import remedies
+from roomfor.core.explain.remedies import with_remedies
 from roomfor.core.explain.shortage import hardest_need, passing_causes
-from roomfor.core.explain.verdict import AddNodes, Verdict
+from roomfor.core.explain.tickets import judge_tickets
+from roomfor.core.explain.verdict import AddNodes, End, Verdict
+from roomfor.core.explain.victims import Victims
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.plan import plan_capacity
 from roomfor.model.nodes import NodeState
@@ -30,11 +32,13 @@ Evidence = bool | frozenset[int]  # for all work, for none, or for these positio
 
 def judge(snapshot: Snapshot, evidence: Evidence, allocation: Allocation | None = None) -> list[Verdict]:
     """`allocation` has taken in a plan. With none given, both are made here."""
-    verdicts = list(_with_barred_nodes(snapshot, _hear(allocation or _allocated(snapshot), evidence), evidence))
+    allocation = allocation or _allocated(snapshot)
+    verdicts = list(_with_barred_nodes(snapshot, _hear(allocation, evidence), evidence))
+    verdicts += judge_tickets(allocation, lambda index: _wanted(evidence, index))
     awaited = Awaited(snapshot)
     grouped: defaultdict[str, dict[int, Demand]] = defaultdict(dict)
     for index, work in enumerate(snapshot.work):
-        if not work.count:
+        if not work.count or (work.ticket and work.state == "held"):
             continue
         if work.state == "held":
             verdicts.append(Verdict(index, work.count, causes.Held(producers=awaited.producers(index))))
@@ -64,7 +68,7 @@ def _with_barred_nodes(snapshot: Snapshot, verdicts: list[Verdict], evidence: Ev
     bars, work = {node.barred_by for node in barred}, snapshot.work
     again: dict[int, Verdict] = {}
     for verdict in verdicts:
-        placed = isinstance(verdict.cause, causes.Fits | causes.Launching)
+        placed = isinstance(verdict.cause, causes.Fits | causes.Preempting | causes.Launching)
         tolerates_a_bar = not all(untolerated(bar, work[verdict.work].tolerations) for bar in bars)
         if tolerates_a_bar and not placed and verdict.work not in again:
             again[verdict.work] = verdict
@@ -82,7 +86,11 @@ def _with_barred_nodes(snapshot: Snapshot, verdicts: list[Verdict], evidence: Ev
     for second in _hear(_allocated(only_barred), evidence):
         first = again[second.work]
         nowhere_else = isinstance(first.cause, causes.Unhealthy) and not isinstance(second.cause, causes.NEVER)
-        yield second if nowhere_else or isinstance(second.cause, causes.Fits) else replace(first, count=second.count)
+        yield (
+            second
+            if nowhere_else or isinstance(second.cause, causes.Fits | causes.Preempting)
+            else replace(first, count=second.count)
+        )
 
 
 def _hear(allocation: Allocation, evidence: Evidence) -> list[Verdict]:
@@ -93,11 +101,15 @@ def _hear(allocation: Allocation, evidence: Evidence) -> list[Verdict]:
     verdicts += [
         Verdict(index, grant.copies, causes.Launching(grant.nodes)) for index, grant in allocation.on_starting.items()
     ]
+    verdicts += [
+        Verdict(index, len(evictions), causes.Preempting(tuple(evictions)))
+        for index, evictions in allocation.evictions.items()
+    ]
     unplaced = {index: work for index, work in allocation.work.items() if allocation.left(index)}
     if not unplaced:
         return verdicts
     cluster = Cluster(allocation)
-    deadlocks = Deadlocks(cluster, list(unplaced.values()))
+    deadlocks, victims = Deadlocks(cluster, list(unplaced.values())), Victims(cluster)
     heard: dict[Hashable, Verdict] = {}  # pods with no owner are an entry each, and thousands may be alike
     for index, work in unplaced.items():
         reserved_for = work.job if work.job in cluster.held_open_for else None
@@ -105,9 +117,27 @@ def _hear(allocation: Allocation, evidence: Evidence) -> list[Verdict]:
         for count, bought in _parts_left(allocation, index):
             case = same_case(work), reserved_for, count, bought, wanted, index in allocation.on_ready
             if case not in heard:
-                heard[case] = _unplaced(cluster, deadlocks, index, count, bought, wanted)
-            verdicts.append(replace(heard[case], work=index))
+                heard[case] = _unplaced(victims, deadlocks, index, count, bought, wanted)
+            verdicts.append(_for_its_like(heard[case], index, allocation))
     return verdicts
+
+
+def _for_its_like(verdict: Verdict, index: int, allocation: Allocation) -> Verdict:
+    """Of two equal pods, each has the other ahead of it."""
+    first, this = allocation.work[verdict.work], allocation.work[index]
+    if not verdict.ahead or first is this:
+        return replace(verdict, work=index)
+
+    def swapped(entries: tuple[Work, ...]) -> tuple[Work, ...]:
+        return tuple(first if each is this else each for each in entries)
+
+    remedies = tuple(
+        replace(each, change=replace(each.change, held_back=swapped(each.change.held_back)))
+        if isinstance(each.change, End)
+        else each
+        for each in verdict.remedies
+    )
+    return replace(verdict, work=index, ahead=swapped(verdict.ahead), remedies=remedies)
 
 
 def _parts_left(allocation: Allocation, index: int) -> list[tuple[int, int]]:
@@ -121,7 +151,8 @@ def _parts_left(allocation: Allocation, index: int) -> list[tuple[int, int]]:
     return [(left, bought)]
 
 
-def _unplaced(cluster: Cluster, deadlocks: Deadlocks, index: int, count: int, bought: int, evidence: bool) -> Verdict:
+def _unplaced(victims: Victims, deadlocks: Deadlocks, index: int, count: int, bought: int, evidence: bool) -> Verdict:
+    cluster = victims.cluster
     work, ledger = cluster.allocation.work[index], cluster.allocation.ledger
     if bought and work.quotas:
         ledger = ledger.fork()
@@ -140,7 +171,10 @@ def _unplaced(cluster: Cluster, deadlocks: Deadlocks, index: int, count: int, bo
     holders = () if isinstance(found[0], causes.NEVER) else largest_holders(cluster, sieve)
     if not holders and isinstance(work, Gang) and isinstance(found[0], causes.Full | causes.Fragmented):
         holders = ending_of(holding_back(cluster, work)).holders
-    return replace(verdict, funnel=sieve.funnel(), holders=holders, remedies=remedies(cluster, ledger, sieve, verdict))
+    verdict = replace(verdict, funnel=sieve.funnel(), holders=holders)
+    if cluster.snapshot.partial and not cluster.anything.table.nodes:
+        return verdict  # with no node in view, nothing can be tried
+    return with_remedies(victims, ledger, sieve, verdict)
 
 
 def _refusals(ledger: Ledger, work: Work) -> Iterator[causes.OverQuota | causes.TooLarge]:

@@ -3,24 +3,29 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.verdict import AddNodes, Remedy, Verdict
+from roomfor.core.explain.victims import Victims
 from roomfor.core.placement.gangs import as_one, single_node_needs
 from roomfor.core.placement.room import Room
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Limit
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import Node, NodeType
-from roomfor.model.resources import CPU, GPU, UNIT, Resources, is_marker
+from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, MAX_AMOUNT, MEMORY, PODS, UNIT, Resources, is_marker
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 _TYPES_TRIED = 4
+_NAMING_LABELS = {"kubernetes.io/hostname", "metadata.name"}  # no new node can have another's
+_ON_EVERY_NODE = (CPU, MEMORY, PODS, "ephemeral-storage")
 
 
-def by_adding_nodes(cluster: Cluster, verdict: Verdict, count: int, misspelt: bool) -> list[Remedy]:
+def by_adding_nodes(victims: Victims, verdict: Verdict, count: int, misspelt: bool) -> list[Remedy]:
     """For `count` of the verdict's copies. A type that the caps allow is preferred to a cheaper one."""
+    cluster = victims.cluster
     work = cluster.allocation.work[verdict.work]
     if verdict.work in cluster.allocation.on_ready and any(rule.gathers for rule in work.rules):
         return []  # the other copies must follow those that have a place
@@ -39,7 +44,23 @@ def by_adding_nodes(cluster: Cluster, verdict: Verdict, count: int, misspelt: bo
         return []
     made_up = _made_to_measure(work)
     nodes = _nodes_needed(work, 1, made_up, there)
-    return [Remedy(AddNodes(made_up, nodes, listed=False), 1)] if nodes else []
+    if not nodes or (work.is_contested and _NAMING_LABELS & made_up.labels.keys()):
+        return []
+    offer = AddNodes(made_up, nodes, listed=False)
+    return [Remedy(_for_pods(victims, work, offer) if work.is_contested else offer, 1)]
+
+
+def _for_pods(victims: Victims, work: Work, offer: AddNodes) -> AddNodes:
+    """A new node gets daemons too, and a pod that is ahead may take it."""
+    size, daemons = offer.type.resources, victims.cluster.daemons_of_a_new_node
+    unstated = Resources({name: MAX_AMOUNT for name in _ON_EVERY_NODE if name not in size})
+    node = replace(offer.type, resources=size + unstated).new_nodes()
+    ahead = (rival for need, _ in work.members for rival in victims.rivals.on_new_node(work, need, node))
+    taken = sum(
+        {rival[:3]: rival.copies for rival in ahead if all(each is not work for each in rival.entries)}.values()
+    )
+    whole = _in_whole_units(_size_for(work) + daemons)
+    return AddNodes(replace(offer.type, resources=whole), offer.count + taken, False, daemons=daemons, for_others=taken)
 
 
 def room_for_gang(cluster: Cluster, index: int, most: int) -> list[Node]:
@@ -104,10 +125,22 @@ def _nodes_needed(work: Work, count: int, node_type: NodeType, there: Sequence[N
 
 def _made_to_measure(work: Work) -> NodeType:
     need = work.need if isinstance(work, Demand) else as_one(work)
-    resources = need.resources
-    if isinstance(work, Gang) and work.strategy is not Strategy.STRICT_PACK:
-        resources = Resources({name: max(bundle.of(name) for bundle in work.bundles) for name in resources})
-    whole = {name: -(-resources.of(name) // UNIT) * UNIT for name in (CPU, GPU)}
     terms = (term for term in need.selectors[0].terms if term.operator == "in" and not term.negated)
-    labels = Labels({term.key: term.values[0] for term in terms if term.values})
-    return NodeType("new", Resources({**resources, **whole}), labels=labels)
+    open_domains = {
+        rule.label: domain for rule in need.rules for domain, room in reversed(rule.room) if rule.label and room > 0
+    }
+    labels = Labels(open_domains | {term.key: term.values[0] for term in terms if term.values})
+    return NodeType("new", _in_whole_units(_size_for(work)), labels=labels)
+
+
+def _size_for(work: Work) -> Resources:
+    if isinstance(work, Demand):
+        return work.resources
+    if work.strategy is Strategy.STRICT_PACK:
+        return as_one(work).resources
+    return Resources({name: max(need.resources.of(name) for need, _ in work.members) for name in work.resources})
+
+
+def _in_whole_units(size: Resources) -> Resources:
+    models = [name for name in size if name.startswith(ACCELERATOR_TYPE)]
+    return Resources({**size, **{name: -(-size.of(name) // UNIT) * UNIT for name in (CPU, GPU, *models)}})

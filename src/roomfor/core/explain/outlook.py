@@ -12,7 +12,7 @@ from roomfor.core.plan.result import Plan
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
-_NEEDS_NO_LAUNCH = (causes.Starting, causes.Stuck, causes.Held, causes.Launching, causes.OverQuota)
+_NEEDS_NO_LAUNCH = (causes.Starting, causes.Stuck, causes.Held, causes.Preempting, causes.Launching, causes.OverQuota)
 
 
 def with_outlook(verdicts: Sequence[Verdict], allocation: Allocation, plan: Plan) -> Iterator[Verdict]:
@@ -31,7 +31,7 @@ def with_outlook(verdicts: Sequence[Verdict], allocation: Allocation, plan: Plan
             # The plan does not count on room that is in doubt, and may buy for work that seems to fit.
             if not allocation.is_doubtful(work[verdict.work]) or allocation.left(verdict.work):
                 return Scaling()
-        elif isinstance(verdict.cause, _NEEDS_NO_LAUNCH):
+        elif isinstance(verdict.cause, _NEEDS_NO_LAUNCH) or work[verdict.work].ticket:
             return Scaling()
         launch = dict(launches[verdict.work])
         cost = hourly_price((types[name], count) for name, count in launch.items()) if launch else None
@@ -42,7 +42,17 @@ def with_outlook(verdicts: Sequence[Verdict], allocation: Allocation, plan: Plan
     for verdict in verdicts:
         if types:
             verdict = replace(verdict, scaling=scaling(verdict))
-        yield replace(verdict, starts_in_seconds=_start(verdict, snapshot, work[verdict.work]))
+        if _is_overdue(verdict, work[verdict.work]):
+            yield replace(verdict, overdue=True)
+        else:
+            yield replace(verdict, starts_in_seconds=_start(verdict, snapshot, work[verdict.work]))
+
+
+def _is_overdue(verdict: Verdict, work: Work) -> bool:
+    if isinstance(verdict.cause, causes.Launching):
+        return any(node.ready_in_seconds == (0, 0) for node in verdict.cause.nodes)
+    queued = isinstance(verdict.cause, causes.Full | causes.Fragmented | causes.OverQuota)
+    return queued and work.stalled_seconds is not None and not verdict.bought
 
 
 def _start(verdict: Verdict, snapshot: Snapshot, work: Work) -> tuple[float, float] | None:

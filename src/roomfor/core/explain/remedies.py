@@ -1,6 +1,7 @@
 """Changes that would start waiting work. Each is tried with the fit rule before it is offered."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace as with_fields
 from itertools import accumulate
 
 import numpy as np
@@ -9,14 +10,17 @@ from msgspec.structs import replace
 from roomfor.core.admission.quotas import Ledger
 from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import Cluster, how_many
+from roomfor.core.explain.deadlock import out_of_deadlock
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back, is_sibling, short_in_total
 from roomfor.core.explain.new_nodes import by_adding_nodes
 from roomfor.core.explain.resizing import by_asking_for_fewer
+from roomfor.core.explain.rivals import Spot
 from roomfor.core.explain.verdict import (
     Change,
     ChangeStrategy,
     DropTerm,
+    EaseRule,
     End,
     FreeUp,
     RaiseQuotas,
@@ -27,28 +31,74 @@ from roomfor.core.explain.verdict import (
     Tolerate,
     Verdict,
 )
+from roomfor.core.explain.victims import Victims
+from roomfor.core.placement.gangs import place
+from roomfor.core.placement.node_table import untolerated
 from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Selector, Toleration
+from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 
-def remedies(cluster: Cluster, ledger: Ledger, sieve: Sieve, verdict: Verdict) -> tuple[Remedy, ...]:
+def with_remedies(victims: Victims, ledger: Ledger, sieve: Sieve, verdict: Verdict) -> Verdict:
+    cluster = victims.cluster
+    ahead: tuple[Work, ...] = ()
     work, count, found = cluster.allocation.work[verdict.work], verdict.count, (verdict.cause, *verdict.blockers)
     offers = [
         Remedy(change, ledger.admits(edited, how_many(cluster.room, edited, count)))
-        for change in _edits(sieve, work, found)
+        for change in _edits(cluster, sieve, work, found)
         # A queue's shares always choose the nodes: with no selector, work goes to the first of them.
         if not (isinstance(change, DropTerm) and change.term in cluster.share_terms)
+        if _leaves_its_rules_alone(work, change)
         for edited in (edit(work, change),)
     ]
     if admitted := ledger.admits(work, count):
-        offers = [*_by_making_room(cluster, sieve, work, admitted, found), *offers]
-        offers += by_adding_nodes(cluster, verdict, admitted, misspelt=any(_is_misspelt(cause) for cause in found))
+        could_fit = not any(isinstance(cause, (*causes.NEVER, causes.NeedsNode)) for cause in found)
+        # Where a rule that is not modelled may be the cause, stopping others might be for nothing.
+        may_stop_others = could_fit and not work.unmodelled
+        ailing = next((cause.nodes for cause in found if isinstance(cause, causes.Unhealthy)), None)
+        if could_fit and ailing:
+            offers.insert(0, _by_restoring(victims, work, admitted, ailing))
+        elif may_stop_others and work.is_contested:
+            stopping, ahead = victims.remedy(work, admitted)
+            offers = [stopping, *offers] if stopping else offers
+        elif may_stop_others:
+            offers = [*_by_making_room(cluster, sieve, work, admitted, found), *offers]
+        offers += by_adding_nodes(victims, verdict, admitted, misspelt=any(_is_misspelt(cause) for cause in found))
     else:
-        offers.append(Remedy(RaiseQuotas(tuple(ledger.shortfalls(work))), how_many(cluster.room, work)))
-    offers += by_asking_for_fewer(cluster, verdict)
-    return tuple(offer for offer in offers if offer.starts)
+        offers += _by_raising_quotas(cluster, ledger, work)
+    if not work.is_contested:  # asking for fewer replicas starts no pod
+        offers += by_asking_for_fewer(cluster, verdict)
+    if isinstance(verdict.cause, causes.Deadlock):
+        offers = out_of_deadlock(cluster, verdict, offers)
+    return with_fields(verdict, remedies=tuple(offer for offer in offers if offer.starts), ahead=ahead)
+
+
+def _by_raising_quotas(cluster: Cluster, ledger: Ledger, work: Work) -> Iterator[Remedy]:
+    """Controllers retry refused pods in no order, so a namespace's quota must grow for all of them."""
+    room = cluster.room
+    if work.is_contested:
+        ledger, room = ledger.fork(), room.fork()
+        for other, count in cluster.refused_with(work):
+            ledger.charge(other, count)
+            room, _ = place(room, other, count)
+    shortfalls = tuple(ledger.shortfalls(work))
+    yield Remedy(RaiseQuotas(shortfalls), how_many(room, work))
+
+
+def _by_restoring(victims: Victims, work: Work, count: int, ailing: tuple[Node, ...]) -> Remedy:
+    cluster, names = victims.cluster, {each.name for each in ailing}
+    mended = [node for node in cluster.mended if node.name in names]
+    others = [node for node in cluster.as_left(work) if not node.withdrawn]
+    room = Room.of(others + mended)
+    starts = how_many(room, work, count)
+    if starts and work.is_contested:
+        for need, each in work.members:
+            usable = (room.table.nodes[row] for row in room.copies(need).nonzero()[0].tolist())
+            spots = [Spot(node, node.available, victims.stoppable.staying[node.name]) for node in usable]
+            starts = min(starts, victims.rivals.worst(work, need, starts * each, spots, ()).places // each)
+    return Remedy(Restore(ailing), starts)
 
 
 def edit(work: Work, change: Change) -> Work:
@@ -59,7 +109,11 @@ def edit(work: Work, change: Change) -> Work:
         case Respell(wrong, right), Gang():
             return replace(work, bundles=tuple(_renamed(bundle, wrong, right) for bundle in work.bundles))
         case Shrink(resources), Demand():
-            return replace(work, resources=resources)
+            charge = None if work.charge is None else work.charge - (work.resources - resources)
+            return replace(work, resources=resources, charge=charge)
+        case EaseRule(rule), _:
+            eased = replace(rule, room=rule.eased_room, default=rule.default if rule.eased_room else 0)
+            return replace(work, rules=tuple(eased if each == rule else each for each in work.rules))
         case Tolerate(taints), _:
             more = (Toleration(taint.key, taint.value, taint.effect) for taint in taints)
             return replace(work, tolerations=(*work.tolerations, *more))
@@ -73,7 +127,17 @@ def edit(work: Work, change: Change) -> Work:
     return work
 
 
-def _edits(sieve: Sieve, work: Work, found: Sequence[causes.Cause]) -> Iterator[Change]:
+def _leaves_its_rules_alone(work: Work, change: Change) -> bool:
+    """A spread is measured over the nodes that the work may use, so its room after such a change is not known."""
+    changed = "selector" if isinstance(change, DropTerm) else "tolerations" if isinstance(change, Tolerate) else None
+    return not any(changed in rule.follows for rule in work.rules)
+
+
+def _edits(cluster: Cluster, sieve: Sieve, work: Work, found: Sequence[causes.Cause]) -> Iterator[Change]:
+    easable = [rule for rule in work.rules if rule.eased_by]
+    if easable and not any(isinstance(cause, causes.NoMatchingNode) and cause.taints for cause in found):
+        yield from (Tolerate((taint,)) for taint in untolerated(list(cluster.without_taint), work.tolerations)[:3])
+    yield from map(EaseRule, easable)
     for cause in found:
         if isinstance(cause, causes.UnknownResource) and cause.near:
             yield Respell(cause.resource, cause.near)
@@ -100,13 +164,6 @@ def _largest_that_fits(sieve: Sieve) -> Resources | None:
 def _by_making_room(
     cluster: Cluster, sieve: Sieve, work: Work, count: int, found: Sequence[causes.Cause]
 ) -> Iterator[Remedy]:
-    if any(isinstance(cause, (*causes.NEVER, causes.NeedsNode)) for cause in found):
-        return
-    if ailing := next((cause.nodes for cause in found if isinstance(cause, causes.Unhealthy)), None):
-        mended = [node for node in cluster.mended if node.name in {each.name for each in ailing}]
-        others = [node for node in cluster.as_left(work) if not node.withdrawn]
-        yield Remedy(Restore(ailing), how_many(Room.of(others + mended), work, count))
-        return
     ending = fewest_to_end(cluster, sieve)
     if ending and (starts := _starts_after(cluster, work, count, _freed_by(ending))):
         yield Remedy(ending, starts)

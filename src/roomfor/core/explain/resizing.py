@@ -17,7 +17,8 @@ def by_asking_for_fewer(cluster: Cluster, verdict: Verdict) -> Iterator[Remedy]:
     owner = work.owner
     if owner is None or owner.setting is None or owner.wanted is None or verdict.bought == verdict.count:
         return
-    if isinstance(work, Gang):
+    # A worker group counts the bundles of its one gang, but an experiment counts its trials, each a gang.
+    if isinstance(work, Gang) and not owner.running and verdict.count == 1 and owner.wanted > 1:
         size = _most_workers(cluster, verdict.work, work, owner.wanted)
     else:
         size = owner.wanted - (verdict.count - verdict.bought)

@@ -75,6 +75,9 @@ def _most_on_one_node(cluster: Cluster, rows: Ints, resource: str) -> Amount:
 
 
 def _blocking_rule(room: Room, need: Need) -> DomainRule | None:
-    if not need.rules or room.copies(need).any() or not room.copies(need._replace(rules=())).any():
+    """One that other work's presence sets. A lasting one only says which nodes count, as a selector does."""
+    lasting = tuple(rule for rule in need.rules if rule.lasting)
+    passing = [rule for rule in need.rules if not rule.lasting]
+    if not passing or room.copies(need).any() or not room.copies(need._replace(rules=lasting)).any():
         return None
-    return next((rule for rule in need.rules if not room.copies(need._replace(rules=(rule,))).any()), need.rules[0])
+    return next((rule for rule in passing if not room.copies(need._replace(rules=(*lasting, rule))).any()), passing[0])

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from roomfor.core.explain.causes import Cause
 from roomfor.core.plan.result import Limit
 from roomfor.model.constraints import DomainRule, Selector, Taint, Term
 from roomfor.model.holders import Holder, Owner, Reservation
 from roomfor.model.nodes import Node, NodeState, NodeType
-from roomfor.model.queues import Quota
-from roomfor.model.resources import NOTHING, Resources
-from roomfor.model.work import Strategy
+from roomfor.model.queues import AdmittedJob, Queue, Quota
+from roomfor.model.resources import NOTHING, Limits, Resources
+from roomfor.model.work import Strategy, Work
 
 Filter = NodeState | Term | tuple[Selector, ...] | Taint | DomainRule
 
@@ -49,6 +50,11 @@ class Tolerate:
 
 
 @dataclass(frozen=True, slots=True)
+class EaseRule:
+    rule: DomainRule
+
+
+@dataclass(frozen=True, slots=True)
 class ChangeStrategy:
     strategy: Strategy
 
@@ -64,11 +70,22 @@ class RaiseQuotas:
 
 
 @dataclass(frozen=True, slots=True)
+class Shrinking:
+    """An owner that would replace what is stopped, and the size at which it does not."""
+
+    owner: Owner
+    to: int
+    first: tuple[Holder, ...] = ()  # those that it must be told to give up, since it could choose others
+
+
+@dataclass(frozen=True, slots=True)
 class End:
     """Stop these, each holder's `count` times."""
 
     holders: tuple[Holder, ...] = ()
     reservations: tuple[Reservation, ...] = ()
+    shrinks: tuple[Shrinking, ...] = ()  # how those of the holders that have an owner are stopped
+    held_back: tuple[Work, ...] = ()  # waiting work that must not be let take the room
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +102,8 @@ class AddNodes:
     count: int
     listed: bool = True  # False: the type is made up to suit the work, since no listed one does
     raised: tuple[tuple[Limit, float], ...] = ()  # each limit that forbids them, with the value that would not
+    daemons: Resources = NOTHING  # the part of a made-up type's size that is for them
+    for_others: int = 0  # the part of `count` that work ahead of it may take
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,15 +114,56 @@ class Resize:
     to: int
 
 
-Change = (
-    Respell | Shrink | DropTerm | Tolerate | ChangeStrategy | Resize | Restore | RaiseQuotas | End | FreeUp | AddNodes
-)
+@dataclass(frozen=True, slots=True)
+class EndJobs:
+    jobs: tuple[AdmittedJob, ...] = ()
+    waiting: tuple[Work, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RaiseFlavors:
+    queue: str
+    setting: Literal["nominal", "borrowing_limit"]
+    to: tuple[tuple[str, Limits], ...]  # by flavor
+
+
+@dataclass(frozen=True, slots=True)
+class RelaxOrder:
+    """Let jobs pass one that cannot be admitted."""
+
+    queue: str
+
+
+@dataclass(frozen=True, slots=True)
+class Requeue:
+    queue: str
+
+
+@dataclass(frozen=True, slots=True)
+class OpenQueue:
+    queue: Queue
+
+
+@dataclass(frozen=True, slots=True)
+class Activate:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class FewerPods:
+    count: int
+
+
+QueueChange = EndJobs | RaiseFlavors | RelaxOrder | Requeue | OpenQueue | Activate | FewerPods
+RequestChange = Respell | Shrink | DropTerm | Tolerate | EaseRule | ChangeStrategy | Resize
+Change = RequestChange | Restore | RaiseQuotas | End | FreeUp | AddNodes | QueueChange
 
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
     change: Change
     starts: int  # how many of the waiting copies fit once it is made
+    admits_only: bool = False  # its queue then admits it, but the nodes have no room for it yet
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,9 +184,12 @@ class Verdict:
     funnel: Funnel | None = None
     holders: tuple[Holder | Reservation, ...] = ()  # the largest holders of what it lacks
     remedies: tuple[Remedy, ...] = ()
+    ahead: tuple[Work, ...] = ()  # waiting work that may take freed room first
+    remedies_skipped: bool = False  # too much waits to look for everyone's; they are found if it is asked about
     bought: int = 0  # the copies that the plan launches nodes for
     scaling: Scaling | None = None
     starts_in_seconds: tuple[float, float] | None = None
+    overdue: bool = False  # there was an estimate, and its time has passed
 
     @property
     def reason(self) -> str:

@@ -12,7 +12,8 @@ def as_pods(room: Room, work: Work) -> Work:
     if not isinstance(work, Demand) or PODS in work.resources or not room.table.total(PODS).any():
         return work
     pod = replace(work, resources=work.resources + ONE_POD)
-    return replace(work, charge=pod.resources) if (room.copies(pod.need) == room.copies(work.need)).all() else pod
+    could_run_out = not (room.copies(pod.need) == room.copies(work.need)).all()
+    return pod if could_run_out else replace(work, charge=work.charge or pod.resources)
 
 
 def is_uncertain(room: Room, work: Work) -> bool:

@@ -52,6 +52,8 @@ def users(snapshot: Snapshot, queues: dict[str, Queue], name: str) -> dict[str, 
     for holder in snapshot.holders:
         if (holder.queue or DEFAULT_QUEUE) in by_holders:
             held[owners.get(holder.job or "") or holder.job or holder.name].append((holder.resources, holder.count))
+    for user in (user for queue in below for user in queue.waiting_users):
+        held[user.name].append((user.used, 1))
     return {user: total for user, parts in held.items() if (total := Resources.total(parts))}
 
 

@@ -1,110 +1,134 @@
-"""Pods that do not run yet, and pods that could not be created, as demand."""
+"""Pods that do not run yet, as demand."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from roomfor.model.constraints import ANYWHERE, Selector
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
 from roomfor.model.work import Demand
-from roomfor.sources.kubernetes import pods
-from roomfor.sources.kubernetes.gpus import GpuNames
-from roomfor.sources.kubernetes.inventory import NAMESPACE, Inventory
-from roomfor.sources.kubernetes.jobs import Jobs
+from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.devices import Devices
+from roomfor.sources.kubernetes.findings import Findings, only_on
+from roomfor.sources.kubernetes.holders import Owners
+from roomfor.sources.kubernetes.inventory import NAMESPACE
 from roomfor.sources.kubernetes.neighbours import Neighbours
-from roomfor.sources.kubernetes.objects import Condition, Pod, PodStatus, condition
+from roomfor.sources.kubernetes.objects import Condition, Pod, condition
 from roomfor.sources.kubernetes.pods import PodSummary
-from roomfor.sources.kubernetes.quotas import Quotas, refuses
-from roomfor.sources.kubernetes.requests import is_sidecar
-from roomfor.sources.kubernetes.selectors import node_selectors, tolerations
-from roomfor.sources.kubernetes.workloads import Admission, Wanted
+from roomfor.sources.kubernetes.selectors import NODE_NAME, node_selectors, tolerations
+from roomfor.sources.kubernetes.troubles import starting_note, trouble_of
+from roomfor.sources.kubernetes.volumes import Volumes
 
-
-def age(created_at: float | None, now: float) -> float | None:
-    return now - created_at if created_at is not None and created_at < now else None
+_UNSEEN = "the requests of pods that cannot be seen"
 
 
 class Demands:
-    def __init__(self, inventory: Inventory, gpus: GpuNames, jobs: Jobs, now: float) -> None:
-        self._inventory, self._gpus, self._jobs, self._now = inventory, gpus, jobs, now
+    def __init__(self, context: Context, devices: Devices, owners: Owners) -> None:
+        self._context, self.devices, self._owners = context, devices, owners
+        self._inventory = inventory = context.inventory
         namespaces = {each.metadata.name: each.metadata.labels for each in inventory.kept[NAMESPACE]}
         self._neighbours = Neighbours(inventory.nodes, inventory.pods, namespaces)
+        self._volumes = Volumes(inventory, context.events)
 
-    def of_pods(self) -> Iterator[Demand]:
+    def of_pods(self, pods: Iterable[PodSummary]) -> Iterator[tuple[Demand, list[PodSummary]]]:
         """Pods of one workload that ask for the same form one entry."""
-        alike: defaultdict[Demand, list[PodSummary]] = defaultdict(list)
+        alike: defaultdict[tuple[Demand, str, str], list[PodSummary]] = defaultdict(list)
         said: dict[Demand, str | None] = {}
-        for pod in self._inventory.pods:
-            if pod.pending and self._inventory.shows(pod.namespace):
-                demand = self._of_pod(pod, pod.pending)
+        for pod in pods:
+            if whole := pod.pending or pod.crashing:
+                demand = self._of_pod(pod, whole)
                 # The scheduler words its message anew at each attempt, so equal pods may differ in it.
                 key = replace(demand, note=None) if demand.state == "waiting" else demand
-                alike[key].append(pod)
+                alike[key, pod.group, pod.workload].append(pod)
                 said[key] = demand.note or said.get(key)
-        for demand, members in alike.items():
-            ages = [seconds for pod in members if (seconds := age(pod.created_at, self._now)) is not None]
-            names = [pod.full_name for pod in members]
-            yield replace(
-                demand,
-                name=names[0] if len(names) == 1 else demand.name,
-                count=len(members),
-                note=said[demand],
-                ids=(*names, *(alias for pod in members for alias in (pod.name, f"pod/{pod.name}"))),
-                waiting_seconds=max(ages, default=None),
-            )
+        for (demand, _, _), members in alike.items():
+            ages = [seconds for pod in members if (seconds := self._context.age(pod.created_at)) is not None]
+            name = members[0].full_name if len(members) == 1 else demand.name
+            oldest = max(ages, default=None)
+            entry = replace(demand, name=name, count=len(members), note=said[demand], waiting_seconds=oldest)
+            yield replace(entry, ids=names_of(members)), members
 
-    def of_workloads(self, workloads: Iterable[Wanted], quotas: Quotas) -> Iterator[Demand]:
-        """Pods that are missing for no known cause are left out: their controller is about to create them."""
-        admission = Admission(self._inventory)
-        for parent, workload, missing, refusal in workloads:
-            if not missing or (pod := pods.summary(whole := admission.pod(workload))) is None:
-                continue
-            binding, charge = quotas.binding(parent.namespace, whole.spec), quotas.charge(whole.spec)
-            demand = self._constrained(replace(pod, parent=parent), whole)
-            started = workload.status.replicas or workload.status.active or workload.status.succeeded
-            since = None if started else pod.created_at  # nothing records when a started workload came to want more
-            demand = replace(demand, count=missing, waiting_seconds=age(since, self._now))
-            if workload.spec.suspend:
-                yield replace(demand, state="held", note=f"its {parent.kind} to be resumed: spec.suspend is true")
-            elif any(refuses(quota, charge) for quota in binding):
-                yield replace(demand, quotas=tuple(quota.name for quota in binding), charge=charge)
-            elif refusal:
-                note = f'its {parent.kind} to create it. The last try was refused: "{refusal}"'
-                yield replace(demand, state="held", note=note)
+    def constrained(self, pod: PodSummary, whole: Pod) -> Demand:
+        spec = whole.spec
+        scheduled = condition(whole.status.conditions, "PodScheduled") or Condition()
+        found = Findings(list(self._neighbours.rules(pod, spec)), [], list(self._neighbours.unmodelled(pod, spec)))
+        self._volumes.examine(pod, scheduled.message, found)
+        self.devices.examine(pod, found)
+        self._context.unread |= found.unread
+        found.unmodelled += [
+            f"its {each.operator} toleration" for each in spec.tolerations if each.operator in ("Gt", "Lt")
+        ]
+        if pod.scheduler:
+            found.unmodelled.append(f"the rules of the scheduler {pod.scheduler}")
+        selector, *fallbacks = node_selectors(spec)
+        if pod.is_daemon and (node := _pinned_to(selector)):
+            found.rules.append(only_on(f"its DaemonSet, which pins it to {node}", [node]))
+            selector, fallbacks = ANYWHERE, []
+        passed_over = scheduled.reason == "Unschedulable"
+        return replace(
+            self._bare(pod),
+            state="held" if found.waits_for else "waiting",
+            note="; and for ".join(found.waits_for) or scheduled.message or None,
+            passed_over=passed_over,
+            selector=selector,
+            fallbacks=tuple(fallbacks),
+            priority=pod.priority,
+            # The scheduler preempts nothing to free a claimed device.
+            preempts=spec.preemption_policy != "Never" and not pod.device_claims and not pod.scheduler,
+            nominated=whole.status.nominated_node_name or None,
+            sidelined=bool(found.unmodelled and passed_over and not pod.scheduler),
+            tolerations=tolerations(spec.tolerations),
+            rules=tuple(found.rules),
+            unmodelled=(*found.unmodelled, *(() if self._inventory.all_pods else (_UNSEEN,))),
+        )
 
     def _of_pod(self, pod: PodSummary, whole: Pod) -> Demand:
         if pod.node:
-            return replace(self._bare(pod), state="starting", note=_starting_note(whole))
-        scheduled = condition(whole.status.conditions, "PodScheduled") or Condition()
-        demand = self._constrained(pod, whole)
+            trouble = trouble_of(pod, self._context.events)
+            return replace(self._bare(pod), state="starting", note=starting_note(whole), trouble=trouble)
+        demand = self.constrained(pod, whole)
         if gates := [gate.name for gate in whole.spec.scheduling_gates]:
             note = f"the removal of its scheduling gate{'s' * (len(gates) > 1)} {', '.join(gates)}"
             return replace(demand, state="held", note=note)
+        if demand.state == "held":
+            return demand
         if not self._inventory.nodes:
-            said = f'. The scheduler says: "{scheduled.message.rstrip(".")}"' if scheduled.message else ""
+            said = f'. The scheduler says: "{demand.note.rstrip(".")}"' if demand.note else ""
             return replace(demand, state="held", note=f"a node. No node was read, so roomfor cannot tell why{said}")
-        return replace(demand, note=scheduled.message or None, passed_over=scheduled.reason == "Unschedulable")
+        if pod.scheduler and pod.scheduler not in self._schedulers_at_work:
+            if pod.group:  # what its gang lacks is worth telling all the same
+                doubt = f"whether the scheduler {pod.scheduler} runs (no pod shows that it does)"
+                return replace(demand, sidelined=True, unmodelled=(*demand.unmodelled, doubt))
+            note = f"the scheduler {pod.scheduler}, which has looked at no pod. Check its name, and that it runs"
+            return replace(demand, state="held", note=note)
+        return demand
 
     def _bare(self, pod: PodSummary) -> Demand:
-        job = self._jobs.id(pod.parent)
-        return Demand(job or pod.full_name, self._gpus.unified(pod.requests), kind="pod", job=job, queue=pod.namespace)
-
-    def _constrained(self, pod: PodSummary, whole: Pod) -> Demand:
-        selector, *fallbacks = node_selectors(whole.spec)
-        unseen = () if self._inventory.all_pods else ("the requests of pods that cannot be seen",)
-        return replace(
-            self._bare(pod),
-            selector=selector,
-            fallbacks=tuple(fallbacks),
-            priority=whole.spec.priority,
-            tolerations=tolerations(whole.spec),
-            rules=self._neighbours.rules(pod, whole.spec),
-            unmodelled=(*_unmodelled(whole), *self._neighbours.unmodelled(pod, whole.spec), *unseen),
+        context = self._context
+        job = context.jobs.id(pod.parent)
+        return Demand(
+            job or pod.full_name,
+            context.gpus.on(pod.node, pod.requests) if pod.node else context.gpus.unified(pod.requests),
+            kind="pod",
+            job=job,
+            owner=self._owners.of(pod.parent, pod.full_name in context.queues.of_pod),
+            queue=context.queues.of(pod),
         )
 
+    @cached_property
+    def _schedulers_at_work(self) -> set[str]:
+        others = (pod for pod in self._inventory.pods if pod.scheduler)
+        return {pod.scheduler for pod in others if pod.node or (pod.pending and pod.pending.status.conditions)}
 
-def with_pod_slots(demands: Sequence[Demand], nodes: Iterable[Node]) -> tuple[Demand, ...]:
+
+def names_of(pods: Sequence[PodSummary]) -> tuple[str, ...]:
+    return (*(pod.full_name for pod in pods), *(alias for pod in pods for alias in (pod.name, f"pod/{pod.name}")))
+
+
+def needs_pod_slots(demands: Sequence[Demand], nodes: Iterable[Node]) -> bool:
     """Every pod takes one of its node's `pods`. That is spelled out only where some node could run out of them."""
     waiting = [demand for demand in demands if demand.state == "waiting"]
     count = sum(demand.count for demand in waiting)
@@ -116,31 +140,13 @@ def with_pod_slots(demands: Sequence[Demand], nodes: Iterable[Node]) -> tuple[De
         most = min([count, *(node.available.of(name) // amount for name, amount in least.items())])
         return PODS in node.resources and node.available.of(PODS) < max(most, 1) * UNIT
 
-    if not any(map(could_run_out, nodes)):
-        return tuple(demands)
-    return tuple(replace(d, resources=d.resources + ONE_POD) if d.state == "waiting" else d for d in demands)
+    return bool(waiting) and any(map(could_run_out, nodes))
 
 
-def _unmodelled(pod: Pod) -> Iterator[str]:
-    spec = pod.spec
-    for volume in spec.volumes:
-        if volume.persistent_volume_claim or volume.ephemeral:
-            yield f"the claim of its volume {volume.name}"
-    yield from (f"its device claim {claim.name}" for claim in spec.resource_claims)
-    yield from (f"its {each.operator} toleration" for each in spec.tolerations if each.operator in ("Gt", "Lt"))
-    if spec.scheduler_name not in ("", "default-scheduler"):
-        yield f"the rules of the scheduler {spec.scheduler_name}"
-    if pod.status.nominated_node_name:
-        yield f"preemption (pods on {pod.status.nominated_node_name} are being ended for it)"
+def with_pod_slot(demand: Demand) -> Demand:
+    return replace(demand, resources=demand.resources + ONE_POD) if demand.state == "waiting" else demand
 
 
-def _starting_note(pod: Pod) -> str | None:
-    status: PodStatus = pod.status
-    sidecars = {container.name for container in pod.spec.init_containers if is_sidecar(container)}
-    for each in status.init_container_statuses + status.container_statuses:
-        if each.state.running and each in status.init_container_statuses and each.name not in sidecars:
-            return f"init container {each.name} is running"
-        if (waiting := each.state.waiting) and waiting.reason not in ("", "PodInitializing"):
-            detail = f" ({waiting.message.rstrip('.')})" if waiting.message else ""
-            return f"container {each.name} is in {waiting.reason}{detail}"
-    return None
+def _pinned_to(selector: Selector) -> str | None:
+    pins = (term for term in selector.terms if term.key == NODE_NAME and term.operator == "in" and not term.negated)
+    return next((term.values[0] for term in pins), None)

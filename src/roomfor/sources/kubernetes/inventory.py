@@ -4,7 +4,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from roomfor.sources.kubernetes import nodes, objects, pods, quotas
+from roomfor.sources.kubernetes import (
+    budgets,
+    device_objects,
+    events,
+    group_objects,
+    nodes,
+    objects,
+    operated,
+    pods,
+    quotas,
+    storage_objects,
+)
+from roomfor.sources.kubernetes.kueue import objects as kueue_objects
 from roomfor.sources.kubernetes.quantities import resources
 from roomfor.sources.kubernetes.requests import limits_of, requests_of
 
@@ -20,10 +32,10 @@ def _checked(workload: objects.Workload) -> objects.Workload:
     return workload
 
 
-def _checked_defaults(limit_range: objects.LimitRange) -> objects.LimitRange:
-    for limits in limit_range.spec.limits:
-        resources(limits.default)
-        resources(limits.default_request)
+def _checked_limits(limit_range: objects.LimitRange) -> objects.LimitRange:
+    for each in limit_range.spec.limits:
+        for written in (each.default, each.default_request, each.min, each.max, each.max_limit_request_ratio):
+            resources(written)
     return limit_range
 
 
@@ -32,24 +44,75 @@ class Kind(NamedTuple):
     plural: str
     type: type[objects.Object]
     keep: Callable[[Any], object | None] = _whole  # what is kept of one; raises ValueError
-    api: str = "/api/v1"
+    group: str = ""
     namespaced: bool = True
     only: str = ""  # a field selector, which spares the server what would be dropped here
+    versions: tuple[str, ...] = ("v1",)  # that can be read, the preferred one first
+
+
+def _of_kueue(name: str, type: type[objects.Object], namespaced: bool = False) -> Kind:
+    return Kind(name, f"{name.lower()}s", type, _whole, "kueue.x-k8s.io", namespaced, versions=("v1beta2", "v1beta1"))
+
+
+def _of_dra(name: str, plural: str, type: type[objects.Object], namespaced: bool = False) -> Kind:
+    return Kind(name, plural, type, _whole, "resource.k8s.io", namespaced, versions=("v1", "v1beta2", "v1beta1"))
 
 
 POD = Kind("Pod", "pods", objects.Pod, pods.summary, only="status.phase!=Succeeded,status.phase!=Failed")
 NODE = Kind("Node", "nodes", objects.Node, nodes.summary, namespaced=False)
 NAMESPACE = Kind("Namespace", "namespaces", objects.Object, namespaced=False)
 QUOTA = Kind("ResourceQuota", "resourcequotas", objects.ResourceQuota, quotas.summary)
-LIMIT_RANGE = Kind("LimitRange", "limitranges", objects.LimitRange, _checked_defaults)
-EVENT = Kind("Event", "events", objects.Event, only="reason=FailedCreate")
+LIMIT_RANGE = Kind("LimitRange", "limitranges", objects.LimitRange, _checked_limits)
+EVENT = Kind("Event", "events", objects.Event, events.if_telling, only=events.WANTED)
 WORKLOADS = (
-    Kind("Job", "jobs", objects.Workload, _checked, "/apis/batch/v1"),
-    Kind("Deployment", "deployments", objects.Workload, _checked, "/apis/apps/v1"),
-    Kind("ReplicaSet", "replicasets", objects.Workload, _checked, "/apis/apps/v1"),
-    Kind("StatefulSet", "statefulsets", objects.Workload, _checked, "/apis/apps/v1"),
+    Kind("Job", "jobs", objects.Workload, _checked, "batch"),
+    Kind("Deployment", "deployments", objects.Workload, _checked, "apps"),
+    Kind("ReplicaSet", "replicasets", objects.Workload, _checked, "apps"),
+    Kind("StatefulSet", "statefulsets", objects.Workload, _checked, "apps"),
 )
-KINDS = (NAMESPACE, POD, NODE, QUOTA, LIMIT_RANGE, *WORKLOADS, EVENT)
+PRIORITY_CLASS = Kind(
+    "PriorityClass", "priorityclasses", objects.PriorityClass, group="scheduling.k8s.io", namespaced=False
+)
+BUDGET = Kind("PodDisruptionBudget", "poddisruptionbudgets", budgets.DisruptionBudget, group="policy")
+
+CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims", storage_objects.VolumeClaim)
+VOLUME = Kind("PersistentVolume", "persistentvolumes", storage_objects.Volume, namespaced=False)
+STORAGE_CLASS = Kind(
+    "StorageClass", "storageclasses", storage_objects.StorageClass, group="storage.k8s.io", namespaced=False
+)
+CSI_NODE = Kind("CSINode", "csinodes", storage_objects.CsiNode, group="storage.k8s.io", namespaced=False)
+
+DEVICE_CLASS = _of_dra("DeviceClass", "deviceclasses", device_objects.DeviceClass)
+SLICE = _of_dra("ResourceSlice", "resourceslices", device_objects.ResourceSlice)
+DEVICE_CLAIM = _of_dra("ResourceClaim", "resourceclaims", device_objects.ResourceClaim, namespaced=True)
+CLAIM_TEMPLATE = _of_dra("ResourceClaimTemplate", "resourceclaimtemplates", device_objects.ClaimTemplate, True)
+
+CLUSTER_QUEUE = _of_kueue("ClusterQueue", kueue_objects.ClusterQueue)
+COHORT = _of_kueue("Cohort", kueue_objects.ClusterQueue)
+FLAVOR = _of_kueue("ResourceFlavor", kueue_objects.ResourceFlavor)
+LOCAL_QUEUE = _of_kueue("LocalQueue", kueue_objects.LocalQueue, namespaced=True)
+KUEUE_WORKLOAD = _of_kueue("Workload", kueue_objects.Workload, namespaced=True)
+KUEUE = (CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, KUEUE_WORKLOAD)
+
+_VOLCANO = "scheduling.volcano.sh"
+VOLCANO_QUEUE = Kind("Queue", "queues", group_objects.Queue, _whole, _VOLCANO, False, versions=("v1beta1",))
+VOLCANO_GROUP = Kind("PodGroup", "podgroups", group_objects.PodGroup, group=_VOLCANO, versions=("v1beta1",))
+PLUGIN_GROUP = Kind(
+    "PodGroup", "podgroups", group_objects.PodGroup, group="scheduling.x-k8s.io", versions=("v1alpha1",)
+)
+
+LIVE_KINDS = (
+    *(NAMESPACE, POD, NODE, QUOTA, LIMIT_RANGE, *WORKLOADS, EVENT, PRIORITY_CLASS, BUDGET),
+    *(CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, DEVICE_CLASS, SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE),
+    *(*KUEUE, VOLCANO_QUEUE, VOLCANO_GROUP, PLUGIN_GROUP),
+)
+# A dump may hold these without the Workloads that speak for them in a live cluster.
+OPERATED = tuple(
+    Kind(name, f"{name.lower()}s", operated.Operated, operated.if_suspended, group)
+    for group, names in operated.KINDS.items()
+    for name in names
+)
+KINDS = (*LIVE_KINDS, *OPERATED)
 
 
 @dataclass
@@ -58,6 +121,9 @@ class Inventory:
     shown: frozenset[str] = frozenset()  # the namespaces whose work is wanted; with none, all
     all_pods: bool = True  # False: other pods, which could not be read, may fill the nodes
     warnings: list[str] = field(default_factory=list)
+    unread: frozenset[Kind] = frozenset()  # forbidden, or not in the dump: there may be objects of these
+    is_dump: bool = False
+    user_label: str | None = None  # the label of a pod that names its user
 
     @property
     def pods(self) -> list[pods.PodSummary]:
@@ -73,3 +139,13 @@ class Inventory:
 
     def shows(self, namespace: str) -> bool:
         return not self.shown or namespace in self.shown
+
+    def has(self, kind: Kind) -> bool:
+        """Whether an object of this kind that is not here does not exist."""
+        return kind not in self.unread
+
+    def by_name(self, kind: Kind) -> dict[str, Any]:
+        """As namespace/name, for a kind that has namespaces."""
+        if kind.namespaced:
+            return {f"{each.metadata.namespace}/{each.metadata.name}": each for each in self.kept[kind]}
+        return {each.metadata.name: each for each in self.kept[kind]}

@@ -1,6 +1,7 @@
 """Workloads as jobs, under every name that users call them by."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 
 from roomfor.model.holders import Job
 from roomfor.sources.kubernetes.pods import Parent
@@ -12,6 +13,8 @@ class Jobs:
     def __init__(self) -> None:
         self.running = Counter[Parent | None]()
         self.ages: dict[Parent, float | None] = {}
+        self.queues: dict[Parent, str] = {}  # for those that are not simply in their namespace
+        self.users: dict[Parent | None, str] = {}
         self._ids: dict[Parent, str] = {}
         self._taken: set[str] = set()
 
@@ -25,13 +28,19 @@ class Jobs:
             self._taken.add(plain)
         return self._ids[parent]
 
-    def all(self) -> tuple[Job, ...]:
+    @property
+    def parents(self) -> Iterable[Parent]:
+        return self._ids
+
+    def all(self, queue_of: Callable[[str], str]) -> tuple[Job, ...]:
+        """`queue_of` names a namespace's queue."""
         return tuple(
             Job(
                 key,
                 kind=parent.kind,
                 ids=_other_names(parent),
-                queue=parent.namespace,
+                user=self.users.get(parent),
+                queue=self.queues.get(parent) or queue_of(parent.namespace),
                 running=self.running[parent],
                 age_seconds=self.ages.get(parent),
             )

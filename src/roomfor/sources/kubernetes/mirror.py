@@ -36,9 +36,10 @@ class _Change(Struct):
 class Mirror:
     """A watch that fails, or whose version has expired, just ends. The next `refresh` then lists afresh."""
 
-    def __init__(self, client: Client, kind: Kind, namespace: str | None = None) -> None:
+    def __init__(self, client: Client, kind: Kind, version: str, namespace: str | None = None) -> None:
         self._client, self._kind = client, kind
-        self._path = f"{kind.api}{f'/namespaces/{namespace}' if namespace else ''}/{kind.plural}"
+        api = f"/apis/{kind.group}/{version}" if kind.group else f"/api/{version}"
+        self._path = f"{api}{f'/namespaces/{namespace}' if namespace else ''}/{kind.plural}"
         self._kept: dict[tuple[str, str], Any] = {}
         self._watcher: threading.Thread | None = None
         self._closed = False

@@ -3,6 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from roomfor.model.constraints import DomainRule, Selector, Toleration
 from roomfor.model.record import MAX_COUNT
@@ -14,7 +17,22 @@ from roomfor.sources.kubernetes.selectors import PodTerm, matches, node_selector
 _HOSTNAME = "kubernetes.io/hostname"
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
-Eligibility = tuple[frozenset[str], tuple[Selector, ...] | None, tuple[Toleration, ...] | None]
+
+class Eligibility(NamedTuple):
+    """Which nodes a spread is measured over: the labels that they need, and what else is honoured."""
+
+    keys: frozenset[str]
+    selectors: tuple[Selector, ...] | None
+    tolerated: tuple[Toleration, ...] | None
+
+    @property
+    def follows(self) -> tuple[Literal["selector", "tolerations"], ...]:
+        honoured: list[Literal["selector", "tolerations"]] = []
+        if self.selectors is not None:
+            honoured.append("selector")
+        if self.tolerated is not None:
+            honoured.append("tolerations")
+        return tuple(honoured)
 
 
 class Neighbours:
@@ -59,7 +77,13 @@ class Neighbours:
         ]
         protocol = "" if port.protocol == "TCP" else f"/{port.protocol}"
         taken = tuple((node, 0) for node in dict.fromkeys(pod.node for pod in users))
-        return DomainRule(f"host port {port.number}{protocol}{_naming(users)}", None, taken, default=1)
+        return DomainRule(
+            f"host port {port.number}{protocol}{_naming(users)}",
+            room=taken,
+            default=1,
+            lasting=bool(users) and all(pod.is_daemon or pod.static for pod in users),
+            members=_names(users),
+        )
 
     def _avoiding(self, term: PodTerm, itself: bool) -> DomainRule:
         others = self._matching(term)
@@ -71,9 +95,9 @@ class Neighbours:
         description = f"another pod's anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
         return self._keeping_out(description, term.topology_key, others, MAX_COUNT)
 
-    def _keeping_out(self, description: str, key: str, others: Iterable[PodSummary], default: int) -> DomainRule:
+    def _keeping_out(self, description: str, key: str, others: Sequence[PodSummary], default: int) -> DomainRule:
         room = tuple((domain, 0) for domain in self._count(key, others))
-        return DomainRule(description, self._label(key), room, default, unlabelled=MAX_COUNT)
+        return DomainRule(description, self._label(key), room, default, unlabelled=MAX_COUNT, members=_names(others))
 
     def _joining(self, terms: tuple[PodTerm, ...], itself: bool) -> list[DomainRule]:
         """A pod counts only if it matches every term. The first of a set that attracts itself may go anywhere."""
@@ -89,6 +113,8 @@ class Neighbours:
                 lasting=True,
                 unlabelled=0,
                 gathers=first,
+                members=_names(others),
+                effect="anchor",
             )
             for term, domains in near.items()
         ]
@@ -98,22 +124,66 @@ class Neighbours:
         for spread in hard:
             term = pod_term(spread, pod.namespace, pod.labels)
             eligibility = _eligibility(spread, hard, spec)
-            yield self._spread_rule(term, self._covers(term, pod), spread.max_skew, spread.min_domains, eligibility)
+            itself = self._covers(term, pod)
+            usable = eligibility._replace(selectors=node_selectors(spec), tolerated=tolerations(spec.tolerations))
+            yield self._spread_rule(term, itself, spread.max_skew, spread.min_domains, eligibility, usable)
 
-    def _spread(self, term: PodTerm, itself: bool, skew: int, min_domains: int, eligibility: Eligibility) -> DomainRule:
+    def _spread(
+        self, term: PodTerm, itself: bool, skew: int, min_domains: int, eligibility: Eligibility, usable: Eligibility
+    ) -> DomainRule:
+        """Domains count if they have an eligible node, even one that the pod itself cannot use."""
+        rule, counts = self._measured(term, itself, skew, min_domains, eligibility)
+        if not rule.levels or all(room > 0 for _, room in rule.room):
+            return rule
+        domain_of, fewest = self._domain_of(term.topology_key), min(counts.values())
+        open_domains = {domain_of[name] for name in self._eligible_nodes(usable)}
+        emptiest = min(counts, key=lambda domain: (counts[domain], domain in open_domains))
+        node = next(each for name, each in self._eligible_nodes(eligibility).items() if domain_of[name] == emptiest)
+        place = f"{emptiest} has the fewest ({fewest})"
+        if emptiest in open_domains:
+            where = f", such as on {node.empty.name}" if rule.label else ""
+            return replace(rule, description=f"{rule.description}, by which {place} and must get the next one{where}")
+        tolerated = usable.tolerated or ()
+        taint = next((each for each in node.all_taints if not any(t.tolerates(each) for t in tolerated)), None)
+        obstacle = f"has the taint {taint}" if taint else "does not match its selector"
+        honoured = (
+            eligibility._replace(tolerated=tolerated) if taint else eligibility._replace(selectors=usable.selectors)
+        )
+        policy = "nodeTaintsPolicy" if taint else "nodeAffinityPolicy"
+        eased, _ = self._measured(term, itself, skew, min_domains, honoured)
+        return replace(
+            rule,
+            description=f"{rule.description}, by which {place}, but its node {node.empty.name} {obstacle}",
+            lasting=not any(room > 0 and domain in open_domains for domain, room in rule.room),
+            eased_by=f"set {policy}: Honor on its spread over {term.topology_key}",
+            eased_room=eased.room,
+        )
+
+    def _measured(
+        self, term: PodTerm, itself: bool, skew: int, min_domains: int, eligibility: Eligibility
+    ) -> tuple[DomainRule, dict[str, int]]:
+        """With the pods that each domain has."""
         key, nodes = term.topology_key, self._eligible_nodes(eligibility)
         # The scheduler counts no pod for an empty selector, nor one that is terminating.
-        counted = self._matching(term) if term.labels else []
-        counts = self._count(key, (pod for pod in counted if pod.node in nodes and not pod.terminating))
-        domains = dict.fromkeys(map(self._domain_of(key).__getitem__, nodes))
-        levels = len(domains) >= min_domains
-        most = skew + (min((counts[domain] for domain in domains), default=0) if levels else 0)
-        description = f"its spread of {term} over {key} (maxSkew {skew})"
+        counted = [
+            pod for pod in (self._matching(term) if term.labels else []) if pod.node in nodes and not pod.terminating
+        ]
+        found = self._count(key, counted)
+        counts = {domain: found[domain] for domain in map(self._domain_of(key).__getitem__, nodes)}
+        levels = len(counts) >= min_domains
+        most = skew + (min(counts.values(), default=0) if levels else 0)
+        rule = DomainRule(
+            f"its spread of {term} over {key} (maxSkew {skew})",
+            self._label(key),
+            unlabelled=0,
+            members=_names(counted),
+            follows=eligibility.follows,
+        )
         if itself and term.labels:
-            room = tuple((domain, most - counts[domain]) for domain in domains)
-            return DomainRule(description, self._label(key), room, skew, levels, unlabelled=0)
+            room = tuple((domain, most - count) for domain, count in counts.items())
+            return replace(rule, room=room, default=skew, levels=levels, effect="fill"), counts
         crowded = tuple((domain, 0) for domain, count in counts.items() if count > most)
-        return DomainRule(description, self._label(key), crowded, MAX_COUNT, unlabelled=0)
+        return replace(rule, room=crowded, default=MAX_COUNT, effect="anchor"), counts
 
     def _eligible(self, eligibility: Eligibility) -> dict[str, NodeSummary]:
         keys, selectors, tolerated = eligibility
@@ -206,14 +276,17 @@ def _attractions(pod: PodSummary, spec: PodSpec) -> tuple[PodTerm, ...]:
 
 
 def _eligibility(spread: Spread, all_spreads: Iterable[Spread], spec: PodSpec) -> Eligibility:
-    """Which nodes a spread is measured over: the labels that they need, and what else is honoured."""
-    return (
+    return Eligibility(
         frozenset(each.topology_key for each in all_spreads),
         node_selectors(spec) if spread.node_affinity_policy == "Honor" else None,
-        tolerations(spec) if spread.node_taints_policy == "Honor" else None,
+        tolerations(spec.tolerations) if spread.node_taints_policy == "Honor" else None,
     )
 
 
 def _naming(pods: Sequence[PodSummary]) -> str:
     more = f" and {len(pods) - 1:,} more" if len(pods) > 1 else ""
     return f" (pod {pods[0].full_name}{more})" if pods else ""
+
+
+def _names(pods: Iterable[PodSummary]) -> tuple[str, ...]:
+    return tuple(pod.full_name for pod in pods)

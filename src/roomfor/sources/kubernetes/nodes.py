@@ -31,6 +31,7 @@ class NodeSummary(Struct, frozen=True):
     empty: Node  # GPUs still have their vendors' names
     all_taints: tuple[Taint, ...]  # with those that became its state
     seen_at: float | None
+    has_kubelet: bool
 
 
 def summary(node: objects.Node) -> NodeSummary:
@@ -59,4 +60,6 @@ def summary(node: objects.Node) -> NodeSummary:
         address=next((each.address for each in status.addresses if each.type == "InternalIP"), None),
         note=", ".join(_AILING.get(key) or _LEAVING[key] for key in keys) + report or None,
     )
-    return NodeSummary(empty, taints, objects.seconds(ready.last_heartbeat_time))
+    return NodeSummary(
+        empty, taints, objects.seconds(ready.last_heartbeat_time), bool(status.node_info.kubelet_version)
+    )

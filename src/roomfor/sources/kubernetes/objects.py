@@ -11,8 +11,19 @@ from roomfor.sources.kubernetes.quantities import Quantity
 
 Quantities = dict[str, Quantity]
 Decoded = TypeVar("Decoded")
+AnyCondition = TypeVar("AnyCondition", bound="Condition")
 
-_TEXT_KEYS = ("labels", "matchLabels", "nodeSelector", "value", "values", "name", "namespace", "nodeName")
+_TEXT_KEYS = (
+    "annotations",
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "value",
+    "values",
+    "name",
+    "namespace",
+    "nodeName",
+)
 
 
 class Part(Struct, frozen=True, rename="camel", gc=False):
@@ -26,10 +37,19 @@ class Owner(Part, frozen=True):
     controller: bool = True
 
 
+class Annotations(Part, frozen=True):
+    mirror: str = msgspec.field(name="kubernetes.io/config.mirror", default="")
+    pod_group: str = msgspec.field(name="scheduling.k8s.io/group-name", default="")
+    workload: str = msgspec.field(name="kueue.x-k8s.io/workload", default="")
+    replaces: str = msgspec.field(name="kueue.x-k8s.io/workload-slice-replacement-for", default="")
+    selected_node: str = msgspec.field(name="volume.kubernetes.io/selected-node", default="")
+
+
 class Metadata(Part, frozen=True):
     name: str
     namespace: str = "default"
     labels: dict[str, str] = {}
+    annotations: Annotations = Annotations()
     owner_references: tuple[Owner, ...] = ()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
@@ -41,6 +61,10 @@ class Condition(Part, frozen=True):
     reason: str = ""
     message: str = ""
     last_heartbeat_time: datetime | None = None
+
+
+class DatedCondition(Condition, frozen=True):
+    last_transition_time: datetime | None = None
 
 
 class Expression(Part, frozen=True):
@@ -138,6 +162,11 @@ class Volume(Named, frozen=True):
     ephemeral: Named | None = None
 
 
+class DeviceClaim(Named, frozen=True):
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Part, frozen=True):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -152,19 +181,28 @@ class PodSpec(Part, frozen=True):
     scheduler_name: str = ""
     host_network: bool = False
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
-    priority: int = 0
+    resource_claims: tuple[DeviceClaim, ...] = ()
+    priority: int | None = None  # the API server fills it in for pods, but not for templates
+    preemption_policy: str = ""
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
 
 
+class Ending(Part, frozen=True):
+    exit_code: int = 0
+    reason: str = ""
+
+
 class ContainerState(Part, frozen=True):
+    terminated: Ending | None = None
     waiting: Condition | None = None
     running: Named | None = None
 
 
 class ContainerStatus(Named, frozen=True):
     state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
+    restart_count: Count = 0
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
 
@@ -174,6 +212,7 @@ class PodStatus(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[DeviceClaim, ...] = ()
     nominated_node_name: str = ""
     pod_ip: str = msgspec.field(name="podIP", default="")
     resize: str = ""  # before Kubernetes 1.33; now a condition
@@ -200,7 +239,12 @@ class Address(Part, frozen=True):
     address: str = ""
 
 
+class NodeInfo(Part, frozen=True):
+    kubelet_version: str = ""
+
+
 class NodeStatus(Part, frozen=True):
+    node_info: NodeInfo = NodeInfo()
     capacity: Quantities = {}
     allocatable: Quantities | None = None
     conditions: tuple[Condition, ...] = ()
@@ -238,14 +282,17 @@ class ResourceQuota(Object, frozen=True):
     status: QuotaStatus = QuotaStatus()
 
 
-class Defaults(Part, frozen=True):
+class LimitRangeItem(Part, frozen=True):
     type: str = ""
     default: Quantities = {}
     default_request: Quantities = {}
+    min: Quantities = {}
+    max: Quantities = {}
+    max_limit_request_ratio: Quantities = {}
 
 
 class LimitRangeSpec(Part, frozen=True):
-    limits: tuple[Defaults, ...] = ()
+    limits: tuple[LimitRangeItem, ...] = ()
 
 
 class LimitRange(Object, frozen=True):
@@ -283,6 +330,12 @@ class Workload(Object, frozen=True):
     status: WorkloadStatus = WorkloadStatus()
 
 
+class PriorityClass(Object, frozen=True):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = ""
+
+
 class Event(Object, frozen=True):
     involved_object: Owner = Owner()
     reason: str = ""
@@ -298,8 +351,11 @@ def decode(data: bytes | msgspec.Raw, to: type[Decoded]) -> Decoded:
         return msgspec.convert(_tidied(msgspec.json.decode(data)), to, strict=False)
 
 
-def condition(conditions: tuple[Condition, ...], name: str) -> Condition | None:
-    return next((each for each in conditions if each.type == name), None)
+def condition(conditions: tuple[AnyCondition, ...], name: str) -> AnyCondition | None:
+    for each in conditions:
+        if each.type == name:
+            return each
+    return None
 
 
 def seconds(moment: datetime | None) -> float | None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
 
-from roomfor.model.resources import CPU, MAX_AMOUNT, Amount, Resources, scale
+from roomfor.model.resources import CPU, MAX_AMOUNT, Amount, Limits, Resources, scale
 
 Quantity = str | int | float
 Quantities = Mapping[str, Quantity]
@@ -41,5 +41,14 @@ def resources(written: Quantities) -> Resources:
 
 @lru_cache(maxsize=2**14)
 def _resources(written: tuple[tuple[str, Quantity], ...]) -> Resources:
-    named = ((CPU if name == "cpu" else name, value) for name, value in written)
+    named = ((resource_name(name), value) for name, value in written)
     return Resources({name: amount(name, value) for name, value in named})
+
+
+def limits(written: Quantities) -> Limits:
+    """As `resources`, but a zero stays."""
+    return Limits({resource_name(name): amount(resource_name(name), value) for name, value in written.items()})
+
+
+def resource_name(written: str) -> str:
+    return CPU if written == "cpu" else written

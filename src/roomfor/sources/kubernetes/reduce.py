@@ -1,70 +1,146 @@
 """From all that was read of a cluster to its snapshot."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
-from roomfor.model.queues import Queue
-from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
+from roomfor.model.resources import ONE_POD, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand
-from roomfor.sources.kubernetes.demands import Demands, age, with_pod_slots
-from roomfor.sources.kubernetes.gpus import GpuNames
-from roomfor.sources.kubernetes.inventory import NAMESPACE, QUOTA, Inventory
-from roomfor.sources.kubernetes.jobs import Jobs
+from roomfor.model.work import Demand, Gang, Work
+from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.demands import Demands, needs_pod_slots, with_pod_slot
+from roomfor.sources.kubernetes.devices import Devices
+from roomfor.sources.kubernetes.gpus import divided_cards
+from roomfor.sources.kubernetes.holders import Owners, holders
+from roomfor.sources.kubernetes.inventory import LIMIT_RANGE, PRIORITY_CLASS, QUOTA, Inventory
+from roomfor.sources.kubernetes.kueue.links import Links
+from roomfor.sources.kubernetes.kueue.queues import QueueTree
+from roomfor.sources.kubernetes.kueue.unlisted import operated_jobs
+from roomfor.sources.kubernetes.kueue.workloads import Workloads
+from roomfor.sources.kubernetes.limit_ranges import LimitRanges
+from roomfor.sources.kubernetes.namespaces import namespace_queues
 from roomfor.sources.kubernetes.objects import seconds
+from roomfor.sources.kubernetes.pod_groups import PodGroups
+from roomfor.sources.kubernetes.pods import PodSummary, parent_of
 from roomfor.sources.kubernetes.quotas import Quotas
-from roomfor.sources.kubernetes.workloads import wanted_pods
+from roomfor.sources.kubernetes.refusals import Refusals, priority_classes
+from roomfor.sources.kubernetes.workloads import Wanted, wanted_pods
 
 
 def snapshot_of(inventory: Inventory, now: float) -> Snapshot:
-    gpus = GpuNames(part for node in inventory.nodes for part in (node.empty.resources, node.empty.withdrawn))
-    quotas = Quotas((each for each in inventory.kept[QUOTA] if inventory.shows(each.namespace)), inventory.pods, gpus)
-    jobs = Jobs()
-    holders = tuple(_holders(inventory, gpus, jobs, now))
-    workloads = [each for each in wanted_pods(inventory) if inventory.shows(each.parent.namespace)]
-    for each in workloads:
-        jobs.id(each.parent)
-        jobs.ages[each.parent] = age(seconds(each.workload.metadata.creation_timestamp), now)
-    nodes = _nodes(inventory, gpus)
-    demands = Demands(inventory, gpus, jobs, now)
-    waiting = with_pod_slots([*demands.of_pods(), *demands.of_workloads(workloads, quotas)], nodes)
-    unseen = {holder.node for holder in holders} - {node.name for node in nodes}
-    warnings = [*inventory.warnings, *_withdrawn(nodes)]
-    if unseen and nodes:
-        warnings.append(f"Pods run on nodes that were not read ({len(unseen):,}, such as {min(unseen)}).")
-    if lost := [pod.full_name for pod in inventory.pods if not (pod.node or pod.pending or pod.terminating)]:
-        warnings.append(f"Pods that run but name no node are not counted ({len(lost):,}, such as {lost[0]}).")
-    return Snapshot(
-        nodes=nodes,
-        demands=waiting,
-        jobs=jobs.all(),
-        holders=holders if all(PODS not in each.resources for each in waiting) else _with_slots(holders),
-        queues=tuple(_queues(inventory, holders, waiting, quotas)),
-        quotas=quotas.all,
-        partial=bool(unseen) or not inventory.all_pods or not nodes,
-        warnings=tuple(warnings),
-    )
+    return _Reduction(inventory, now).snapshot()
 
 
-def _holders(inventory: Inventory, gpus: GpuNames, jobs: Jobs, now: float) -> Iterator[Holder]:
-    for pod in inventory.pods:
-        if not pod.node:
-            continue
-        jobs.running[pod.parent] += not (pod.pending or pod.terminating)
-        yield Holder(
-            pod.full_name,
-            pod.node,
-            gpus.unified(pod.requests),
-            "terminating pod" if pod.terminating else "starting pod" if pod.pending else "pod",
-            ids=(pod.name, f"pod/{pod.name}"),
-            job=jobs.id(pod.parent),
-            queue=pod.namespace,
-            age_seconds=age(pod.created_at, now),
+class _Reduction:
+    def __init__(self, read: Inventory, now: float) -> None:
+        devices = Devices(read)
+        self._links = Links(devices.counted())
+        self._inventory = inventory = self._links.inventory
+        self._context = context = Context(inventory, now)
+        self._ranges = LimitRanges(inventory.kept[LIMIT_RANGE], context.gpus)
+        shown_quotas = (each for each in inventory.kept[QUOTA] if inventory.shows(each.namespace))
+        self._quotas = Quotas(shown_quotas, inventory.pods, context.gpus)
+        self._kueue = Workloads(context, self._links, self._ranges)
+        self._groups = PodGroups(context)
+        self._owners = Owners(inventory)
+        self._demands = Demands(context, devices, self._owners)
+
+    def snapshot(self) -> Snapshot:
+        context, inventory = self._context, self._inventory
+        nodes, running = _nodes(context), tuple(holders(context, self._owners))
+        pending = list(self._demands.of_pods(pod for pod in inventory.pods if self._is_listed(pod)))
+        refused = list(Refusals(context, self._demands, self._quotas, self._ranges).of(self._unqueued_workloads()))
+        if needs_pod_slots([*(demand for demand, _ in pending), *refused], nodes):
+            pending = [(with_pod_slot(demand), pods) for demand, pods in pending]
+            refused, running = list(map(with_pod_slot, refused)), _with_slots(running)
+        everywhere = [
+            *self._ganged(pending),
+            *self._kueue.waiting(),
+            *self._groups.without_pods(),
+            *operated_jobs(context, self._links.owners),
+        ]
+        shown = [work for namespace, work in everywhere if inventory.shows(namespace)] + refused
+        unshown = [work for namespace, work in everywhere if not inventory.shows(namespace)]
+        queues = (
+            *QueueTree(context, self._kueue.admitted()).queues(),
+            *self._groups.queues(),
+            *namespace_queues(context, running, shown, self._quotas, self._ranges),
         )
+        _name_users(context)
+        unseen = {holder.node for holder in running} - {node.name for node in nodes}
+        maxima = (quota for namespace in sorted(self._ranges.namespaces) for quota in self._ranges.maxima(namespace))
+        classes = priority_classes(inventory.kept[PRIORITY_CLASS])
+        return Snapshot(
+            nodes=nodes,
+            demands=tuple(work for work in shown if isinstance(work, Demand)),
+            gangs=tuple(work for work in shown if isinstance(work, Gang)),
+            unshown_demands=tuple(work for work in unshown if isinstance(work, Demand)),
+            unshown_gangs=tuple(work for work in unshown if isinstance(work, Gang)),
+            jobs=context.jobs.all(context.queues.namespace),
+            holders=running,
+            queues=queues,
+            quotas=(*self._quotas.all, *maxima, *self._groups.quotas.values()),
+            aliases=context.gpus.aliases,
+            priority_classes=tuple((name, each.value) for name, each in classes.items()),
+            partial=bool(unseen) or not inventory.all_pods or not nodes,
+            warnings=(*inventory.warnings, *_warnings(context, nodes, unseen)),
+        )
+
+    def _is_listed(self, pod: PodSummary) -> bool:
+        return bool(pod.pending or pod.crashing) and pod.full_name not in self._kueue.held_pods
+
+    def _unqueued_workloads(self) -> Iterator[Wanted]:
+        """A suspended one that has a Workload, or whose owner has, is listed through that."""
+        context, queued = self._context, self._links.owners
+        for each in wanted_pods(context):
+            metadata = each.workload.metadata
+            if self._inventory.shows(metadata.namespace):
+                context.jobs.id(each.parent)
+                context.jobs.ages[each.parent] = context.age(seconds(metadata.creation_timestamp))
+                if not (each.workload.spec.suspend and (each.parent in queued or parent_of(metadata) in queued)):
+                    yield each
+
+    def _ganged(self, pending: Iterable[tuple[Demand, list[PodSummary]]]) -> Iterator[tuple[str, Work]]:
+        """Each with its namespace."""
+        groups, workloads = defaultdict(list), defaultdict(list)
+        for demand, (pod, *_) in pending:
+            if pod.group and pod.scheduler and not pod.node:  # the default scheduler knows no PodGroup
+                groups[pod.namespace, f"{pod.namespace}/{pod.group}"].append(demand)
+            elif pod.workload in self._links.workloads and not pod.node:
+                workloads[pod.namespace, pod.workload].append(demand)
+            else:
+                yield pod.namespace, demand
+        for together, members in ((self._groups.together, groups), (self._kueue.together, workloads)):
+            for (namespace, key), entries in members.items():
+                yield from ((namespace, work) for work in together(key, entries))
+
+
+def _name_users(context: Context) -> None:
+    """A workload's own label wins over its pods'."""
+    inventory, users = context.inventory, context.jobs.users
+    if (key := inventory.user_label) is None:
+        return
+    users |= {pod.parent: pod.labels[key] for pod in inventory.pods if key in pod.labels}
+    for wanted in wanted_pods(context):
+        labels = wanted.workload.spec.template.metadata.labels | wanted.workload.metadata.labels
+        if key in labels:
+            users[wanted.parent] = labels[key]
+
+
+def _warnings(context: Context, nodes: Sequence[Node], unseen: set[str]) -> Iterator[str]:
+    inventory = context.inventory
+    yield from _withdrawn(nodes)
+    yield from divided_cards([node.empty for node in inventory.nodes])
+    if unseen and nodes:
+        yield f"Pods run on nodes that were not read ({len(unseen):,}, such as {min(unseen)})."
+    if lost := [pod.full_name for pod in inventory.pods if not (pod.node or pod.pending or pod.terminating)]:
+        yield f"Pods that run but name no node are not counted ({len(lost):,}, such as {lost[0]})."
+    if context.unread and inventory.is_dump:
+        kinds = ",".join(sorted(context.unread))
+        yield f"The input lacks kinds that some answers need. Add: kubectl get {kinds} -A -o json"
 
 
 def _with_slots(holders: Sequence[Holder]) -> tuple[Holder, ...]:
@@ -72,14 +148,16 @@ def _with_slots(holders: Sequence[Holder]) -> tuple[Holder, ...]:
     return tuple(replace(holder, resources=more[holder.resources]) for holder in holders)
 
 
-def _nodes(inventory: Inventory, gpus: GpuNames) -> tuple[Node, ...]:
+def _nodes(context: Context) -> tuple[Node, ...]:
     held = defaultdict(list)
-    for pod in inventory.pods:
+    for pod in context.inventory.pods:
         held[pod.node].append((pod.requests, 1))
     nodes = []
-    for node in (each.empty for each in inventory.nodes):
+    for node in (each.empty for each in context.inventory.nodes):
         used = Resources.total([*held[node.name], (ONE_POD, len(held[node.name]))])
-        total, free, withdrawn = map(gpus.unified, (node.resources, node.resources - used, node.withdrawn))
+        total, free, withdrawn = (
+            context.gpus.on(node.name, each) for each in (node.resources, node.available - used, node.withdrawn)
+        )
         nodes.append(replace(node, resources=total, available=free, withdrawn=withdrawn))
     return tuple(nodes)
 
@@ -89,22 +167,3 @@ def _withdrawn(nodes: Iterable[Node]) -> Iterator[str]:
         counts = [f"{max(node.withdrawn.values()) // UNIT} on {node.name}" for node in short[:3]]
         more = f" and more on {len(short) - 3:,} other nodes" if len(short) > 3 else ""
         yield f"GPUs are withdrawn (in capacity, but not allocatable): {', '.join(counts)}{more}."
-
-
-def _queues(
-    inventory: Inventory, holders: Iterable[Holder], demands: Iterable[Demand], quotas: Quotas
-) -> Iterator[Queue]:
-    held: defaultdict[str | None, Counter[Resources]] = defaultdict(Counter)
-    for holder in holders:
-        held[holder.queue][holder.resources] += 1
-    pending = {demand.queue for demand in demands}
-    names = quotas.namespaces | {each.metadata.name for each in inventory.kept[NAMESPACE]}
-    for name in sorted(filter(inventory.shows, names | {name for name in (*held, *pending) if name})):
-        maximum = quotas.maximum(name)
-        slots = [(ONE_POD, held[name].total())] if maximum and PODS in maximum else []
-        yield Queue(
-            name,
-            maximum=maximum,
-            used=Resources.total([*held[name].items(), *slots]),
-            quotas=tuple(quota.name for quota in quotas.binding(name)),
-        )

@@ -22,7 +22,9 @@ def limits_of(spec: PodSpec) -> Resources:
     total = _over_containers(spec, lambda container: resources(container.resources.limits))
     if spec.resources:
         total = _overridden(total, resources(spec.resources.limits))
-    overhead = resources(spec.overhead or {})
+    if not spec.overhead:
+        return total
+    overhead = resources(spec.overhead)
     return total + Resources({name: overhead.of(name) for name in total})
 
 

@@ -11,12 +11,13 @@ from roomfor.documents import Document, too_deep
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes import objects
-from roomfor.sources.kubernetes.inventory import KINDS, NODE, POD, QUOTA, Inventory, Kind
+from roomfor.sources.kubernetes.inventory import KINDS, KUEUE_WORKLOAD, NODE, POD, QUOTA, Inventory, Kind
 from roomfor.sources.kubernetes.reduce import snapshot_of
 
 _COMMAND = "kubectl get nodes,pods,resourcequotas -A -o json"
 _BETWEEN_VALUES = re.compile(rb"(?<=[}\]])\r?\n+(?=[{\[])")  # as `>>` and `jq` leave them
-_NAMED = {kind.name.lower(): kind for kind in KINDS}
+_NAMED = {(kind.name.lower(), group): kind for kind in reversed(KINDS) for group in (kind.group, None)}
+_FORMER_GROUPS = {"extensions": "apps"}
 # Lists from the API, and tools that save them, leave `kind` out of the items.
 _TELLTALES = {
     POD: {"containers", "nodeName", "containerStatuses", "podIP", "hostIP", "qosClass"},
@@ -44,31 +45,53 @@ class _Outline(Struct):
     status: dict[str, Raw] | str | None = None
     items: list[Raw] | None = None
     api_version: Raw = Raw()
+    version: str | None = msgspec.field(name="apiVersion", default=None)
 
 
 class _LikelyPod(objects.Pod, frozen=True):
     snake_case: Any = msgspec.field(name="api_version", default=msgspec.UNSET)
 
 
-def read(documents: Sequence[Document]) -> Snapshot:
+def read(documents: Sequence[Document], user_label: str | None = None) -> Snapshot:
     dump = _Dump()
     for document in documents:
         dump.add(document)
-    inventory = Inventory({kind: [each for each in kept.values() if each] for kind, kept in dump.kept.items()})
+    inventory = Inventory(
+        {kind: [each for each in kept.values() if each] for kind, kept in dump.kept.items()},
+        unread=frozenset(kind for kind, kept in dump.kept.items() if not kept and kind not in dump.listed),
+        is_dump=True,
+        user_label=user_label,
+    )
     if not any(dump.kept.values()):
         names = ", ".join(document.name for document in documents)
         raise InputError(f"{names} holds no nodes, pods or quotas. Save them with: {_COMMAND}")
     if not inventory.nodes:
         inventory.warnings.append(f"The input has no nodes, so what fits cannot be told. Save them too: {_COMMAND}")
-    elif not dump.kept[POD]:
-        inventory.warnings.append(f"The input has no pods, so every node looks empty. To include them: {_COMMAND}")
+    elif doubt := _unsaved_pods(inventory):
+        inventory.all_pods = False
+        inventory.warnings.append(f"{doubt}. To include all pods: {_COMMAND}")
     for name in dump.unfinished:
         inventory.all_pods = False
         inventory.warnings.append(f"{name} is one page of a longer list, so nodes or pods may be missing.")
     # A dump does not say when it was made, so ages run to the last moment that it mentions.
     moments = [node.seen_at for node in inventory.nodes] + [pod.created_at for pod in inventory.pods]
     moments += [objects.seconds(each.metadata.creation_timestamp) for _, each in inventory.workloads]
+    for workload in inventory.kept[KUEUE_WORKLOAD]:
+        changes = (each.last_transition_time for each in workload.status.conditions)
+        moments += map(objects.seconds, (workload.metadata.creation_timestamp, *changes))
     return snapshot_of(inventory, max(filter(None, moments), default=0))
+
+
+def _unsaved_pods(inventory: Inventory) -> str | None:
+    """A real cluster runs pods of its own, so a dump that has one namespace's at most was made without -A."""
+    namespaces = {pod.namespace for pod in inventory.pods}
+    has_kubelets = any(node.has_kubelet for node in inventory.nodes)
+    only_nodes = not any(inventory.has(kind) for kind in KINDS if kind.namespaced)
+    if not namespaces and (has_kubelets or only_nodes):
+        return "The input has no pods, so every node looks empty"
+    if has_kubelets and len(namespaces) == 1 and namespaces != {"kube-system"}:
+        return f"The input has only the pods of the namespace {min(namespaces)}, so less may be free than it seems"
+    return None
 
 
 class _Dump:
@@ -77,6 +100,7 @@ class _Dump:
     def __init__(self) -> None:
         self.kept: dict[Kind, dict[tuple[str, str], Any]] = {kind: {} for kind in KINDS}
         self.unfinished: list[str] = []
+        self.listed: set[Kind | None] = set()  # the kinds of the API's own lists, which say so even when empty
 
     def add(self, document: Document) -> None:
         number = 0
@@ -110,6 +134,7 @@ class _Dump:
             yield "", Raw(data)
         else:
             self.unfinished += [document.name] if top.metadata and top.metadata.more else []
+            self.listed.add(_NAMED.get(((top.kind or "").removesuffix("List").lower(), None)))
             yield from (((top.kind or "").removesuffix("List"), item) for item in top.items or ())
 
     def _add(self, item: Raw, implied: str) -> None:
@@ -155,7 +180,9 @@ def _kind(outline: _Outline, implied: str) -> Kind | None:
     if name := outline.kind or implied:
         if not (name.isascii() and name.isalnum()):
             raise ValueError(f"{name!r:.60} cannot be a `kind`")
-        return _NAMED.get(name.lower())
+        # Kinds of several groups share a name: Volcano has a Job too.
+        group = outline.version.rpartition("/")[0] if outline.version else ""
+        return _NAMED.get((name.lower(), _FORMER_GROUPS.get(group, group) or None))
     keys = {*(outline.spec or ()), *(outline.status or ())}
     if found := next((kind for kind, telltales in _TELLTALES.items() if keys & telltales), None):
         return found

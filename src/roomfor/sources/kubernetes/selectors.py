@@ -1,10 +1,11 @@
 """Kubernetes's ways to pick nodes and pods by label, as the model's selectors and tolerations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from roomfor.model.constraints import Operator, Selector, Term, Toleration
-from roomfor.sources.kubernetes.objects import Expression, LabelSelector, PodSpec, TopologyTerm
+from roomfor.model.constraints import ANYWHERE, Operator, Selector, Term, Toleration
+from roomfor.sources.kubernetes import objects
+from roomfor.sources.kubernetes.objects import Expression, LabelSelector, NodeSelector, PodSpec, TopologyTerm
 
 NODE_NAME = "metadata.name"  # the one field that node affinity can match; nodes are given it as a label
 
@@ -34,26 +35,34 @@ class PodTerm(NamedTuple):
 def node_selectors(spec: PodSpec) -> tuple[Selector, ...]:
     """A node must match one of these."""
     common = _selector(LabelSelector(spec.node_selector))
-    if (required := spec.affinity.node_affinity.required) is None:
-        return (common,)
+    return tuple(dict.fromkeys(common & each for each in alternatives(spec.affinity.node_affinity.required)))
+
+
+def alternatives(required: NodeSelector | None) -> tuple[Selector, ...]:
+    if required is None:
+        return (ANYWHERE,)
     # To Kubernetes an empty term matches no node, where an empty selector matches all.
-    alternatives = [selector for term in required.node_selector_terms if (selector := _selector(term))]
-    return tuple(dict.fromkeys(common & selector for selector in alternatives or [_NO_NODE]))
+    return tuple(selector for term in required.node_selector_terms if (selector := _selector(term))) or (_NO_NODE,)
 
 
-def tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
+def label_selector(written: LabelSelector | None) -> Selector | None:
+    """None matches nothing."""
+    return None if written is None else _selector(written)
+
+
+def tolerations(written: Iterable[objects.Toleration]) -> tuple[Toleration, ...]:
     return tuple(
         Toleration(each.key or None, each.value if each.operator in ("Equal", "") else None, each.effect or None)
-        for each in spec.tolerations
+        for each in written
     )
 
 
 def pod_term(term: TopologyTerm, namespace: str, labels: Mapping[str, str]) -> PodTerm:
     """`namespace` and `labels` are those of the pod that states the term."""
-    selector = None if term.label_selector is None else _selector(term.label_selector)
+    selector = label_selector(term.label_selector)
     if selector is not None and (term.match_label_keys or term.mismatch_label_keys):
         selector &= Selector(_like_own(term, labels))
-    others = None if term.namespace_selector is None else _selector(term.namespace_selector)
+    others = label_selector(term.namespace_selector)
     return PodTerm(term.topology_key, selector, term.namespaces or ((namespace,) if others is None else ()), others)
 
 

@@ -5,12 +5,25 @@ import time
 from collections.abc import Sequence
 from http import HTTPStatus
 
+import msgspec
 from msgspec.structs import replace
 
 from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.kubernetes.inventory import KINDS, NAMESPACE, NODE, POD, Inventory, Kind
+from roomfor.sources.kubernetes.inventory import (
+    EVENT,
+    KINDS,
+    LIMIT_RANGE,
+    LIVE_KINDS,
+    NAMESPACE,
+    NODE,
+    POD,
+    QUOTA,
+    WORKLOADS,
+    Inventory,
+    Kind,
+)
 from roomfor.sources.kubernetes.mirror import Mirror
 from roomfor.sources.kubernetes.reduce import snapshot_of
 from roomfor.spelling import near_spelling
@@ -18,15 +31,24 @@ from roomfor.spelling import near_spelling
 _NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMESPACES_TRIED = 100
 _MOST_WATCHES = 40  # each holds one of the client's 100 connections; other collections are listed every time
-_RIGHTS_SECONDS = 300  # how long a refusal is believed
+_RIGHTS_SECONDS = 300  # how long a refusal is believed, and so is the list of what the server has
+_ABOUT_REFUSALS = (QUOTA, LIMIT_RANGE, *WORKLOADS, EVENT)
 
 
 class KubernetesSource:
-    def __init__(self, context: str | None = None, kubeconfig: str | None = None, namespaces: Sequence[str] = ()):
+    def __init__(
+        self,
+        context: str | None = None,
+        kubeconfig: str | None = None,
+        namespaces: Sequence[str] = (),
+        *,
+        user_label: str | None = None,
+    ):
         if wrong := [name for name in namespaces if not _NAMESPACE_NAME.fullmatch(name)]:
             raise InputError(f"'{wrong[0]}' cannot be a namespace's name. Repeat -n to name several.")
         self._client, self._namespaces = Client(context, kubeconfig), tuple(dict.fromkeys(namespaces))
         self._view: _View | None = None
+        self._user_label = user_label
 
     def observe(self, *, names: bool = False) -> Snapshot:
         inventory, now = self.inventory(), time.time()
@@ -38,7 +60,7 @@ class KubernetesSource:
             view = _View(self._client, self._namespaces)
             self._close_view()
             self._view = view
-        return self._view.inventory()
+        return self._view.inventory(self._user_label)
 
     def close(self) -> None:
         self._close_view()
@@ -57,10 +79,16 @@ class _View:
         self._client, self._asked, self._made_at = client, asked, time.monotonic()
         self._refused = False
         self.mirrors: dict[Kind, dict[str | None, Mirror]] = {}
-        for kind in KINDS:
-            self.mirrors[kind] = self._allowed(kind, [None])
-            if kind.namespaced and not self.mirrors[kind]:
-                self.mirrors[kind] = self._allowed(kind, self._namespaces_to_try(kind))
+        self._versions = _served(client)
+        for kind in self._versions:
+            try:
+                self.mirrors[kind] = self._allowed(kind, [None])
+                if kind.namespaced and not self.mirrors[kind]:
+                    self.mirrors[kind] = self._allowed(kind, self._namespaces_to_try(kind))
+            except ApiError as error:
+                # A group's version need not have all its kinds: Kueue's v1beta1 had no Cohort at first.
+                if error.status != HTTPStatus.NOT_FOUND or not kind.group:
+                    raise
         if not (self.mirrors[POD] or self.mirrors[NODE]):
             raise SourceError(
                 f"{client.name} allows you to list neither nodes nor pods. "
@@ -71,18 +99,25 @@ class _View:
             raise InputError(f"{client.name} has no namespace '{unknown[0]}'.{near_spelling(unknown[0], known)}")
 
     def refresh(self) -> bool:
-        """False if the rights may have changed."""
-        if self._refused and time.monotonic() - self._made_at > _RIGHTS_SECONDS:
-            return False
+        """False if the rights, or the kinds that the server has, may have changed."""
+        if time.monotonic() - self._made_at > _RIGHTS_SECONDS:
+            if self._refused or _served(self._client) != self._versions:
+                return False
+            self._made_at = time.monotonic()
         every = (mirror for mirrors in self.mirrors.values() for mirror in mirrors.values())
         return all(_refreshed(mirror, watch=number < _MOST_WATCHES) for number, mirror in enumerate(every))
 
-    def inventory(self) -> Inventory:
-        kept = {
-            kind: [each for one in mirrors.values() for each in one.values()] for kind, mirrors in self.mirrors.items()
-        }
+    def inventory(self, user_label: str | None) -> Inventory:
+        kept = {kind: [each for one in self.mirrors.get(kind, {}).values() for each in one.values()] for kind in KINDS}
         readable = [name for name in self.mirrors[POD] if name]
-        return Inventory(kept, frozenset(self._asked or readable), None in self.mirrors[POD], self._warnings(readable))
+        return Inventory(
+            kept,
+            frozenset(self._asked or readable),
+            None in self.mirrors[POD],
+            self._warnings(readable),
+            frozenset(kind for kind, mirrors in self.mirrors.items() if not mirrors),
+            user_label=user_label,
+        )
 
     def _warnings(self, readable: list[str]) -> list[str]:
         warnings = []
@@ -92,12 +127,17 @@ class _View:
             seen = f"pods only in {', '.join(readable)} (name others with -n)" if readable else "no pods"
             warnings.append(f"You may list {seen}. Pods that cannot be seen use the nodes too, so less may be free.")
             warnings += [f"You may not list pods in {name}." for name in self._asked if name not in readable]
-        if hidden := [kind.plural for kind in KINDS if kind.namespaced and kind != POD and not self.mirrors[kind]]:
-            warnings.append(f"You may not list {', '.join(hidden)}, so pods that a quota refuses may be missed.")
+        hidden = [kind for kind, mirrors in self.mirrors.items() if not mirrors and kind not in (NAMESPACE, NODE, POD)]
+        if names := [kind.plural for kind in hidden if kind in _ABOUT_REFUSALS]:
+            warnings.append(f"You may not list {', '.join(names)}, so pods that a quota refuses may be missed.")
+        if names := [kind.plural for kind in hidden if kind not in _ABOUT_REFUSALS]:
+            warnings.append(
+                f"You may not list {', '.join(dict.fromkeys(names))}, so answers do not take them into account."
+            )
         return warnings
 
     def _allowed(self, kind: Kind, namespaces: Sequence[str | None]) -> dict[str | None, Mirror]:
-        mirrors = {namespace: Mirror(self._client, kind, namespace) for namespace in namespaces}
+        mirrors = {namespace: Mirror(self._client, kind, self._versions[kind], namespace) for namespace in namespaces}
         allowed = {namespace: mirror for namespace, mirror in mirrors.items() if _refreshed(mirror, watch=False)}
         self._refused |= len(allowed) < len(mirrors)
         return allowed
@@ -111,6 +151,31 @@ class _View:
 
     def _known_namespaces(self) -> list[str]:
         return [each.metadata.name for mirror in self.mirrors[NAMESPACE].values() for each in mirror.values()]
+
+
+class _Version(msgspec.Struct):
+    version: str
+
+
+class _Group(msgspec.Struct):
+    name: str
+    versions: list[_Version]
+
+
+class _Groups(msgspec.Struct):
+    groups: list[_Group]
+
+
+def _served(client: Client) -> dict[Kind, str]:
+    """The version in which to read each kind. Listing one that is not installed would be refused as forbidden."""
+    try:
+        groups = msgspec.json.decode(client.request("GET", "/apis"), type=_Groups).groups
+    except msgspec.DecodeError as error:
+        raise SourceError(f"{client.name} sent no list of its APIs: {error}.") from error
+    served = {("", "v1"), *((group.name, each.version) for group in groups for each in group.versions)}
+    return {
+        kind: version for kind in LIVE_KINDS for version in reversed(kind.versions) if (kind.group, version) in served
+    }
 
 
 def _refreshed(mirror: Mirror, watch: bool) -> bool:

@@ -1,22 +1,11 @@
 """The pods that Jobs, Deployments and StatefulSets want, but that do not exist."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from roomfor.sources.kubernetes.inventory import EVENT, LIMIT_RANGE, Inventory
-from roomfor.sources.kubernetes.objects import (
-    Container,
-    Defaults,
-    Pod,
-    PodSpec,
-    Requirements,
-    Workload,
-    condition,
-    seconds,
-)
+from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.objects import Workload, condition, seconds
 from roomfor.sources.kubernetes.pods import Parent, parent_of
 
 _JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
@@ -31,13 +20,8 @@ class Wanted(NamedTuple):
     refusal: str | None  # what the API server last told its controller
 
 
-def wanted_pods(inventory: Inventory) -> Iterator[Wanted]:
-    events = sorted(inventory.kept[EVENT], key=lambda event: seconds(event.last_timestamp) or 0)
-    refusals = {
-        Parent(event.metadata.namespace, event.involved_object.kind, event.involved_object.name): event.message
-        for event in events
-        if event.reason == "FailedCreate"
-    }
+def wanted_pods(context: Context) -> Iterator[Wanted]:
+    inventory = context.inventory
     existing = Counter(pod.parent for pod in inventory.pods if not pod.terminating)
     # In a rollout a Deployment may have all its replicas while its newest ReplicaSet is refused, so those decide.
     delegated = {parent_of(each.metadata) for kind, each in inventory.workloads if kind == "ReplicaSet"}
@@ -48,27 +32,14 @@ def wanted_pods(inventory: Inventory) -> Iterator[Wanted]:
         if finished or workload.metadata.deletion_timestamp or itself in delegated:
             continue
         missing = _desired(kind, workload) - max(status.active, status.replicas, existing[itself])
+        refusal = context.events.about(itself, seconds(workload.metadata.creation_timestamp))
         failure = condition(status.conditions, "ReplicaFailure")
+        if failure and failure.status != "False":
+            refusal = failure.message
+            if kind == "Deployment":  # its ReplicaSets were not read, and at least one of them lacks a pod
+                missing = max(missing, 1)
         parent = (kind == "ReplicaSet" and parent_of(workload.metadata)) or itself
-        yield Wanted(parent, workload, max(missing, 0), failure.message if failure else refusals.get(itself))
-
-
-class Admission:
-    """A template's pod as the API server would fill it in, from its namespace's LimitRanges."""
-
-    def __init__(self, inventory: Inventory) -> None:
-        self._defaults: defaultdict[str, list[Defaults]] = defaultdict(list)
-        for each in inventory.kept[LIMIT_RANGE]:
-            self._defaults[each.metadata.namespace] += [one for one in each.spec.limits if one.type == "Container"]
-
-    def pod(self, workload: Workload) -> Pod:
-        template, defaults = workload.spec.template, self._defaults[workload.metadata.namespace]
-        spec: PodSpec = replace(
-            template.spec,
-            containers=tuple(_filled(each, defaults) for each in template.spec.containers),
-            init_containers=tuple(_filled(each, defaults) for each in template.spec.init_containers),
-        )
-        return Pod(replace(workload.metadata, labels=template.metadata.labels), spec=spec)
+        yield Wanted(parent, workload, max(missing, 0), refusal)
 
 
 def _desired(kind: str, workload: Workload) -> int:
@@ -78,11 +49,3 @@ def _desired(kind: str, workload: Workload) -> int:
     if spec.completions is None:  # a work queue, which starts no more pods once one has succeeded
         return 0 if succeeded else spec.parallelism
     return min(spec.parallelism, spec.completions - succeeded)
-
-
-def _filled(container: Container, defaults: Sequence[Defaults]) -> Container:
-    limits = container.resources.limits
-    requests = limits | container.resources.requests
-    for each in defaults:
-        limits, requests = each.default | limits, each.default_request | requests
-    return replace(container, resources=Requirements(requests, limits))

@@ -66,13 +66,13 @@ class Quotas:
         if not limit or not (used or self._tree.kind == "fair"):
             return
         place = _place(branch, partition)
-        yield from self._make(f"the application-master limit of {place}", limit, used, "am_limit", branch)
+        yield from self._make(f"the application-master limit of {place}", limit, used, "am_limit", branch, partition)
         if info := self._users.get((branch.name, user or "")):
             use = by_partition(info.resources).get(partition)
             own_limit, own = resources(allotment.user_am_limit), resources(use.am_used if use else info.am_used)
             if limit - own_limit:
                 name = f"the application-master limit of user {user} in {place}"
-                yield from self._make(name, own_limit, own, "am_limit", branch)
+                yield from self._make(name, own_limit, own, "am_limit", branch, partition)
 
     def of_application(self, application: Application) -> Iterator[str]:
         """Limits on how many applications run at once. They count `ONE_APPLICATION`."""
@@ -93,7 +93,8 @@ class Quotas:
         if allotment is None or allotment.maximum is None or branch.parent is None:
             return ()
         limit = self._tighter(allotment.maximum, branch.parent, partition)
-        return self._make(f"the maximum of {_place(branch, partition)}", limit, allotment.used, "queue_maximum", branch)
+        name = f"the maximum of {_place(branch, partition)}"
+        return self._make(name, limit, allotment.used, "queue_maximum", branch, partition)
 
     def _user_limit(self, branch: Branch, partition: str, user: str | None) -> tuple[str, ...]:
         allotment, factor = branch.allotments.get(partition, Allotment()), branch.info.user_limit_factor
@@ -118,18 +119,24 @@ class Quotas:
             {name: most for name, most in limit.items() if not any(0 < bound.of(name) <= most for bound in bounds)}
         )
 
-    def _make(self, name: str, limit: Amounts, used: Resources, kind: str, branch: Branch | None) -> tuple[str, ...]:
+    def _make(
+        self, name: str, limit: Amounts, used: Resources, kind: str, branch: Branch | None, partition: str = ""
+    ) -> tuple[str, ...]:
         counted = Limits({key: most for key, most in limit.items() if key not in self._ignored})
         if not counted:
             return ()
         per_request, overshoots = kind == "container_maximum", kind == "user_limit"
         self.made.setdefault(
-            name, Quota(name, counted, kind, used, per_request, self._setting(kind, branch), overshoots)
+            name, Quota(name, counted, kind, used, per_request, self._setting(kind, branch, partition), overshoots)
         )
         return (name,)
 
-    def _setting(self, kind: str, branch: Branch | None) -> str:
+    def _setting(self, kind: str, branch: Branch | None, partition: str) -> str:
         property_name, element = _SETTINGS[kind]
+        if partition and branch:
+            # A queue that has been given no capacity on a partition reports a maximum of zero there.
+            is_unset = kind == "queue_maximum" and branch.allotments[partition].closed
+            property_name = f"accessible-node-labels.{partition}.{'capacity' if is_unset else property_name}"
         if self._tree.kind == "fifo":
             return "yarn.scheduler.maximum-allocation-mb"
         if self._tree.kind == "fair" or branch is None:

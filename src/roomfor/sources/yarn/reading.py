@@ -43,7 +43,7 @@ class Reading:
         ]
         if not tree.root.children:
             tree.find("default")
-        self.ignored = (CPU,) if counts_only_memory(tree, self.infos, self.nodes) else ()
+        self.ignored = (CPU,) if counts_only_memory(tree, self.infos, self.nodes, self.applications) else ()
         self.quotas = Quotas(tree, self.applications, self.ignored)
         partitions = {key for branch in tree.branches.values() for key in branch.allotments}
         partitions |= {ask.partition for each in self.applications for ask in each.asks}

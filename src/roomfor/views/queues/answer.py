@@ -1,25 +1,23 @@
 """The answer to `queues`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from heapq import nlargest
 
-from roomfor.core.admission.borrowing import over_guarantee, starved_of
+from roomfor.core.admission.borrowing import Borrowing, Starvation
+from roomfor.core.admission.cohorts import Account, Key, accounts_of
 from roomfor.core.admission.headroom import Headrooms, Selectors
-from roomfor.core.admission.queues import all_queues, find_queue, lineage
+from roomfor.core.admission.queues import all_queues, find_queue, lineage, parents_among
 from roomfor.core.decide import Report
 from roomfor.core.explain import Verdict
 from roomfor.core.reporting.queue_waits import backlogs, users
 from roomfor.model.holders import Job
-from roomfor.model.queues import Queue
-from roomfor.model.resources import GPU, Amounts, Resources, display_order
+from roomfor.model.queues import Flavor, Queue
+from roomfor.model.resources import Amounts, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
-
-_BORROWERS_NAMED = 3
 
 
 class WaitingJob(Answer, frozen=True):
@@ -35,6 +33,16 @@ class WaitingJob(Answer, frozen=True):
 class UserAnswer(Answer, frozen=True):
     name: str
     used: Numbers
+
+
+class FlavorAnswer(Answer, frozen=True):
+    name: str
+    nominal: Numbers
+    used: Numbers
+    borrowed: Numbers
+    free: Numbers  # unused quota, with what may be borrowed, whatever the nodes have free
+    may_borrow: Numbers  # at most, if the cohort were idle
+    may_lend: Numbers
 
 
 class QueueAnswer(Answer, frozen=True):
@@ -63,6 +71,8 @@ class QueueAnswer(Answer, frozen=True):
     waiting_jobs: list[WaitingJob] | None = None  # this and the next two: only for a queue asked for by name
     partly_waiting_jobs: list[WaitingJob] | None = None
     users: list[UserAnswer] | None = None
+    kind: str | None = None  # on Kubernetes: namespace, cohort, ClusterQueue, LocalQueue or Volcano queue
+    flavors: list[FlavorAnswer] | None = None
 
 
 class Queues(Answer, frozen=True):
@@ -82,9 +92,7 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
     """The verdicts, which are most of the cost on a large cluster, are needed only with a name."""
     queues = all_queues(snapshot)
     rooms, waiting = Headrooms(snapshot, queues), backlogs(snapshot, queues)
-    parents = {queue.parent for queue in queues.values()}
-
-    borrowers = {key: over for key, queue in queues.items() if key not in parents and (over := over_guarantee(queue))}
+    parents, borrowing, accounts = parents_among(queues), Borrowing(snapshot, queues), accounts_of(snapshot.queues)
 
     @cache
     def histograms(selectors: Selectors) -> Histograms:
@@ -95,11 +103,11 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
         percent = {
             key: round(100 * queue.used.of(key) / most, 2) for key, most in (queue.maximum or {}).items() if most
         }
-        in_depth, starved = name is not None, starved_of(queue, backlog.asked, room)
+        in_depth, starved = name is not None, borrowing.starvation(queue, backlog.asked, room)
         return QueueAnswer(
             queue.name,
             queue.parent,
-            queue.name not in parents,
+            queue.name not in parents and not (queue.kind == "LocalQueue" and queue.parent),
             len(backlog.jobs) + backlog.unlisted_jobs,
             sum(job.master_only for job, _ in backlog.jobs),
             backlog.containers,
@@ -116,12 +124,14 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
             used_percent=percent or None,
             selectors=list(map(str, queue.selectors)) or None,
             note=queue.note,
-            starved_of=starved.numbers() or None,
-            starvation=_starvation(queue, starved, borrowers) if starved else None,
-            over_guarantee=over_guarantee(queue).numbers() or None,
+            starved_of=starved.short.numbers() if starved else None,
+            starvation=_starvation(queue, starved) if starved else None,
+            over_guarantee=borrowing.over_guarantee(queue).numbers() or None,
             waiting_jobs=_waiting_jobs(backlog.jobs, verdicts) if in_depth else None,
             partly_waiting_jobs=_waiting_jobs(backlog.partly_waiting, verdicts) if in_depth else None,
             users=_biggest(users(snapshot, queues, queue.name), rooms.pool().total or queue.used) if in_depth else None,
+            kind=queue.kind,
+            flavors=_flavors(accounts[queue.name]) if queue.flavors and queue.name in accounts else None,
         )
 
     shown = _listed(queues) if name is None else [find_queue(name, queues.values())]
@@ -138,21 +148,36 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
 
 def _listed(queues: dict[str, Queue]) -> list[Queue]:
     """In the order of the tree. A single root is left out, since it is the cluster itself."""
-    paths = sorted([each.name for each in lineage(queue, queues)][::-1] for queue in queues.values())
-    has_root = len(paths) > 1 and paths[0][0] == paths[-1][0]
+    shown = [queue for queue in queues.values() if not queue.unlisted] or queues.values()
+    paths = sorted([each.name for each in lineage(queue, queues)][::-1] for queue in shown)
+    has_root = len(paths) > 1 and paths[0][0] == paths[-1][0] and queues[paths[0][0]].kind is None
     return [queues[path[-1]] for path in paths[has_root:]]
 
 
-def _starvation(queue: Queue, starved: Resources, borrowers: dict[str, Resources]) -> str:
-    scarcest = GPU if GPU in starved else min(starved, key=display_order)
-    holding = nlargest(_BORROWERS_NAMED, borrowers, key=lambda name: borrowers[name].of(scarcest))
-    over = words.listed(
-        f"{name} by {words.quantity(scarcest, borrowers[name][scarcest])}"
-        for name in holding
-        if scarcest in borrowers[name]
+def _starvation(queue: Queue, starved: Starvation) -> str:
+    over = words.listed(f"{name} by {words.resources(held)}" for name, held in starved.borrowers)
+    verdict = (
+        f"{queue.name} is starved: it waits for {words.resources(starved.short)} of its guarantee that is not free."
     )
-    verdict = f"{queue.name} is starved: it waits for {words.resources(starved)} of its guarantee that is not free."
     return f"{verdict} Over their guarantee: {over}." if over else verdict
+
+
+def _flavors(account: Account) -> list[FlavorAnswer]:
+    def figures(flavor: Flavor, figure: Callable[[Key], int]) -> Numbers:
+        return Amounts({name: max(figure((flavor.name, name)), 0) for name in flavor.nominal}).numbers()
+
+    return [
+        FlavorAnswer(
+            flavor.name,
+            flavor.nominal.numbers(),
+            figures(flavor, account.used.__getitem__),
+            figures(flavor, account.borrowed),
+            figures(flavor, account.available),
+            figures(flavor, lambda key: account.potential(key) - account.quota[key]),
+            figures(flavor, lambda key: account.quota[key] - account.kept(key) if account.parent else 0),
+        )
+        for flavor in account.queue.flavors
+    ]
 
 
 def _numbers(amounts: Amounts | None) -> Numbers | None:

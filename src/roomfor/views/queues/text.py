@@ -5,7 +5,7 @@ from roomfor.views import words
 from roomfor.views.answer import Numbers
 from roomfor.views.histograms import Histograms, bars
 from roomfor.views.page import Page
-from roomfor.views.queues.answer import QueueAnswer, Queues, WaitingJob
+from roomfor.views.queues.answer import FlavorAnswer, QueueAnswer, Queues, WaitingJob
 
 _ROWS_SHOWN = 20
 _COLUMNS = (GPU, CPU, MEMORY)
@@ -25,9 +25,12 @@ def queues_text(answer: Queues, verbose: bool = False) -> str:
 def _overview(page: Page, answer: Queues, verbose: bool) -> None:
     names = [name for name in _COLUMNS if any(name in queue.free for queue in answer.queues)]
     guarantees = any(queue.free_guaranteed is not None for queue in answer.queues)
+    kinds = len({queue.kind for queue in answer.queues}) > 1
+    depths = _depths(answer.queues) if kinds else {}
     rows = [
         [
-            queue.name + (f" ({queue.note})" if queue.note else ""),
+            "  " * depths.get(queue.name, 0) + queue.name + (f" ({queue.note})" if queue.note else ""),
+            *([queue.kind or ""] if kinds else []),
             f"{queue.pending_jobs:,}" + (f" ({queue.master_only_jobs:,})" if queue.master_only_jobs else ""),
             f"{queue.pending_containers:,}",
             *(
@@ -38,8 +41,10 @@ def _overview(page: Page, answer: Queues, verbose: bool) -> None:
         ]
         for queue in answer.queues
     ]
-    header = ["QUEUE", "JOBS WAITING", "PENDING", *(f"FREE {name.upper()}" for name in names), "LARGEST REQUEST NOW"]
-    page.table(rows, header=header, right=range(1, 3 + len(names)), indent=0)
+    titles = ["QUEUE", "KIND"] if kinds else ["QUEUE"]
+    figures = ["JOBS WAITING", "PENDING", *(f"FREE {name.upper()}" for name in names)]
+    right = range(len(titles), len(titles) + len(figures))
+    page.table(rows, header=[*titles, *figures, "LARGEST REQUEST NOW"], right=right, indent=0)
     page.line()
     starved = [queue.starvation for queue in answer.queues if queue.starvation and queue.leaf]
     for verdict in starved[: None if verbose else _ROWS_SHOWN]:
@@ -65,10 +70,43 @@ def _overview(page: Page, answer: Queues, verbose: bool) -> None:
         _histograms(page, title, members[0].histograms, members[0].free)
 
 
+def _depths(queues: list[QueueAnswer]) -> dict[str, int]:
+    depths: dict[str, int] = {}
+    for queue in queues:
+        depths[queue.name] = depths.get(queue.parent or "", -1) + 1
+    return depths
+
+
+def _flavor_table(page: Page, flavors: list[FlavorAnswer]) -> None:
+    rows = [
+        [
+            flavor.name,
+            name,
+            *(
+                _cell(each, name)
+                for each in (
+                    flavor.nominal,
+                    flavor.used,
+                    flavor.borrowed,
+                    flavor.may_borrow,
+                    flavor.may_lend,
+                    flavor.free,
+                )
+            ),
+        ]
+        for flavor in flavors
+        for name in flavor.nominal
+    ]
+    page.heading("Quota by flavor:")
+    header = ["FLAVOR", "RESOURCE", "NOMINAL", "USED", "BORROWED", "MAY BORROW", "MAY LEND", "FREE"]
+    page.table(rows, header=header, right=range(2, len(header)))
+
+
 def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
-    page.heading(f"Queue {queue.name}{f' ({queue.note})' if queue.note else ''}")
+    title = queue.kind[0].upper() + queue.kind[1:] if queue.kind else "Queue"
+    page.heading(f"{title} {queue.name}{f' ({queue.note})' if queue.note else ''}")
     masters = f" ({queue.master_only_jobs:,} with only an application master)" if queue.master_only_jobs else ""
-    pending = words.counted(queue.pending_containers, "container")
+    pending = words.counted(queue.pending_containers, "pod" if queue.kind else "container")
     page.line(f"{words.counted(queue.pending_jobs, 'job')} waiting{masters}, {pending} pending.", 1)
     if queue.starvation:
         page.line(queue.starvation, 1, colour="red")
@@ -95,6 +133,8 @@ def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
         rows.append(["used of maximum", *percents])
     if rows:
         page.table(rows, header=["", *names], right=range(1, 1 + len(names)))
+    if queue.flavors:
+        _flavor_table(page, queue.flavors)
     for title, jobs in (("Waiting jobs:", queue.waiting_jobs), ("Partly waiting jobs:", queue.partly_waiting_jobs)):
         header = ["JOB", "NAME", "USER", "AGE", "PENDING", "REASON"]
         _listing(page, title, header, [_job_row(job) for job in jobs or ()], verbose)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from roomfor.core.decide import Report
 from roomfor.core.explain import causes
 from roomfor.core.explain.awaited import with_awaited
+from roomfor.core.explain.rivals import MOST_NAMED
 from roomfor.core.explain.verdict import Filter, Funnel, Verdict
 from roomfor.core.reporting.lookup import Found, look_up
 from roomfor.errors import InputError
@@ -21,6 +22,7 @@ from roomfor.views.warnings import warnings_about
 from roomfor.views.why.causes import describe
 from roomfor.views.why.floor import FloorEntry, floor_entries
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
+from roomfor.views.why.tickets import remarks_on_ticket
 from roomfor.views.why.wording import Wording, shape
 
 _IDS_LISTED = 10
@@ -77,8 +79,12 @@ class Waiting(Answer, frozen=True):
     holders: list[HolderAnswer] | None = None
     scaling: ScalingAnswer | None = None
     starts_in_seconds: tuple[float, float] | None = None
+    overdue: bool = False  # it was expected to have started by now
     owner: str | None = None  # the deployment, pool or controller that wants it
     priority: int = 0
+    user: str | None = None
+    ahead: list[str] | None = None  # waiting work that may take freed room first
+    unmodelled: list[str] | None = None  # rules that may be the real cause
 
 
 class JobAnswer(Answer, frozen=True):
@@ -88,6 +94,7 @@ class JobAnswer(Answer, frozen=True):
     running: int
     waiting: int
     message: str
+    user: str | None = None
 
 
 class Why(Answer, frozen=True):
@@ -116,7 +123,7 @@ def why_answer(report: Report, who: str | None = None) -> Why:
     return Why(
         sorted(waiting, key=lambda entry: -(entry.waiting_seconds or 0)),
         [_job(job, counts[job.id], wording) for job in snapshot.jobs if job.id in shown],
-        [_holder(holder, wording) for holder in found.running],
+        [_holder(holder, wording) for holder in found.running if not (isinstance(holder, Holder) and holder.stuck)],
         warnings_about(snapshot),
         floor_entries(report) if who is None and snapshot.floor else None,
     )
@@ -140,6 +147,8 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
     work, cause = wording.work[verdict.work], verdict.cause
     sentences = [f"Inside {wording.holder(verdict.within)}:"] if verdict.within else []
     sentences += _of_its_owner(work)
+    if work.admitted_by and not isinstance(cause, causes.Fits):
+        sentences.append(f"{work.admitted_by} had the quota and admitted it, but it does not fit the nodes.")
     sentences.append(describe(cause, verdict, wording))
     for producer in cause.producers if isinstance(cause, causes.Held) else ():
         if producer in last_reason:
@@ -149,7 +158,14 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
     sentences += (
         f"Also {other.reason}: {describe(other, verdict, wording)}" for other in verdict.blockers if _adds(other, cause)
     )
-    if work.unmodelled and not isinstance(cause, causes.Fits):
+    if verdict.overdue:
+        sentences.append(_overdue(cause, work))
+    sentences += _of_those_ahead(verdict.ahead, work)
+    if work.ticket:
+        sentences += remarks_on_ticket(cause, work)
+    if verdict.remedies_skipped:
+        sentences.append("Ask about it by name for remedies.")
+    if work.unmodelled and work.state == "waiting" and not isinstance(cause, causes.Fits):
         sentences.append(f"Not modelled: {words.listed(work.unmodelled)}.")
     if work.note and work.state == "waiting" and (work.unmodelled or isinstance(cause, causes.Fits)):
         sentences.append(f'The scheduler says: "{work.note}"')
@@ -176,9 +192,27 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
         holders=[_holder(holder, wording) for holder in verdict.holders] or None,
         scaling=_scaling(verdict, wording),
         starts_in_seconds=verdict.starts_in_seconds,
+        overdue=verdict.overdue,
         owner=work.owner.name if work.owner else None,
         priority=work.priority,
+        user=job.user if (job := wording.jobs.get(work.job or "")) else None,
+        ahead=[each.name for each in verdict.ahead] or None,
+        unmodelled=list(work.unmodelled) if work.unmodelled and work.state == "waiting" else None,
     )
+
+
+def _of_those_ahead(ahead: Sequence[Work], work: Work) -> list[str]:
+    if not ahead:
+        return []
+    names = [each.name + (f" (priority {each.priority})" if each.priority != work.priority else "") for each in ahead]
+    listed = f"{', '.join(names[:4])} and others" if len(names) == MOST_NAMED else words.listed(names)
+    return [f"Room that comes free may go first to {listed}."]
+
+
+def _overdue(cause: causes.Cause, work: Work) -> str:
+    if isinstance(cause, causes.Launching):
+        return "It is overdue: the node is taking longer than any earlier one of its type."
+    return f"It is overdue: these started steadily, but none has for {words.duration(work.stalled_seconds or 0)}."
 
 
 def _of_its_owner(work: Work) -> list[str]:
@@ -236,7 +270,12 @@ def _holder(holder: Holder | Reservation, wording: Wording) -> HolderAnswer:
     else:
         count, node = 1, words.listed(slot.node for slot in holder.per_node)
         held = Resources.total((slot.resources, 1) for slot in holder.per_node)
-    message = f"{wording.holder(holder)}: {words.resources(held * count)} on {node}"
+    if holder.kind == "admitted job":
+        message = f"{holder.name}: {words.resources(held)} in ClusterQueue {node}"
+    else:
+        message = f"{wording.holder(holder)}: {words.resources(held * count)} on {node}"
+    if isinstance(holder, Holder) and holder.budget and not holder.budget.allowed:
+        message += f", which {holder.budget.name} protects"
     name = holder.name or str(holder.id)
     return HolderAnswer(
         name, holder.kind, count, node, held.numbers(), message, holder.id, holder.job, holder.age_seconds
@@ -251,4 +290,4 @@ def _job(job: Job, waiting: int, wording: Wording) -> JobAnswer:
         (True, False): ("running", f"is running, and nothing of it waits: {job.running:,} running"),
         (False, False): ("idle", f"has nothing waiting, and nothing running{master}"),
     }[bool(job.running), bool(waiting)]
-    return JobAnswer(job.id, job.name, state, job.running, waiting, f"{wording.job(job.id)} {message}.")
+    return JobAnswer(job.id, job.name, state, job.running, waiting, f"{wording.job(job.id)} {message}.", job.user)

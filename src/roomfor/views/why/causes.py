@@ -1,12 +1,20 @@
 """A cause as one or two sentences: the verdict and its numbers."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from roomfor.core.admission.preemption import Eviction
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Verdict
+from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
-from roomfor.model.resources import GPU, UNIT, Resources, display_order
+from roomfor.model.queues import Quota
+from roomfor.model.resources import ACCELERATOR_TYPE, GPU, UNIT, Resources, display_order
 from roomfor.model.work import Demand, Gang, Strategy, Trouble, Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
+from roomfor.views.why.tickets import describe_ticket
 from roomfor.views.why.wording import Wording, shape
 
 
@@ -19,7 +27,11 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             return f"It has a node and is starting{f': {note}' if note else ''}."
         case causes.Stuck(trouble):
             return _stuck(trouble)
-        case causes.Held(producers=producers) if producers:
+        case causes.NoQueue() | causes.ShortOfShare() | causes.Behind() | causes.Admissible():
+            return describe_ticket(cause, work, wording)
+        case causes.Preempting(evictions):
+            return _preempting(evictions, work, wording)
+        case causes.Held(producers=producers) if producers and not note:
             return f"It waits for the result of {words.listed(wording.work[each].name for each in producers)}."
         case causes.Held(None) if isinstance(work, Demand) and work.state == "waiting":
             return f"It waits for placement group {work.group}, which is not made yet or has been removed."
@@ -27,10 +39,13 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             return f"It waits for {note}." if note else "It is held back, and not yet offered to the scheduler."
         case causes.Held(int(gang)):
             return f"It waits for its placement group, which needs {shape(wording.work[gang])}."
+        case causes.UnknownResource(resource, None, models) if resource.startswith(ACCELERATOR_TYPE):
+            others = f" The types here are {words.listed(models)}." if models else ""
+            return f"No {nodes} has the accelerator type {resource.removeprefix(ACCELERATOR_TYPE)}.{others}"
         case causes.UnknownResource(resource, near):
             return f"No {nodes} has the resource '{resource}'.{did_you_mean(near)}"
         case causes.NoMatchingNode():
-            return _no_match(cause, nodes)
+            return _no_nodes(work, wording) if not wording.has_nodes else _no_match(cause, nodes)
         case causes.TooLarge(need, largest, quota):
             bounded = Resources({name: amount for name, amount in need.items() if not quota or name in quota.limit})
             over = sorted(bounded - largest, key=display_order)
@@ -42,7 +57,8 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             if quota:
                 return f"Needs {asked}, but {quota.name} allows at most {most} in one request.{_set_by(quota.setting)}"
             never = "" if wording.snapshot.hidden_types or wording.snapshot.partial else ", so it can never fit"
-            return f"Needs {asked} on one {node}, but the largest {nodes} has {most}{never}."
+            beside = " beside its daemons" if cause.daemons else ""
+            return f"Needs {asked} on one {node}, but the largest {nodes} has {most}{beside}{never}."
         case causes.TooFewNodes() if isinstance(work, Gang):
             return _too_few(cause, work, nodes)
         case causes.Unhealthy(ailing):
@@ -53,7 +69,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
                 for name in short
             )
             return (
-                f"It is over {quota.name}, which has {words.listed(use)} taken. "
+                f"It is over {quota.name}, which has {words.listed(use)} taken{_taken_by(quota, short)}. "
                 f"Short by {words.resources(short)}.{_set_by(quota.setting)}"
             )
         case causes.Fits():
@@ -70,7 +86,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
                 if all(holder.blocked for holder in holders)
                 else "Likely, not proven: Ray does not say whether they are blocked on that work."
             )
-            held_by = words.listed(map(wording.holder, holders))
+            held_by = words.listed(map(wording.holder, _alike_together(holders)))
             return f"What it needs is held by {held_by}, each waiting on work that cannot start. {sure}"
         case causes.Reserved(reservations):
             unused = Resources.total((slot.unused, 1) for each in reservations for slot in each.per_node)
@@ -107,6 +123,50 @@ def _stuck(trouble: Trouble) -> str:
     return " ".join(sentences)
 
 
+def _preempting(evictions: Sequence[Eviction], work: Work, wording: Wording) -> str:
+    if under_way := [each for each in evictions if each.under_way]:
+        victims = words.listed(
+            map(wording.holder, dict.fromkeys(victim for each in under_way for victim in each.victims))
+        )
+        return f"The scheduler is making room for it on {under_way[0].node}, and it waits for {victims} to end."
+    doubt = " The scheduler has not begun to, so it may obey a rule that roomfor does not model." * work.passed_over
+    return f"At priority {work.priority}, it gets room by preempting {describe_victims(evictions)}.{doubt}"
+
+
+def describe_victims(evictions: Sequence[Eviction]) -> str:
+    named = (
+        f"{each.kind} {each.name} (priority {each.priority}) on {each.node}"
+        for one in evictions
+        for each in one.victims
+    )
+    return words.listed(named, most=8) or "what other work preempts"
+
+
+def _taken_by(quota: Quota, short: Resources) -> str:
+    parts = [(each.name, held) for each in quota.held_by if (held := each.used.only(short.__contains__))]
+    parts.sort(key=lambda part: [-part[1].of(name) for name in short])
+    return f", by {words.listed(f'{name} ({words.resources(held)})' for name, held in parts)}" if parts else ""
+
+
+def _no_nodes(work: Work, wording: Wording) -> str:
+    if wording.snapshot.partial:
+        return "No node was read, so roomfor cannot tell whether it fits."
+    is_on_yarn = work.kind in ("container", "application master") or any(each.step for each in wording.snapshot.queues)
+    return (
+        "No NodeManager is registered, so the cluster has no nodes."
+        if is_on_yarn
+        else f"There is no {wording.nodes} at all."
+    )
+
+
+def _alike_together(holders: Sequence[Holder]) -> list[Holder]:
+    together: dict[tuple[str | None, ...], Holder] = {}
+    for holder in holders:
+        earlier = together.get(key := (holder.kind, holder.name, holder.job))
+        together[key] = replace(holder, count=holder.count + earlier.count) if earlier else holder
+    return list(together.values())
+
+
 def _set_by(setting: str | None) -> str:
     return f" That is set by {setting}." if setting else ""
 
@@ -132,6 +192,9 @@ def _too_few(cause: causes.TooFewNodes, gang: Gang, nodes: str) -> str:
     if gang.strategy is Strategy.STRICT_PACK:
         return f"Each bundle fits, but STRICT_PACK needs {total} on one node, and the largest {nodes} has {most}."
     able = words.counted(cause.nodes, "current node" if nodes == "current node" else "node")
+    if gang.is_contested:
+        together = f"Its {len(gang.bundles)} pods start only together"
+        return f"{together}. They need {total}, but only {able} could hold one, with {most} in all."
     if gang.strategy is Strategy.STRICT_SPREAD:
         return f"STRICT_SPREAD needs {len(gang.bundles)} different nodes, and only {able} could hold a bundle."
     return f"Each bundle fits, but not all {len(gang.bundles)} together: they need {total}, on {able} with {most}."

@@ -9,10 +9,11 @@ from roomfor.views import words
 from roomfor.views.page import Page
 from roomfor.views.why.answer import FunnelAnswer, Waiting, Why
 from roomfor.views.why.floor import floor_heading
+from roomfor.views.why.wording import GANGS_OF_PODS
 
 _ENTRIES_SHOWN = 25
 _HOLDERS_SHOWN = 3
-_ON_ITS_WAY = ("starting", "fits", "launching")
+_ON_ITS_WAY = ("starting", "fits", "preempting", "launching")
 _NEEDS_A_PERSON = ("deadlock", "crashing", "setup_failing", *(cause.reason for cause in NEVER))
 
 
@@ -56,7 +57,7 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
         page.line(f"Asks for {entry.shape}.", 2)
     page.line(entry.message, 2)
     if entry.funnel and entry.funnel.seen and entry.reason != "unknown_resource":
-        page.line(_funnel_text(entry.funnel, "bundle" if entry.group else "node", entry.strategy), 2)
+        page.line(_funnel_text(entry.funnel, "bundle" if entry.group else "node", _member(entry)), 2)
     holders = entry.holders or []
     for holder in holders[: None if verbose else _HOLDERS_SHOWN]:
         page.line(f"In the way: {holder.message}.", 2)
@@ -80,10 +81,17 @@ def exclusion(constraint: str) -> str:
     return constraint if constraint in list(NodeState) else f"ruled out by {constraint}"
 
 
-def _funnel_text(funnel: FunnelAnswer, noun: str, strategy: str | None) -> str:
+def _member(entry: Waiting) -> str | None:
+    """What a node must hold of a gang that may be spread."""
+    if entry.strategy in (None, Strategy.STRICT_PACK):
+        return None
+    return "pod" if entry.kind in GANGS_OF_PODS else "bundle"
+
+
+def _funnel_text(funnel: FunnelAnswer, noun: str, member: str | None) -> str:
     steps = [f"{nodes:,} {exclusion(constraint)}" for constraint, nodes in funnel.excluded.items()]
     steps += [f"{nodes:,} short of {resource}" for resource, nodes in funnel.short.items()]
-    room = "room" if strategy in (None, Strategy.STRICT_PACK) else "room for a bundle"
+    room = f"room for a {member}" if member else "room"
     steps += [f"{funnel.with_room:,} with {room}"] if funnel.with_room else []
     text = f"Of {words.counted(funnel.seen, noun)}: {', '.join(steps)}."
     if funnel.closest and funnel.shortfall:

@@ -3,10 +3,13 @@
 from collections import Counter
 from functools import cached_property
 
+from roomfor.model.constraints import Selector
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
 from roomfor.views import words
+
+GANGS_OF_PODS = ("workload", "PodGroup")
 
 
 class Wording:
@@ -21,6 +24,11 @@ class Wording:
     @cached_property
     def _namesakes(self) -> Counter[str | None]:
         return Counter(job.name for job in self.snapshot.jobs)
+
+    @property
+    def has_nodes(self) -> bool:
+        """Present, or that could be launched."""
+        return bool(self.snapshot.nodes or self.snapshot.node_types or self.snapshot.hidden_types)
 
     @property
     def nodes(self) -> str:
@@ -52,13 +60,22 @@ class Wording:
 
 def shape(work: Work) -> str:
     """4 CPU, 1 GPU with zone=a; or 2 × (1 GPU), STRICT_SPREAD."""
+    if isinstance(work, Gang) and work.kind in GANGS_OF_PODS:
+        sizes = (
+            f"{words.counted(count, 'pod')} of {words.resources(need.resources)}{_with(need.selectors[0])}"
+            for need, count in work.members
+        )
+        return words.listed(sizes) + (", together" if len(work.bundles) > 1 else "")
     if isinstance(work, Gang):
         bundles = (
-            f"{count} × ({words.resources(need.resources)}{f' with {need.selectors[0]}' if need.selectors[0] else ''})"
-            for need, count in work.members
+            f"{count} × ({words.resources(need.resources)}{_with(need.selectors[0])})" for need, count in work.members
         )
         return f"{words.listed(bundles)}, {work.strategy}"
     return words.resources(work.resources) + _selectors(work)
+
+
+def _with(selector: Selector) -> str:
+    return f" with {selector}" if selector else ""
 
 
 def _selectors(demand: Demand) -> str:

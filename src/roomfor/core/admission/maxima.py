@@ -1,0 +1,51 @@
+"""A queue's `maximum` as a quota, for snapshots that state it and no quota that stands for it."""
+
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from roomfor.core.admission.queues import all_queues, lineage
+from roomfor.model.queues import Queue, Quota
+from roomfor.model.resources import Resources
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Work
+
+
+class Maxima:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.quotas: list[Quota] = []
+        self._binding: defaultdict[str | None, list[str]] = defaultdict(list)
+        of_namespaces = {quota.name for quota in snapshot.quotas if quota.kind == "resource_quota"}
+        bounded = {
+            queue.name for queue in snapshot.queues if _is_typed(queue) and of_namespaces.isdisjoint(queue.quotas)
+        }
+        if not bounded:
+            return
+        queues = all_queues(snapshot)
+        parents = {queue.parent for queue in queues.values()}
+        below: defaultdict[str, Resources] = defaultdict(Resources)
+        for queue in queues.values():
+            for above in (each for each in lineage(queue, queues) if each.name in bounded):
+                self._binding[queue.name].append(_name(above))
+                if queue.name not in parents:
+                    below[above.name] += queue.used
+        for queue in queues.values():
+            if queue.name in bounded and queue.maximum is not None:
+                used = queue.used + (below[queue.name] - queue.used)  # a typed parent may leave its use out
+                self.quotas.append(Quota(_name(queue), queue.maximum, used=used))
+        stated = {quota.name for quota in snapshot.quotas}
+        self.quotas = [quota for quota in self.quotas if quota.name not in stated]
+
+    def bound(self, work: Work) -> Work:
+        names = self._binding.get(work.queue)
+        return replace(work, quotas=tuple(dict.fromkeys((*work.quotas, *names)))) if names else work
+
+
+def _is_typed(queue: Queue) -> bool:
+    """Kubernetes's queues have a kind, and YARN's a step and a count. Those sources make their own quotas."""
+    is_of_yarn = bool(queue.step) and queue.pending_containers is not None
+    return bool(queue.maximum) and queue.kind is None and not is_of_yarn
+
+
+def _name(queue: Queue) -> str:
+    return f"the maximum of {queue.name}"

@@ -1,0 +1,154 @@
+"""Room that work gets by evicting work of lower priority, as kube-scheduler gives it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from roomfor.core.placement.room import Room
+from roomfor.core.placement.vacating import Reclaimable, Rules, held_by
+from roomfor.model.constraints import Toleration
+from roomfor.model.holders import Holder
+from roomfor.model.nodes import Node
+from roomfor.model.resources import Resources
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Need
+
+_NODES_COMPARED = 100  # as many as the scheduler compares at least
+_THOROUGH_SEARCHES = 50  # after so many, the first node that will do is taken
+_EVERYTHING = (Toleration(),)
+
+
+class Eviction(NamedTuple):
+    """How one copy gets its room."""
+
+    node: str
+    victims: tuple[Holder, ...]
+    under_way: bool = False
+
+
+class Preemptions:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._rules = snapshot, Rules(snapshot)
+        self._reclaimable: Reclaimable | None = None
+        self._searches = 0
+        self._placed = Counter[tuple[object, str]]()  # by rule and node
+        self.spare: defaultdict[str, Resources] = defaultdict(Resources)  # by node: what victims free beyond the need
+        self.evicted: set[str] = set()
+
+    def fork(self) -> Self:
+        fork = copy(self)
+        fork._placed, fork.spare, fork.evicted = self._placed.copy(), self.spare.copy(), set(self.evicted)
+        return fork
+
+    def awaited(self, room: Room, work: Demand) -> Eviction | None:
+        """On the node for which it is nominated, if the work that is ending there leaves it enough."""
+        row = next((row for row, node in enumerate(room.table.nodes) if node.name == work.nominated), None)
+        if row is None or not room.counts[row]:
+            return None
+        node = room.table.nodes[row]
+        leaving = tuple(each for each in self._on[node.name] if each.leaving)
+        unclaimed = [each for each in leaving if each.name not in self.evicted]
+        if work.resources - self._free(room, row, work) - held_by(unclaimed):
+            return None
+        self._claim(room, row, work, unclaimed)
+        return Eviction(node.name, leaving, under_way=True)
+
+    def evict_for(self, room: Room, work: Demand) -> Eviction | None:
+        """For one copy, on the node where it does the least harm."""
+        if not work.preempts or work.priority <= self._lowest_priority:
+            return None
+        self._reclaimable = self._reclaimable or Reclaimable(room.table, self._snapshot.holders)
+        self._searches += 1
+        options: list[tuple[tuple[float, ...], int, list[Holder]]] = []
+        for row in self._promising_rows(room, work, self._reclaimable):
+            if (victims := self._victims(room, row, work)) is not None:
+                options.append((_harm(victims), row, victims))
+            if len(options) >= (_NODES_COMPARED if self._searches <= _THOROUGH_SEARCHES else 1):
+                break
+        if not options:
+            return None
+        _, row, victims = min(options, key=lambda option: option[0])
+        self._claim(room, row, work, victims)
+        return Eviction(room.table.nodes[room.origin[row]].name, tuple(victims))
+
+    def _promising_rows(self, room: Room, work: Demand, reclaimable: Reclaimable) -> list[int]:
+        """Those with enough below its priority, the lowest priorities first."""
+        allowed = room.table.allows(work.need)[room.origin] & (room.counts > 0)
+        rows: list[int] = []
+        for level in (level for level in reclaimable.levels if level < work.priority):
+            enough = allowed.copy()
+            for name, amount in work.resources.items():
+                enough &= room.free(name) + reclaimable.up_to(level, name)[room.origin] >= amount
+            rows += np.flatnonzero(enough).tolist()
+            allowed &= ~enough
+        return rows
+
+    def _victims(self, room: Room, row: int, work: Demand) -> list[Holder] | None:
+        """All of lower priority go. Then each that can be is spared: first those with a budget, the highest first."""
+        node, free = room.table.nodes[room.origin[row]], self._free(room, row, work)
+        victims = [
+            each for each in self._on[node.name] if each.priority < work.priority and each.name not in self.evicted
+        ]
+        if not self._makes_room(work, node, free, victims):
+            return None
+        victims.sort(key=lambda each: (-each.priority, -(each.age_seconds or 0)))
+        protected = _over_budget(victims)
+        for holder in sorted(victims, key=lambda each: each.name not in protected):
+            fewer = [each for each in victims if each is not holder]
+            if self._makes_room(work, node, free, fewer):
+                victims = fewer
+        return victims if victims or self.spare[node.name] else None
+
+    def _makes_room(self, work: Demand, node: Node, free: Resources, victims: Sequence[Holder]) -> bool:
+        for name, amount in work.resources.items():
+            if free.of(name) + sum(each.resources.of(name) * each.count for each in victims) < amount:
+                return False
+        return all(self._rules.room(rule, node, victims) > self._placed[rule, node.name] for rule in work.rules)
+
+    def _free(self, room: Room, row: int, work: Demand) -> Resources:
+        now = Resources({name: int(room.free(name)[row]) for name in work.resources})
+        return now + self.spare[room.table.nodes[room.origin[row]].name]
+
+    def _claim(self, room: Room, row: int, work: Demand, victims: Sequence[Holder]) -> None:
+        """What its victims do not cover comes out of the node's free room, which others can then not have."""
+        entry = room.origin[row]
+        node = room.table.nodes[entry].name
+        coming = self.spare[node] + held_by(victims)
+        self.spare[node] = coming - work.resources
+        self.evicted.update(each.name for each in victims)
+        self._placed.update((rule, node) for rule in work.rules)
+        if rest := work.resources - coming:
+            room.take(Need(rest, tolerations=_EVERYTHING), 1, among=np.arange(len(room.table.nodes)) == entry)
+
+    @cached_property
+    def _lowest_priority(self) -> float:
+        return min((holder.priority for holder in self._snapshot.holders), default=np.inf)
+
+    @cached_property
+    def _on(self) -> defaultdict[str, list[Holder]]:
+        holders = defaultdict(list)
+        for holder in self._snapshot.holders:
+            holders[holder.node].append(holder)
+        return holders
+
+
+def _over_budget(victims: Sequence[Holder]) -> set[str]:
+    """The victims that come after their budget is spent."""
+    spent, names = Counter[str](), set()
+    for holder in victims:
+        if holder.budget:
+            spent[holder.budget.name] += 1
+            if spent[holder.budget.name] > holder.budget.allowed:
+                names.add(holder.name)
+    return names
+
+
+def _harm(victims: Sequence[Holder]) -> tuple[float, ...]:
+    """Broken budgets count first, then the highest priority, the number, the sum of priorities, and lost run time."""
+    highest = max((each.priority for each in victims), default=-np.inf)
+    oldest = max((each.age_seconds or 0 for each in victims if each.priority == highest), default=0)
+    return len(_over_budget(victims)), highest, len(victims), sum(each.priority for each in victims), oldest

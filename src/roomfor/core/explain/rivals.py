@@ -1,0 +1,252 @@
+"""Waiting pods that may take freed room before the one for which it was meant.
+
+kube-scheduler retries pods of equal priority in no order that can be relied on, and puts each on any node that fits.
+So room counts only if enough of it is left however the pods of the same or a higher priority are placed.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from roomfor.core.admission.allocation import Allocation
+from roomfor.core.placement.node_table import Ints, Mask, untolerated
+from roomfor.core.placement.vacating import Rules, domain_of
+from roomfor.model.constraints import DomainRule
+from roomfor.model.holders import Holder
+from roomfor.model.nodes import Node
+from roomfor.model.record import MAX_COUNT
+from roomfor.model.resources import Resources
+from roomfor.model.work import Need, Work
+
+MOST_NAMED = 10
+_MOST_KINDS = 30  # with more kinds of rival than this, no room is taken to be safe
+_MOST_COPIES = 100  # with more, their orders are not searched
+_MOST_STEPS = 1000  # of the search for the worst order; past it, the room is not taken to be safe
+
+
+class Spot(NamedTuple):
+    """A node as a remedy would leave it."""
+
+    node: Node
+    free: Resources
+    staying: Sequence[Holder] = ()  # its other holders, which a rival may preempt
+
+
+class Rival(NamedTuple):
+    """Waiting pods that ask for the same, at one priority."""
+
+    need: Need
+    priority: int
+    preempts: bool
+    copies: int
+    entries: tuple[Work, ...]
+
+
+class Outcome(NamedTuple):
+    """Of the worst order that was found."""
+
+    places: int  # that are left for the work
+    ahead: tuple[Rival, ...] = ()  # those that could use the room
+    left: dict[str, dict[str, int]] | None = None  # by node, what they leave free. It may be negative
+
+
+class Rivals:
+    def __init__(self, allocation: Allocation, rules: Rules) -> None:
+        snapshot, self._rules = allocation.snapshot, rules
+        waiting = [(work, allocation.left(index)) for index, work in allocation.work.items()]
+        unshown: tuple[Work, ...] = snapshot.unshown_demands + snapshot.unshown_gangs
+        waiting += [(work, work.count) for work in unshown]
+        alike = defaultdict(list)
+        for work, count in waiting:
+            if count and work.is_contested and work.wants_a_node and allocation.ledger.admits(work, 1):
+                for need, each in work.members:
+                    alike[need, work.priority, bool(work.preempts)].append((work, count * each))
+        self._all = [
+            Rival(*kind, sum(count for _, count in entries), tuple(work for work, _ in entries))
+            for kind, entries in alike.items()
+        ]
+        self._own = {(id(work), kind): count for kind, entries in alike.items() for work, count in entries}
+        self._priorities = np.array([rival.priority for rival in self._all], float)
+        self._preempts = np.array([rival.preempts for rival in self._all], bool)
+        self._resources = {name for rival in self._all for name in rival.need.resources}
+        self._asked = cache(self._column)
+        constraints = [each.need._replace(resources=Resources(), rules=_lasting(each.need)) for each in self._all]
+        self._constraints = {each: code for code, each in enumerate(dict.fromkeys(constraints))}
+        self._codes = np.array([self._constraints[each] for each in constraints], np.int64)
+        self._allowed_on = cache(self._allowed)
+
+    def worst(
+        self,
+        work: Work,
+        need: Need,
+        wanted: int,
+        spots: Sequence[Spot],
+        ended: Collection[Holder],
+        without: Collection[Work] = (),
+    ) -> Outcome:
+        """How many of `wanted` places for one need of the work are sure. Its other needs are rivals too."""
+        board = _Board(
+            need, spots, {rule: [self._rules.room(rule, spot.node, ended) for spot in spots] for rule in need.rules}
+        )
+        if not (places := min(board.places(), wanted)):
+            return Outcome(0, (), board.left())
+        reach = self._reach(work, need, spots, without)
+        if len(reach) > _MOST_KINDS:
+            return Outcome(0, tuple(rival for rival, _ in reach), board.left())
+        return board.worst(reach, places, work.priority)
+
+    def on_new_node(self, work: Work, need: Need, node: Node) -> list[Rival]:
+        return [rival for rival, _ in self._reach(work, need, [Spot(node, node.resources)], ())]
+
+    def _reach(
+        self, work: Work, need: Need, spots: Sequence[Spot], without: Collection[Work]
+    ) -> list[tuple[Rival, list[int]]]:
+        """Each rival that matters, with the spots that it could use."""
+        # A lower priority that got there first would be preempted, unless the work never preempts.
+        ranked = self._priorities >= work.priority if work.preempts else np.ones(len(self._all), bool)
+        usable: defaultdict[int, list[int]] = defaultdict(list)
+        for position, spot in enumerate(spots):
+            fits = ranked & self._allowed_on(spot.node)
+            for name in self._resources:
+                fits &= self._asked(name) <= spot.free.of(name) + self._preemptible(work, spot, name)
+            for index in np.flatnonzero(fits).tolist():
+                usable[index].append(position)
+        found = []
+        for index, positions in sorted(usable.items()):
+            rival = self._all[index]
+            own = [work] if rival.need == need else []
+            if (rival := self._less(rival, [*own, *without])).copies and _competes(rival, need):
+                found.append((rival, positions))
+        return found
+
+    def _preemptible(self, work: Work, spot: Spot, resource: str) -> Ints | int:
+        """For each rival of a higher priority, what it could take from the node's other holders."""
+        if not spot.staying or not (higher := self._priorities > work.priority).any():
+            return 0
+        priorities = np.array([each.priority for each in spot.staying], float)
+        held = np.array([each.resources.of(resource) for each in spot.staying], np.int64)
+        taken: Ints = (self._priorities[:, None] > priorities) @ held * (higher & self._preempts)
+        return taken
+
+    def _less(self, rival: Rival, left_out: Iterable[Work]) -> Rival:
+        for work in left_out:
+            if own := self._own.get((id(work), rival[:3])):
+                entries = tuple(each for each in rival.entries if each is not work)
+                rival = rival._replace(copies=rival.copies - own, entries=entries)
+        return rival
+
+    def _column(self, resource: str) -> Ints:
+        return np.array([rival.need.resources.of(resource) for rival in self._all], np.int64)
+
+    def _allowed(self, node: Node) -> Mask:
+        passes = [
+            any(selector.matches(node.labels) for selector in need.selectors)
+            and not untolerated(node.taints, need.tolerations)
+            and all(self._rules.room(rule, node) > 0 for rule in need.rules)
+            for need in self._constraints
+        ]
+        return np.array(passes, bool)[self._codes]
+
+
+def others_among(rivals: Iterable[Rival], work: Work) -> tuple[Work, ...]:
+    """The first few, the highest priority first."""
+    in_order = sorted(rivals, key=lambda rival: -rival.priority)
+    first = islice((entry for rival in in_order for entry in rival.entries if entry is not work), MOST_NAMED)
+    return tuple({id(entry): entry for entry in first}.values())
+
+
+def _lasting(need: Need) -> tuple[DomainRule, ...]:
+    """Its other rules may open with the remedy, so they are not relied on to keep it away."""
+    return tuple(rule for rule in need.rules if rule.lasting and rule.effect != "fill")
+
+
+def _competes(rival: Rival, need: Need) -> bool:
+    shares_a_rule = any(rule in need.rules for rule in rival.need.rules)
+    return shares_a_rule or not rival.need.resources.keys().isdisjoint(need.resources)
+
+
+class _Board:
+    """The spots, as rivals are placed on them and taken off again."""
+
+    def __init__(self, need: Need, spots: Sequence[Spot], rule_room: dict[DomainRule, list[int]]) -> None:
+        self._need, self._spots = need, spots
+        self._free = [dict(spot.free.items()) for spot in spots]
+        self._room = {
+            rule: {domain_of(rule, spot.node): room for spot, room in zip(spots, rooms, strict=True)}
+            for rule, rooms in rule_room.items()
+        }
+
+    def left(self) -> dict[str, dict[str, int]]:
+        return {spot.node.name: dict(free) for spot, free in zip(self._spots, self._free, strict=True)}
+
+    def places(self) -> int:
+        on_each = [self._places_on(position) for position in range(len(self._spots))]
+        total = sum(on_each)
+        for rule, room in self._room.items():
+            in_domain = Counter[str | None]()
+            for spot, places in zip(self._spots, on_each, strict=True):
+                in_domain[domain_of(rule, spot.node)] += places
+            allowed = [min(places, max(room[domain], 0)) for domain, places in in_domain.items()]
+            total = min(total, max(allowed, default=0) if rule.gathers else sum(allowed))
+        return total
+
+    def worst(self, reach: Sequence[tuple[Rival, list[int]]], wanted: int, priority: int) -> Outcome:
+        ahead = tuple(rival for rival, _ in reach)
+        for rival, positions in reach:  # as if each rival went to every spot: what survives that is safe
+            for position in positions:
+                self._put(rival, position, rival.copies)
+        sure = self.places()
+        for rival, positions in reach:
+            for position in positions:
+                self._put(rival, position, -rival.copies)
+        if sure >= wanted:
+            return Outcome(wanted, ahead)
+        worst = Outcome(wanted, ahead, self.left())
+        seen: set[tuple[tuple[int, int], ...]] = set()
+
+        def search(placed: tuple[tuple[int, int], ...]) -> None:
+            nonlocal worst
+            if (places := self.places()) < worst.places:
+                worst = Outcome(places, ahead, self.left())
+            for index, (rival, positions) in enumerate(reach):
+                unplaced = rival.copies - sum(index == other for other, _ in placed)
+                for position in positions if unplaced else ():
+                    further = tuple(sorted((*placed, (index, position))))
+                    if worst.places <= sure or len(seen) >= _MOST_STEPS:
+                        return
+                    if further not in seen and self._places_on(position) and self._takes(rival, position, priority):
+                        seen.add(further)
+                        self._put(rival, position, 1)
+                        search(further)
+                        self._put(rival, position, -1)
+
+        if sum(rival.copies for rival in ahead) > _MOST_COPIES:
+            return worst._replace(places=max(sure, 0))
+        search(())
+        return worst._replace(places=max(sure, 0)) if len(seen) >= _MOST_STEPS else worst
+
+    def _places_on(self, position: int) -> int:
+        free = self._free[position]
+        return max(
+            min((free.get(name, 0) // amount for name, amount in self._need.resources.items()), default=MAX_COUNT), 0
+        )
+
+    def _takes(self, rival: Rival, position: int, priority: int) -> bool:
+        free, may_preempt = self._free[position], rival.preempts and rival.priority > priority
+        below = [each for each in self._spots[position].staying if may_preempt and each.priority < rival.priority]
+        return all(
+            free.get(name, 0) + sum(each.resources.of(name) for each in below) >= amount
+            for name, amount in rival.need.resources.items()
+        )
+
+    def _put(self, rival: Rival, position: int, copies: int) -> None:
+        free = self._free[position]
+        for name, amount in rival.need.resources.items():
+            free[name] = free.get(name, 0) - amount * copies
+        for rule in rival.need.rules:
+            if rule in self._room:
+                self._room[rule][domain_of(rule, self._spots[position].node)] -= copies

@@ -1,0 +1,250 @@
+"""The pods to stop so that a waiting pod starts, and stays, whoever else waits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from roomfor.core.explain.cluster import Cluster
+from roomfor.core.explain.holders import is_sibling, smallest_cover
+from roomfor.core.explain.rivals import Outcome, Rivals, Spot, others_among
+from roomfor.core.explain.stoppable import Stoppable
+from roomfor.core.explain.verdict import End, Remedy
+from roomfor.core.placement.vacating import Reclaimable, Rules, domain_of, held_by
+from roomfor.model.constraints import DomainRule
+from roomfor.model.holders import Holder
+from roomfor.model.nodes import Node
+from roomfor.model.resources import Resources
+from roomfor.model.work import Gang, Need, Work
+
+_NODES_SEARCHED = 20  # at each priority
+_MOST_RIVALS_SERVED = 8  # a remedy makes room for so many pods ahead, at most
+_MOST_HELD_BACK = 5
+_LARGEST_GANG = 64
+
+
+class _Step(NamedTuple):
+    """One more place, on one node."""
+
+    harm: tuple[float, ...]
+    node: Node
+    victims: list[Holder]
+
+
+class Victims:
+    """What the searches for all waiting work share."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.rules = cluster, Rules(cluster.snapshot)
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        return Rivals(self.cluster.allocation, self.rules)
+
+    @cached_property
+    def stoppable(self) -> Stoppable:
+        return Stoppable(self.cluster.snapshot.holders, self.cluster.allocation.preemptions.evicted)
+
+    @cached_property
+    def reclaimable(self) -> Reclaimable:
+        holders = self.cluster.snapshot.holders
+        return Reclaimable(
+            self.cluster.table, (each for each in holders if each.leaving or self.stoppable.allows(each))
+        )
+
+    def remedy(self, work: Work, count: int) -> tuple[Remedy | None, tuple[Work, ...]]:
+        """With the waiting work that may take freed room first, which is known even where no remedy is found."""
+        if isinstance(work, Gang) and len(work.bundles) > _LARGEST_GANG:
+            return None, ()
+        search = _Search(self, work, count, ())
+        found, ahead = search.run(), search.ahead
+        # Work of the same priority is ahead only by chance, so it is fair to ask it to wait.
+        if not found and 0 < len(ahead) <= _MOST_HELD_BACK and all(each.priority <= work.priority for each in ahead):
+            found = _Search(self, work, count, ahead).run()
+        return found, ahead
+
+
+class _Search:
+    """Adds the least harmful victims for one more place until the places are sure, then spares whom it can."""
+
+    def __init__(self, shared: Victims, work: Work, count: int, held_back: tuple[Work, ...]) -> None:
+        self._shared, self._cluster, self._stoppable = shared, shared.cluster, shared.stoppable
+        self._work, self._count, self._held_back = work, count, held_back
+        self._anchors = [shared.rules.member_names(rule) for rule in work.rules if rule.effect == "anchor"]
+        self.ahead: tuple[Work, ...] = ()
+        self._nodes: dict[str, Node] = {}  # where it may go
+        if isinstance(work, Gang):
+            room = self._cluster.room
+            rows = np.flatnonzero(sum(room.copies(need) for need, _ in work.members))[: 2 * _LARGEST_GANG]
+            self._nodes = {node.name: node for node in map(self._cluster.node_at, rows.tolist())}
+
+    def run(self) -> Remedy | None:
+        victims: list[Holder] = []
+        for _ in range(sum(each for _, each in self._work.members) + _MOST_RIVALS_SERVED + 1):
+            if (lacking := self._lacking(victims)) is None:
+                return self._remedy(self._fewest(victims))
+            need, outcome = lacking
+            self.ahead = others_among(outcome.ahead, self._work) or self.ahead
+            if victims and sum(rival.copies for rival in outcome.ahead) > _LARGEST_GANG:
+                return None
+            if (step := self._next_step(need, outcome.left or {}, victims)) is None:
+                return None
+            victims += step.victims
+            self._nodes[step.node.name] = step.node
+        return None
+
+    def _lacking(self, victims: Sequence[Holder]) -> tuple[Need, Outcome] | None:
+        for need, wanted in self._work.members:
+            if (outcome := self._outcome(need, wanted, victims)).places < wanted:
+                return need, outcome
+        return None
+
+    def _outcome(self, need: Need, wanted: int, victims: Sequence[Holder]) -> Outcome:
+        ended, allowed = self._ended(victims), self._cluster.table.allows(need)
+        names = {holder.name for holder in ended}
+        spots = [
+            Spot(
+                node,
+                self._free(node, ended),
+                [each for each in self._stoppable.staying[name] if each.name not in names],
+            )
+            for name, node in self._nodes.items()
+            if allowed[self._cluster.entry_named[name]]
+        ]
+        return self._shared.rivals.worst(self._work, need, wanted, spots, ended, self._held_back)
+
+    def _ended(self, victims: Sequence[Holder]) -> list[Holder]:
+        leaving = (holder for name in self._nodes for holder in self._stoppable.leaving[name])
+        return [*self._stoppable.with_followers(victims), *leaving]
+
+    def _free(self, node: Node, ended: Sequence[Holder]) -> Resources:
+        row, room = self._cluster.entry_named[node.name], self._cluster.room
+        now = Resources({name: int(room.free(name)[row]) for name in node.resources})
+        spare = self._cluster.allocation.preemptions.spare.get(node.name, Resources())
+        return now + spare + held_by(holder for holder in ended if holder.node == node.name)
+
+    def _fewest(self, victims: list[Holder]) -> list[Holder]:
+        for holder in sorted(victims, key=lambda each: -each.priority) if len(victims) > 1 else ():
+            fewer = [each for each in victims if each is not holder]
+            if self._lacking(fewer) is None:
+                victims = fewer
+        return victims
+
+    def _remedy(self, victims: Sequence[Holder]) -> Remedy | None:
+        ended = self._ended(victims)
+        need, each = self._work.members[0]
+        outcome = self._outcome(need, each if isinstance(self._work, Gang) else self._count, victims)
+        if not self._held_back:
+            self.ahead = others_among(outcome.ahead, self._work)
+        change = End(tuple(ended), shrinks=tuple(self._stoppable.shrunk(ended)), held_back=self._held_back)
+        return Remedy(change, 1 if isinstance(self._work, Gang) else outcome.places) if ended else None
+
+    def _next_step(self, need: Need, left: Mapping[str, Mapping[str, int]], victims: Sequence[Holder]) -> _Step | None:
+        best: _Step | None = None
+        ended = self._ended(victims)
+        for level, nodes in self._candidates(need, [name for name in self._nodes if name in left]):
+            for node in nodes:
+                step = self._step_on(node, need, left.get(node.name), victims, ended)
+                if step and (best is None or step.harm < best.harm):
+                    best = step
+                if best and best.harm <= (level, 1, 1):
+                    return best
+            if best and best.harm[0] <= level:
+                break
+        return best
+
+    def _candidates(self, need: Need, tried: Sequence[str]) -> Iterator[tuple[float, list[Node]]]:
+        """The nodes that have been chosen, then for each priority those that its holders and lower ones could clear."""
+        cluster, reclaimable = self._cluster, self._shared.reclaimable
+        room, size = cluster.room, len(cluster.table.nodes)
+        allowed = cluster.table.allows(need) & cluster.table.ready
+        is_open = np.ones(size, bool)
+        for rule in need.rules:
+            is_open &= room.left_by(rule)[:size] > 0
+            if not rule.members or rule.effect == "anchor":
+                allowed &= room.left_by(rule)[:size] > 0
+        distance = np.zeros(size)
+        for name, amount in need.resources.items():
+            distance += np.maximum(amount - room.free(name)[:size], 0) / amount
+        yield -np.inf, [self._nodes[name] for name in tried]
+        allowed[[cluster.entry_named[name] for name in tried]] = False
+        for level in reclaimable.levels:
+            enough = allowed.copy()
+            for name, amount in need.resources.items():
+                enough &= room.free(name)[:size] + reclaimable.up_to(level, name) >= amount
+            nearest = []
+            for entries in map(np.flatnonzero, (enough & is_open, enough & ~is_open)):
+                nearest += entries[np.argsort(distance[entries], kind="stable")[:_NODES_SEARCHED]].tolist()
+            allowed[nearest] = False
+            yield level, [cluster.table.nodes[entry] for entry in nearest]
+
+    def _step_on(
+        self, node: Node, need: Need, left: Mapping[str, int] | None, earlier: Sequence[Holder], ended: Sequence[Holder]
+    ) -> _Step | None:
+        if left is None:
+            ended = [*ended, *self._stoppable.leaving[node.name]]
+            left = self._free(node, ended)
+        gone = {holder.name for holder in ended}
+        places = max(min((left.get(name, 0) // amount for name, amount in need.resources.items()), default=0), 0)
+        places *= node.name in self._nodes
+        barring: list[Holder] = []
+        for rule in need.rules:
+            if (more := self._barring(rule, node, places + 1, [*ended, *barring])) is None:
+                return None
+            barring += more
+        freed = held_by(holder for holder in barring if holder.node == node.name)
+        short = (
+            Resources({name: amount * (places + 1) - left.get(name, 0) for name, amount in need.resources.items()})
+            - freed
+        )
+        gone |= {holder.name for holder in barring}
+        useful = (each for each in self._stoppable.staying[node.name] if any(name in each.resources for name in short))
+        candidates = [each for each in useful if each.name not in gone and self._may_stop(each)]
+        if (cover := self._cover(candidates, short, [*earlier, *barring])) is None:
+            return None
+        victims = [*barring, *cover]
+        if not victims and node.name in self._nodes:
+            return None
+        lost = self._stoppable.with_followers(victims)
+        highest = max((holder.priority for holder in lost), default=-np.inf)
+        return _Step((highest, len(lost), sum(not holder.stuck for holder in lost)), node, victims)
+
+    def _barring(self, rule: DomainRule, node: Node, wanted: int, ended: Sequence[Holder]) -> list[Holder] | None:
+        """The holders that must end for the rule to allow so many copies on the node."""
+        rules, gone = self._shared.rules, {holder.name for holder in ended}
+        if (lacking := wanted - rules.room(rule, node, ended)) <= 0:
+            return []
+        members = [each for each in rules.members(rule).get(domain_of(rule, node), ()) if each.name not in gone]
+        stoppable = sorted((each for each in members if each.leaving or self._may_stop(each)), key=self._tier)
+        chosen = stoppable[:lacking] if rule.effect == "fill" else stoppable
+        return chosen if rules.room(rule, node, [*ended, *chosen]) >= wanted else None
+
+    def _cover(self, candidates: list[Holder], short: Resources, others: Sequence[Holder]) -> list[Holder] | None:
+        """From the lowest priorities that are enough, and within every budget."""
+        if not short:
+            return [] if self._is_permitted(others) else None
+        candidates.sort(key=lambda each: not each.stuck)
+        tiers = {id(each): self._tier(each) for each in candidates}
+        for tier in sorted(set(tiers.values())):
+            while cover := smallest_cover([each for each in candidates if tiers[id(each)] <= tier], short):
+                refused = next(
+                    (each for n, each in enumerate(cover, 1) if not self._is_permitted([*others, *cover[:n]])), None
+                )
+                if refused is None:
+                    return cover
+                candidates = [each for each in candidates if each is not refused]
+        return None
+
+    def _tier(self, holder: Holder) -> tuple[int, bool]:
+        return holder.priority, not self._stoppable.goes_alone(holder)
+
+    def _may_stop(self, holder: Holder) -> bool:
+        is_anchor = any(holder.name in names for names in self._anchors)
+        return self._stoppable.allows(holder) and not is_anchor and not is_sibling(holder, self._work.owner)
+
+    def _is_permitted(self, victims: Sequence[Holder]) -> bool:
+        ended = self._stoppable.with_followers(victims)
+        return self._stoppable.is_permitted(ended) and not any(
+            each.name in names for names in self._anchors for each in ended
+        )

@@ -1,0 +1,20 @@
+"""What all steps from one inventory to its snapshot share."""
+
+from roomfor.sources.kubernetes.events import Events
+from roomfor.sources.kubernetes.gpus import GpuNames
+from roomfor.sources.kubernetes.inventory import EVENT, Inventory
+from roomfor.sources.kubernetes.jobs import Jobs
+from roomfor.sources.kubernetes.queue_names import QueueNames
+
+
+class Context:
+    def __init__(self, inventory: Inventory, now: float) -> None:
+        self.inventory, self.now = inventory, now
+        self.gpus = GpuNames([node.empty for node in inventory.nodes])
+        self.events = Events(inventory.kept[EVENT])
+        self.queues = QueueNames(inventory)
+        self.jobs = Jobs()
+        self.unread: set[str] = set()  # kinds, in the plural, that some answer needed
+
+    def age(self, moment: float | None) -> float | None:
+        return self.now - moment if moment is not None and moment < self.now else None

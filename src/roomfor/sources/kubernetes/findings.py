@@ -1,0 +1,34 @@
+"""What one aspect of a pod, such as its volumes, adds to its demand."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from roomfor.model.constraints import DomainRule, Selector
+from roomfor.model.nodes import Node
+from roomfor.model.record import MAX_COUNT
+
+
+@dataclass(slots=True)
+class Findings:
+    rules: list[DomainRule] = field(default_factory=list)
+    waits_for: list[str] = field(default_factory=list)  # each completes "It waits for ..."
+    unmodelled: list[str] = field(default_factory=list)
+    unread: set[str] = field(default_factory=set)  # the kinds, in the plural, that would have told
+
+    def cannot_tell(self, what: str, plural: str) -> None:
+        self.unmodelled.append(f"{what} (no {plural} were read)")
+        self.unread.add(plural)
+
+
+def only_on(description: str, domains: Collection[str], label: str | None = None) -> DomainRule:
+    """A rule, not a selector, since no remedy may suggest dropping it. Without a label, domains are nodes' names."""
+    return DomainRule(description, label, tuple((each, MAX_COUNT) for each in domains), lasting=True)
+
+
+def only_where(description: str, selectors: Sequence[Selector], nodes: Sequence[Node]) -> DomainRule:
+    """By a label's values where that is all that the selectors say, so that a new node can qualify too."""
+    terms = [term for selector in selectors for term in selector.terms]
+    plain = all(term.operator == "in" and not term.negated and term.key == terms[0].key for term in terms)
+    if terms and plain and all(len(selector.terms) == 1 for selector in selectors):
+        return only_on(description, sorted({value for term in terms for value in term.values}), terms[0].key)
+    return only_on(description, [node.name for node in nodes if any(each.matches(node.labels) for each in selectors)])

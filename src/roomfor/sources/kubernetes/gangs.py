@@ -1,0 +1,41 @@
+"""Pending pods that start together or not at all, as one gang."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import asdict, fields, replace
+
+from roomfor.model.work import Demand, Gang, Request, Work
+
+_SHARED = [field.name for field in fields(Request)]
+
+
+def are_alike(entries: Sequence[Demand]) -> bool:
+    """Whether they differ in nothing that a gang has only once."""
+    return len({(each.fallbacks, each.tolerations, each.rules) for each in entries}) == 1
+
+
+def as_gang(name: str, kind: str, entries: Sequence[Demand], least: int) -> Iterator[Work]:
+    """The first `least` pods form the gang. Any others wait for it."""
+    first = max(entries, key=lambda each: each.waiting_seconds or 0)
+    members: list[Demand] = []
+    rest = []
+    for entry in entries:
+        taken = min(entry.count, least - len(members))
+        members += [entry] * taken
+        if taken < entry.count:
+            note = f"the {least:,} pods of {name} that must start together"
+            rest.append(replace(entry, count=entry.count - taken, state="held", note=note, waits_for=(name,)))
+    shared = {key: value for key, value in asdict(first).items() if key in _SHARED}
+    shared["ids"] = tuple(alias for entry in entries for alias in entry.ids)
+    doubts = [doubt for entry in entries for doubt in entry.unmodelled]
+    if not are_alike(entries):
+        doubts.append("the rules that only some of its pods have")
+        shared["tolerations"] = tuple(dict.fromkeys(each for entry in entries for each in entry.tolerations))
+        shared["rules"] = tuple(rule for rule in first.rules if all(rule in entry.rules for entry in entries))
+    shared["unmodelled"] = tuple(dict.fromkeys(doubts))
+    gang = Gang(name, tuple(each.resources for each in members), kind=kind, **shared)
+    if len({each.selector for each in entries}) == 1:
+        yield replace(gang, selector=first.selector)
+    else:
+        yield replace(gang, bundle_selectors=tuple(each.selector for each in members))
+    yield from rest

@@ -1,0 +1,185 @@
+"""Cohorts, ClusterQueues and LocalQueues as one tree of queues."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from roomfor.model.constraints import Labels, Selector, Taint, Term
+from roomfor.model.queues import AdmittedJob, Flavor, Policy, Queue
+from roomfor.model.resources import Limits, Resources
+from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.inventory import CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, NAMESPACE
+from roomfor.sources.kubernetes.kueue.objects import (
+    ClusterQueue,
+    FlavorQuotas,
+    FlavorSpec,
+    LocalQueue,
+    QueueStatus,
+)
+from roomfor.sources.kubernetes.objects import condition
+from roomfor.sources.kubernetes.quantities import limits
+from roomfor.sources.kubernetes.selectors import label_selector, matches, tolerations
+
+_WITHIN: dict[str, Literal["lower", "lower_or_newer"]] = {
+    "LowerPriority": "lower",
+    "LowerOrNewerEqualPriority": "lower_or_newer",
+}
+_RECLAIM: dict[str, Literal["lower", "any"]] = {"LowerPriority": "lower", "Any": "any"}
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+
+class QueueTree:
+    def __init__(self, context: Context, admitted: Mapping[str, Sequence[AdmittedJob]]) -> None:
+        self._context, self._admitted, inventory = context, admitted, context.inventory
+        self._cluster_queues: dict[str, ClusterQueue] = inventory.by_name(CLUSTER_QUEUE)
+        self._cohorts: dict[str, ClusterQueue] = inventory.by_name(COHORT)
+        self._flavors: dict[str, FlavorSpec] = {name: each.spec for name, each in inventory.by_name(FLAVOR).items()}
+        self._namespaces = inventory.by_name(NAMESPACE)
+        self._held_in: defaultdict[str | None, list[Resources]] = defaultdict(list)
+        queue_of = {context.jobs.id(parent): queue for parent, queue in context.jobs.queues.items()}
+        for job in (job for jobs in admitted.values() for job in jobs):
+            self._held_in[queue_of.get(job.job)] += [held for _, held in job.holds]
+
+    def queues(self) -> Iterator[Queue]:
+        cluster_queues = {name: self._cluster_queue(name, each) for name, each in self._cluster_queues.items()}
+        yield from cluster_queues.values()
+        # A cohort exists as soon as something names it.
+        named = {each.spec.parent for each in (*self._cluster_queues.values(), *self._cohorts.values())}
+        for name in sorted((named | set(self._cohorts)) - {""}):
+            cohort = self._cohorts.get(name)
+            flavors = tuple(self._flavors_of(cohort, {})) if cohort else ()
+            yield Queue(self._context.queues.cohort(name), self._parent(cohort), kind="cohort", flavors=flavors)
+        for name, each in self._context.inventory.by_name(LOCAL_QUEUE).items():
+            yield self._local_queue(name, each, cluster_queues.get(each.spec.cluster_queue))
+
+    def _cluster_queue(self, name: str, queue: ClusterQueue) -> Queue:
+        admitted = self._admitted.get(name, ())
+        used: defaultdict[str, Resources] = defaultdict(Resources)
+        for flavor, held in (part for job in admitted for part in job.holds):
+            used[flavor] += held
+        if len(admitted) < queue.status.reserving_workloads:  # some of its Workloads cannot be seen
+            used |= self._reserved(queue.status)
+        flavors = tuple(self._flavors_of(queue, used))
+        selectors = tuple(
+            dict.fromkeys(Selector(Term(key, "in", (value,)) for key, value in each.labels.items()) for each in flavors)
+        )
+        made = Queue(
+            name,
+            self._parent(queue),
+            selectors=selectors if all(selectors) else (),
+            kind="ClusterQueue",
+            flavors=flavors,
+            policy=_policy(queue, sees_all=len(admitted) >= queue.status.reserving_workloads),
+            admitted=tuple(admitted),
+        )
+        if queue.spec.stop_policy != "None":
+            return _stopped(made, queue.spec.stop_policy)
+        absent = [
+            each.name for each in flavors if each.name not in self._flavors and self._context.inventory.has(FLAVOR)
+        ]
+        active = condition(queue.status.conditions, "Active")
+        if absent:
+            return replace(
+                made,
+                note="inactive",
+                closed=f"ClusterQueue {name} is inactive: its ResourceFlavor {absent[0]} does not exist",
+            )
+        if active and active.status == "False":
+            return replace(
+                made, note="inactive", closed=f'ClusterQueue {name} is inactive: "{active.message.rstrip(".")}"'
+            )
+        return made
+
+    def _local_queue(self, name: str, queue: LocalQueue, above: Queue | None) -> Queue:
+        used = Resources.total((held, 1) for held in self._held_in[name] or self._reserved(queue.status).values())
+        made = Queue(
+            name,
+            above.name if above else None,
+            used=used,
+            selectors=above.selectors if above else (),
+            kind="LocalQueue",
+        )
+        target, namespace = queue.spec.cluster_queue, queue.metadata.namespace
+        if queue.spec.stop_policy != "None":
+            return _stopped(made, queue.spec.stop_policy)
+        if above is None:
+            fate = "does not exist" if self._context.inventory.has(CLUSTER_QUEUE) else "was not read"
+            return replace(
+                made, note="inactive", closed=f"LocalQueue {name} leads to the ClusterQueue {target}, which {fate}"
+            )
+        if not self._is_open_to(self._cluster_queues[target], namespace):
+            closed = f"the namespaceSelector of ClusterQueue {target} leaves out the namespace {namespace}"
+            return replace(
+                made,
+                note="not allowed",
+                closed=closed,
+                opened_by=f"let the namespaceSelector of ClusterQueue {target} match {namespace}",
+            )
+        return made
+
+    def _is_open_to(self, queue: ClusterQueue, namespace: str) -> bool:
+        """No selector at all matches no namespace. Labels that were not read are taken to match."""
+        selector = label_selector(queue.spec.namespace_selector)
+        if namespace in self._namespaces:
+            return matches(selector, {**self._namespaces[namespace].metadata.labels, _NAMESPACE_NAME: namespace})
+        return selector is not None and all(
+            term.accepts(namespace) for term in selector.terms if term.key == _NAMESPACE_NAME
+        )
+
+    def _parent(self, queue: ClusterQueue | None) -> str | None:
+        return self._context.queues.cohort(queue.spec.parent) if queue and queue.spec.parent else None
+
+    def _flavors_of(self, queue: ClusterQueue, used: Mapping[str, Resources]) -> Iterator[Flavor]:
+        for number, group in enumerate(queue.spec.resource_groups):
+            for quotas in group.flavors:
+                spec = self._flavors.get(quotas.name, FlavorSpec())
+                yield Flavor(
+                    quotas.name,
+                    self._column(quotas, "nominal_quota"),
+                    self._column(quotas, "borrowing_limit"),
+                    self._column(quotas, "lending_limit"),
+                    used.get(quotas.name, Resources()),
+                    number,
+                    Labels(spec.node_labels),
+                    tuple(Taint(t.key, t.value, t.effect) for t in spec.node_taints if t.effect != "PreferNoSchedule"),
+                    tolerations(spec.tolerations),
+                    bool(spec.topology_name),
+                )
+
+    def _reserved(self, status: QueueStatus) -> dict[str, Resources]:
+        return {each.name: Resources(self._column(each, "total")) for each in status.flavors_reservation}
+
+    def _column(self, quotas: FlavorQuotas, field: str) -> Limits:
+        written = {each.name: value for each in quotas.resources if (value := getattr(each, field)) is not None}
+        return Limits({self._context.gpus.exact(name): amount for name, amount in limits(written).items()})
+
+
+def _stopped(queue: Queue, policy: str) -> Queue:
+    title = f"{queue.kind} {queue.name}"
+    closed = f"{title} is stopped: its stopPolicy is {policy}"
+    return replace(queue, note="stopped", closed=closed, opened_by=f"set the stopPolicy of {title} to None")
+
+
+def _policy(queue: ClusterQueue, sees_all: bool) -> Policy:
+    spec, preemption, fungibility = queue.spec, queue.spec.preemption, queue.spec.flavor_fungibility
+    return Policy(
+        spec.queueing_strategy == "StrictFIFO",
+        _WITHIN.get(preemption.within_cluster_queue, "never"),
+        _RECLAIM.get(preemption.reclaim_within_cohort, "never"),
+        preemption.borrow_within_cohort.policy != "Never",
+        preemption.borrow_within_cohort.max_priority_threshold,
+        fungibility.when_can_borrow == "TryNextFlavor",
+        fungibility.when_can_preempt == "TryNextFlavor",
+        fungibility.preference == "PreemptionOverBorrowing",
+        tuple(_unmodelled(queue, sees_all)),
+        tuple(each.name for each in spec.admission_checks_strategy.admission_checks) + spec.admission_checks,
+    )
+
+
+def _unmodelled(queue: ClusterQueue, sees_all: bool) -> Iterable[str]:
+    if queue.status.fair_sharing is not None or queue.spec.admission_scope.admission_mode.startswith("UsageBased"):
+        yield "fair sharing"
+    if not sees_all:
+        yield "the Workloads that cannot be seen"

@@ -1,0 +1,203 @@
+"""Workloads: those that wait, as gangs with a ticket, and those that hold quota."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from roomfor.model.queues import AdmittedJob
+from roomfor.model.resources import Resources
+from roomfor.model.work import Demand, Gang, PodSet, Ticket, Work
+from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.demands import names_of
+from roomfor.sources.kubernetes.gangs import are_alike, as_gang
+from roomfor.sources.kubernetes.inventory import CLUSTER_QUEUE, FLAVOR, LOCAL_QUEUE
+from roomfor.sources.kubernetes.kueue import objects
+from roomfor.sources.kubernetes.kueue.links import Links, holds_true, owner_of
+from roomfor.sources.kubernetes.kueue.objects import Workload
+from roomfor.sources.kubernetes.limit_ranges import LimitRanges
+from roomfor.sources.kubernetes.objects import condition, seconds
+from roomfor.sources.kubernetes.pods import PodSummary
+from roomfor.sources.kubernetes.quantities import resource_name, resources
+from roomfor.sources.kubernetes.requests import requests_of
+from roomfor.sources.kubernetes.selectors import node_selectors, tolerations
+
+_MOST_PODS_LISTED = 100_000  # of one pod set. Its quota is judged by its full count
+_BACKS_OFF = ("PodsReadyTimeout", "AdmissionCheck")  # these evictions also send a Workload to the back of its queue
+# Kueue checks these before it looks at any quota.
+_REFUSALS = ("LimitRange", "resources validation failed", "PodsReady condition")
+
+
+class Workloads:
+    def __init__(self, context: Context, links: Links, ranges: LimitRanges) -> None:
+        self._context, self._links, self._ranges = context, links, ranges
+        self._local_queues = context.inventory.by_name(LOCAL_QUEUE)
+        self._quota_names = cache(self._renamed)
+        self._unread = [kind.plural for kind in (CLUSTER_QUEUE, LOCAL_QUEUE, FLAVOR) if not context.inventory.has(kind)]
+        self.held_pods: set[str] = set()  # their Workload's entry speaks for them
+        for key, pods in links.pods.items():
+            workload = links.workloads[key]
+            context.queues.of_pod |= dict.fromkeys((pod.full_name for pod in pods), self._queue_of(workload))
+            if not holds_true(workload, "Admitted"):
+                self.held_pods |= {pod.full_name for pod in pods if not pod.node}
+
+    def waiting(self) -> Iterator[tuple[str, Work]]:
+        """Each with its namespace."""
+        for key, workload in self._links.workloads.items():
+            is_running = holds_true(workload, "Admitted") and not holds_true(workload, "Evicted")
+            if not (is_running or workload.metadata.deletion_timestamp) and (gang := self._gang(key, workload)):
+                yield workload.metadata.namespace, gang
+
+    def admitted(self) -> dict[str, list[AdmittedJob]]:
+        """By ClusterQueue."""
+        found = defaultdict(list)
+        for workload in self._links.workloads.values():
+            reserved, admission = holds_true(workload, "QuotaReserved"), workload.status.admission
+            if reserved and admission:
+                owner = owner_of(workload)
+                found[admission.cluster_queue].append(
+                    AdmittedJob(
+                        f"{owner.kind} {owner.namespace}/{owner.name}",
+                        tuple(self._holds(workload, admission).items()),
+                        self._job(workload),
+                        workload.spec.priority,
+                        self._queued_seconds(workload) or 0,
+                        self._context.age(seconds(reserved.last_transition_time)) or 0,
+                        leaving=holds_true(workload, "Evicted") is not None,
+                    )
+                )
+        return found
+
+    def together(self, key: str, entries: Sequence[Demand]) -> Iterator[Work]:
+        """The pods of an admitted Workload that have no node."""
+        workload = self._links.workloads[key]
+        queue = f"ClusterQueue {workload.status.admission.cluster_queue}" if workload.status.admission else None
+        entries = [replace(each, admitted_by=queue) for each in entries]
+        count = sum(each.count for each in entries)
+        if count > 1 and all(each.state == "waiting" and not each.nominated for each in entries) and are_alike(entries):
+            yield from as_gang(entries[0].job or key, "workload", entries, count)
+        else:
+            yield from entries
+
+    def _gang(self, key: str, workload: Workload) -> Gang | None:
+        context, metadata, owner = self._context, workload.metadata, owner_of(workload)
+        counts = self._counts(workload)
+        sizes = [self._requests(workload, each) for each in workload.spec.pod_sets]
+        bundles: list[Resources] = []
+        for size, count in zip(sizes, counts, strict=True):
+            bundles += [context.gpus.unified(size)] * min(count, _MOST_PODS_LISTED)
+        if not bundles:
+            return None
+        pods: list[PodSummary] = self._links.pods.get(key, [])
+        note, ticket = self._obstacle(workload), None
+        if note is None:
+            said = condition(workload.status.conditions, "QuotaReserved")
+            evicted = condition(workload.status.conditions, "Evicted")
+            note = (said.message or None) if said else None
+            ticket = Ticket(
+                f"{metadata.namespace}/{workload.spec.queue_name}",
+                tuple(
+                    self._pod_set(workload, *each) for each in zip(workload.spec.pod_sets, sizes, counts, strict=True)
+                ),
+                workload.spec.active,
+                (evicted.message or evicted.reason) if evicted else None,
+            )
+        return Gang(
+            f"{owner.namespace}/{owner.name}",
+            tuple(bundles),
+            kind="workload",
+            ids=(key, metadata.name, f"workload/{metadata.name}", *names_of([pod for pod in pods if not pod.node])),
+            job=self._job(workload),
+            state="held",
+            note=note,
+            ticket=ticket,
+            priority=workload.spec.priority,
+            queue=self._queue_of(workload),
+            waiting_seconds=self._queued_seconds(workload),
+        )
+
+    def _obstacle(self, workload: Workload) -> str | None:
+        """What it waits for, if that is not its turn in the queue."""
+        status = workload.status
+        evicted, requeued = holds_true(workload, "Evicted"), condition(status.conditions, "Requeued")
+        why = f'. Kueue says: "{evicted.message.rstrip(".")}"' if evicted and evicted.message else ""
+        if holds_true(workload, "QuotaReserved"):
+            if evicted:
+                return f"its pods to end, since it has been evicted ({evicted.reason}){why}"
+            checks = [
+                f"{each.name} ({each.state}{f': {each.message}' if each.message else ''})"
+                for each in status.admission_checks
+                if each.state != "Ready"
+            ]
+            return (
+                f"the admission check {' and '.join(checks)}. It has its quota"
+                if checks
+                else "Kueue to admit it. It has its quota"
+            )
+        if workload.spec.active and requeued and requeued.status == "False" and requeued.reason in _BACKS_OFF:
+            until = status.requeue_state.requeue_at
+            when = f", at {until:%Y-%m-%d %H:%M:%S} UTC" if until else ""
+            number = status.requeue_state.count or 1
+            return f"the end of its back-off{when}, after eviction number {number} ({requeued.reason}){why}"
+        reserved = condition(status.conditions, "QuotaReserved")
+        said = reserved.message.rstrip(".") if reserved else ""
+        if any(mark in said for mark in _REFUSALS):
+            return f'Kueue, which says: "{said}"'
+        if self._unread:
+            self._context.unread.update(self._unread)
+            quoted = f'. Kueue says: "{said}"' if said else ""
+            return f"Kueue to admit it. No {' or '.join(self._unread)} were read, so roomfor cannot tell why{quoted}"
+        return None
+
+    def _counts(self, workload: Workload) -> list[int]:
+        """The pods that need quota: not those that have finished, nor those of the Workload that it extends."""
+        spared = {each.name: each.count or 0 for each in workload.status.reclaimable_pods}
+        if earlier := self._links.workloads.get(workload.metadata.annotations.replaces):
+            spared = {each.name: each.count for each in earlier.spec.pod_sets}
+        return [max(each.count - spared.get(each.name, 0), 0) for each in workload.spec.pod_sets]
+
+    def _requests(self, workload: Workload, pod_set: objects.PodSet) -> Resources:
+        return requests_of(self._ranges.filled(workload.metadata.namespace, pod_set.template.spec))
+
+    def _pod_set(self, workload: Workload, pod_set: objects.PodSet, size: Resources, count: int) -> PodSet:
+        """Kueue's own total, where it gives one, reflects the resources that its configuration drops or converts."""
+        status, spec = workload.status, pod_set.template.spec
+        total = next((each.resources for each in status.resource_requests if each.name == pod_set.name), None)
+        if total and count == pod_set.count > 0:
+            size = Resources({name: amount // count for name, amount in resources(total).items() if name != "pods"})
+        return PodSet(
+            self._quota_names(size), count, pod_set.min_count, node_selectors(spec), tolerations(spec.tolerations)
+        )
+
+    def _holds(self, workload: Workload, admission: objects.Admission) -> dict[str, Resources]:
+        finished = {each.name: each.count or 0 for each in workload.status.reclaimable_pods}
+        wanted = {each.name: each.count for each in workload.spec.pod_sets}
+        held: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+        for given in admission.pod_set_assignments:
+            count = given.count or wanted.get(given.name) or 1
+            left = min(count, max(wanted.get(given.name, count) - finished.get(given.name, 0), 0))
+            used = resources(given.resource_usage)
+            for written, flavor in given.flavors.items():
+                name = resource_name(written)
+                held[flavor][self._context.gpus.exact(name)] += used.of(name) * left // count
+        return {flavor: Resources(amounts) for flavor, amounts in held.items()}
+
+    def _renamed(self, size: Resources) -> Resources:
+        return Resources({self._context.gpus.exact(name): amount for name, amount in size.items()})
+
+    def _job(self, workload: Workload) -> str | None:
+        jobs, owner = self._context.jobs, owner_of(workload)
+        jobs.queues[owner] = self._queue_of(workload)
+        jobs.ages[owner] = self._context.age(seconds(workload.metadata.creation_timestamp))
+        return jobs.id(owner)
+
+    def _queue_of(self, workload: Workload) -> str:
+        namespace = workload.metadata.namespace
+        local = f"{namespace}/{workload.spec.queue_name}"
+        return local if local in self._local_queues else self._context.queues.namespace(namespace)
+
+    def _queued_seconds(self, workload: Workload) -> float | None:
+        evicted = holds_true(workload, "Evicted")
+        since = evicted.last_transition_time if evicted and evicted.reason in _BACKS_OFF else None
+        return self._context.age(seconds(since or workload.metadata.creation_timestamp))
