@@ -66,6 +66,20 @@ def test_a_mistake_is_named(load, old, new, message):
     assert message in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("addition", "limits"),
+    [
+        ("", (3, 3)),
+        ("max_workers: 9", (3, 3)),
+        ("max_workers: 2", (2, 2)),
+        ("min_workers: 1\navailable_node_types: {local.cluster.node: {resources: {CPU: 8}}}", (1, 3)),
+    ],
+)
+def test_every_fixed_host_runs_unless_the_file_says_otherwise(load, addition, limits):
+    checked = answer(load(f"provider: {{type: local, head_ip: h, worker_ips: [a, b, c]}}\n{addition}"))
+    assert [(each.min_workers, each.max_workers) for each in checked.node_types] == [limits] and not checked.ignored
+
+
 def test_a_config_replaces_a_snapshots_types_and_takes_unwritten_sizes_from_live_nodes(load):
     live = snapshot("nodes: [{name: n, type: small, id: a, resources: {CPU: 1, memory: 3Gi}}]")
     applied = config.apply(load(PROCESS.replace(", memory: 4Gi", "")), live)

@@ -58,8 +58,8 @@ def read(document: Document) -> Config:
         place = f"available_node_types.{name}"
         entry = _mapping({} if entry is None else entry, place, document)
         listed[name] = entry | {"node_config": _mapping(entry.get("node_config", {}), f"{place}.node_config", document)}
-    ignored, warnings = check_keys(written, dialect, path), repeated_key_warnings(document)
     written = dialect.prepare(written, path)
+    ignored, warnings = check_keys(written, dialect, path), repeated_key_warnings(document)
     cluster = _part(document, written, _Cluster, "")
     in_effect = {key: written["provider"].get(key) for key in SETTINGS if f"provider.{key}" not in ignored}
     settings = _part(document, in_effect, Settings, "provider")

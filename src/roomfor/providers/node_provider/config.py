@@ -94,6 +94,7 @@ class Local(NodeProviderDialect):
         if _LOCAL_TYPE not in types:
             raise InputError(f"{path}: available_node_types: fixed hosts are all of one type, named {_LOCAL_TYPE}.")
         only = {"min_workers": least, "max_workers": most} | types[_LOCAL_TYPE]
+        written = {key: value for key, value in written.items() if key != "min_workers"}
         return written | {
             "max_workers": most,
             "available_node_types": {_LOCAL_TYPE: only},
