@@ -2,7 +2,7 @@ import pytest
 
 from roomfor import config
 from roomfor.errors import InputError, RoomforError
-from roomfor.views.config import answer
+from roomfor.views.config import answer, text
 from tests.support import roomfor, roomfor_json, shared, snapshot
 
 GIB = 2**30
@@ -78,6 +78,23 @@ def test_a_mistake_is_named(load, old, new, message):
 def test_every_fixed_host_runs_unless_the_file_says_otherwise(load, addition, limits):
     checked = answer(load(f"provider: {{type: local, head_ip: h, worker_ips: [a, b, c]}}\n{addition}"))
     assert [(each.min_workers, each.max_workers) for each in checked.node_types] == [limits] and not checked.ignored
+
+
+def test_the_settings_that_trade_cost_for_speed_reach_the_policy_and_are_shown(load):
+    loaded = load(
+        PROCESS.replace(
+            "process,", "process, idle_timeout: auto, consolidate: true, disruption_budget: 0.25, prefer: speed,"
+        )
+    )
+    policy, shown = loaded.policy, text(answer(loaded))
+    assert (policy.learns_idle_timeout, policy.consolidate, policy.disruption_budget, policy.prefer) == (
+        True,
+        True,
+        0.25,
+        "speed",
+    )
+    assert "a learnt time of at most 5 min" in shown and "25% of them" in shown
+    assert "idle_timeout: auto" in text(answer(load(PROCESS))) and "idle_timeout: auto" not in shown
 
 
 def test_a_config_replaces_a_snapshots_types_and_takes_unwritten_sizes_from_live_nodes(load):

@@ -13,6 +13,7 @@ _TYPE = {"resources", "labels", "min_workers", "max_workers", "idle_timeout_s", 
 _TYPE_ON_MACHINES = {"node_config", "initialization_commands", "worker_setup_commands", "docker"}
 _ON_MACHINES = {"auth", "auth_mode", "docker", "file_mounts", "cluster_synced_files", "rsync_exclude", "rsync_filter"}
 _ON_MACHINES |= {"initialization_commands", "setup_commands", "worker_setup_commands", "worker_start_ray_commands"}
+_LIMITS = {"prices", "max_usd_per_hour", "join_timeout_minutes", "disruption_budget"}
 _LEGACY = ("head_node", "worker_nodes", "min_workers")
 _DROPPED_BY_RAY = ("initial_workers", "target_utilization_fraction", "autoscaling_mode", "worker_default_node_type")
 _NO_EFFECT = {
@@ -51,7 +52,7 @@ def _provider_keys(written: Mapping[str, Any], dialect: Dialect, path: str) -> d
     no_effect = {**dialect.ignored_keys, **dict.fromkeys(PROCESS_SETTINGS, "it is for the process provider")}
     known = {"type", *(dialect.used_keys or ()), *SETTINGS, *no_effect}
     # Ray allows any key here, so only one that is nearly ours is a mistake: a misspelt budget must not pass.
-    suspects = known if dialect.used_keys is not None else {"prices", "max_usd_per_hour", "join_timeout_minutes"}
+    suspects = known if dialect.used_keys is not None else _LIMITS
     near_ours = [key for key in written if nearest(str(key), suspects, likeness=0.8)]
     _refuse_unknown(near_ours, known, f"{path}: provider: ")
     ignored = {}
@@ -68,5 +69,5 @@ def _refuse_unknown(keys: Collection[str], known: Collection[str], prefix: str) 
     for key in keys:
         if key not in known:
             ours = key in SETTINGS or key in ("price", "budget")
-            advice = " Prices and the budget go under `provider`: prices, max_usd_per_hour." if ours else ""
+            advice = " roomfor's settings, such as prices and max_usd_per_hour, go under `provider`." if ours else ""
             raise InputError(f"{prefix}unknown key '{key}'.{advice or near_spelling(str(key), known)}")

@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from roomfor.config.ray_keys import check_keys
-from roomfor.core.scaling.policy import Policy
 from roomfor.documents import Document, convert
 from roomfor.errors import InputError
 from roomfor.model.constraints import NO_LABELS, Labels
@@ -71,14 +71,12 @@ def read(document: Document) -> Config:
     _check_caps(workers, cluster, "max_workers" in written, path, warnings)
     workers = dialect.complete(PartlyRead(path, written, settings, drafts, workers, warnings))
     types = finish(workers, settings, path, dialect.boot_seconds)
-    policy = Policy(
-        {name: each.offering for name, each in types.items()},
-        cluster.max_workers,
-        settings.max_usd_per_hour,
-        cluster.idle_timeout_minutes,
-        cluster.upscaling_speed,
-        60 * (settings.join_timeout_minutes or dialect.join_minutes),
-        dialect.listing_lag_seconds,
+    policy = replace(
+        settings.policy(types, dialect.join_minutes),
+        max_workers=cluster.max_workers,
+        idle_timeout_minutes=cluster.idle_timeout_minutes,
+        upscaling_speed=cluster.upscaling_speed,
+        listing_lag_seconds=dialect.listing_lag_seconds,
     )
     name, location = str(cluster.cluster_name), dialect.location(written["provider"])
     return Config(path, provider, name, types, policy, settings, written, ignored, tuple(warnings), location)

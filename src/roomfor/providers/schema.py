@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, structs
 
@@ -28,10 +28,26 @@ class Settings(Record, frozen=True):
     join_timeout_minutes: Annotated[float, Meta(gt=0, le=1e6)] | None = None
     agent: str | None = None  # the URL of the server that `roomfor agent` on each new worker reports to
     unschedulable_seconds: NonNegative = 120.0  # KubeRay only: how long a pod may wait for a Kubernetes node
+    prefer: Literal["cost", "speed"] = "cost"
+    idle_timeout: Literal["auto"] | None = None
+    consolidate: bool = False
+    disruption_budget: Annotated[float, Meta(gt=0, le=1)] = 0.1  # the share of workers that may be closing at once
     # For the process provider only:
     ray_command: str | None = None
     worker_flags: tuple[str, ...] = ()
     stop_workers_on_exit: bool = False
+
+    def policy(self, types: Mapping[str, "WorkerType"], join_minutes: float) -> Policy:
+        """The part of the policy that is the same whatever the file. `join_minutes` is the provider's default."""
+        return Policy(
+            {name: each.offering for name, each in types.items()},
+            max_usd_per_hour=self.max_usd_per_hour,
+            join_timeout_seconds=60 * (self.join_timeout_minutes or join_minutes),
+            prefer=self.prefer,
+            learns_idle_timeout=self.idle_timeout == "auto",
+            consolidate=self.consolidate,
+            disruption_budget=self.disruption_budget,
+        )
 
 
 SETTINGS = tuple(each.name for each in structs.fields(Settings))

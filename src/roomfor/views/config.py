@@ -29,6 +29,10 @@ class ConfigAnswer(Answer, frozen=True):
     node_types: list[CheckedType]
     ignored: dict[str, str]
     warnings: list[str]
+    prefer: str
+    learns_idle_timeout: bool
+    consolidate: bool
+    disruption_budget: float
 
 
 def answer(config: Config) -> ConfigAnswer:
@@ -42,6 +46,10 @@ def answer(config: Config) -> ConfigAnswer:
         [_checked(each) for each in config.types.values()],
         dict(config.ignored),
         list(config.warnings),
+        policy.prefer,
+        policy.learns_idle_timeout,
+        policy.consolidate,
+        policy.disruption_budget,
     )
 
 
@@ -50,12 +58,23 @@ def text(checked: ConfigAnswer) -> str:
     page.heading(
         f"{checked.cluster_name} ({checked.provider}): {words.counted(len(checked.node_types), 'worker type')}"
     )
-    limits = [f"Idle workers go after {words.duration(checked.idle_timeout_minutes * 60)}"]
+    timeout = words.duration(checked.idle_timeout_minutes * 60)
+    limits = [
+        f"Idle workers go after {f'a learnt time of at most {timeout}' if checked.learns_idle_timeout else timeout}"
+    ]
     if checked.max_workers is not None:
         limits.append(f"at most {words.counted(checked.max_workers, 'worker')}")
     if checked.max_usd_per_hour is not None:
         limits.append(f"at most {words.price(checked.max_usd_per_hour)}")
     page.line(f"{'; '.join(limits)}.", 1)
+    if checked.prefer == "speed":
+        page.line("Speed is preferred to cost, so spare room is kept.", 1)
+    if checked.consolidate:
+        page.line(
+            f"Busy workers may be closed to save money, {checked.disruption_budget * 100:g}% of them at a time.", 1
+        )
+    if not checked.learns_idle_timeout:
+        page.line("To have the idle time learnt from the work, add the setting `idle_timeout: auto`.", 1)
     for each in checked.node_types:
         most = "any number of" if each.max_workers is None else f"{each.max_workers:,}"
         groups = f", in groups of {each.hosts}" if each.hosts > 1 else ""

@@ -4,12 +4,12 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import yaml
 from msgspec import Struct
 
-from roomfor.core.scaling.policy import Policy
 from roomfor.documents import Document, convert
 from roomfor.errors import InputError
 from roomfor.model.constraints import NO_LABELS, Labels
@@ -69,12 +69,10 @@ def read(document: Document) -> Config:
     types = finish(drafts, settings, path, _BOOT_SECONDS)
     written = at(spec, "autoscalerOptions")
     options = _checked(written, _Options, f"{path}: autoscalerOptions")
-    policy = Policy(
-        {name: each.offering for name, each in types.items()},
-        max_usd_per_hour=settings.max_usd_per_hour,
+    policy = replace(
+        settings.policy(types, _JOIN_MINUTES),
         idle_timeout_minutes=options.idle_timeout_seconds / 60,
         upscaling_speed=1.0 if options.upscaling_mode == "Conservative" else None,
-        join_timeout_seconds=60 * (settings.join_timeout_minutes or _JOIN_MINUTES),
     )
     unused = (key for key, value in written.items() if value and key not in _Options.__struct_encode_fields__)
     ignored = {f"autoscalerOptions.{key}": "it configures Ray's own autoscaler container" for key in unused}
