@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from roomfor.core.disruption.retention import review_nodes
@@ -94,3 +96,20 @@ nodes: [{name: x, type: a, idle_seconds: 600, labels: {zone: x}}, {name: y, type
 demands: [{resources: {}, state: starting, selector: {zone: x}}]
 """
     assert fates(text) == {("x", "busy"): 1, ("y", "remove"): 1}
+
+
+def test_a_slice_goes_only_when_all_its_hosts_are_idle():
+    hosts = [
+        ("a0", "a", None),
+        ("a1", "a", 900),
+        ("b0", "b", None),
+        ("b1", "b", 900),
+        ("c0", "c", 800),
+        ("c1", "c", 700),
+    ]
+    nodes = [
+        {"name": name, "type": "v4", "labels": {"ray.io/tpu-slice-name": group}, "idle_seconds": idle}
+        for name, group, idle in hosts
+    ]
+    cluster = snapshot(json.dumps({"node_types": [{"name": "v4", "resources": {"TPU": 4}, "step": 2}], "nodes": nodes}))
+    assert [each.node.name for each in review_nodes(cluster, plan_capacity(cluster)).remove] == ["c0", "c1"]

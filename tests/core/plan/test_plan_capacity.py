@@ -300,3 +300,18 @@ def test_two_gangs_that_compete_for_a_cap_do_not_both_lose(plan):
           - {strategy: STRICT_SPREAD, bundles: [{CPU: 3}, {CPU: 3}, {CPU: 3}]}
           - {strategy: STRICT_SPREAD, bundles: [{CPU: 4}, {CPU: 4}, {CPU: 2}]}""")
     assert (result.launch, len(result.unplaced)) == ({"a": 3}, 1)
+
+
+@pytest.mark.parametrize(
+    ("demands", "most", "hosts", "waiting"),
+    [
+        ("{resources: {head: 1}, count: 2}", 6, 4, {}),
+        ("{resources: {head: 1}, count: 2}, {resources: {TPU: 4}, count: 4}", 6, 4, {}),
+        ("{resources: {TPU: 4}, count: 2}", 6, 2, {}),
+        ("{resources: {head: 1}, count: 5}", 4, 4, {0: (3, Limit("type_max_workers", "v4"))}),
+    ],
+)
+def test_only_the_first_host_of_a_slice_has_its_head_resource(plan, demands, most, hosts, waiting):
+    v4 = f"{{name: v4, resources: {{TPU: 4}}, first_host: {{head: 1}}, step: 2, max_workers: {most}}}"
+    result = plan(f"node_types: [{v4}]\ndemands: [{demands}]")
+    assert (result.launch, left(result)) == ({"v4": hosts}, waiting)

@@ -44,6 +44,7 @@ def losing_types(snapshot: Snapshot, plan: Plan) -> list[Loser]:
 
     catalogue, cost = Room.of([each.new_nodes() for each in types]), np.array(weigh(types))
     won = np.array([each.name in plan.launch for each in types])
+    # The arrays have a row for each part of the work that was bought for, and a column for each type.
     rows = [(index, part) for index in bought for part in parts_of(work[index])]
     allowed = np.array([catalogue.table.allows(part.need) for _, part in rows])
     copies = np.array([catalogue.copies(part.need) for _, part in rows])
@@ -51,6 +52,7 @@ def losing_types(snapshot: Snapshot, plan: Plan) -> list[Loser]:
     nodes = -(-wanted[:, None] // np.maximum(copies, 1))
     alone = np.where(copies > 0, nodes * cost, np.inf)
     winners = np.where(won, alone, np.inf).argmin(axis=1)
+    # For each type, the part for which it comes nearest to the winner.
     closest = (alone / np.minimum(alone[np.arange(len(rows)), winners], 1e300)[:, None]).argmin(axis=0)
 
     allowance, losers = Allowance(snapshot, types), []

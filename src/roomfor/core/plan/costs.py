@@ -34,7 +34,7 @@ def relative_cost(resources: Resources) -> float:
     return cost
 
 
-def is_precious(node_type: NodeType) -> bool:
+def is_unpriced_accelerator(node_type: NodeType) -> bool:
     """It has an accelerator, and no price to say whether using it for other work would be a bargain."""
     return node_type.price is None and any(map(_ACCELERATOR.fullmatch, node_type.resources))
 

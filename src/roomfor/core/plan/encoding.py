@@ -49,8 +49,8 @@ class Encoding:
                 members.setdefault(key, []).append(index)
         self._members = sorted(members.values(), key=lambda item: sorted(claims[item[0]].need.resources.items()))
         self.problem = self._problem()
-        if self._members and (homeless := self._homeless()):
-            hosted = ([index for index in item if claims[index].work not in homeless] for item in self._members)
+        if self._members and (unplaceable := self._unplaceable()):
+            hosted = ([index for index in item if claims[index].work not in unplaceable] for item in self._members)
             self._members = [item for item in hosted if item]
             self.problem = self._problem()
 
@@ -60,6 +60,7 @@ class Encoding:
         shares = []
         for offer, nodes, pattern, _ in packing:
             while nodes:
+                # As many nodes as the claims at the heads of the queues can fill on their own are alike.
                 alike = max(1, min(nodes, *(queues[item][0][1] // count for item, count in pattern)))
                 claims = [pair for item, count in pattern for pair in _draw(queues[item], count, alike)]
                 shares.append(Share(offer, alike, tuple(claims)))
@@ -67,23 +68,25 @@ class Encoding:
         return shares
 
     def row(self, offer: int) -> int:
+        """In the supply's room, of an offer that is not a type."""
         return int(self._rows[offer - self.problem.types])
 
     def _queue(self, members: list[int]) -> deque[list[int]]:
+        """Pairs of a claim and the places that it has yet to be given."""
         claims = [(index, self._claims[index]) for index in members]
         if len(claims) == 1:
             return deque([[index, claim.each * claim.copies] for index, claim in claims])
         rest = [[index, claim.each * (claim.copies - 1)] for index, claim in claims if claim.copies > 1]
         return deque([[index, claim.each] for index, claim in claims] + rest)
 
-    def _homeless(self) -> set[int]:
+    def _unplaceable(self) -> set[int]:
         """The work that has a part which fits nowhere."""
-        problem, homeless = self.problem, set[int]()
+        problem, unplaceable = self.problem, set[int]()
         for item in np.flatnonzero(~problem.copies.any(axis=1)).tolist():
             claims = [self._claims[index] for index in self._members[item]]
             if not self._supply.room.copies(claims[0].need)[self._rows][claims[0].allowed[problem.types :]].any():
-                homeless.update(claim.work for claim in claims)
-        return homeless
+                unplaceable.update(claim.work for claim in claims)
+        return unplaceable
 
     def _problem(self) -> Problem:
         supply = self._supply
@@ -97,7 +100,7 @@ class Encoding:
             sizes=sizes,
             piece=piece,
             wanted=np.array([sum([claim.each * claim.copies for claim in group]) for group in groups], np.int64),
-            vital=np.array([sum([claim.each for claim in group]) for group in groups], np.int64),
+            first_copies=np.array([sum([claim.each for claim in group]) for group in groups], np.int64),
             allowed=[claim.allowed for claim in leaders],
             capacity=capacity,
             devices=np.vstack((new, existing)),

@@ -17,7 +17,7 @@ from roomfor.core.plan.solver.search import pack
 from roomfor.core.plan.supply import Supply, spans_nodes
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
-_ADMISSION_ROUNDS = 16
+_BISECTION_ROUNDS = 16
 
 
 class Fitted(NamedTuple):
@@ -41,6 +41,7 @@ def fit_work(supply: Supply, work: Mapping[int, Work], chosen: Iterable[int], ef
     """Place the `chosen` entries. `work` also has those that the supply holds already."""
     placed: Counter[int] = Counter()
     ordered = sorted(((index, work[index]) for index in chosen), key=lambda pair: (turn(pair[1]), pair[1].name))
+    # Work that the solver cannot follow is placed directly, and leaves it only so many copies for each type.
     pinned: dict[int, dict[int, int]] = {}
     for index, each in ordered:
         if isinstance(each, Gang) and supply.only_fits_existing(each):
@@ -49,9 +50,9 @@ def fit_work(supply: Supply, work: Mapping[int, Work], chosen: Iterable[int], ef
             placed[index], pinned[index] = supply.place_spanning(index, each)
     claims = [claim for index, each in ordered for claim in _claims(supply, index, each, pinned.get(index))]
     gangs = {index for index, each in ordered if isinstance(each, Gang)}
-    attempt = _admit(supply, claims, gangs, effort)
+    attempt = _with_whole_gangs(supply, claims, gangs, effort)
     while fallen_back := _fall_back(supply, work, attempt):
-        attempt = _admit(supply, fallen_back, gangs, effort)
+        attempt = _with_whole_gangs(supply, fallen_back, gangs, effort)
     placed.update(attempt.whole)
     problem, packing = attempt.encoding.problem, attempt.packing
     return Fitted(_placements(supply, work, attempt), placed, problem.spent(packing), problem, packing)
@@ -86,28 +87,29 @@ def _fall_back(supply: Supply, work: Mapping[int, Work], attempt: _Attempt) -> l
     return claims + further if further else []
 
 
-def _admit(supply: Supply, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
-    """Packers know nothing of gangs. Where they break one, bisect for how many of its copies to ask for."""
+def _with_whole_gangs(supply: Supply, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
+    """The solver knows nothing of gangs. Where it places part of one, bisect for how many of its copies to ask for."""
     attempt = _attempt(supply, claims, gangs, effort)
     if not attempt.broken:
         return attempt
     asked = {claim.work: claim.copies for claim in claims if claim.work in gangs}
-    most, sound = dict(asked), []
-    for _ in range(_ADMISSION_ROUNDS):
+    upper_bound, unbroken = dict(asked), []
+    for _ in range(_BISECTION_ROUNDS):
         if attempt.broken:
+            # Only the worse half asks for less, since the room that it gives up may be enough for the other.
             for gang in attempt.broken[: -(-len(attempt.broken) // 2)]:
-                most[gang] = asked[gang] - 1
+                upper_bound[gang] = asked[gang] - 1
                 asked[gang] = (attempt.whole[gang] + asked[gang]) // 2
         else:
-            sound.append(attempt)
-            growing = [gang for gang in asked if attempt.whole[gang] == asked[gang] < most[gang]]
+            unbroken.append(attempt)
+            growing = [gang for gang in asked if attempt.whole[gang] == asked[gang] < upper_bound[gang]]
             if not growing:
                 break
-            asked |= {gang: (asked[gang] + most[gang] + 1) // 2 for gang in growing}
+            asked |= {gang: (asked[gang] + upper_bound[gang] + 1) // 2 for gang in growing}
         attempt = _attempt(supply, _asking(claims, asked), gangs, "fast")
-    while attempt.broken:
+    while attempt.broken:  # out of rounds: ask only for what was whole
         attempt = _attempt(supply, _asking(claims, {gang: attempt.whole[gang] for gang in asked}), gangs, "fast")
-    quick = min([*sound, attempt], key=_score)
+    quick = min([*unbroken, attempt], key=_score)
     if effort == "fast":
         return quick
     thorough = _attempt(supply, _asking(claims, {gang: quick.whole[gang] for gang in asked}), gangs, effort)
@@ -121,7 +123,7 @@ def _asking(claims: Sequence[Claim], copies: Mapping[int, int]) -> list[Claim]:
 def _score(attempt: _Attempt) -> tuple[int, int, float]:
     problem = attempt.encoding.problem
     served = sum(copies > 0 for copies in attempt.whole.values())
-    return -served, -int(problem.placed(attempt.packing).sum()), problem.score(attempt.packing)[2]
+    return -served, -int(problem.placed(attempt.packing).sum()), problem.score(attempt.packing).cost
 
 
 def _attempt(supply: Supply, claims: Sequence[Claim], gangs: set[int], effort: Effort) -> _Attempt:
@@ -138,13 +140,14 @@ def _attempt(supply: Supply, claims: Sequence[Claim], gangs: set[int], effort: E
             whole[claim.work] = min(whole.get(claim.work, claim.copies), count // claim.each)
         else:
             whole[claim.work] = whole.get(claim.work, 0) + count
-    # Fewer copies of a strict spread than were asked for may have been put too close together.
-    completeness = {
-        claim.work: count / (claim.each * claim.copies)
-        for claim, count in zip(claims, got, strict=True)
-        if claim.work in gangs and count
-        if count > whole[claim.work] * claim.each or (claim.spread and whole[claim.work] < claim.copies)
-    }
+    completeness: dict[int, float] = {}  # of the broken gangs
+    for claim, count in zip(claims, got, strict=True):
+        if claim.work in gangs and count:
+            has_stray_parts = count > whole[claim.work] * claim.each
+            # A spread's bundles may share a node as often as it has copies, so fewer copies may be too close together.
+            may_be_crowded = claim.spread and whole[claim.work] < claim.copies
+            if has_stray_parts or may_be_crowded:
+                completeness[claim.work] = count / (claim.each * claim.copies)
     return _Attempt(claims, encoding, packing, shares, whole, sorted(completeness, key=completeness.__getitem__))
 
 

@@ -30,25 +30,26 @@ def lower_bound(problem: Problem, placed: Ints) -> float | None:
 
 
 def _covers(problem: Problem, placed: Ints) -> Floats:
-    """For each total that new nodes must supply, the part of it that one node of each type does."""
-    holders, capacity = problem.copies > 0, problem.capacity[: problem.types].astype(float)
+    """The program's rows: totals that new nodes must supply, each with the part that a node of each type does."""
+    holds, capacity = problem.copies > 0, problem.capacity[: problem.types].astype(float)
     free = problem.stock.astype(float) @ _usable(problem)
     dearest = np.argsort(-problem.value * placed, kind="stable")[:_MOST_GROUPS]
 
-    # The work that only some types can hold needs its resources from those types.
-    groups = np.vstack((holders[dearest], holders.any(axis=0), holders[problem.piece > 0].any(axis=0)))
-    confined = ~groups @ holders.T == 0
-    short = (confined * placed.astype(float)) @ problem.sizes - free
-    group, resource = np.nonzero(short > 0)
-    by_resource = groups[group] * capacity[:, resource].T / short[group, resource, None]
+    # The work that only some set of types can hold needs its resources from those types.
+    type_sets = np.vstack((holds[dearest], holds.any(axis=0), holds[problem.piece > 0].any(axis=0)))
+    fits_outside = ~type_sets @ holds.T  # set × item
+    short = (~fits_outside * placed.astype(float)) @ problem.sizes - free  # set × resource
+    sets, resources = np.nonzero(short > 0)
+    by_resource = type_sets[sets] * capacity[:, resources].T / short[sets, resources, None]
 
+    # And each dear item needs so many places, beyond the most that existing nodes could have.
     sizes = problem.sizes[dearest]
     lacking = placed[dearest] - np.where(sizes > 0, free / np.maximum(sizes, 1), np.inf).min(axis=1)
     by_copies = problem.copies[dearest[lacking > 0]] / lacking[lacking > 0, None]
-    # One whole node is the least that covers anything.
-    covers = np.minimum(np.vstack((by_resource, by_copies)), 1)
-    telling: Floats = covers[covers.max(axis=1) > 1e-8]
-    return telling
+
+    covers = np.minimum(np.vstack((by_resource, by_copies)), 1)  # one whole node is the least that covers anything
+    significant: Floats = covers[covers.max(axis=1) > 1e-8]
+    return significant
 
 
 def _usable(problem: Problem) -> Floats:

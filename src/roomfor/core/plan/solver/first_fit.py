@@ -10,6 +10,7 @@ from roomfor.core.plan.solver.problem import Batch, Floats, Packing, Pattern, Pr
 Devices = tuple[int, ...]
 
 _TRUST_IN_SPARE_ROOM = 0.8
+_WIDEST_GPU, _OFFER = -2, -1  # lines of `_Rows._free`, below those of the resources
 
 
 def first_fit(
@@ -30,13 +31,14 @@ def first_fit(
     choices = (per_copy(problem, problem.cost) if preference is None else preference).argsort(axis=1, kind="stable")
     turns = turns or [dearest_first(problem)]
     for turn, order in enumerate(turns, start=1):
-        targets = (problem.wanted if turn == len(turns) else problem.vital).tolist()
+        targets = (problem.wanted if turn == len(turns) else problem.first_copies).tolist()
         for item in order.tolist():
             if targets[item] <= placed[item]:
                 continue
             left = rows.fill(item, targets[item] - placed[item], matching)
-            for kind in choices[item] if left and (allowance.workers > 0 or allowance.has_steps) else ():
-                if not left or not (each := copies.item(item, kind)):
+            may_launch = allowance.workers > 0 or allowance.has_steps  # a group may have hosts to spare
+            for kind in choices[item] if left and may_launch else ():
+                if not left or not (each := copies.item(item, kind)):  # types that cannot hold it come last
                     break
                 if nodes := min(-(-left // each), allowance.most(kind)):
                     allowance.use(kind, nodes)
@@ -54,17 +56,21 @@ def per_mix(problem: Problem, start: Sequence[Batch]) -> Floats:
     """As `per_copy`, less what the room left over on such a node is worth to the items that come later."""
     order, capacity = dearest_first(problem), problem.capacity[: problem.types]
     left = (problem.wanted - problem.placed(start)).astype(float)
+    # For each item, the totals of all that are placed after it: each resource, and in the last column their value.
     totals = (left[:, None] * np.column_stack((problem.sizes, problem.value)))[order]
     later = np.empty_like(totals)
     later[order] = totals[::-1].cumsum(axis=0)[::-1] - totals
+
+    # The rest is item × type.
     copies = np.maximum(np.minimum(problem.copies, left[:, None]), 1)
     nodes = np.ceil(np.maximum(left, 1)[:, None] / copies)
-    usable = 1 / nodes
+    share_of_later = 1 / nodes  # how much of the later work fits in the spare room of one such node
     for column in np.flatnonzero(problem.common).tolist():
         spare = capacity[:, column] - copies * problem.sizes[:, column, None]
-        np.minimum(usable, (spare + 1e-3) / (later[:, column, None] + 1e-9), out=usable)
-    worth = (left * problem.value)[:, None] / nodes + _TRUST_IN_SPARE_ROOM * np.maximum(usable, 0) * later[:, -1:]
-    return np.where(problem.copies > 0, problem.cost / (worth + 1e-30), np.inf)
+        np.minimum(share_of_later, (spare + 1e-3) / (later[:, column, None] + 1e-9), out=share_of_later)
+    own_value = (left * problem.value)[:, None] / nodes
+    spare_value = _TRUST_IN_SPARE_ROOM * np.maximum(share_of_later, 0) * later[:, -1:]
+    return np.where(problem.copies > 0, problem.cost / (own_value + spare_value + 1e-30), np.inf)
 
 
 def dearest_first(problem: Problem) -> Ints:
@@ -82,7 +88,6 @@ class _Rows:
         self._nodes: list[int] = problem.stock.tolist()
         self._patterns: list[Pattern] = [()] * len(self._nodes)
         self._devices: dict[int, Devices] = {}
-        # Below the resources come two more lines: the most that is free on one GPU, and the row's offer.
         widest = problem.devices.max(axis=1, initial=0)
         offers = np.vstack((problem.capacity.T, widest, np.arange(len(widest))))
         self._free = np.hstack((offers, np.zeros((len(offers), 64), np.int64)))
@@ -92,14 +97,14 @@ class _Rows:
     def fill(self, item: int, wanted: int, matching: bool) -> int:
         """Place what fits on the nodes that are open, and return how many are left."""
         free = self._free[:, self._problem.types : len(self._nodes)]
-        fits = self._problem.allowed[item][free[-1]]
+        fits = self._problem.allowed[item][free[_OFFER]]
         for column, size in self._needs[item]:
             fits &= free[column] >= size
         if self._piece[item]:
-            fits &= free[-2] >= self._piece[item]
+            fits &= free[_WIDEST_GPU] >= self._piece[item]
         rows = fits.nonzero()[0]
         if matching and len(rows) > 1:
-            room = free[:-2, rows].T * self._problem.weights
+            room = free[:_WIDEST_GPU, rows].T * self._problem.weights
             likeness = (
                 room @ (self._problem.sizes[item] * self._problem.weights) / (np.linalg.norm(room, axis=1) + 1e-12)
             )
@@ -131,7 +136,7 @@ class _Rows:
         return wanted
 
     def packing(self) -> Packing:
-        offers = self._free[-1].tolist()
+        offers = self._free[_OFFER].tolist()
         return [
             Batch(offers[row], self._nodes[row], pattern, self._gpus(row))
             for row, pattern in enumerate(self._patterns)
@@ -144,11 +149,11 @@ class _Rows:
             for column, size in self._needs[item]:
                 self._free[column, row] -= size * count
         self._patterns[row], self._devices[row] = batch.pattern, batch.devices
-        self._free[-2, row] = max(batch.devices, default=0)
+        self._free[_WIDEST_GPU, row] = max(batch.devices, default=0)
 
     def _gpus(self, row: int) -> Devices:
         if row not in self._devices:
-            self._devices[row] = tuple(filter(None, self._problem.devices[self._free.item(-1, row)].tolist()))
+            self._devices[row] = tuple(filter(None, self._problem.devices[self._free.item(_OFFER, row)].tolist()))
         return self._devices[row]
 
     def _detach(self, row: int, nodes: int) -> int:
@@ -178,4 +183,4 @@ class _Rows:
                 taken = min(left, free // piece)
                 devices[index], left = free - taken * piece, left - taken
             self._devices[row] = tuple(devices)
-            self._free[-2, row] = max(devices)
+            self._free[_WIDEST_GPU, row] = max(devices)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from roomfor.core.placement.node_table import Ints, Mask
-from roomfor.core.plan.solver.candidates import Dice, Trials, as_batch, filled_cells
+from roomfor.core.plan.solver.candidates import Candidates, FixedRandom, as_batch, filled_cells
 from roomfor.core.plan.solver.problem import Batch, Packing, Problem
 from roomfor.core.plan.solver.relaxation import Patterns, Relaxation, Solution
 
@@ -16,6 +16,7 @@ _LEAST_GAIN_PER_ROUND = 1e-4
 _SHARE_MOVED_TO_ANOTHER_TYPE = 0.25
 _SHARE_ROUNDED_UP = 0.3
 _FEW_BATCHES = 50
+_CHANCES_OF_A_CUT = (1, 0.6, 0.2)  # a pattern loses copies of one item, and perhaps of a second and a third
 
 
 class PatternSearch:
@@ -24,7 +25,7 @@ class PatternSearch:
     ) -> None:
         """Pack what `start` leaves onto new nodes and `stock`, beginning from the patterns of `known`."""
         self._all_fits = all_fits
-        self._problem, self._start, self._first_stock, self._dice = problem, start, stock, Dice()
+        self._problem, self._start, self._first_stock, self._chance = problem, start, stock, FixedRandom()
         self._known = _as_patterns(problem, known)
         self._dives = 0
         self.work = 0
@@ -39,7 +40,11 @@ class PatternSearch:
         self._packing, self._allowance, self._stock = list(start), problem.spent(start), self._first_stock.copy()
         self._items, self._left = np.arange(len(problem.wanted)), problem.wanted - problem.placed(start)
         self._patterns = self._known
-        rounds, patience, allowed = (_FIRST_ROUNDS, 3, work * _FIRST_SHARE_OF_WORK) if not self._dives else (1, 1, work)
+        # Most effort goes into the first program. Later ones start from its patterns, and need few more.
+        if self._dives:
+            rounds, patience, allowed = 1, 1, work
+        else:
+            rounds, patience, allowed = _FIRST_ROUNDS, 3, work * _FIRST_SHARE_OF_WORK
         while self.work < work and self._narrow():
             allowance = self._allowance.fork()
             if self._all_fits:  # whole nodes take more of a binding cap than cut ones
@@ -62,7 +67,7 @@ class PatternSearch:
         counts = np.zeros((len(self._patterns.counts), len(self._problem.wanted)), np.int64)
         counts[:, self._items] = self._patterns.counts
         self._known = self._patterns._replace(counts=counts)
-        self.least_cost = self._problem.score(self._start)[2] + solution.cost * self._problem.cost.max()
+        self.least_cost = self._problem.score(self._start).cost + solution.cost * self._problem.cost.max()
 
     def _narrow(self) -> bool:
         """Forget the items that are placed, and the offers that are used up."""
@@ -75,6 +80,7 @@ class PatternSearch:
         return len(wanted) > 0
 
     def _generate(self, relaxation: Relaxation, rounds: int, patience: int, allowed: float) -> Solution | None:
+        """Solve and add patterns in turn, until `patience` rounds gain little or the work `allowed` is spent."""
         costs: list[float] = []
         while (solution := relaxation.solve()) is not None:
             self.work, relaxation.work = self.work + relaxation.work, 0
@@ -92,39 +98,47 @@ class PatternSearch:
         return solution
 
     def _worth_keeping(self, patterns: Patterns, solution: Solution, per_item: int) -> Mask:
-        loss = solution.price[patterns.offers] - patterns.counts @ solution.value
-        keep: Mask = (solution.nodes > 0) | (loss < 1e-9)
-        keep[loss.argsort(kind="stable")[: per_item * len(self._items) + np.count_nonzero(self._stock) + 30]] = True
+        """Those in use, and those with the lowest reduced cost."""
+        reduced_cost = solution.price[patterns.offers] - patterns.counts @ solution.value
+        keep: Mask = (solution.nodes > 0) | (reduced_cost < 1e-9)
+        keep[
+            reduced_cost.argsort(kind="stable")[: per_item * len(self._items) + np.count_nonzero(self._stock) + 30]
+        ] = True
         return keep
 
     def _price(self, relaxation: Relaxation, solution: Solution) -> Patterns:
-        """Patterns worth more than their node: those in use with a part refilled, and some from nothing."""
-        problem, dice, items = self._problem, self._dice, self._items
+        """The pricing step: new patterns with a negative reduced cost, found by filling candidate nodes greedily."""
+        problem, chance, items = self._problem, self._chance, self._items
+        # Three kinds of candidate. The first are patterns in use with a part taken out, some moved to another type.
         used = np.flatnonzero(solution.nodes > 0)
         varied = relaxation.patterns.only(np.resize(used, 2 * len(used) + 16 * (len(used) > 0)))
-        seeds = np.resize(np.flatnonzero(solution.value), len(items) + 48)
         kept = self._thinned(varied.counts)
-        offers = self._types_for(seeds, solution)
-        offers, seeds = offers[offers >= 0], seeds[offers >= 0]
+        # The second are new nodes, each around one valuable item.
+        seeds = np.resize(np.flatnonzero(solution.value), len(items) + 48)
+        seed_types = self._types_for(seeds, solution)
+        seed_types, seeds = seed_types[seed_types >= 0], seeds[seed_types >= 0]
+        # The third are existing nodes.
         existing = np.flatnonzero(self._stock)
         existing = np.resize(existing, max(len(existing), 32) if len(existing) else 0)
-        moved = varied.offers.copy()
-        movers = np.flatnonzero(dice.roll(len(moved))[:, 0] < _SHARE_MOVED_TO_ANOTHER_TYPE)
-        targets = self._types_for(varied.counts[movers].argmax(axis=1), solution)
-        moved[movers] = np.where(targets >= 0, targets, moved[movers])
-        trials = Trials(problem, items, np.concatenate((moved, offers, existing)))
-        self._replay(trials, kept)
-        trials.put(len(moved) + np.arange(len(seeds)), seeds, np.ones_like(seeds))
-        trials.fill(solution.value, self._left, dice, whim=0.5, boldness=10)
-        trials.shrink(solution.price[: problem.types])
-        self.work += trials.work + trials.counts.size * 10
 
-        gain = trials.counts @ solution.value - solution.price[trials.offers]
+        varied_types = varied.offers.copy()
+        movers = np.flatnonzero(chance.uniform(len(varied_types))[:, 0] < _SHARE_MOVED_TO_ANOTHER_TYPE)
+        targets = self._types_for(varied.counts[movers].argmax(axis=1), solution)
+        varied_types[movers] = np.where(targets >= 0, targets, varied_types[movers])
+        candidates = Candidates(problem, items, np.concatenate((varied_types, seed_types, existing)))
+        self._replay(candidates, kept)
+        candidates.put(len(varied_types) + np.arange(len(seeds)), seeds, np.ones_like(seeds))
+        candidates.fill(solution.value, self._left, chance, value_noise=0.5, size_blindness=10)
+        candidates.shrink(solution.price[: problem.types])
+        self.work += candidates.work + candidates.counts.size * 10
+
+        gain = candidates.counts @ solution.value - solution.price[candidates.offers]
         rows = np.flatnonzero(gain > 1e-7)
-        rows = rows[np.unique(gain[rows] + trials.offers[rows], return_index=True)[1]]
-        merit = gain[rows] / (trials.counts[rows] @ solution.value)
-        rows = rows[np.argsort(-merit, kind="stable")[: len(items) + len(existing) + 20]]
-        return Patterns(trials.offers, trials.counts, trials.devices).only(rows)
+        # The same gain on the same offer is taken for the same pattern.
+        rows = rows[np.unique(gain[rows] + candidates.offers[rows], return_index=True)[1]]
+        relative_gain = gain[rows] / (candidates.counts[rows] @ solution.value)
+        rows = rows[np.argsort(-relative_gain, kind="stable")[: len(items) + len(existing) + 20]]
+        return Patterns(candidates.offers, candidates.counts, candidates.devices).only(rows)
 
     def _types_for(self, seeds: Ints, solution: Solution) -> Ints:
         """For each seed one of its promising types, or -1 if none may be launched."""
@@ -132,39 +146,40 @@ class PatternSearch:
         left = np.zeros_like(problem.wanted)
         left[self._items] = self._left
         price = solution.price[: problem.types]
-        kinds = problem.promising(self._items, left, price)[seeds]
+        kinds = problem.types_to_try(self._items, left, price)[seeds]
         usable = (problem.copies[self._items[seeds, None], kinds] > 0) & np.isfinite(price[kinds])
-        choice = ((self._dice.roll(*kinds.shape) + 1) * usable).argmax(axis=1)
+        choice = ((self._chance.uniform(*kinds.shape) + 1) * usable).argmax(axis=1)
         return np.where(usable.any(axis=1), kinds[np.arange(len(seeds)), choice], -1)
 
     def _thinned(self, counts: Ints) -> Ints:
+        """Each pattern, with a random part of a few of its items taken out."""
         rows, items = filled_cells(counts)
-        sizes = np.bincount(rows, minlength=len(counts))
-        starts, kept, every = sizes.cumsum() - sizes, counts.copy(), np.arange(len(counts))
-        for chance in (1, 0.6, 0.2):
-            victims = items[starts + self._dice.below(sizes, len(sizes))]
-            hit = self._dice.roll(len(sizes))[:, 0] < chance
-            kept[every, victims] = np.where(
-                hit, self._dice.below(kept[every, victims], len(sizes)), kept[every, victims]
-            )
+        distinct = np.bincount(rows, minlength=len(counts))
+        starts, kept, every = distinct.cumsum() - distinct, counts.copy(), np.arange(len(counts))
+        for likelihood in _CHANCES_OF_A_CUT:
+            chosen = items[starts + self._chance.below(distinct, len(counts))]
+            is_cut = self._chance.uniform(len(counts))[:, 0] < likelihood
+            fewer = self._chance.below(kept[every, chosen], len(counts))
+            kept[every, chosen] = np.where(is_cut, fewer, kept[every, chosen])
         return kept
 
-    def _replay(self, trials: Trials, counts: Ints) -> None:
+    def _replay(self, candidates: Candidates, counts: Ints) -> None:
+        """Put these counts on the first candidates: every row's first item at once, then the second, and so on."""
         by_piece = np.argsort(-self._problem.piece[self._items], kind="stable")
         rows, places = filled_cells(counts.take(by_piece, axis=1))
         items, turn = by_piece[places], np.arange(len(rows)) - np.searchsorted(rows, rows)
         for step in range(turn.max(initial=-1) + 1):
             now = turn == step
-            trials.put(rows[now], items[now], counts[rows[now], items[now]])
+            candidates.put(rows[now], items[now], counts[rows[now], items[now]])
 
     def _commit(self, patterns: Patterns, solution: Solution) -> bool:
         """Take the whole nodes; if there are few, also those that the relaxation most nearly wants whole."""
         whole = np.floor(solution.nodes + _WHOLE).astype(np.int64)
         part = solution.nodes - whole
         if self._dives:
-            part = part * self._dice.roll(len(part))[:, 0]
+            part = part * self._chance.uniform(len(part))[:, 0]
             if len(self._packing) == len(self._start):  # a node held back leaves the last few more ways to end
-                whole = np.maximum(whole - self._dice.below(2, len(whole)), 0)
+                whole = np.maximum(whole - self._chance.below(2, len(whole)), 0)
                 part = part + (solution.nodes > _WHOLE) * 2 * _WHOLE
         taken = sum(self._take(patterns, row, int(whole[row])) for row in np.flatnonzero(whole).tolist())
         wanted = int(max(part.sum() * _SHARE_ROUNDED_UP, 1)) - taken

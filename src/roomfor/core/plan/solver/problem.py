@@ -1,8 +1,4 @@
-"""Packing as plain numbers, with every name, label and gang already translated away.
-
-An item is a shape with a count. An offer is somewhere to put it: a type that may be launched (these
-come first, in the allowance's order) or a group of equal nodes that are there already.
-"""
+"""The problem, and what follows from it directly. The package's docstring explains the words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roomfor.core.placement.node_table import Ints, Mask
-from roomfor.core.plan.costs import CORES_PER_ACCELERATOR, is_precious
+from roomfor.core.plan.costs import CORES_PER_ACCELERATOR, is_unpriced_accelerator
 from roomfor.core.plan.limits import Allowance
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import UNIT
@@ -38,12 +34,20 @@ class Batch(NamedTuple):
 Packing = list[Batch]
 
 
+class Score(NamedTuple):
+    """Lower is better, field by field."""
+
+    starved: int  # first copies that have no place
+    left_over: int
+    cost: float
+
+
 @dataclass(frozen=True)
 class Problem:
     sizes: Ints  # item × resource
     piece: Ints  # the part of an item's GPU amount that sits on one device
     wanted: Ints
-    vital: Ints  # how many of `wanted` keep a shape from starving
+    first_copies: Ints  # how many of `wanted` keep a shape from starving
     allowed: list[Mask]  # for each item, the offers that it may use; equal masks are shared
     capacity: Ints  # offer × resource
     devices: Ints  # offer × GPU
@@ -95,13 +99,13 @@ class Problem:
         if np.isfinite(priced).all():
             return priced
         # What no type holds must have the nodes that are there, so it outranks all that can be bought.
-        return np.where(np.isfinite(priced), priced, (1 + self.bulk) * self.cost.max(initial=1))
+        return np.where(np.isfinite(priced), priced, (1 + self.relative_size) * self.cost.max(initial=1))
 
     @cached_property
-    def bulk(self) -> Floats:
+    def relative_size(self) -> Floats:
         """Each item's size beside the largest nodes."""
-        bulk: Floats = (self.sizes / np.maximum(self.capacity.max(axis=0, initial=0), 1)).sum(axis=1)
-        return bulk
+        size: Floats = (self.sizes / np.maximum(self.capacity.max(axis=0, initial=0), 1)).sum(axis=1)
+        return size
 
     @cached_property
     def common(self) -> Mask:
@@ -117,38 +121,39 @@ class Problem:
         return weights
 
     @cached_property
-    def precious(self) -> Mask:
-        return np.array([is_precious(each) for each in self.allowance.types], bool)
+    def unpriced_accelerator(self) -> Mask:
+        return np.array([is_unpriced_accelerator(each) for each in self.allowance.types], bool)
 
-    def squanders(self, packing: Sequence[Batch]) -> bool:
-        """Whether a precious node holds only work that plain types, within their own caps, could take."""
-        bought = [batch for batch in packing if batch.offer < self.types and self.precious[batch.offer]]
+    def wastes_accelerators(self, packing: Sequence[Batch]) -> bool:
+        """Whether an unpriced accelerator node holds only work that plain types, within their own caps, could take."""
+        bought = [batch for batch in packing if batch.offer < self.types and self.unpriced_accelerator[batch.offer]]
         if not bought:
             return False
         spent = self.spent(packing)
-        plain = ~self.precious & [spent.under_type_cap(kind) > 0 for kind in range(self.types)]
+        plain = ~self.unpriced_accelerator & [spent.under_type_cap(kind) > 0 for kind in range(self.types)]
         elsewhere = self.copies @ plain > 0
         return any(all(elsewhere[item] for item, _ in batch.pattern) for batch in bought)
 
-    def strain(self, allowance: Allowance) -> Floats:
+    def limit_use(self, allowance: Allowance) -> Floats:
         """How hard a node of each type draws on the cluster's limits, up to 1. The cost breaks ties."""
-        strain: Floats = np.array([allowance.share_of_limits(kind) for kind in range(self.types)])
-        strain[self.precious] *= CORES_PER_ACCELERATOR
+        limit_use: Floats = np.array([allowance.share_of_limits(kind) for kind in range(self.types)])
+        limit_use[self.unpriced_accelerator] *= CORES_PER_ACCELERATOR
         tie_break: Floats = _LEAST_SHARE / CORES_PER_ACCELERATOR * self.cost / self.cost.max(initial=0)
-        return tie_break + strain / float(strain.max(initial=0))
+        return tie_break + limit_use / float(limit_use.max(initial=0))
 
-    def promising(self, items: Ints, left: Ints, cost: Floats) -> Ints:
+    def types_to_try(self, items: Ints, left: Ints, cost: Floats) -> Ints:
         """For each of some items, a few types to try: good for it alone, or for the mix that is left."""
         if self.types <= 3 * _TYPES_PER_VIEW:
             return np.broadcast_to(np.arange(self.types), (len(items), self.types))
         copies, on_gpu = self.copies[items], self.piece > 0
         mixes = np.array([left * ~on_gpu, left * on_gpu], float) @ self.sizes
         mixes *= self.common
+        # The nodes of each type that the work without GPUs, and the work with them, would take by its totals.
         nodes = (mixes[:, None] / np.maximum(self.capacity[: self.types], 1)).max(axis=2)
         views = (
-            self.share[items] * cost,
-            cost / np.maximum(np.minimum(copies, left[items, None]), 1),
-            (cost * np.maximum(nodes, 1))[on_gpu[items].astype(int)],
+            self.share[items] * cost,  # for one copy, if the rest of the node is well used
+            cost / np.maximum(np.minimum(copies, left[items, None]), 1),  # for one copy, among copies of itself
+            (cost * np.maximum(nodes, 1))[on_gpu[items].astype(int)],  # for all that is left, with or without GPUs
         )
         chosen, closed = [], copies == 0
         for view in views:
@@ -156,7 +161,7 @@ class Problem:
             np.put_along_axis(closed, chosen[-1], True, axis=1)
         return np.hstack(chosen)
 
-    def holders(self, loads: Ints, devices: Ints, pieces: Ints) -> Mask:
+    def types_that_hold(self, loads: Ints, devices: Ints, pieces: Ints) -> Mask:
         """The types large enough for each load, which has so many `pieces` on so many `devices`."""
         holders: Mask = np.minimum(devices, pieces)[:, None] * UNIT <= self.capacity[: self.types, GPU_COLUMN]
         for column in range(GPU_COLUMN + 1, loads.shape[1]):
@@ -177,11 +182,10 @@ class Problem:
                 allowance.use(batch.offer, batch.nodes)
         return allowance
 
-    def score(self, packing: Sequence[Batch]) -> tuple[int, int, float]:
-        """Lower is better: starved shapes, then requests left over, then cost."""
+    def score(self, packing: Sequence[Batch]) -> Score:
         placed, spent = self.placed(packing), self.spent(packing)
         cost = sum(cost * spent.launched(kind) for kind, cost in enumerate(self.cost.tolist()) if spent.used[kind])
-        return int(np.maximum(self.vital - placed, 0).sum()), int((self.wanted - placed).sum()), cost
+        return Score(int(np.maximum(self.first_copies - placed, 0).sum()), int((self.wanted - placed).sum()), cost)
 
 
 def copies_on_new_nodes(sizes: Ints, piece: Ints, capacity: Ints) -> Ints:

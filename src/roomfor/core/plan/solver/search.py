@@ -9,7 +9,7 @@ import numpy as np
 
 from roomfor.core.plan.result import Effort
 from roomfor.core.plan.solver.first_fit import dearest_first, first_fit, per_copy, per_mix
-from roomfor.core.plan.solver.node_by_node import as_paid, crowded, thrifty
+from roomfor.core.plan.solver.node_by_node import greedy_by_value, greedy_under_limits, values_as_paid
 from roomfor.core.plan.solver.problem import Packing, Problem
 from roomfor.core.plan.solver.shrink import shrink
 
@@ -19,7 +19,7 @@ _WORK_PER_PAIR_OF_REQUESTS = 60
 _MOST_PASSES = 3
 _MOST_DIVES = 6
 _CLOSE_ENOUGH = 1.003
-_WORK_PER_SHAPE = 500_000  # what `thrifty` needs to get through a shape
+_WORK_PER_SHAPE = 500_000  # what `greedy_by_value` needs to get through a shape
 _MOST_SHAPES_IN_PROGRAM = 600
 _MOST_GROUPS_IN_PROGRAM = 500
 _CHEAP_FIRST_FIT = 200_000  # shapes × offers
@@ -27,63 +27,71 @@ _CHEAP_FIRST_FIT = 200_000  # shapes × offers
 
 def pack(problem: Problem, effort: Effort) -> Packing:
     tried = list(_quick_packings(problem))
-    quick = min([each for each in tried if not problem.squanders(each)] or tried, key=problem.score)
-    if effort == "fast" or not _worth_improving(problem, quick):
+    quick = min([each for each in tried if not problem.wastes_accelerators(each)] or tried, key=problem.score)
+    if effort == "fast" or not _launches_something(problem, quick):
         return quick
-    left_over, price = problem.score(quick)[:2], problem.spent(quick).price()
-    improved = (
-        packing
-        for packing in _thorough_packings(problem, quick, tried)
-        if not problem.squanders(packing)
-        # The preference for fewer nodes may not make the best plan dearer than the fast one.
-        if price is None or problem.score(packing)[:2] < left_over or (problem.spent(packing).price() or 0) <= price
-    )
+    improved = (each for each in _thorough_packings(problem, quick, tried) if _may_replace(problem, each, quick))
     return min((quick, *improved), key=problem.score)
 
 
+def _may_replace(problem: Problem, packing: Packing, quick: Packing) -> bool:
+    """The preference for fewer nodes may not make the best plan dearer than the fast one, unless it places more."""
+    if problem.wastes_accelerators(packing):
+        return False
+    price = problem.spent(quick).price()
+    places_more = problem.score(packing)[:2] < problem.score(quick)[:2]
+    return price is None or places_more or (problem.spent(packing).price() or 0) <= price
+
+
 def _quick_packings(problem: Problem) -> Iterator[Packing]:
-    yield (first := shrink(problem, first_fit(problem)))
-    if problem.score(first)[1]:
+    first = shrink(problem, first_fit(problem))
+    yield first
+    if problem.score(first).left_over:
         yield from _under_limits(problem, first)
-    if not _worth_improving(problem, first):
+    if not _launches_something(problem, first):
         return
-    if problem.stock.any() and 1 < len(problem.wanted) <= _CHEAP_FIRST_FIT / len(problem.stock):
-        yield (matched := shrink(problem, first_fit(problem, matching=True)))
-        if not _worth_improving(problem, first := min(first, matched, key=problem.score)):
+    shapes = len(problem.wanted)
+    if problem.stock.any() and 1 < shapes <= _CHEAP_FIRST_FIT / len(problem.stock):
+        matched = shrink(problem, first_fit(problem, matching=True))
+        yield matched
+        first = min(first, matched, key=problem.score)
+        if not _launches_something(problem, first):
             return
-    existing, shapes = _on_existing(problem, first), len(problem.wanted)
+    existing = _on_existing(problem, first)
     if shapes > 1:
         yield shrink(problem, first_fit(problem, existing, preference=per_mix(problem, existing)))
     # Small backlogs are the common case, and there even a few milliseconds would be most of the time.
-    if shapes * _WORK_PER_SHAPE <= min(_WORK_PER_PAIR_OF_REQUESTS * float(problem.wanted.sum()) ** 2, _FAST_WORK):
+    affordable = min(_WORK_PER_PAIR_OF_REQUESTS * float(problem.wanted.sum()) ** 2, _FAST_WORK)
+    if shapes * _WORK_PER_SHAPE <= affordable:
         value = problem.value
         for _ in range(min(_MOST_PASSES, shapes, int(_FAST_WORK / _WORK_PER_SHAPE / shapes))):
-            yield (packing := _finish(problem, thrifty(problem, existing, _FAST_WORK, value)))
-            value = as_paid(problem, packing, value)
+            packing = _finish(problem, greedy_by_value(problem, existing, _FAST_WORK, value))
+            yield packing
+            value = values_as_paid(problem, packing, value)
 
 
 def _under_limits(problem: Problem, first: Packing) -> Iterator[Packing]:
     """Something was left over, so try to place more before trying to pay less."""
-    order, smallest = dearest_first(problem), problem.bulk.argsort(kind="stable")
+    order, smallest = dearest_first(problem), problem.relative_size.argsort(kind="stable")
     can_launch, cheap = problem.copies.any(), len(order) * len(problem.stock) <= _CHEAP_FIRST_FIT
-    strain = problem.strain(problem.allowance)
-    sparing = per_copy(problem, strain)
-    yield (numerous := shrink(problem, first_fit(problem, turns=(smallest, smallest))))
+    limit_use = problem.limit_use(problem.allowance)
+    least_limit_use = per_copy(problem, limit_use)
+    yield (most_numerous := shrink(problem, first_fit(problem, turns=(smallest, smallest))))
     if can_launch:
-        start = _on_existing(problem, numerous)
+        start = _on_existing(problem, most_numerous)
         yield _finish(problem, start)
-        yield shrink(problem, first_fit(problem, start, (smallest, smallest), sparing))
-        filled = crowded(problem, start, 2 * _FAST_WORK)
-        yield shrink(problem, first_fit(problem, filled, (smallest, smallest), sparing))
+        yield shrink(problem, first_fit(problem, start, (smallest, smallest), least_limit_use))
+        filled = greedy_under_limits(problem, start, 2 * _FAST_WORK)
+        yield shrink(problem, first_fit(problem, filled, (smallest, smallest), least_limit_use))
     if cheap and can_launch:
-        for fee in (0.1, 1, 100):
-            cost = problem.cost / problem.cost.max() + fee * strain
+        for weight_of_limits in (0.1, 1, 100):
+            cost = problem.cost / problem.cost.max() + weight_of_limits * limit_use
             yield shrink(problem, first_fit(problem, preference=per_copy(problem, cost)))
     for _ in range(2 if cheap else 0):
         # What was left over may have had few places to go, and lost them to work that had many.
         order = order[np.argsort(problem.placed(first)[order] == problem.wanted[order], kind="stable")]
         yield (first := shrink(problem, first_fit(problem, turns=(order,))))
-        if not problem.score(first)[1]:
+        if not problem.score(first).left_over:
             break
 
 
@@ -91,33 +99,34 @@ def _thorough_packings(problem: Problem, quick: Packing, tried: list[Packing]) -
     shapes, groups = len(problem.wanted), np.count_nonzero(problem.stock)
     work = _BEST_WORK * (1 + min(problem.types, 60) / 100) / (1 + shapes * groups / 5e6)
     existing = _on_existing(problem, quick)
+    # The linear program gains by using a pattern many times, which takes items that repeat.
     repeats = problem.wanted.sum() >= 2 * shapes or shapes <= _MOST_SHAPES_IN_PROGRAM // 4
     if shapes > _MOST_SHAPES_IN_PROGRAM or not repeats:
-        yield _finish(problem, thrifty(problem, existing, 4 * work, problem.value))
+        yield _finish(problem, greedy_by_value(problem, existing, 4 * work, problem.value))
         return
 
     from roomfor.core.plan.solver.patterns import PatternSearch  # HiGHS takes a while to import
 
     start = existing if groups > _MOST_GROUPS_IN_PROGRAM else []
-    if problem.score(quick)[1]:
-        start = _feeding_all(problem, start, quick)
+    if problem.score(quick).left_over:
+        start = _with_first_copies(problem, start, quick)
     stock = problem.stock * (groups <= _MOST_GROUPS_IN_PROGRAM)
     for batch in start:
         stock[batch.offer] = max(stock[batch.offer] - batch.nodes, 0)
     known = [batch for packing in tried for batch in packing if batch.offer < problem.types or stock[batch.offer]]
     best = problem.score(quick)
-    search = PatternSearch(problem, start, known, stock, all_fits=not best[1])
+    search = PatternSearch(problem, start, known, stock, all_fits=not best.left_over)
     for _ in range(_MOST_DIVES):
         for packing in search.dive(work):
             yield (finished := _finish(problem, packing))
             best = min(best, problem.score(finished))
-        if search.work > 0.8 * work or (not best[1] and best[2] <= search.least_cost * _CLOSE_ENOUGH):
+        if search.work > 0.8 * work or (not best.left_over and best.cost <= search.least_cost * _CLOSE_ENOUGH):
             break
 
 
-def _feeding_all(problem: Problem, start: Packing, packing: Packing) -> Packing:
+def _with_first_copies(problem: Problem, start: Packing, packing: Packing) -> Packing:
     """`start`, and enough nodes of `packing` that no more shapes starve than in it."""
-    chosen, lacking = list(start), (problem.vital - problem.placed(start)).tolist()
+    chosen, lacking = list(start), (problem.first_copies - problem.placed(start)).tolist()
     for batch in packing:
         needed = max([-(-lacking[item] // count) for item, count in batch.pattern])
         if needed > 0 and not (start and batch.offer >= problem.types):
@@ -127,7 +136,7 @@ def _feeding_all(problem: Problem, start: Packing, packing: Packing) -> Packing:
     return chosen
 
 
-def _worth_improving(problem: Problem, packing: Packing) -> bool:
+def _launches_something(problem: Problem, packing: Packing) -> bool:
     return any(batch.offer < problem.types for batch in packing)
 
 

@@ -14,7 +14,7 @@ def shrink(problem: Problem, packing: Packing) -> Packing:
     items, counts = np.array([pair for batch in new for pair in batch.pattern]).T
     starts = np.cumsum([0, *(len(batch.pattern) for batch in new[:-1])])
     gpus = (problem.capacity[: problem.types, GPU_COLUMN] // UNIT).tolist()
-    better = problem.holders(
+    better = problem.types_that_hold(
         np.add.reduceat(problem.sizes[items] * counts[:, None], starts),
         np.array([_touched(problem, batch) for batch in new]),
         np.add.reduceat(problem.pieces[items] * counts, starts),
