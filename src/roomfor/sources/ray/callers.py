@@ -10,7 +10,7 @@ from roomfor.clients.ray.gcs import Message
 from roomfor.model.holders import Job, Owner
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
-from roomfor.sources.ray.libraries import OPERATOR, TRAIN_RUN, GroupRole
+from roomfor.sources.ray.libraries import OPERATOR, POOL, TRAIN_RUN, GroupRole
 from roomfor.sources.ray.records import Unit
 from roomfor.sources.ray.state import ClusterState
 from roomfor.sources.ray.train_history import TrainHistory, bundle_counts
@@ -66,7 +66,7 @@ def _held(note: str) -> dict[str, Any]:
 
 
 def _data_caller(units: Iterable[Unit], jobs: Mapping[str, Job]) -> dict[str, Any]:
-    callers = {unit.job for unit in units if unit.owner and unit.owner.kind == OPERATOR and unit.job in jobs}
+    callers = {unit.job for unit in units if unit.owner and unit.owner.kind in (OPERATOR, POOL) and unit.job in jobs}
     if not callers:
         return {}
     if len(callers) > 1:

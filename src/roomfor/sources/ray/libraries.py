@@ -15,7 +15,7 @@ from roomfor.sources.ray.records import GROUP_REMOVED, GROUP_WAITING, Tables, Un
 from roomfor.sources.ray.serve_targets import Target
 
 REPLICA, PROXY, POOL_ACTOR = "replica", "proxy", "pool actor"
-TRAIN_RUN, OPERATOR = "Train run", "operator"
+TRAIN_RUN, OPERATOR, POOL = "Train run", "operator", "actor pool"
 TRAIN_CONTROLLER = "TrainController"
 
 _REPLICA_NAME = re.compile(r"SERVE_REPLICA::(?:([^#]*)#)?(.+)#([^#]+)")
@@ -119,7 +119,7 @@ def _name_data(units: Iterable[Unit]) -> None:
         running = [unit for unit in same if unit.has_a_process]
         if not any(unit.calls for unit in running):
             starved[job] += (unit.id for unit in running)
-        owner = Owner(OPERATOR, operator, "concurrency", len(same), len(running), least=1)
+        owner = Owner(POOL, operator, "concurrency", len(same), len(running), least=1)
         for unit in same:
             _rename(unit, POOL_ACTOR, owner, *_functions(operator), stop_cost="its dataset may fail")
     for (job, operator), same in tasks.items():

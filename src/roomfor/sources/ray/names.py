@@ -76,29 +76,29 @@ def _holders(
         if unit.has_a_process and alive and node is not None:
             apart = unit.id if unit.id in parents or unit.actor is not None else None
             equals[apart, unit.name, unit.job, unit.node, unit.shape, unit.parent].append(unit)
-    holders = [
-        Holder(
-            first.title,
-            state.node_names[first.node],
-            first.shape.resources,
-            first.kind,
+    holders = []
+    for same in equals.values():
+        oldest = min(same, key=lambda unit: unit.since or clock.now)
+        holder = Holder(
+            oldest.title,
+            state.node_names[oldest.node],
+            oldest.shape.resources,
+            oldest.kind,
             len(same),
-            first.id,
-            ids=first.names if len(first.names) > 1 else (),
-            job=first.job,
-            group=first.shape.group,
-            parent=first.parent,
-            age_seconds=clock.age(first.since),
-            owner=first.owner,
-            selector=first.shape.selectors[0],
-            ends=ends(first),
-            comes_back=comes_back(first),
-            movable=survival.is_movable(first),
-            stop_cost=first.stop_cost,
+            oldest.id,
+            ids=oldest.names if len(oldest.names) > 1 else (),
+            job=oldest.job,
+            group=oldest.shape.group,
+            parent=oldest.parent,
+            age_seconds=clock.age(oldest.since),
+            owner=oldest.owner,
+            selector=oldest.shape.selectors[0],
+            ends=ends(oldest),
+            comes_back=comes_back(oldest),
+            movable=survival.is_movable(oldest),
+            stop_cost=oldest.stop_cost,
         )
-        for same in equals.values()
-        for first in same[:1]
-    ]
+        holders.append(holder)
     return with_blocking(holders, state, parents)
 
 
