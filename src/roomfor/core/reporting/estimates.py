@@ -4,6 +4,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from roomfor.model.work import Demand
 
 _WINDOW_SECONDS = 900
 _FEWEST_STARTS = 3  # separate occasions on which something started; fewer are no rate
+_GAPS_UNTIL_OVERDUE, _LEAST_STALL_SECONDS = 5, 60
 _BOOTS_KEPT = 20
 _BOOT_LEEWAY, _BOOT_LEEWAY_SECONDS = 1.1, 5  # a new slowest boot is common while few have been seen
 
@@ -59,6 +61,12 @@ class Estimator:
             queue.starts.popleft()
         if len(queue.starts) < _FEWEST_STARTS or now <= queue.since:
             return demand
+        (first, _), (last, _) = queue.starts[0], queue.starts[-1]
+        usual_gap = (last - first) / (len(queue.starts) - 1)
+        # Work may start in bursts, so the longest gap counts too.
+        longest_gap = max(later - sooner for (sooner, _), (later, _) in pairwise(queue.starts))
+        if now - last > max(_GAPS_UNTIL_OVERDUE * usual_gap, 2 * longest_gap, _LEAST_STALL_SECONDS):
+            return replace(demand, stalled_seconds=now - last)
         rate = sum(count for _, count in queue.starts) / min(now - queue.since, _WINDOW_SECONDS)
         doubt = 1 + 2 / math.sqrt(len(queue.starts))  # about two standard errors of a count of events
         return replace(demand, starts_per_second=(rate / doubt, rate * doubt))
