@@ -1,12 +1,14 @@
-import shutil
+import re
+import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support import require
+from roomfor.model.snapshot import Snapshot
+from roomfor.storage.history import History
+from tests.web.conftest import ZONE_SECONDS
 
 pytestmark = pytest.mark.real
-expect.set_options(timeout=30_000)
 
 PAGES = [
     "/",
@@ -14,26 +16,15 @@ PAGES = [
     "/waiting?who=llm",
     "/queues",
     "/queues?name=research",
+    "/jobs",
     "/nodes",
+    "/node?name=w1",
+    "/cost",
+    "/search?q=e",
     "/scaling",
     "/fit?resources=GPU=4",
 ]
 HOSTILE = "<img src=x onerror=alert(1)>&who=\"'"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(chromium, "chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport={"width": 375, "height": 700})
-    yield page
-    page.close()
 
 
 def test_every_page_fits_a_phone_loads_only_from_the_server_and_logs_no_error(page, server):
@@ -71,7 +62,7 @@ def test_a_stuck_user_reaches_the_remedy_and_asks_for_room_by_keyboard(page, ser
 def test_the_page_follows_the_cluster_keeps_names_as_text_and_says_when_it_is_stale(page, live, change):
     with live:
         page.goto(live.ready().url)
-        page.get_by_role("link", name="Nodes").focus()
+        page.get_by_role("link", name="Nodes", exact=True).focus()
         change(f"demands: [{{name: {HOSTILE!r}, resources: {{CPU: 1}}}}]".replace("\\'", "''"))
         expect(page.get_by_role("heading", level=1)).to_have_text("1 request waiting")
         assert page.evaluate("document.activeElement.textContent") == "Nodes"
@@ -81,3 +72,82 @@ def test_the_page_follows_the_cluster_keeps_names_as_text_and_says_when_it_is_st
         change("nodes: [")
         expect(page.get_by_text("Stale: the cluster was last read")).to_be_visible()
     expect(page.get_by_text("The roomfor server is not answering")).to_be_visible()
+
+
+def waiting(*names_and_ages):
+    demands = ", ".join(
+        f"{{name: {name}, resources: {{GPU: 1}}, waiting_seconds: {age}}}" for name, age in names_and_ages
+    )
+    return f"nodes: [{{name: w, resources: {{CPU: 1}}}}]\ndemands: [{demands}]"
+
+
+def test_a_refresh_keeps_the_focus_on_its_link_and_goes_on_while_one_types(page, live, change):
+    change(waiting(("mine", 10), ("other", 5)))
+    with live:
+        page.goto(live.ready().url + "/waiting")
+        page.get_by_role("button", name="Explain").click()
+        expect(page).to_have_url(re.compile("at=($|&)"))
+        page.get_by_role("link", name="mine").focus()
+        change(waiting(("older", 30), ("other", 20), ("mine", 10)))
+        expect(page.locator("tbody th a")).to_have_text(["older", "other", "mine"])
+        expect(page.get_by_role("link", name="mine")).to_be_focused()
+
+        field = page.get_by_label("Name or id")
+        field.press_sequentially("half ty")
+        change(waiting(("newcomer", 1)) + "\nwarnings: [A banner appears.]")
+        expect(page.locator("tbody th a")).to_have_text(["newcomer"])
+        page.keyboard.type("ped")
+        expect(field).to_have_value("half typed")
+    expect(page.get_by_text("The roomfor server is not answering")).to_be_visible()
+    expect(page.locator("#age")).to_have_text(re.compile(r"Read ([5-9]|\d\d+) s ago"))
+
+
+def test_a_long_name_leaves_the_figures_on_the_screen(page, live, change):
+    name = "x" * 200
+    change(f"""
+nodes: [{{name: n{name}, type: t{name}, resources: {{GPU: 2}}, available: {{GPU: 1}}, price: 1}}]
+jobs: [{{id: j, name: j{name}, user: u{name}, queue: q{name}}}]
+holders: [{{name: h{name}, node: n{name}, job: j, queue: q{name}, resources: {{GPU: 1}}}}]
+demands: [{{name: d{name}, job: j, queue: q{name}, resources: {{GPU: 2}}}}]
+""")
+    overflowing = "[document.documentElement, ...document.querySelectorAll('.scroll')].some((each) => each.scrollWidth > each.clientWidth)"
+    with live:
+        live.ready()
+        for path in (
+            "/",
+            "/waiting?job=j",
+            "/jobs",
+            "/queues",
+            f"/queues?name=q{name}",
+            "/nodes",
+            f"/node?name=n{name}",
+            "/search?q=x",
+            "/cost",
+        ):
+            assert page.goto(live.url + path).ok
+            for width in (375, 1280):
+                page.set_viewport_size({"width": width, "height": 700})
+                assert not page.evaluate(overflowing), (path[:20], width)
+
+
+def test_a_chart_has_axes_in_the_readers_zone_values_under_the_pointer_and_gaps(page, live):
+    now, history = time.time(), History(live.history)
+    for minutes in (*range(58, 40, -2), *range(20, 0, -2)):
+        history.record(now - 60 * minutes, Snapshot(), {"waiting": 7})
+    with live:
+        page.goto(live.ready().url)
+        chart = page.locator(".chart").first
+        expect(chart.locator(".values span")).to_have_text(["20", "10", "0"])
+        ticks = set(chart.locator(".tick").all_inner_texts())
+        quarters = range(int(now - 3600) // 900 * 900, int(now) + 900, 900)
+        there = {time.strftime("%H:%M", time.gmtime(at + ZONE_SECONDS)) for at in quarters}
+        assert ticks and all(tick in there or ":" not in tick for tick in ticks)
+        width = chart.locator(".plot").bounding_box()["width"]
+        for share, words in ((0.1, re.compile(r"\s7$")), (0.5, "not observed")):
+            chart.locator(".plot").hover(position={"x": share * width, "y": 30})
+            expect(chart.locator(".read-out")).to_contain_text(words)
+
+        page.goto(live.url + "/waiting")
+        page.get_by_label("At an earlier time").fill(time.strftime("%H:%M", time.gmtime(now - 300 + ZONE_SECONDS)))
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("Nothing was waiting")).to_be_visible()

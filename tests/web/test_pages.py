@@ -194,7 +194,7 @@ def test_cost_by_command_route_page_and_counter(live, change):
         assert (cost["rows"][0]["name"], cost["rows"][0]["usd"]) == ("ann", pytest.approx(3 * cost["idle_usd"]))
         assert cost["unobserved_seconds"] > 3000
         page = visit(live, "/cost")
-        assert "Idle 25%" in page.words and "peak $3,600.00/h" in page.words
+        assert "Idle 25%" in page.words and "peak $3,600/h" in page.words
         assert [row["name"] for row in csv.DictReader(visit(live, page.links("CSV")[0]).splitlines())] == [
             "train",
             "(idle)",

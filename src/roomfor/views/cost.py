@@ -189,8 +189,10 @@ def _warnings(bill: Bill, by: Grouping, unobserved: float, priced: bool) -> list
     elif left_out := [name for name in unpriced if name != UNPRICED_HEAD]:
         warnings.append(f"The dollars leave out nodes that had no price, of the type {words.listed(left_out)}.")
     if by != "type" and UNKNOWN in _grouped(bill, by):
-        whose = "work whose user is not known" if by == "user" else "use that the source ascribes to no work"
-        warnings.append(f"{UNKNOWN} is {whose}.")
+        what = (
+            "work whose user is not known" if by == "user" else "capacity in use by work that the cluster does not list"
+        )
+        warnings.append(f"The row {UNKNOWN} is {what}.")
     return warnings
 
 

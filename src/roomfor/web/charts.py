@@ -72,7 +72,7 @@ def chart(
         return "".join(f"{outline(run, height)}V{HEIGHT}H{x(run[0].since)}Z" for run in runs)
 
     def words_of(step: Step) -> str:
-        return worded(step.value) + ("" if step.part is None else f", of which {worded(step.part)} {part_name}")
+        return worded(step.value) + ("" if step.part is None else f"\n{worded(step.part)} {part_name}")
 
     ends = zip((run[-1].until for run in runs), [*(run[0].since for run in runs[1:]), until], strict=True)
     return Chart(
@@ -108,4 +108,5 @@ def _round_up(peak: float) -> float:
     if peak <= 0 or peak == 1:
         return 2
     power: float = 10 ** math.floor(math.log10(peak))
-    return next(power * times for times in (1, 2, 4, 6, 8, 10) if power * times >= peak)
+    multiples = (1, 2, 4, 6, 8, 10) if power == 1 else (1, 2, 3, 4, 5, 6, 8, 10)  # half of 3 is no count
+    return next(power * times for times in multiples if power * times >= peak)

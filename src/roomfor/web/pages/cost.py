@@ -62,5 +62,9 @@ def _charts(bill: Bill, cost: Cost) -> list[tuple[str, Chart | None]]:
         return title, chart(title, steps, bill.until, worded, part_name="idle")
 
     count = partial(words.number, decimals=1)
-    first = over_time("Nodes", "node_hours", count) if cost.usd is None else over_time("Cost", "usd", words.price)
+    first = over_time("Nodes", "node_hours", count) if cost.usd is None else over_time("Cost", "usd", _rate)
     return [first, over_time("GPUs", "gpu_hours", count) if cost.gpu_hours else over_time("CPUs", "cpu_hours", count)]
+
+
+def _rate(usd_per_hour: float) -> str:
+    return words.price(usd_per_hour).replace(".00/", "/")

@@ -1,7 +1,11 @@
 """The plan, and what the autoscaler has done."""
 
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
 from roomfor.core.reporting.cost import fleet_price
 from roomfor.runtime.recorder import DECISIONS_HELD
+from roomfor.views.plan.answer import UnplacedEntry
 from roomfor.web.answers import Answers
 from roomfor.web.listing import FEW_ROWS, Address, listing
 from roomfor.web.pages.history import decisions
@@ -12,19 +16,16 @@ from roomfor.web.rendering import render
 
 def scaling_page(readings: Readings, latest: Answers, address: Address) -> Page:
     status, plan, snapshot = latest.status(), latest.plan(), latest.report.snapshot
-    work = snapshot.work
-    unplaced = [
-        (entry, work[each.work].job) for entry, each in zip(plan.unplaced, latest.report.plan.unplaced, strict=True)
-    ]
     content = render(
         "scaling",
         address=address,
         status=status,
         plan=plan,
         snapshot=snapshot,
+        jobs=latest.jobs(),
         cost=fleet_price(snapshot),
         removals=listing(plan.removals, address, name="removals_", size=FEW_ROWS),
-        unplaced=listing(unplaced, address, name="unplaced_", size=FEW_ROWS),
+        unplaced=listing(list(_unplaced(latest)), address, name="unplaced_", size=FEW_ROWS),
         pending=listing(status.pending_nodes, address, name="pending_", size=FEW_ROWS),
         failures=listing(status.failures, address, name="failures_", size=FEW_ROWS),
         decisions=decisions(readings, address, address.typed("q")),
@@ -32,3 +33,13 @@ def scaling_page(readings: Readings, latest: Answers, address: Address) -> Page:
         keeps_history=readings.recorder.history is not None,
     )
     return Page("Scaling", content)
+
+
+def _unplaced(latest: Answers) -> Iterator[tuple[UnplacedEntry, str | None]]:
+    """Each with its job, which the plan's answer does not give, and which tells apart work of one name."""
+    work = latest.report.snapshot.work
+    jobs: defaultdict[str, deque[str | None]] = defaultdict(deque)
+    for each in latest.report.plan.unplaced:
+        jobs[work[each.work].name].append(work[each.work].job)
+    for entry in latest.plan().unplaced:
+        yield entry, jobs[entry.name].popleft() if jobs[entry.name] else None

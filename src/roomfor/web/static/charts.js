@@ -45,7 +45,7 @@ export function showReadOut() {
   const slack = (until - since) / box.width;
   const step = JSON.parse(chart.dataset.steps).find(([from, to]) => from - slack <= at && at <= to + slack);
   const date = new Date(at * 1000);
-  const words = `${day(date)} ${clock(date, until - since < HOUR)}: ${step ? step[2] : "not observed"}`;
+  const words = `${day(date)} ${clock(date, until - since < HOUR)}\n${step ? step[2] : "not observed"}`;
   const line = Object.assign(document.createElement("div"), { className: "read-out" });
   const label = line.appendChild(Object.assign(document.createElement("span"), { textContent: words }));
   line.style.left = `${100 * share}%`;
