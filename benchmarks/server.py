@@ -1,6 +1,6 @@
-"""The server with 5,000 nodes and 50 clients, its memory over 10,000 rounds, and what an agent costs.
+"""The server with 5,000 nodes and 50 clients, its memory over 10,000 rounds, an agent's use, and a month's bill.
 
-python -m benchmarks.server [latency] [memory] [agent]
+python -m benchmarks.server [latency] [memory] [agent] [cost]
 """
 
 import asyncio
@@ -17,13 +17,19 @@ from pathlib import Path
 
 import httpx
 import psutil
+from msgspec.structs import replace
 
+from roomfor.core.reporting.metering import Meter
+from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.monitor import Monitor
 from roomfor.sources.files import FileSource
+from roomfor.storage.history import History
+from roomfor.views.cost import cost_answer
 from roomfor.web.options import SiteOptions
 from roomfor.web.server import serving
 from tests.rigs.server import Server
 from tests.support import ROOMFOR
+from tests.web.busy import busy_cluster
 
 CLIENTS, SECONDS, THINK_SECONDS, ROUNDS = 50, 40, 1.0, 10_000
 ROUTES = ["/", "/waiting", "/waiting?who=job-7", "/queues", "/nodes", "/scaling", "/fit?resources=GPU%3D4", "/metrics"]
@@ -123,7 +129,27 @@ def latency(folder):
         asyncio.run(under_load(server.ready()))
 
 
-PARTS = {"latency": latency, "memory": memory_over_rounds, "agent": agent_cost}
+def a_months_bill(folder):
+    """The busy cluster, with 150 new jobs running each day. A reading stands for an hour, which the totals allow."""
+    snapshot = FileSource([str(busy_cluster(folder / "busy.json"))]).observe()
+    history, meter, start = History(folder / "month.sqlite"), Meter(), time.time() - 30 * 86400
+    began = time.process_time()
+    for hour in range(30 * 24 + 1):
+        if hour % 24 == 0:
+            jobs = tuple(replace(job, id=f"{hour}-{job.id}") for job in snapshot.jobs)
+            holders = tuple(replace(each, job=f"{hour}-{each.job}") for each in snapshot.holders)
+            today = replace(snapshot, jobs=jobs, holders=holders)
+        meter.observe(today, start + 3600 * hour)
+    print(f"  Metering one reading takes {(time.process_time() - began) / hour * 1000:.0f} ms of CPU.")
+    history.book(meter.periods, meter.lives)
+    history.record(time.time(), Snapshot(), {})
+    began = time.process_time()
+    cost = cost_answer(history.bill("job", start, time.time()), "job")
+    seconds, mebibytes = time.process_time() - began, history.path.stat().st_size / 2**20
+    print(f"  The month takes {mebibytes:.1f} MiB, and its bill of {len(cost.rows):,} jobs {seconds:.2f} s of CPU.")
+
+
+PARTS = {"latency": latency, "memory": memory_over_rounds, "agent": agent_cost, "cost": a_months_bill}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

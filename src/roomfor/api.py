@@ -7,6 +7,7 @@ that this process's Ray is connected to, else RAY_ADDRESS, else a Ray on this ma
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike, fspath
 from typing import Any
 
@@ -14,16 +15,19 @@ from roomfor.core.admission.submission import in_queue
 from roomfor.core.decide import decide, decide_about
 from roomfor.core.plan.result import Effort
 from roomfor.core.reporting.room_for import room_for
+from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.requests import parse_request
+from roomfor.runtime.past import recall_waits
 from roomfor.runtime.sources import SourceChoice as Source
 from roomfor.views.answer import Answer, to_json
 from roomfor.views.fit import Fit, fit_answer
+from roomfor.views.inquiry import Inquiry as Why
+from roomfor.views.inquiry import inquire
 from roomfor.views.plan.answer import PlanAnswer as Plan
 from roomfor.views.plan.answer import plan_answer
 from roomfor.views.status.answer import Status, status_answer
-from roomfor.views.why.answer import Why, why_answer
 
 __all__ = ["Fit", "Plan", "Source", "Status", "Why", "fit", "plan", "status", "to_dict", "why"]
 
@@ -36,9 +40,11 @@ def status(source: Where = None) -> Status:
     return status_answer(decide(_observe(source, names=False), "fast", evidence=False))
 
 
-def why(who: str | None = None, source: Where = None) -> Why:
-    """Why work is waiting: all of it, or what has this name, id or start of an id."""
-    return why_answer(decide_about(_observe(source), who), who)
+def why(who: str | None = None, source: Where = None, *, user: str | None = None, queue: str | None = None) -> Why:
+    """Why work is waiting: all of it, a user's, a queue's, or what has this name, id or start of an id."""
+    snapshot = _observe(source)
+    recall = partial(recall_waits, _choice(source), None)
+    return inquire(decide_about(snapshot, who), who, Selection(snapshot, user, queue), recall)
 
 
 def fit(
@@ -78,11 +84,13 @@ def _pairs(values: Mapping[str, object]) -> list[str]:
 
 
 def _observe(source: Where, *, names: bool = True, config: str | PathLike[str] | None = None) -> Snapshot:
+    return _choice(source).read(names=names, config_path=None if config is None else fspath(config))
+
+
+def _choice(source: Where) -> Source:
     if isinstance(source, PathLike):
-        source = Source(files=[fspath(source)])
-    elif not isinstance(source, Source):
-        source = Source(ray=source or _connected_ray())
-    return source.read(names=names, config_path=None if config is None else fspath(config))
+        return Source(files=[fspath(source)])
+    return source if isinstance(source, Source) else Source(ray=source or _connected_ray())
 
 
 def _connected_ray() -> str | None:

@@ -15,7 +15,7 @@ def replayed(folder, moments):
     for second, text in moments.items():
         history.record(START + second, snapshot(NODES + text), {})
         meter.observe(snapshot(NODES + text), START + second)
-    history.book(meter)
+    history.book(meter.periods, meter.lives)
     tasks, warnings = recorded.read(folder / "h")
     return [(each.arrival, each.duration, each.resources.numbers(), each.copies) for each in tasks], " ".join(warnings)
 

@@ -21,7 +21,7 @@ def record(history, seconds, cluster=TWO_TRAINS):
     meter = Meter()
     for second in seconds:
         meter.observe(cluster, START + second)
-    history.book(meter)
+    history.book(meter.periods, meter.lives)
 
 
 def cost(history, by="job", since=None, until=0):

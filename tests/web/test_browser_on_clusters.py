@@ -49,7 +49,7 @@ def test_a_whole_cycle_of_scaling_and_then_a_restart_of_the_head(page):
             """)
             says(page, re.compile(r"GPU in use\s+1/1"))
             follow(page, "Nodes")
-            page.get_by_role("link", name=re.compile("0/1 free")).click()
+            page.get_by_role("link", name="0/1 free").click()
             says(page, re.compile(r"Why it stays\s+Busy[\s\S]*Embedder[\s\S]*has cost \$"))
             driver.run("ray.kill(first)")
             says(page, re.compile(r"This node is gone[\s\S]*Removed gpu1"))

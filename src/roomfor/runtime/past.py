@@ -1,13 +1,15 @@
 """Questions to the history that the command line and the server both ask."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
+from pathlib import Path
 
 from roomfor.core.decide import decide_about
 from roomfor.errors import InputError
 from roomfor.parsing.times import parse_time
-from roomfor.storage.history import History
-from roomfor.views.inquiry import PAST_WAITS_SHOWN, PastWait
+from roomfor.runtime.sources import SourceChoice
+from roomfor.storage.history import History, HistoryError, default_path
+from roomfor.views.inquiry import PAST_WAITS_SHOWN, PastWait, PastWaits
 from roomfor.views.why.answer import why_answer
 
 
@@ -24,6 +26,22 @@ def parse_since(written: str | None, now: float) -> float | None:
     if since > now:
         raise InputError(f"'{written}' is in the future.")
     return since
+
+
+def recall_waits(choice: SourceChoice, history: str | None, who: str) -> list[PastWait]:
+    """From the history that was named, else from the server, else from this machine's history of the cluster."""
+    if history:
+        return past_waits(History(Path(history)), who)
+    if choice.server:
+        from roomfor.sources.server import ServerSource
+
+        with closing(ServerSource(choice.server)) as server:
+            waits = server.ask("waits", PastWaits, who=who)
+        return waits.earlier if waits else []
+    try:
+        return past_waits(History(default_path(choice.cluster_key())), who)
+    except HistoryError:  # nobody asked for this file, and most users have none
+        return []
 
 
 def past_waits(history: History, who: str) -> list[PastWait]:

@@ -24,6 +24,7 @@ _SHORTEST_PAUSE_SECONDS = 2  # between two writes
 _REST_PER_SECOND_OF_WORK = 9  # so that on a large cluster recording takes a tenth of the time at most
 _LONGEST_REST_SECONDS = 30
 _LONGEST_STEP_SECONDS = 120  # that one reading stands for, beyond the loop's interval
+_FEW_MACHINES = 100
 _PERIODS_HELD = 60  # while the history cannot be written
 _log = logging.getLogger("roomfor")
 
@@ -47,7 +48,8 @@ class Recorder:
         self._metered: _Observed | None = None
         self._outage: dict[str, float] = {}
         self._written: _Observed | None = None
-        self._snapshot_at = 0.0
+        self._snapshot_at = self._lives_at = 0.0
+        self._is_stopping = False
         self._gist: object = None
         self._points: dict[str, float] = {}
         monitor.listeners.append(self._follow)
@@ -56,12 +58,13 @@ class Recorder:
         rest = _POLL_SECONDS
         while not stop.wait(rest):
             began = time.monotonic()
-            self.catch_up()
+            self._catch_up()
             worked = time.monotonic() - began
             rest = min(max(_POLL_SECONDS, _REST_PER_SECOND_OF_WORK * worked), _LONGEST_REST_SECONDS)
-        self.catch_up(at_once=True)
+        self._is_stopping = True
+        self._catch_up()
 
-    def catch_up(self, at_once: bool = False) -> None:
+    def _catch_up(self) -> None:
         """Never raises: a failure is the recorder's `problem`."""
         if (latest := self._latest) is None:
             return
@@ -70,7 +73,7 @@ class Recorder:
                 self._meter(latest)
             if self.history is None:
                 self.meter.clear()
-            elif self._is_due(latest, at_once):
+            elif self._is_due(latest):
                 self._written = latest
                 self._write_or_begin_again(self.history, latest)
                 self.problem = None
@@ -103,10 +106,12 @@ class Recorder:
         if after_gap:
             self._outage.setdefault(OUTAGES, before)
 
-    def _is_due(self, latest: _Observed, at_once: bool) -> bool:
+    def _is_due(self, latest: _Observed) -> bool:
+        if self._is_stopping:
+            return True
         if self._written is latest:  # the cluster cannot be read, which is itself a decision to record
             return bool(self.unwritten) and self.problem is None
-        return at_once or not self._written or abs(latest.at - self._written.at) >= _SHORTEST_PAUSE_SECONDS
+        return not self._written or abs(latest.at - self._written.at) >= _SHORTEST_PAUSE_SECONDS
 
     def _write_or_begin_again(self, history: History, latest: _Observed) -> None:
         try:
@@ -118,14 +123,22 @@ class Recorder:
             self._write(history, latest)
 
     def _write(self, history: History, latest: _Observed) -> None:
-        report, decisions, waits = latest.report, list(self.unwritten), self._waits.take()
+        report, decisions, waits = latest.report, list(self.unwritten), []
         work = report.snapshot.work
-        gist = frozenset((work[each.work].name, each.reason) for each in report.verdicts)
-        if decisions or self._outage or gist != self._gist or abs(latest.at - self._snapshot_at) >= SNAPSHOT_SECONDS:
+        gist = frozenset((work[each.work].name, work[each.work].job, each.reason) for each in report.verdicts)
+        has_news = decisions or self._outage or gist != self._gist or self._is_stopping
+        if has_news or abs(latest.at - self._snapshot_at) >= SNAPSHOT_SECONDS:
             self._points = trends.figures(report, self._points)
             history.record(latest.at, report.snapshot, self._points | self._outage, decisions)
-            self._snapshot_at, self._gist, self._outage = latest.at, gist, {}
+            self._snapshot_at, self._gist, self._outage, waits = latest.at, gist, {}, self._waits.take()
             for _ in decisions:
                 self.unwritten.popleft()
-        history.book(self.meter, waits)
-        self.meter.clear()
+        # Each machine is a row, so a large fleet's would be most of what is written.
+        lives = self.meter.lives
+        if self._is_stopping or len(lives) <= _FEW_MACHINES or abs(latest.at - self._lives_at) >= SNAPSHOT_SECONDS:
+            history.book(self.meter.periods, lives, waits)
+            self.meter.clear()
+            self._lives_at = latest.at if lives else 0
+        else:
+            history.book(self.meter.periods, {}, waits)
+            self.meter.periods.clear()

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from roomfor.core.reporting.cost import Grouping
-from roomfor.core.reporting.metering import Bill, Life, Meter
+from roomfor.core.reporting.metering import Bill, Life, Period
 from roomfor.core.reporting.past_waits import Wait
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import InputError, RoomforError
@@ -69,10 +69,10 @@ class History:
             while _size(database) > self._bytes and self._make_room(database):
                 pass
 
-    def book(self, meter: Meter, waiting: Iterable[Wait] = ()) -> None:
+    def book(self, periods: Mapping[int, Period], lives: Mapping[str, Life], waiting: Iterable[Wait] = ()) -> None:
         with self._connected(write=True) as database, database:
             database.execute("BEGIN IMMEDIATE")
-            ledger.book(database, meter.periods, meter.lives)
+            ledger.book(database, periods, lives)
             waits.save(database, waiting)
 
     def snapshot_at(self, at: float) -> Snapshot:

@@ -4,7 +4,6 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,9 +11,6 @@ from roomfor.cli.options import config_option, json_option, show, source_options
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.sources import SourceChoice
-
-if TYPE_CHECKING:
-    from roomfor.views.inquiry import PastWait
 
 
 @click.command("why", short_help="Why work is waiting, and what would start it.")
@@ -52,6 +48,7 @@ def command(
     """
     from roomfor.core.decide import decide, decide_about
     from roomfor.core.reporting.selection import Selection
+    from roomfor.runtime.past import recall_waits
     from roomfor.views.inquiry import inquire, inquiry_text
 
     from_history = at or (history and not choice.names_a_cluster)
@@ -63,7 +60,7 @@ def command(
         report = decide(snapshot, "fast", evidence=selection.work())
     else:
         report = decide_about(snapshot, who)
-    answer = inquire(report, who, selection, None if at else partial(_past_waits, choice, history))
+    answer = inquire(report, who, selection, None if at else partial(recall_waits, choice, history))
     show(answer, as_json, lambda inquiry: inquiry_text(inquiry, who, selection, verbose))
 
 
@@ -78,22 +75,3 @@ def _recalled(choice: SourceChoice, at: str | None, history: str | None) -> Snap
             return source.observe()
     stored = History(Path(history) if history else default_path(choice.cluster_key()))
     return stored.last_snapshot() if moment is None else stored.snapshot_at(moment)
-
-
-def _past_waits(choice: SourceChoice, history: str | None, who: str) -> list["PastWait"]:
-    from roomfor.runtime.past import past_waits
-    from roomfor.storage.history import History, HistoryError, default_path
-    from roomfor.views.inquiry import PastWaits
-
-    if history:
-        return past_waits(History(Path(history)), who)
-    if choice.server:
-        from roomfor.sources.server import ServerSource
-
-        with closing(ServerSource(choice.server)) as server:
-            waits = server.ask("waits", PastWaits, who=who)
-        return waits.earlier if waits else []
-    try:
-        return past_waits(History(default_path(choice.cluster_key())), who)
-    except HistoryError:  # nobody asked for this file, and most users have none
-        return []

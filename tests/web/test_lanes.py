@@ -1,0 +1,60 @@
+"""The server in this process, so that a test can hold an answer up or set the loop's reading."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import httpx
+import pytest
+
+from roomfor.core import decide
+from roomfor.runtime.monitor import Monitor
+from roomfor.sources.files import FileSource
+from roomfor.web.options import SiteOptions
+from roomfor.web.server import serving
+from tests.web.conftest import CLUSTER
+
+
+@pytest.fixture
+def served(monkeypatch):
+    monkeypatch.delenv("ROOMFOR_TOKEN", raising=False)
+    monitor = Monitor(FileSource([str(CLUSTER)]), interval=600)
+    with (
+        serving(monitor, SiteOptions(port=0, history_days=0), "") as address,
+        httpx.Client(base_url=str(address), trust_env=False, timeout=30) as client,
+    ):
+        monitor.round()
+        yield monitor, client
+
+
+def test_a_slow_question_holds_up_neither_other_readers_nor_the_loop(served, monkeypatch):
+    (monitor, client), began, may_end, explain = served, threading.Event(), threading.Event(), decide.explain
+
+    def slow_the_first_time(*arguments, **options):
+        if not began.is_set():
+            began.set()
+            may_end.wait(60)
+        return explain(*arguments, **options)
+
+    monkeypatch.setattr(decide, "explain", slow_the_first_time)
+    with ThreadPoolExecutor() as pool:
+        try:
+            slow = pool.submit(client.get, "/api/v1/fit?GPU=8")
+            assert began.wait(30)
+            assert pool.submit(monitor.round).result(20).fresh
+            for address in ("/metrics", "/api/v1/status", "/api/v1/snapshot", "/", "/api/v1/why", "/api/v1/fit?GPU=1"):
+                assert client.get(address).is_success
+            assert not slow.done()
+        finally:
+            may_end.set()
+        assert slow.result().json()["fits_now"] == 0
+
+
+def test_a_standby_says_so_and_leaves_the_clusters_figures_to_the_leader(served):
+    monitor, client = served
+    assert "roomfor_standby 0.0" in (leading := client.get("/metrics").text) and "roomfor_waiting{" in leading
+    monitor.latest = replace(monitor.latest, standby="roomfor-0 holds the lease.")
+    metrics = client.get("/metrics").text
+    assert "roomfor_standby 1.0" in metrics and "roomfor_failed_rounds_total 0.0" in metrics
+    assert not any(name in metrics for name in ("roomfor_waiting", "roomfor_nodes", "roomfor_cost"))
+    assert "roomfor-0 holds the lease." in client.get("/").text and client.get("/readyz").is_success
