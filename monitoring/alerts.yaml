@@ -39,6 +39,11 @@ groups:
         expr: increase(roomfor_launch_failures_total[15m]) >= 3
         labels: {severity: warning}
         annotations: {summary: "Nodes of type {{ $labels.type }} are being refused or are failing."}
+      - alert: RoomforStillPaused
+        expr: roomfor_paused == 1
+        for: 2h
+        labels: {severity: info}
+        annotations: {summary: "An operator paused {{ $labels.what }} over two hours ago. `roomfor resume` ends that."}
       - alert: RoomforBudgetNearlySpent
         expr: roomfor_fleet_usd_per_hour > 0.9 * roomfor_budget_usd_per_hour
         for: 30m

@@ -55,6 +55,7 @@ def fit(
     selector: Mapping[str, str] | None = None,
     strategy: str | None = None,
     queue: str | None = None,
+    priority: int | str | None = None,
 ) -> Fit:
     """Whether there is room for {"GPU": 1, "memory": "16Gi"}, or for a gang given as a list of such bundles."""
     single, bundles = (
@@ -64,7 +65,7 @@ def fit(
     )
     work = parse_request(single, count, _pairs(selector or {}), bundles, strategy)
     snapshot = _observe(source)
-    return fit_answer(room_for(snapshot, in_queue(work, queue, snapshot)))
+    return fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority)))
 
 
 def plan(source: Where = None, *, config: str | PathLike[str] | None = None, effort: Effort = "best") -> Plan:

@@ -11,7 +11,7 @@ from roomfor.core.scaling.decisions import Decision
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history import History
 from tests.rigs.server import Server
-from tests.support import eventually, roomfor, roomfor_json
+from tests.support import eventually, roomfor, roomfor_json, shared
 from tests.web.busy import busy_cluster
 from tests.web.conftest import CLUSTER
 
@@ -206,6 +206,32 @@ def test_cost_by_command_route_page_and_counter(live, change):
         assert float(counters[""]) == pytest.approx(4 * float(counters["idle_"])) == float(counters["queue_"]) * 4 / 3
     assert "25% stood idle" in roomfor("cost", "--history", live.history).stdout
     assert "not a span" in roomfor("cost", "--history", live.history, "--since", "lately").stderr
+
+
+def test_a_pause_is_said_once_on_every_page_and_a_kept_node_says_so(live, change):
+    change(
+        ONE_NODE
+        + "controls: [{order: pause_launches, by: ann, reason: a bad image}, {order: keep, node: w, reason: debugging}]"
+    )
+    with live:
+        for address in ("/", "/waiting", "/jobs", "/queues", "/nodes", "/scaling", "/cost", "/fit?resources=GPU=1"):
+            assert visit(live.ready(), address).count("Launches are paused by ann") == 1, address
+        assert "w is kept until it is released: debugging" in visit(live, "/node?name=w").words
+        assert re.findall(r"roomfor_paused(.*) 1.0", live.client.get("/metrics").text) == ['{what="launches"}']
+
+
+def test_kueues_queues_have_their_kinds_flavors_and_metrics(tmp_path):
+    with Server(tmp_path, "--file", shared("cases/kueue/borrowing.json")) as server:
+        queues = visit(server.ready(), "/queues")
+        assert "speech ClusterQueue" in queues.words and "speech/main LocalQueue" in queues.words
+        assert "Quota by flavor" in visit(server, queues.links("^vision$")[0]).words
+        assert "LocalQueue speech/main" in visit(server, queues.links("^speech/main$")[0]).words
+        metrics = server.client.get("/metrics").text
+        assert re.search(r'^roomfor_waiting{queue="speech",reason="\w+"} [1-9]', metrics, re.MULTILINE)
+        assert re.search(
+            r'^roomfor_queue_flavor_borrowed{.*queue="vision",resource="GPU"} [1-9]', metrics, re.MULTILINE
+        )
+        assert "ClusterQueue speech" in visit(server, "/fit?resources=GPU=1&queue=speech/main&priority=5").words
 
 
 def test_a_refused_browser_gets_a_page(server):

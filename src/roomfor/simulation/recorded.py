@@ -141,9 +141,8 @@ def _take(queue: deque[_Batch], copies: int) -> deque[_Batch]:
 def _running(snapshot: Snapshot) -> Iterator[tuple[_Piece, int, float | None]]:
     """A reservation stands for the work inside it. What runs on the head, or on every node, needs no worker."""
     heads = {node.name for node in snapshot.nodes if node.head}
-    daemons = {job.id for job in snapshot.jobs if job.kind.lower() == "daemonset"}
     for holder in snapshot.holders:
-        is_counted = holder.group is None and holder.node not in heads and holder.job not in daemons
+        is_counted = holder.group is None and holder.node not in heads and not holder.fixed
         if is_counted and (resources := _replayed(holder.resources)):
             piece = _Piece(_Shape(holder.job, resources), holder.node, holder.id or holder.name)
             yield piece, holder.count, holder.age_seconds

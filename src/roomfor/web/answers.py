@@ -5,11 +5,13 @@ from threading import Lock
 from typing import Any, TypeVar
 
 from roomfor.core.admission.submission import in_queue
-from roomfor.core.decide import Report, decide
+from roomfor.core.decide import Report, decide, decide_about
 from roomfor.core.plan.result import Effort
+from roomfor.core.reporting.lookup import look_up
 from roomfor.core.reporting.room_for import room_for
 from roomfor.model.holders import Job
 from roomfor.parsing.requests import parse_request
+from roomfor.views.controls import control_entries
 from roomfor.views.fit import Fit, fit_answer
 from roomfor.views.plan.answer import PlanAnswer, plan_answer
 from roomfor.views.queues.answer import Queues, queues_answer
@@ -48,7 +50,26 @@ class Answers:
         return self.once("status", lambda: status_answer(self.report))
 
     def why(self, who: str | None = None) -> Why:
-        return self.once("why" if who is None else ("why", who), lambda: why_answer(self.report, who))
+        return self.once("why" if who is None else ("why", who), lambda: why_answer(self.about(who), who))
+
+    def about(self, who: str | None) -> Report:
+        """With all the evidence for what `who` names. Where much waits, the loop's own report leaves some out."""
+        report = self.report
+        if who is None:
+            return report
+        named = look_up(report.snapshot, who).work
+        is_whole = report.evidence is True and not any(
+            each.remedies_skipped for each in report.verdicts if each.work in named
+        )
+        return report if is_whole or not named else decide_about(report.snapshot, who)
+
+    def pauses(self) -> list[str]:
+        """What an operator has paused, which every page says at its top."""
+        snapshot = self.report.snapshot
+        return self.once("pauses", lambda: [each.message for each in control_entries(snapshot) if each.node is None])
+
+    def besides_pauses(self, warnings: Sequence[str]) -> list[str]:
+        return [each for each in warnings if each not in self.pauses()]
 
     def queues(self, name: str | None = None) -> Queues:
         return self.once("queues" if name is None else ("queues", name), lambda: queues_answer(self.report, name))
@@ -69,7 +90,9 @@ class Answers:
         strategy: str | None,
         tolerations: Sequence[str],
         queue: str | None,
+        priority: str | None,
     ) -> Fit:
         snapshot = self.report.snapshot
-        work = in_queue(parse_request(resources, count, selectors, bundles, strategy, tolerations), queue, snapshot)
+        asked = parse_request(resources, count, selectors, bundles, strategy, tolerations)
+        work = in_queue(asked, queue, snapshot, priority)
         return self.once(("fit", work), lambda: fit_answer(room_for(snapshot, work)))

@@ -31,7 +31,7 @@ MAX_REPORT_BYTES = 256 * 2**10
 _JSON = "application/json"
 _TYPES = (Status, Inquiry, PastWaits, Cost, Queues, Fit, PlanAnswer, AgentReport)
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")
-_FIT_PARAMETERS = {"resources", "count", "selector", "bundle", "strategy", "tolerate", "queue"}
+_FIT_PARAMETERS = {"resources", "count", "selector", "bundle", "strategy", "tolerate", "queue", "priority"}
 
 Texts = Annotated[list[str], Query(default_factory=list)]
 
@@ -78,7 +78,7 @@ def api_routes(readings: Readings) -> APIRouter:
         """Why work is waiting, now or at an earlier time."""
 
         def build(latest: Answers) -> Answer:
-            report = (readings.recalled(parse_time(at, time.time())) if at else latest).report
+            report = (readings.recalled(parse_time(at, time.time())) if at else latest).about(who)
             return inquire(report, who, Selection(report.snapshot, user, queue), None if at else readings.past_waits)
 
         return await answer(Lane.PAST if at else Lane.PRESENT, _key(request), build)
@@ -103,13 +103,14 @@ def api_routes(readings: Readings) -> APIRouter:
         count: int = 1,
         strategy: str | None = None,
         queue: str | None = None,
+        priority: str | None = None,
     ) -> Response:
         """Whether there is room. Any other parameter is a resource: ?CPU=4&memory=32Gi."""
         pairs = [f"{key}={value}" for key, value in request.query_params.multi_items() if key not in _FIT_PARAMETERS]
         return await answer(
             Lane.WHAT_IF,
             _key(request),
-            lambda latest: latest.fit(resources + pairs, count, selector, bundle, strategy, tolerate, queue),
+            lambda latest: latest.fit(resources + pairs, count, selector, bundle, strategy, tolerate, queue, priority),
         )
 
     @routes.get("/api/v1/plan", responses=_returns(PlanAnswer))

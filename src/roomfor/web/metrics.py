@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import get_args, get_type_hints
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from roomfor.core.admission.queues import DEFAULT_QUEUE
 from roomfor.core.explain.causes import REASONS
 from roomfor.core.reporting.cost import fleet_price
+from roomfor.model.controls import Order
 from roomfor.model.resources import GPU
-from roomfor.model.work import Trouble
 from roomfor.views.machine.metrics import machine_metrics
 from roomfor.web.answers import Answers
 from roomfor.web.lanes import Lane
@@ -20,7 +20,7 @@ from roomfor.web.readings import Readings
 
 MAX_RESOURCES, MAX_QUEUES = 32, 1000
 _OTHER_QUEUES = "(other)"
-_REASONS = (*REASONS, *get_args(get_type_hints(Trouble)["reason"]))
+_PAUSES: dict[str, Order] = {"launches": "pause_launches", "removals": "pause_removals"}
 _NODE_COUNTERS = {
     "launches": ("Nodes requested.", ("launch",)),
     "launch_failures": ("Nodes that were refused, never joined, or died.", ("refused", "failed")),
@@ -105,7 +105,10 @@ def _cluster(latest: Answers) -> Iterator[Metric]:
     yield _family("nodes_by_free_gpus", "Usable nodes by their whole free GPUs.", ["free_gpus"], histogram)
     yield _single("fleet_usd_per_hour", "The price of all workers, where prices are known.", fleet_price(snapshot))
     yield _single("budget_usd_per_hour", "max_usd_per_hour, if set.", snapshot.max_usd_per_hour)
+    paused = (([what], int(bool(snapshot.ordered(order)))) for what, order in _PAUSES.items())
+    yield _family("paused", "1 while an operator has paused this.", ["what"], paused)
     yield from _queues(latest, set(usage))
+    yield from _queue_groups(latest)
     yield from machine_metrics(
         {node.name: node.measured for node in snapshot.nodes if node.measured and not node.measured.stale}
     )
@@ -114,12 +117,16 @@ def _cluster(latest: Answers) -> Iterator[Metric]:
 def _queues(latest: Answers, resources: set[str]) -> Iterator[Metric]:
     leaves = (queue for queue in latest.queues().queues if queue.leaf)
     queues = sorted(leaves, key=lambda queue: -queue.pending_containers)[:MAX_QUEUES]
-    names = {queue.name for queue in queues}
+    labels = {queue.name: queue.name for queue in queues}
+    # Kueue's work names a LocalQueue, and is counted under the ClusterQueue that it leads to.
+    labels |= {
+        each.name: each.parent for each in latest.report.snapshot.queues if each.parent in labels and each.parent
+    }
     only = queues[0].name if len(queues) == 1 else None
-    waiting = Counter({(reason, only): 0 for reason in _REASONS} if only else {})
+    waiting = Counter({(reason, only): 0 for reason in REASONS} if only else {})
     longest: dict[str, float] = {}
     for entry in latest.status().demands:
-        waiting[entry.reason, only or (entry.queue if entry.queue in names else None) or _OTHER_QUEUES] += entry.count
+        waiting[entry.reason, only or labels.get(entry.queue or DEFAULT_QUEUE, _OTHER_QUEUES)] += entry.count
         if entry.waiting_seconds is not None:
             longest[entry.reason] = max(longest.get(entry.reason, 0), entry.waiting_seconds)
     yield _family("waiting", "Requests and gangs that wait.", ["reason", "queue"], waiting.items())
@@ -131,3 +138,22 @@ def _queues(latest: Answers, resources: set[str]) -> Iterator[Metric]:
     yield _family("queue_containers_pending", "Requests that have no node.", ["queue"], containers)
     free = (([queue.name, name], queue.free.get(name, 0)) for queue in queues for name in sorted(resources))
     yield _family("queue_free", "What a queue could still get, up to its maximum.", ["queue", "resource"], free)
+
+
+def _queue_groups(latest: Answers) -> Iterator[Metric]:
+    """Parents, cohorts and LocalQueues repeat the work of leaves, so they have metrics of their own."""
+    everything = sorted(latest.queues().queues, key=lambda queue: -queue.pending_containers)
+    groups = [queue for queue in everything if not queue.leaf][:MAX_QUEUES]
+    jobs = (([queue.name, queue.kind or "parent"], queue.pending_jobs) for queue in groups)
+    yield _family("queue_group_jobs_waiting", "Jobs waiting in a queue that is no leaf.", ["queue", "kind"], jobs)
+    containers = (([queue.name, queue.kind or "parent"], queue.pending_containers) for queue in groups)
+    yield _family("queue_group_containers_pending", "Its requests that have no node.", ["queue", "kind"], containers)
+    flavors = list(islice(((queue, flavor) for queue in everything for flavor in queue.flavors or ()), MAX_QUEUES))
+    for figure in ("nominal", "used", "borrowed", "free"):
+        amounts = (
+            ([queue.name, queue.kind or "", flavor.name, resource], amount)
+            for queue, flavor in flavors
+            for resource, amount in getattr(flavor, figure).items()
+        )
+        labels = ["queue", "kind", "flavor", "resource"]
+        yield _family(f"queue_flavor_{figure}", f"Kueue's quota in one flavor: {figure}.", labels, amounts)

@@ -75,6 +75,9 @@ class Readings:
         scaling = self.monitor.latest.error if self.is_fresh() else None
         return [each for each in (scaling, self.recorder.problem) if each]
 
+    def pauses(self) -> list[str]:
+        return self._latest.pauses() if self._latest else []
+
     @property
     def history(self) -> History:
         if self.recorder.history is None:

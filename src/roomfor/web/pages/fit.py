@@ -21,8 +21,9 @@ def fit_page(_: Readings, latest: Answers, address: Address) -> Page:
         address=address,
         fit=answer,
         headline=fit_headline(answer) if answer else None,
+        warnings=latest.besides_pauses(answer.warnings) if answer else [],
         error=error,
-        queues=[queue.name for queue in latest.report.snapshot.queues],
+        queues=[queue.name for queue in latest.report.snapshot.queues if queue.kind != "cohort"],
         strategies=[each.value for each in Strategy],
     )
     return Page("Is there room?", content)
@@ -32,5 +33,5 @@ def _asked(latest: Answers, address: Address) -> Fit:
     if not (count := address.typed("count") or "1").isdecimal() or len(count) > 10:
         raise InputError(f"Copies is '{count}', but must be a whole number.")
     resources, selectors = ([address.typed(key)] if address.typed(key) else [] for key in ("resources", "selector"))
-    strategy, queue = (address.typed(key) or None for key in ("strategy", "queue"))
-    return latest.fit(resources, int(count), selectors, (), strategy, (), queue)
+    strategy, queue, priority = (address.typed(key) or None for key in ("strategy", "queue", "priority"))
+    return latest.fit(resources, int(count), selectors, (), strategy, (), queue, priority)

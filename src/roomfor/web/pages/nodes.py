@@ -8,7 +8,9 @@ from typing import Any
 import msgspec
 
 from roomfor.model.resources import CPU, GPU
+from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
+from roomfor.views.controls import describe_control
 from roomfor.views.status.answer import NodeAnswer
 from roomfor.web.answers import Answers
 from roomfor.web.listing import FEW_ROWS, ROWS, Address, Listing, listing, mentions
@@ -35,6 +37,7 @@ def nodes_page(_: Readings, latest: Answers, address: Address) -> Page:
         "nodes",
         address=address,
         status=status,
+        warnings=latest.besides_pauses(status.warnings),
         resource=resource,
         columns=columns_of(latest),
         tiles=tiles[:MOST_TILES],
@@ -65,6 +68,7 @@ def node_page(readings: Readings, latest: Answers, address: Address) -> Page:
         running=running_listing(running_work(snapshot, node=name), address),
         decisions=decisions(readings, address, msgspec.json.encode(name).decode(), size=FEW_ROWS),
         warnings=snapshot.warnings,
+        controls=_controls_of(snapshot, name),
     )
     return Page(name, content)
 
@@ -88,6 +92,11 @@ def node_listing(
 
 def why_nodes_stay(latest: Answers) -> dict[str, str]:
     return latest.once("why nodes stay", lambda: _stays(latest))
+
+
+def _controls_of(snapshot: Snapshot, name: str) -> list[str]:
+    nodes = [node for node in snapshot.nodes if node.name == name]
+    return [describe_control(control) for control in snapshot.controls or () if any(map(control.names, nodes))]
 
 
 def _stays(latest: Answers) -> dict[str, str]:

@@ -21,6 +21,7 @@ def overview_page(readings: Readings, latest: Answers, address: Address) -> Page
         "overview",
         address=address,
         status=status,
+        warnings=latest.besides_pauses(status.warnings),
         why=why,
         waiting=waiting,
         jobs=latest.jobs(),

@@ -20,6 +20,7 @@ def scaling_page(readings: Readings, latest: Answers, address: Address) -> Page:
         "scaling",
         address=address,
         status=status,
+        warnings=latest.besides_pauses(plan.warnings),
         plan=plan,
         snapshot=snapshot,
         jobs=latest.jobs(),

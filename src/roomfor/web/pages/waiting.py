@@ -44,6 +44,8 @@ def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
         "queue": sorted({each.queue for each in snapshot.work if each.queue} | {each.name for each in snapshot.queues}),
         "reason": sorted({verdict.reason for verdict in latest.report.verdicts}),
     }
+    if at is None:
+        context["warnings"] = latest.besides_pauses(context.get("warnings", ()))
     shared = {"title": title, "address": address, "at": address.get("at"), "jobs": latest.jobs(), "choices": choices}
     return Page(title, render(template, **shared, **context), status, at)
 
@@ -82,7 +84,7 @@ def _typed(
     latest: Answers, address: Address, recall: Callable[[str], list[PastWait]]
 ) -> tuple[str, str, dict[str, Any]]:
     who = address.typed("who")
-    answer = inquire(latest.report, who, _selection(latest, address), recall)
+    answer = inquire(latest.about(who), who, _selection(latest, address), recall)
     entries = [entry for entry in answer.waiting if address.get("reason") in ("", entry.reason)]
     jobs = [job for job in answer.jobs if job.id in latest.jobs()]
     context = _explanations(address, entries, answer.earlier or [], answer.warnings) | {
@@ -98,16 +100,17 @@ def _typed(
 def _linked(
     latest: Answers, address: Address, recall: Callable[[str], list[PastWait]]
 ) -> tuple[str, str, dict[str, Any]]:
-    job_id, name, why = address.get("job") or None, address.get("name"), latest.why()
+    job_id, name = address.get("job") or None, address.get("name")
     job = latest.jobs().get(job_id or "")
 
     def is_meant(work: Waiting | PastWait) -> bool:
         return work.job == job_id and name in ("", work.name)
 
+    why = latest.why(job_id or name) if job or any(map(is_meant, latest.why().waiting)) else latest.why()
     entries = list(filter(is_meant, why.waiting))
     earlier = [] if entries else list(filter(is_meant, recall(name or job_id or "")))
     running = running_work(latest.report.snapshot, job=job_id) if job_id else []
-    states = [each for each in latest.why(job.id).jobs if each.id == job.id] if job else []
+    states = [each for each in why.jobs if each.id == job_id] if job else []
     subject = name or (job and job.name) or next((each.job_name for each in earlier if each.job_name), job_id or "")
     if entries or earlier:
         notice = None
