@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from roomfor.core.admission.queues import DEFAULT_QUEUE
 from roomfor.core.reporting.measured import mismatches
-from roomfor.model.holders import Job
+from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import Node
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, PODS, UNIT, Resources, is_marker
 from roomfor.model.snapshot import Snapshot
@@ -109,6 +109,11 @@ def hourly_cost(snapshot: Snapshot) -> HourlyCost:
     return HourlyCost({account: total(parts) for account, parts in accounts.items()}, nodes)
 
 
+def job_of(holder: Holder | Reservation) -> str | None:
+    """A pod that has no owner is its own job."""
+    return holder.job or (holder.name if holder.kind == "pod" else None)
+
+
 def total(spends: Sequence[Spend]) -> Spend:
     return Spend(*map(sum, zip(*spends, strict=True)))
 
@@ -122,7 +127,8 @@ def _claims(snapshot: Snapshot) -> defaultdict[str, list[_Claim]]:
     reserved = {key for reservation in snapshot.reservations for key in (reservation.id, reservation.name) if key}
     for holder in snapshot.holders:
         if holder.group not in reserved:
-            claims[holder.node].append(_Claim(Payer(holder.job, holder.queue), holder.resources, holder.count))
+            payer = Payer(job_of(holder), holder.queue)
+            claims[holder.node].append(_Claim(payer, holder.resources, holder.count))
     return claims
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from roomfor.core.reporting.cost import job_of
 from roomfor.core.reporting.lookup import look_up
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources
@@ -28,7 +29,7 @@ def running_work(
     everything: Sequence[Holder | Reservation] = (*snapshot.holders, *snapshot.reservations)
     if named:
         everything = look_up(snapshot, named).running
-    chosen = [each for each in everything if job in (None, each.job)]
+    chosen = [each for each in everything if job in (None, job_of(each))]
     if node is not None:
         chosen = [each for each in chosen if isinstance(each, Reservation) or each.node == node]
     return [row for row in running_rows(snapshot, chosen) if node in (None, row.node)]
