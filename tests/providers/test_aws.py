@@ -162,3 +162,9 @@ def test_what_would_fail_every_set_up_is_refused_before_any_launch(aws, load, tm
     loaded = load(CONFIG.replace("disable_node_updaters: true", "") + addition)
     with pytest.raises(InputError, match=message):
         AwsProvider(loaded, "127.0.0.1:6379", tmp_path)
+
+
+def test_tags_of_the_wrong_shape_are_refused_before_any_launch(aws, load, tmp_path):
+    loaded = load(CONFIG.replace("[{Key: team, Value: vision}]", "{team: vision}"))
+    with pytest.raises(InputError, match=r"cheap.node_config: TagSpecifications\[0\].Tags: expected a list"):
+        AwsProvider(loaded, "127.0.0.1:6379", tmp_path)

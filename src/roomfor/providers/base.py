@@ -47,8 +47,8 @@ class WorkerAgent(NamedTuple):
         return ["agent", f"--server={self.server}", f"--node={instance_id}", "--port=0"]
 
 
-def prepare_logs(folder: Path) -> None:
-    """Each worker leaves a log, so old ones must go."""
+def prepare_folder(folder: Path) -> None:
+    """Each worker or launch leaves a file, so old ones must go."""
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     for file in folder.iterdir():
         if time.time() - file.stat().st_mtime > _LOG_SECONDS:

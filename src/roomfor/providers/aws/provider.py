@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError, NoCredentialsError, ParamValidation
 
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.providers.aws import ec2
-from roomfor.providers.aws.request import Requests
+from roomfor.providers.aws.request import Requests, check_shapes
 from roomfor.providers.base import ProviderError, Surroundings
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config
@@ -51,6 +51,7 @@ class AwsProvider:
                 key: value for key, value in worker.definition["node_config"].items() if key not in _NOT_TEMPLATES
             }
             refuse_placeholders(needed, f"available_node_types.{name}.node_config", config.path)
+        check_shapes(config)
         if provider.get("disable_node_updaters"):
             self._setups = None
         else:

@@ -9,13 +9,42 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from roomfor.core.scaling.fleet import Launch
+from roomfor.documents import convert
 from roomfor.providers.aws import ec2
 from roomfor.providers.base import ProviderError
 from roomfor.providers.schema import Config
 from roomfor.providers.ssh import tags
 
 _DEFAULT_IMAGE = ("", "latest_dlami")
+
+
+class _Tag(Struct, rename="pascal"):
+    key: str
+    value: str = ""
+
+
+class _Tagging(Struct, rename="pascal"):
+    tags: tuple[_Tag, ...] = ()
+
+
+class _NodeConfig(Struct, rename="pascal"):
+    placement: dict[str, Any] = {}
+    tag_specifications: tuple[_Tagging, ...] = ()
+
+
+def check_shapes(config: Config) -> None:
+    """Of the parts that we look into. boto3 checks the rest, and names the field."""
+    for name, worker in config.types.items():
+        convert(
+            worker.definition["node_config"], _NodeConfig, f"{config.path}: available_node_types.{name}.node_config"
+        )
+    convert(config.written.get("auth", {}), dict[str, Any], f"{config.path}: auth")
+    convert(
+        config.written["provider"].get("security_group", {}), dict[str, Any], f"{config.path}: provider.security_group"
+    )
 
 
 class Requests:

@@ -13,7 +13,7 @@ from typing import Any
 from ray.autoscaler.node_launch_exception import NodeLaunchException
 
 from roomfor.core.scaling.fleet import Launch, Launched, Refused
-from roomfor.providers.base import ProviderError, prepare_logs
+from roomfor.providers.base import ProviderError, prepare_folder
 from roomfor.providers.node_provider.calls import cause, in_background
 
 
@@ -34,7 +34,7 @@ class Launches:
             if ids:
                 return Launched(len(ids), tuple(ids))
             try:
-                prepare_logs(self._folder)
+                prepare_folder(self._folder)
                 record.touch()
             except OSError as error:
                 return Refused(f"cannot record the launch in {self._folder}: {error.strerror}", "type")

@@ -21,7 +21,7 @@ from roomfor.clients.server_address import AGENT_TOKEN
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
 from roomfor.errors import InputError, MissingExtraError
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE
-from roomfor.providers.base import ProviderError, Surroundings, WorkerAgent, prepare_logs
+from roomfor.providers.base import ProviderError, Surroundings, WorkerAgent, prepare_folder
 from roomfor.providers.process import worker as process_worker
 from roomfor.providers.schema import Config, WorkerType
 
@@ -116,7 +116,7 @@ class ProcessProvider:
 
     def _start(self, instance: Instance) -> None:
         worker = self._config.types[instance.type]
-        prepare_logs(self._logs)
+        prepare_folder(self._logs)
         tags = {_CLUSTER: self._cluster, _TOKEN: instance.token or "", _ID: instance.id, _TYPE: instance.type}
         # Any task can read a worker's environment, and ours holds the dashboard's tokens.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ROOMFOR_")}

@@ -20,7 +20,7 @@ from roomfor.clients.server_address import AGENT_TOKEN
 from roomfor.core.scaling.fleet import Instance
 from roomfor.documents import convert
 from roomfor.errors import InputError, MissingExtraError
-from roomfor.providers.base import ProviderError, WorkerAgent, prepare_logs
+from roomfor.providers.base import ProviderError, WorkerAgent, prepare_folder
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config
 from roomfor.providers.ssh import head, tags
@@ -92,7 +92,7 @@ class Setups:
             return True
 
     def _spawn(self, instances: Sequence[Instance], head_address: str) -> subprocess.Popen[bytes]:
-        prepare_logs(self._folder)
+        prepare_folder(self._folder)
         job = {
             "machines": self._machines,
             "written": self._written,
