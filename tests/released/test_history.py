@@ -58,3 +58,10 @@ def test_the_first_write_migrates_it(old):
     assert old.decisions(0, 1) == ([decision], 2)
     with closing(sqlite3.connect(old.path)) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+def test_one_damaged_snapshot_is_a_gap_and_does_not_stop_the_migration(old):
+    with closing(sqlite3.connect(old.path)) as database, database:
+        database.execute("UPDATE snapshots SET compressed = x'00' WHERE at = ?", (START + 60,))
+    old.record(START + 5000, Snapshot(), {})
+    assert old.bill("job", None, START + 5000).observed_seconds == 1200 - 60

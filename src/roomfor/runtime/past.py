@@ -38,10 +38,11 @@ def recall_waits(choice: SourceChoice, history: str | None, who: str) -> list[Pa
         with closing(ServerSource(choice.server)) as server:
             waits = server.ask("waits", PastWaits, who=who)
         return waits.earlier if waits else []
-    try:
-        return past_waits(History(default_path(choice.cluster_key())), who)
-    except HistoryError:  # nobody asked for this file, and most users have none
-        return []
+    # Nobody asked for this file, so it must neither fail the answer nor slow it down.
+    with suppress(HistoryError):
+        if not (found := History(default_path(choice.cluster_key()))).needs_migration():
+            return past_waits(found, who)
+    return []
 
 
 def past_waits(history: History, who: str) -> list[PastWait]:

@@ -135,6 +135,11 @@ class History:
         with self._derived(who) as database:
             return waits.last_of(database, who)
 
+    def needs_migration(self) -> bool:
+        """Until then, each question about cost or waits reads through all the snapshots."""
+        with self._connected() as database:
+            return history_format.version_of(database) < FORMAT_VERSION
+
     def set_aside(self, now: float) -> Path:
         """A damaged file is kept, in case some of it can be recovered."""
         aside = self.path.with_name(f"{self.path.name}.damaged-{now:.0f}")

@@ -14,6 +14,7 @@ import msgspec
 from roomfor.core.reporting.metering import Meter
 from roomfor.core.reporting.past_waits import Waits
 from roomfor.documents import Document
+from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
 from roomfor.storage import ledger, waits
@@ -100,10 +101,16 @@ def _derive(database: sqlite3.Connection, kind: str, only_about: str | None = No
         database.execute(f"CREATE {kind} {table}")
     meter, waiting = Meter(), Waits()
     wanted = msgspec.json.encode((only_about or "").lower()).decode()[1:-1]
+    after_damage = False
     for number, (at, after_gap, packed) in enumerate(recording(database)):
-        is_wanted = not wanted or wanted in zlib.decompress(packed).decode().lower()
-        snapshot = unpack(packed) if is_wanted else Snapshot()
-        meter.observe(snapshot, at, after_gap=after_gap)
+        try:
+            is_wanted = not wanted or wanted in zlib.decompress(packed).decode().lower()
+            snapshot = unpack(packed) if is_wanted else Snapshot()
+        except (InputError, zlib.error):  # its time counts as unobserved, and the rest is still of use
+            after_damage = True
+            continue
+        meter.observe(snapshot, at, after_gap=after_gap or after_damage)
+        after_damage = False
         waiting.observe(snapshot, (), at)
         if number % _SNAPSHOTS_PER_BOOKING == 0:
             ledger.book(database, meter.periods, meter.lives)

@@ -98,7 +98,7 @@ def hours(figure: float) -> str:
 
 def cost_text(cost: Cost, verbose: bool = False) -> str:
     page = Page()
-    span = f"from {_clock(cost.since)} to {_clock(cost.until)}"
+    span = f"in the {words.duration(cost.until - cost.since)} until {_clock(cost.until)}"
     if cost.idle_share is None:
         page.line(f"No node was observed {span}." if cost.until > cost.since else "Nothing has been recorded yet.")
         page.warnings(cost.warnings)
@@ -177,10 +177,11 @@ def _hours(spend: Spend) -> tuple[float, float, float, float]:
 def _warnings(bill: Bill, by: Grouping, unobserved: float, priced: bool) -> list[str]:
     warnings = []
     if unobserved >= 1:
-        warnings.append(
-            f"{words.duration(unobserved)} of these {words.duration(bill.until - bill.since)} were not observed. "
-            "Nothing is counted for that time."
-        )
+        span, seen = words.duration(bill.until - bill.since), bill.observed_seconds
+        if unobserved > seen:
+            warnings.append(f"Only {words.duration(seen)} of these {span} were observed. The rest is not counted.")
+        else:
+            warnings.append(f"{words.duration(unobserved)} of these {span} were not observed, and are not counted.")
     held = _grouped(bill, "type")
     types = {name: spend.plus(held.get(name, NO_SPEND)) for name, spend in _grouped(bill, "idle").items()}
     unpriced = [name for name, spend in types.items() if spend.priced_node_hours < 0.999 * spend.node_hours]
