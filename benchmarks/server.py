@@ -25,7 +25,7 @@ from roomfor.runtime.monitor import Monitor
 from roomfor.sources.files import FileSource
 from roomfor.storage.history import History
 from roomfor.views.cost import cost_answer
-from roomfor.web.options import SiteOptions
+from roomfor.web.options import DashboardOptions
 from roomfor.web.server import serving
 from tests.rigs.server import Server
 from tests.support import ROOMFOR
@@ -101,7 +101,7 @@ async def under_load(server):
 def memory_over_rounds(folder):
     """The loop is driven directly, with every route asked in each hundredth round."""
     monitor = Monitor(FileSource([str(cluster(folder, 100))]))
-    with serving(monitor, SiteOptions(port=0, history=str(folder / "rounds.sqlite")), "") as address:
+    with serving(monitor, DashboardOptions(port=0, history=str(folder / "rounds.sqlite")), "") as address:
         reader = httpx.Client(base_url=str(address), trust_env=False)
         for number in range(1, ROUNDS + 1):
             monitor.round()

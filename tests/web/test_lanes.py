@@ -10,7 +10,7 @@ import pytest
 from roomfor.core import decide
 from roomfor.runtime.monitor import Monitor
 from roomfor.sources.files import FileSource
-from roomfor.web.options import SiteOptions
+from roomfor.web.options import DashboardOptions
 from roomfor.web.server import serving
 from tests.web.conftest import CLUSTER
 
@@ -20,7 +20,7 @@ def served(monkeypatch):
     monkeypatch.delenv("ROOMFOR_TOKEN", raising=False)
     monitor = Monitor(FileSource([str(CLUSTER)]), interval=600)
     with (
-        serving(monitor, SiteOptions(port=0, history_days=0), "") as address,
+        serving(monitor, DashboardOptions(port=0, history_days=0), "") as address,
         httpx.Client(base_url=str(address), trust_env=False, timeout=30) as client,
     ):
         monitor.round()

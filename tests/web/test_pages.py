@@ -166,6 +166,11 @@ queues: [{name: q}]
 """)
     with live:
         assert "3 of 5: due to be removed; 2 of 5: held by min_workers" in visit(live.ready(), "/nodes").words
+        assert "Node g stays: not of a type that is scaled." in roomfor("why", "g", "--server", live.url).stdout
+        assert [(each["count"], each["stays"]) for each in live.client.get("/api/v1/why?who=row").json()["nodes"]] == [
+            (3, False),
+            (2, True),
+        ]
         assert "Some pods could not be read." in visit(live, "/queues?name=q").words
         assert "20 CPU, 0 GPU" in visit(live, "/queues").words
 

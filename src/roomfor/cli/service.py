@@ -14,12 +14,13 @@ from roomfor.cli.options import flag_group
 from roomfor.cli.repeats import RepeatFilter
 from roomfor.clients.server_address import DEFAULT_PORT
 from roomfor.views.words import printable
-from roomfor.web.options import SiteOptions
+from roomfor.web.options import DashboardOptions
 
 if TYPE_CHECKING:
     from roomfor.runtime.monitor import Reading
 
 log = logging.getLogger("roomfor")
+_ABOUT_FAULTS = ("paused", "resumed", "unconfirmed")  # these may come every round, and so are limited
 _SERVER_OPTIONS = (
     click.option("--host", default="127.0.0.1", show_default=True, help="Any other address needs ROOMFOR_TOKEN."),
     click.option(
@@ -33,15 +34,14 @@ _SERVER_OPTIONS = (
     # The demo opens the dashboard's socket before it moves to a private network.
     click.option("--listen-fd", type=int, hidden=True),
 )
-server_options = flag_group("site", SiteOptions, _SERVER_OPTIONS)
+server_options = flag_group("dashboard", DashboardOptions, _SERVER_OPTIONS)
 
 
 def log_decisions(reading: "Reading") -> None:
     from roomfor.views.decisions import describe
 
     for decision in reading.new_decisions:
-        is_about_health = decision.kind in ("paused", "resumed")  # these repeat while a fault comes and goes
-        log.log(logging.WARNING if is_about_health else logging.INFO, describe(decision))
+        log.log(logging.WARNING if decision.kind in _ABOUT_FAULTS else logging.INFO, describe(decision))
 
 
 class _OneLine(logging.Formatter):

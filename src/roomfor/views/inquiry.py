@@ -1,4 +1,4 @@
-"""`why` as a person asks it: for one user or queue, by a name that is only nearly right, or after the wait."""
+"""`why` as people ask it: for one user or queue, by a name that is nearly right, after the wait, or of a node."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,9 @@ from roomfor.core.reporting.selection import Selection
 from roomfor.spelling import near_spelling
 from roomfor.views import words
 from roomfor.views.answer import Answer
+from roomfor.views.node_fates import NodeFate, fates_sentence, node_fates
 from roomfor.views.page import Page
+from roomfor.views.plan.answer import plan_answer
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import Why, why_answer
 from roomfor.views.why.text import why_text
@@ -40,6 +42,7 @@ class PastWaits(Answer, frozen=True):
 class Inquiry(Why, frozen=True):
     earlier: list[PastWait] | None = None  # when what WHO names no longer waits
     near_match: bool = False  # nothing is called exactly WHO
+    nodes: list[NodeFate] | None = None  # when WHO is a node: why it stays, or that it goes
 
 
 def inquire(
@@ -47,12 +50,20 @@ def inquire(
 ) -> Inquiry:
     """`recall` gives the last waits of what has a name."""
     found = None if who is None else look_up(report.snapshot, who)
+    if who and not (found and found.exact) and (fates := _fates_of(report, who)):
+        return Inquiry([], [], [], warnings_about(report.snapshot), nodes=fates)
     near_match = bool(found and not found.exact)
     waits_now = found is not None and bool(found.work) and not near_match
     earlier = recall(who) if who and recall and not waits_now else []
     earlier = [each for each in earlier if selection.user in (None, each.user)]
     why = Why([], [], [], warnings_about(report.snapshot)) if earlier and not found else why_answer(report, who)
     return Inquiry(**asdict(narrowed(why, selection)), earlier=earlier or None, near_match=near_match)
+
+
+def _fates_of(report: Report, who: str) -> list[NodeFate] | None:
+    snapshot = report.snapshot
+    node = next((node for node in snapshot.nodes if who in (node.name, node.instance_id, node.id)), None)
+    return node_fates(plan_answer(report), bool(snapshot.autoscaler)).get(node.name) if node else None
 
 
 def narrowed(why: Why, selection: Selection) -> Why:
@@ -82,6 +93,10 @@ def unknown_user(selection: Selection) -> list[str]:
 
 def inquiry_text(inquiry: Inquiry, who: str | None, selection: Selection, verbose: bool = False) -> str:
     past, present = Page(), Page()
+    if inquiry.nodes:
+        present.line(fates_sentence(inquiry.nodes))
+        present.warnings(inquiry.warnings)
+        return str(present)
     shown = (inquiry.earlier or [])[: None if verbose else PAST_WAITS_SHOWN]
     for wait in shown:
         past.heading(f"{past_title(wait)} no longer waits.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class SiteOptions:
+class DashboardOptions:
     host: str = "127.0.0.1"
     port: int | None = None
     history: str | None = None

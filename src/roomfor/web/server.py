@@ -17,17 +17,18 @@ from roomfor.web.access import Tokens
 from roomfor.web.app import create_app
 from roomfor.web.connections import ACCEPTED_AT_ONCE, LimitedConnection, LimitedServer
 from roomfor.web.listener import listen
-from roomfor.web.options import SiteOptions
+from roomfor.web.options import DashboardOptions
 from roomfor.web.readings import Readings
 
 _SHUTDOWN_SECONDS = 2
 
 
 @contextmanager
-def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[ServerAddress]:
-    tokens = Tokens.for_host(site.host)
-    path = Path(site.history) if site.history else default_path(cluster_key)
-    recorder = Recorder(monitor, History(path, site.history_days, site.history_mib) if site.history_days else None)
+def serving(monitor: Monitor, options: DashboardOptions, cluster_key: str) -> Iterator[ServerAddress]:
+    tokens = Tokens.for_host(options.host)
+    path = Path(options.history) if options.history else default_path(cluster_key)
+    history = History(path, options.history_days, options.history_mib) if options.history_days else None
+    recorder = Recorder(monitor, history)
     config = uvicorn.Config(
         create_app(Readings(monitor, recorder), tokens),
         loop="asyncio",  # the same server whether or not uvloop and httptools happen to be installed
@@ -41,12 +42,13 @@ def serving(monitor: Monitor, site: SiteOptions, cluster_key: str) -> Iterator[S
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server, stop = LimitedServer(config), threading.Event()
-    with socket.socket(fileno=site.listen_fd) if site.listen_fd else listen(site.host, site.port) as listener:
+    listener = socket.socket(fileno=options.listen_fd) if options.listen_fd else listen(options.host, options.port)
+    with listener:
         threads = [
             threading.Thread(target=server.run, args=([listener],), name="server", daemon=True),
             threading.Thread(target=recorder.run, args=(stop,), name="recorder", daemon=True),
         ]
-        address = ServerAddress(False, site.host, listener.getsockname()[1], "")
+        address = ServerAddress(False, options.host, listener.getsockname()[1], "")
         for thread in threads:
             thread.start()
         logging.getLogger("roomfor").info("The dashboard is at %s", address)

@@ -9,7 +9,7 @@ from roomfor.cli.options import ray_option
 from roomfor.cli.service import log, log_decisions, running_until_stopped, server_options
 from roomfor.runtime.sources import SourceChoice
 from roomfor.views import words
-from roomfor.web.options import SiteOptions
+from roomfor.web.options import DashboardOptions
 
 if TYPE_CHECKING:
     from roomfor.runtime.monitor import Reading
@@ -37,7 +37,7 @@ def command(
     kubeconfig: str | None,
     interval: float,
     state_dir: Path | None,
-    site: SiteOptions,
+    dashboard: DashboardOptions,
 ) -> None:
     """Scale a Ray cluster in place of Ray's autoscaler, and serve the dashboard.
 
@@ -58,7 +58,7 @@ def command(
             log.warning("Warning: %s", warning)
         with (
             autoscaling(loaded, choice, state_dir=state_dir, dry_run=dry_run, interval=interval) as monitor,
-            serving(monitor, site, SourceChoice(ray=ray).cluster_key()),
+            serving(monitor, dashboard, SourceChoice(ray=ray).cluster_key()),
         ):
             doing = "Dry run, which changes nothing, for" if dry_run else "Scaling"
             types = words.listed(loaded.types) or "no node types"

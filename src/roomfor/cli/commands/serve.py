@@ -7,7 +7,7 @@ import click
 from roomfor.cli.options import config_option, source_options
 from roomfor.cli.service import log_decisions, running_until_stopped, server_options
 from roomfor.runtime.sources import SourceChoice
-from roomfor.web.options import SiteOptions
+from roomfor.web.options import DashboardOptions
 
 
 @click.command("serve")
@@ -15,7 +15,7 @@ from roomfor.web.options import SiteOptions
 @click.option("--interval", type=click.FloatRange(0.1, 3600), default=3.0, show_default=True, help="Seconds a round.")
 @config_option
 @source_options
-def command(choice: SourceChoice, site: SiteOptions, interval: float, config_path: str | None) -> None:
+def command(choice: SourceChoice, dashboard: DashboardOptions, interval: float, config_path: str | None) -> None:
     """An always-on monitor, with a dashboard, an API and metrics. Changes nothing.
 
     \b
@@ -30,5 +30,5 @@ def command(choice: SourceChoice, site: SiteOptions, interval: float, config_pat
             source.observe()
         monitor = Monitor(source, interval=interval)
         monitor.listeners.append(log_decisions)
-        with serving(monitor, site, choice.cluster_key()):
+        with serving(monitor, dashboard, choice.cluster_key()):
             monitor.run(stop)

@@ -38,7 +38,7 @@ def command(
 
     WHO is the name, the id or the start of the id of a job, task, actor, placement group, pod or
     application. Without it, all waiting work is explained. If it no longer waits, a server or a
-    history says when it last did, for how long and why.
+    history says when it last did, for how long and why. Name a node to learn why it stays.
 
     \b
     Examples:

@@ -1,6 +1,5 @@
 """The map and the list of nodes, and each node's own page."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,8 +8,8 @@ import msgspec
 
 from roomfor.model.resources import CPU, GPU
 from roomfor.model.snapshot import Snapshot
-from roomfor.views import words
 from roomfor.views.controls import describe_control
+from roomfor.views.node_fates import fates_clause, node_fates
 from roomfor.views.status.answer import NodeAnswer
 from roomfor.web.answers import Answers
 from roomfor.web.listing import FEW_ROWS, ROWS, Address, Listing, listing, mentions
@@ -100,21 +99,8 @@ def _controls_of(snapshot: Snapshot, name: str) -> list[str]:
 
 
 def _stays(latest: Answers) -> dict[str, str]:
-    """An entry of several nodes may have several fates, and then each is given with its count."""
-    plan = latest.plan()
-    going = "due to be removed" if latest.report.snapshot.autoscaler else "not needed, but nothing scales this cluster"
-    fates: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-    for removal in plan.removals:
-        fates[removal.name].append((removal.count, going))
-    for kept in plan.kept:
-        left = f" ({words.duration(kept.seconds_left)} to go)" if kept.seconds_left else ""
-        fates[kept.name].append((kept.count, kept.message + left))
-    return {name: parts[0][1] if len(parts) == 1 else "; ".join(_of_several(parts)) for name, parts in fates.items()}
-
-
-def _of_several(fates: Sequence[tuple[int, str]]) -> list[str]:
-    in_all = sum(count for count, _ in fates)
-    return [f"{count:,} of {in_all:,}: {fate}" for count, fate in fates]
+    fates = node_fates(latest.plan(), bool(latest.report.snapshot.autoscaler))
+    return {name: fates_clause(own) for name, own in fates.items()}
 
 
 def _free(resource: str, node: NodeAnswer) -> float:

@@ -9,6 +9,7 @@ from roomfor.errors import InputError
 from roomfor.model.holders import Job
 from roomfor.parsing.times import parse_time
 from roomfor.views.inquiry import PastWait, inquire, narrowed, near_match_notice, whose
+from roomfor.views.node_fates import fates_sentence
 from roomfor.views.why.answer import Waiting
 from roomfor.web.answers import Answers
 from roomfor.web.listing import FEW_ROWS, Address, listing, mentions
@@ -92,7 +93,9 @@ def _typed(
         "job_states": listing(jobs, address, name="jobs_", size=FEW_ROWS),
         "running": running_listing(running_work(latest.report.snapshot, named=who), address),
     }
-    if not (entries or jobs or answer.earlier or answer.running):
+    if answer.nodes:
+        context["notice"] = fates_sentence(answer.nodes)
+    elif not (entries or jobs or answer.earlier or answer.running):
         context["notice"] = f"Nothing that is called '{who}' passes these filters."
     return f"Why is {who} waiting?" if entries and not answer.near_match else who, "explained", context
 
