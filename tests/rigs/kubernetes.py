@@ -62,7 +62,13 @@ class ControlPlane:
             if self._scheduler:
                 self._start_client("kube-scheduler", common, quick)
             if self._controllers:
-                self._start_client("kube-controller-manager", common, quick, f"--controllers={_CONTROLLERS}")
+                self._start_client(
+                    "kube-controller-manager",
+                    common,
+                    quick,
+                    f"--controllers={_CONTROLLERS}",
+                    "--resource-quota-sync-period=2s --pvclaimbinder-sync-period=2s",
+                )
         except BaseException:
             self.__exit__()
             raise

@@ -5,9 +5,10 @@ import pytest
 
 from roomfor.runtime.ray_on_kubernetes import with_pending_pods
 from roomfor.sources.kubernetes import objects
-from roomfor.sources.kubernetes.inventory import NODE, POD, Inventory
+from roomfor.sources.kubernetes.inventory import KINDS, Inventory
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster
+from tests.sources.kubernetes import kueue_manifests as k
 from tests.sources.kubernetes.manifests import container, node, pod, waiting
 from tests.support import eventually, roomfor_json, snapshot
 
@@ -27,7 +28,8 @@ def ray_pod(name, role="worker", **options):
 
 def layered(*pods, more_nodes=""):
     kept = defaultdict(list)
-    for kind, item in [(NODE, TAINTED), *((POD, each) for each in pods)]:
+    for item in (TAINTED, *pods):
+        kind = next(each for each in KINDS if each.name == item["kind"])
         kept[kind].append(kind.keep(objects.decode(msgspec.json.encode(item), kind.type)))
     return with_pending_pods(snapshot(RAY.replace("MORE", more_nodes)), Inventory(kept), 0)
 
@@ -41,6 +43,16 @@ def test_a_worker_is_sized_by_its_start_command_and_brings_its_pods_reason():
     (task,) = waiting(both, "train")
     assert task.reason == "launching"
     assert "no_matching_node" in task.message and "tolerate team=ml:NoSchedule" in task.message
+
+
+def test_a_worker_that_kueue_holds_is_explained_down_to_its_quota():
+    gated = ray_pod("mine-w", owner="RayCluster/mine")
+    gated["spec"]["schedulingGates"] = [{"name": "kueue.x-k8s.io/elastic-job"}]
+    queues = k.flavor("any"), k.cluster_queue("ml", k.group(k.quotas("any", gpu=2))), k.local_queue("main", "ml")
+    holder = k.admitted(k.job_workload("sweep", gpu=2), "ml", "any")
+    held = k.owned(k.waiting_workload("raycluster-mine", "main", k.pod_set(gpu=1)), "RayCluster/mine")
+    (task,) = waiting(layered(HEAD, gated, *queues, holder, held), "train")
+    assert "ClusterQueue ml is short by 1 GPU" in task.message and "deactivate Job default/sweep" in task.message
 
 
 def test_another_ray_clusters_workers_are_no_help():

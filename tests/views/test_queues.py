@@ -8,6 +8,7 @@ from roomfor.core.reporting.room_for import room_for
 from roomfor.errors import InputError
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
+from roomfor.parsing.requests import parse_request
 from roomfor.views.queues.answer import queues_answer
 from tests.support import roomfor, roomfor_json, snapshot
 
@@ -149,3 +150,13 @@ def test_a_job_that_runs_and_waits_is_listed_with_its_reason_but_not_counted_as_
     ads = queues(STARVED % (1, 10), "ads")["ads"]
     assert (ads.pending_jobs, ads.waiting_jobs) == (0, [])
     assert [(job.id, job.reasons) for job in ads.partly_waiting_jobs] == [("clicks", ["full"])]
+
+
+def test_a_typed_maximum_binds_why_and_fit_alike():
+    cluster = snapshot("""
+nodes: [{name: a, resources: {GPU: 8}}]
+queues: [{name: org, maximum: {GPU: 3}}, {name: org.ml, parent: org, used: {GPU: 2}}, {name: other}]
+demands: [{name: train, queue: org.ml, resources: {GPU: 1}, count: 2}]""")
+    assert [(each.reason, each.count) for each in decide(cluster).verdicts] == [("fits", 1), ("quota", 1)]
+    room = room_for(cluster, in_queue(parse_request(["GPU=1"], 2), "ml", cluster))
+    assert (room.fits_now, room.report.verdicts[-1].reason) == (1, "quota")

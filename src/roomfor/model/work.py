@@ -39,7 +39,7 @@ class Trouble(Record, frozen=True):
     advice: tuple[str, ...] = ()  # what to look at or change. These are not proven to start it, as remedies are
 
 
-class PodSet(Record, frozen=True):
+class PodSet(Record, frozen=True, cache_hash=True):
     """`count` equal pods of a job, as its queue sees them."""
 
     resources: Resources  # of one, under the names that the quota has

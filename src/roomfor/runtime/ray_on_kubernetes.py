@@ -10,7 +10,7 @@ from roomfor.core.decide import decide
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand
+from roomfor.model.work import Demand, Work
 from roomfor.sources.base import Source
 from roomfor.sources.kubernetes.inventory import Inventory
 from roomfor.sources.kubernetes.pods import PodSummary
@@ -55,13 +55,14 @@ def with_pending_pods(ray: Snapshot, inventory: Inventory, now: float) -> Snapsh
         entries.append(
             Demand(
                 members[0] if len(members) == 1 else demand.name,
-                demand.resources,
+                demand.resources if isinstance(demand, Demand) else demand.bundles[-1],
                 len(members),
                 kind="worker pod",
                 state="starting" if demand.state == "starting" else "held",
                 note=demand.note if demand.state == "starting" else f"Kubernetes, {cause}",
                 ids=(*members, *(pending[name].metadata.name for name in members)),
                 waiting_seconds=demand.waiting_seconds,
+                trouble=demand.trouble,
             )
         )
     return replace(ray, nodes=(*_without(ray.nodes, nodes), *nodes), demands=(*ray.demands, *entries))
@@ -84,15 +85,17 @@ def _pods_of_this_cluster(nodes: Sequence[Node], inventory: Inventory) -> tuple[
     return clusters[best[0]], [] if scores[best[0]] else [guess]
 
 
-def _explained(kubernetes: Snapshot, wanted: set[str]) -> Iterator[tuple[Demand, list[str], Waiting]]:
-    """Where only some pods of an entry fit, its pods are dealt out among its verdicts."""
-    report = decide(kubernetes, "fast")
-    left = {index: [name for name in each.ids if name in wanted] for index, each in enumerate(kubernetes.demands)}
+def _explained(kubernetes: Snapshot, wanted: set[str]) -> Iterator[tuple[Work, list[str], Waiting]]:
+    """Where only some pods of an entry fit, its pods are dealt out among its verdicts. A gang's share one."""
+    work = kubernetes.work
+    left = {index: [name for name in dict.fromkeys(each.ids) if name in wanted] for index, each in enumerate(work)}
+    report = decide(kubernetes, "fast", evidence=frozenset(index for index, names in left.items() if names))
     verdicts = [verdict for verdict in report.verdicts if left[verdict.work]]
     for verdict, waiting in zip(verdicts, waiting_entries(verdicts, report, Wording(kubernetes)), strict=True):
-        members, left[verdict.work] = left[verdict.work][: verdict.count], left[verdict.work][verdict.count :]
+        pods = verdict.count if isinstance(work[verdict.work], Demand) else len(left[verdict.work])
+        members, left[verdict.work] = left[verdict.work][:pods], left[verdict.work][pods:]
         if members:
-            yield kubernetes.demands[verdict.work], members, waiting
+            yield work[verdict.work], members, waiting
 
 
 def _cause(waiting: Waiting) -> str:

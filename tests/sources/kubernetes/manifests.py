@@ -2,12 +2,17 @@
 
 import json
 
+from roomfor.core.admission.submission import in_queue
 from roomfor.core.decide import decide
+from roomfor.core.reporting.room_for import room_for
 from roomfor.documents import Document
+from roomfor.parsing.requests import parse_request
 from roomfor.sources.files import read_documents
+from roomfor.views.fit import fit_answer
 from roomfor.views.why.answer import why_answer
 
 HOST, ZONE, NVIDIA = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "nvidia.com/gpu"
+DISKS, DRA = "disks.example.com", "resource.k8s.io/v1"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -76,6 +81,66 @@ def namespace(name, **labels):
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
 
 
+def resource(version, kind, name, namespaced=True, **fields):
+    return {"apiVersion": version, "kind": kind, "metadata": named(name) if namespaced else {"name": name}} | fields
+
+
+def budget(name, labels, **spec):
+    return resource("policy/v1", "PodDisruptionBudget", name, spec={"selector": {"matchLabels": labels}} | spec)
+
+
+def claim(name, phase=None, **spec):
+    asked = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": ""}
+    return resource("v1", "PersistentVolumeClaim", name, spec=asked | spec, status={"phase": phase} if phase else {})
+
+
+def volume(name, key=None, value=None, **spec):
+    """On the nodes whose label `key` has `value`."""
+    offered = {
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": DISKS, "volumeHandle": name},
+    }
+    if key:
+        terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]
+        offered["nodeAffinity"] = {"required": {"nodeSelectorTerms": terms}}
+    return resource("v1", "PersistentVolume", name, False, spec=offered | spec)
+
+
+def mounting(*claims):
+    return {"volumes": [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]}
+
+
+def storage_class(name, provisioner=DISKS, **fields):
+    fields = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"} | fields
+    return resource("storage.k8s.io/v1", "StorageClass", name, False, **fields)
+
+
+def attach_limit(node_name, count):
+    drivers = [{"name": DISKS, "nodeID": node_name, "allocatable": {"count": count}}]
+    return resource("storage.k8s.io/v1", "CSINode", node_name, False, spec={"drivers": drivers})
+
+
+def device_class(name, expression=None):
+    selectors = [{"cel": {"expression": expression or f"device.driver == '{name}'"}}]
+    return resource(DRA, "DeviceClass", name, False, spec={"selectors": selectors})
+
+
+def device_slice(node_name, driver, count):
+    pool = {"name": node_name, "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": driver, "nodeName": node_name, "pool": pool, "devices": [{"name": f"d{n}"} for n in range(count)]}
+    return resource(DRA, "ResourceSlice", node_name, False, spec=spec)
+
+
+def claim_template(name, class_name, count):
+    request = {"name": "devices", "exactly": {"deviceClassName": class_name, "count": count}}
+    return resource(DRA, "ResourceClaimTemplate", name, spec={"spec": {"devices": {"requests": [request]}}})
+
+
+def claiming(template):
+    return {"resourceClaims": [{"name": "devices", "resourceClaimTemplateName": template}]}
+
+
 def named(name):
     space, _, short = name.rpartition("/")
     return {"name": short, "namespace": space or "default"}
@@ -105,6 +170,11 @@ def read(*items):
 
 def waiting(snapshot, who=None):
     return why_answer(decide(snapshot, "fast"), who).waiting
+
+
+def fit(snapshot, asked, count=1, queue=None, priority=None, **options):
+    work = parse_request(asked.split(), count, **options)
+    return fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority)))
 
 
 def verdict(*items):

@@ -1,13 +1,16 @@
 import pytest
 
+from roomfor.views.queues.answer import snapshot_queues
 from tests.sources.kubernetes.manifests import (
     NVIDIA,
+    fit,
     named,
     node,
     pod,
     quota,
     read,
     reasons,
+    resource,
     verdict,
     waiting,
     workload,
@@ -94,3 +97,55 @@ def test_a_namespace_is_a_queue_bounded_by_its_tightest_quota():
 
 def test_a_quota_is_judged_even_where_no_node_can_be_seen():
     assert verdict(quota("q", {"cpu": "1"}, {}), workload("Job", "j", 1, cpu=2)).reason == "quota"
+
+
+def test_queues_why_and_fit_agree_that_a_pending_pod_holds_the_quota():
+    zombie = pod("ml/zombie", spec={"nodeSelector": {"pool": "gone"}}, gpu=4)
+    snapshot = read(NODE, quota("ml/q", {GPUS: "4"}, {GPUS: "4"}), zombie, workload("Job", "ml/j", 1, gpu=2))
+    (queue,) = snapshot_queues(snapshot, "ml", ()).queues
+    assert (queue.used["GPU"], queue.free["GPU"], queue.users[0].name) == (4, 0, "pending pod ml/zombie")
+    for message in (waiting(snapshot, "job/j")[0].message, fit(snapshot, "GPU=1", queue="ml").message):
+        assert "4 of 4 GPU taken, by pending pod ml/zombie (4 GPU)" in message
+
+
+def test_a_quota_is_raised_for_all_the_pods_that_it_refuses():
+    jobs = workload("Job", "a", 1, cpu=1), workload("Job", "b", 2, cpu=2)
+    first, _ = waiting(read(NODE, quota("q", {"cpu": "0"}, {}), *jobs))
+    assert first.remedies == ["raise ResourceQuota default/q by 5 CPU"]
+
+
+def limit_range(**item):
+    return resource("v1", "LimitRange", "bounds", spec={"limits": [{"type": "Container"} | item]})
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason", "said"),
+    [
+        (limit_range(max={"cpu": "1"}), "too_large", "at most 1 CPU"),
+        (limit_range(min={"cpu": "3"}), "held", "less CPU than the minimum"),
+        (quota("q", {"requests.memory": "9Gi"}, {}), "held", "memory"),
+        (quota("q", {"limits.cpu": "1"}, {}), "quota", "1 limits.cpu"),
+    ],
+)
+def test_why_and_fit_agree_on_what_the_api_server_refuses(rule, reason, said):
+    job = workload("Job", "j", 1, cpu=2)
+    job["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "2"}
+    snapshot = read(NODE, rule, job)
+    for answer in (waiting(snapshot)[0], fit(snapshot, "CPU=2", queue="default")):
+        assert answer.reason == reason and said in answer.message
+
+
+def test_the_api_servers_own_refusal_wins_over_the_quota():
+    subject = {"kind": "Job", "name": "j"}
+    event = resource("v1", "Event", "e", reason="FailedCreate", message="a webhook denied it", involvedObject=subject)
+    entry = verdict(NODE, quota("q", {"cpu": "1"}, {}), workload("Job", "j", 1, cpu=2), event)
+    assert (entry.reason, entry.remedies) == ("held", []) and "a webhook denied it" in entry.message
+
+
+def test_a_deployment_that_carries_a_failure_waits_though_its_replicasets_were_not_read():
+    said = "exceeded quota: q, requested: cpu=3, used: cpu=2, limited: cpu=4"
+    status = {"replicas": 2, "conditions": [{"type": "ReplicaFailure", "status": "True", "message": said}]}
+    entry = verdict(
+        NODE, quota("q", {"cpu": "4"}, {"cpu": "2"}), workload("Deployment", "web", 2, cpu=1) | {"status": status}
+    )
+    assert entry.reason == "quota" and "Short by 1 CPU" in entry.message

@@ -192,3 +192,28 @@ def test_weights_and_nested_fair_queues_are_read():
 def test_a_state_is_read_in_any_case_and_an_unknown_one_is_reported():
     seen = read(nodes(node("a", size(1024, 1), state=" running"), node("b", size(1024, 1), state="UP"))).snapshot
     assert ([each.usable for each in seen.nodes], "'UP'" in seen.warnings[-1]) == ([True, False], True)
+
+
+def test_an_empty_node_list_means_that_no_nodemanager_is_registered():
+    (entry,) = why_answer(read({"nodes": None}, capacity(leaf()), apps(app(1, size(1024, 1), containers=0)))).waiting
+    assert entry.message.startswith("No NodeManager is registered")
+
+
+def test_without_a_node_list_fit_says_neither_yes_nor_no():
+    answer = fit(read(capacity(leaf())), "memory=1Gi", "default")
+    assert (answer.answer, answer.remedies) == ("unknown", [])
+
+
+def test_masters_past_a_limit_of_one_core_show_that_cores_are_not_counted():
+    said = "Queue Resource Limit for AM = <memory:4096, vCores:1>; Queue AM Resource Usage = <memory:4096, vCores:4>;"
+    (entry,) = why_answer(read(apps(app(1, size(1024, 1), containers=0, diagnostics=said)))).waiting
+    assert "Short by 1 GiB memory." in entry.message and "CPU" not in entry.message
+
+
+@pytest.mark.parametrize(("percent", "setting"), [(0, "capacity"), (10, "maximum-capacity")])
+def test_a_limit_on_a_partition_names_that_partitions_setting(percent, setting):
+    parts = [{"partitionName": "blue", "absoluteCapacity": percent, "absoluteMaxCapacity": percent}]
+    queue = leaf(nodeLabels=["*"], capacities={"queueCapacitiesByPartition": parts})
+    report = read(nodes(node("n", size(8192, 8), nodeLabels=["blue"])), capacity(queue))
+    message = fit(report, "memory=4Gi", "default", ["partition=blue"]).message
+    assert f"root.default.accessible-node-labels.blue.{setting}." in message

@@ -67,7 +67,7 @@ class Account:
         return 0 if limit is None else max(self.quota[key] - limit, 0)
 
     def kept_unused(self, key: Key) -> Amount:
-        return max(self.kept(key) - self.used[key], 0)
+        return max(self.kept(key) - self.used[key], 0) if key in self._lending_limit else 0
 
     def available(self, key: Key) -> Amount:
         """What it could take now. Negative once a quota has been lowered below its use."""

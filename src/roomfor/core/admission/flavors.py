@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from roomfor.core.admission.cohorts import Account, Key, Usage
+from roomfor.core.admission.cohorts import Key, Usage
 from roomfor.core.admission.reclaiming import Claimant, Victim, most_reclaimable, victims_for
 from roomfor.core.placement.node_table import untolerated
 from roomfor.model.constraints import Selector, Taint, Term
@@ -79,23 +79,37 @@ class Assigner:
     def __init__(self) -> None:
         self._answers: dict[tuple[Claimant, tuple[PodSet, ...]], Offer | Refusal] = {}
         self._reclaimable: dict[tuple[Claimant, Key], Amount] = {}
+        self._within_reach: dict[tuple[Claimant, str], Amount] = {}
         self._prospects: dict[tuple[Claimant, Key, Amount], _Prospect] = {}
 
     def forget(self) -> None:
-        self._answers, self._reclaimable, self._prospects = {}, {}, {}
+        self._answers, self._reclaimable, self._within_reach, self._prospects = {}, {}, {}, {}
 
     def assign(self, claimant: Claimant, pod_sets: tuple[PodSet, ...]) -> Offer | Refusal:
-        policy = claimant.account.policy
-        if policy.within != "lower_or_newer":  # so that more jobs share an answer
-            claimant = Claimant(
-                claimant.account, 0 if policy.within == policy.reclaim == "never" else claimant.priority, 0
-            )
         if (answer := self._answers.get((claimant, pod_sets))) is None:
             answer = self._with_every_start(claimant, pod_sets, [each.count for each in pod_sets])
             if isinstance(answer, Refusal):
                 answer = self._in_part(claimant, pod_sets) or answer
             self._answers[claimant, pod_sets] = answer
         return answer
+
+    def is_hopeless(self, claimant: Claimant, pod_sets: Sequence[PodSet]) -> bool:
+        """A quick test that is right when it says yes. Most of a long queue fails it."""
+        for pod_set in pod_sets:
+            count = pod_set.count if pod_set.least is None else min(pod_set.least, pod_set.count)
+            for name, amount in pod_set.resources.items():
+                if (most := self._within_reach.get((claimant, name))) is None:
+                    keys = [(flavor.name, name) for flavor in claimant.account.groups.get(name, ())]
+                    reach = (claimant.account.available(key) + self._most_reclaimable(claimant, key) for key in keys)
+                    most = self._within_reach[claimant, name] = max([0, *reach])
+                if amount * count > most:
+                    return True
+        return False
+
+    def _most_reclaimable(self, claimant: Claimant, key: Key) -> Amount:
+        if (most := self._reclaimable.get((claimant, key))) is None:
+            most = self._reclaimable[claimant, key] = most_reclaimable(claimant, key)
+        return most
 
     def _in_part(self, claimant: Claimant, pod_sets: Sequence[PodSet]) -> Offer | None:
         """With the most pods that fit. Each pod set gives up the same part of what it can spare."""
@@ -173,7 +187,7 @@ class Assigner:
         best: tuple[Flavor | None, _Prospect] = None, _Prospect(_Mode.NO_FIT, 0)
         shortfalls, excluded, is_lasting, next_start = [], [], True, 0
         for position, flavor in enumerate(flavors[start:], start):
-            taints = untolerated(flavor.taints, (*pod_set.tolerations, *flavor.tolerations))
+            taints = flavor.taints and untolerated(flavor.taints, (*pod_set.tolerations, *flavor.tolerations))
             if taints or not _suits(pod_set, flavor, flavors):
                 excluded.append((flavor.name, taints[0] if taints else None))
                 continue
@@ -204,20 +218,19 @@ class Assigner:
         account = claimant.account
         if needed > account.potential(key):
             return _Prospect(_Mode.NO_FIT, 0)
-        available, lender, borrows = account.available(key), account.lender(key, needed), _reach(account, key, needed)
+        available, lender = account.available(key), account.lender(key, needed)
+        borrows = (lender or account.root).height
         if needed <= max(available, 0):
             return _Prospect(_Mode.FIT, borrows)
         is_owed = needed <= account.quota[key] or (lender is not None and lender.parent is not None)
         if not (is_owed or account.policy.preempts_to_borrow):
             return _Prospect(_Mode.NO_FIT, borrows)
-        if (claimant, key) not in self._reclaimable:
-            self._reclaimable[claimant, key] = most_reclaimable(claimant, key)
-        could_help = needed <= available + self._reclaimable[claimant, key]
+        could_help = needed <= available + self._most_reclaimable(claimant, key)
         if not (victims := victims_for(claimant, {key: needed}, [key]) if could_help else []):
             return _Prospect(_Mode.NO_VICTIMS, borrows)
         for each in victims:
             each.account.charge(each.usage, -1)
-        borrows = _reach(account, key, needed)
+        borrows = (account.lender(key, needed) or account.root).height
         for each in victims:
             each.account.charge(each.usage)
         return _Prospect(_Mode.PREEMPT if any(each.account is account for each in victims) else _Mode.RECLAIM, borrows)
@@ -248,13 +261,9 @@ def in_flavors(work: Work, offer: Offer) -> Work:
     return replace(work, bundle_selectors=tuple(each_bundle)) if len(each_bundle) == len(work.bundles) else work
 
 
-def _reach(account: Account, key: Key, amount: Amount) -> int:
-    return (account.lender(key, amount) or account.root).height
-
-
 def _suits(pod_set: PodSet, flavor: Flavor, group: Sequence[Flavor]) -> bool:
     """Only the labels that some flavor of the group sets are held against a selector."""
-    return any(
+    return not all(pod_set.selectors) or any(
         all(
             term.accepts(flavor.labels.value(term.key))
             for term in selector.terms

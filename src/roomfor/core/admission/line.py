@@ -38,9 +38,12 @@ class Line:
 
     def answer(self, applicant: Applicant) -> Offer | Refusal:
         """As the quota stands now."""
-        work = applicant.work
-        claimant = Claimant(self.accounts[applicant.queue], work.priority, work.waiting_seconds or 0)
-        return self._assigner.assign(claimant, applicant.pod_sets)
+        return self._assigner.assign(Claimant.of(self.accounts[applicant.queue], applicant.work), applicant.pod_sets)
+
+    def _is_hopeless(self, applicant: Applicant) -> bool:
+        return self._assigner.is_hopeless(
+            Claimant.of(self.accounts[applicant.queue], applicant.work), applicant.pod_sets
+        )
 
     def end(self, job: AdmittedJob) -> None:
         for account in self.accounts.values():
@@ -69,9 +72,15 @@ class Line:
 
     def _cycle(self, lines: Mapping[str, deque[Applicant]]) -> tuple[bool, bool]:
         """Each head is heard once, first those that do not borrow. Says whether any moved, and any preempted."""
-        heads = [(self.answer(line[0]), line[0]) for line in lines.values() if line]
-        if any(isinstance(answer, Offer) for answer, _ in heads):
-            heads.sort(key=lambda head: (_borrows(head[0]), head[1].turn))
+        first = [line[0] for line in lines.values() if line]
+        if all(self._is_hopeless(head) or isinstance(self.answer(head), Refusal) for head in first):
+            passable = [head for head in first if not self.accounts[head.queue].policy.strict]
+            for head in passable:
+                lines[head.queue].popleft()
+            return bool(passable), False
+        heads = sorted(
+            ((self.answer(head), head) for head in first), key=lambda head: (_borrows(head[0]), head[1].turn)
+        )
         kept: list[tuple[Account, Usage, Applicant]] = []
         offers_left = sum(isinstance(answer, Offer) for answer, _ in heads)
         has_moved = has_preempted = has_admitted = False

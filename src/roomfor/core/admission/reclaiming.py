@@ -1,17 +1,25 @@
 """Which admitted jobs Kueue preempts to admit another, where fair sharing is off."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from roomfor.core.admission.cohorts import Account, Key, Usage
 from roomfor.model.queues import AdmittedJob
 from roomfor.model.resources import Amount
+from roomfor.model.work import Work
 
 
 class Claimant(NamedTuple):
     account: Account
     priority: int
     age_seconds: float
+
+    @classmethod
+    def of(cls, account: Account, work: Work) -> Self:
+        """With only what its queue's policy looks at, so that more jobs are equal."""
+        policy = account.policy
+        priority = 0 if policy.within == policy.reclaim == "never" else work.priority
+        return cls(account, priority, (work.waiting_seconds or 0) if policy.within == "lower_or_newer" else 0)
 
 
 class Victim(NamedTuple):

@@ -61,7 +61,14 @@ def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
         return
     if room.copies(need).any():
         return
-    anywhere = need._replace(rules=(), tolerations=_EVERYTHING)
+    # A rule that only names nodes, as a volume's zone does, narrows the question as a selector would.
+    pins = tuple(rule for rule in need.rules if rule.lasting and not rule.members)
+    for rule in pins:
+        matching = matching & (room.left_by(rule) > 0)
+        if not matching.any():
+            yield NoMatchingNode(need, rule=rule)
+            return
+    anywhere = need._replace(rules=pins, tolerations=_EVERYTHING)
     if not (large_enough := room.copies(anywhere) > 0).any():
         largest = {name: int(table.total(name)[matching].max()) for name in need.resources}
         over = need.resources - Resources(largest) or need.resources
@@ -69,10 +76,10 @@ def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
         yield TooLarge(
             need.resources, Resources(largest), daemons=any(name in held for held in daemons for name in over)
         )
-    elif not room.copies(need._replace(rules=())).any():
+    elif not room.copies(need._replace(rules=pins)).any():
         yield _tainted(table, need, large_enough)
     else:
-        alone = (rule for rule in need.rules if not room.copies(need._replace(rules=(rule,))).any())
+        alone = (rule for rule in need.rules if not room.copies(need._replace(rules=(*pins, rule))).any())
         yield NoMatchingNode(need, rule=next(alone, need.rules[0]))
 
 

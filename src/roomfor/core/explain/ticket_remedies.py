@@ -29,7 +29,7 @@ from roomfor.model.queues import AdmittedJob, Queue
 from roomfor.model.resources import Amount, Limits
 from roomfor.model.work import Gang, Work
 
-_EFFORT = 60_000  # applicants and queues heard in trials, after which no further job's remedies are looked for
+_EFFORT = 30_000  # applicants and queues heard in trials, after which no further job's remedies are looked for
 _TRIAL_OVERHEAD = 20
 _MOST_ENDED = 8
 _MOST_RAISES = 12
@@ -131,17 +131,17 @@ class TicketRemedies:
 
     def _ending_jobs(self, trial: _Trial) -> Iterator[tuple[QueueChange, _Trial]]:
         """For each flavor that it could use, jobs are ended until it is admitted. The fewest win."""
-        answer = self._line(trial).answer(trial.mine)
+        answer = self._lines.line(trial.mine.queue).answer(trial.mine)
         flavors = _by_flavor(answer.shortfalls) if isinstance(answer, Refusal) else {}
         possible = (name for name, short in flavors.items() if not any(each.is_lasting for each in short))
-        if found := [jobs for flavor in possible if (jobs := self._enough_jobs(trial, flavor))]:
-            jobs = min(found, key=lambda jobs: (max(job.priority for job in jobs), len(jobs)))
+        found = [jobs for flavor in possible if (jobs := self._enough_jobs(trial, flavor))]
+        found.sort(key=lambda jobs: (max(job.priority for job in jobs), len(jobs)))
+        if jobs := next((jobs for jobs in found if self._sure_offer(trial._replace(ended=jobs))), []):
             yield EndJobs(tuple(jobs)), trial._replace(ended=jobs)
 
     def _enough_jobs(self, trial: _Trial, flavor: str) -> list[AdmittedJob]:
         jobs: list[AdmittedJob] = []
-        while not (jobs and self._sure_offer(trial._replace(ended=jobs))):
-            line = self._line(trial._replace(ended=jobs))
+        while trial.mine.number not in (line := self._line(trial._replace(ended=jobs))).offers:
             answer = line.answer(trial.mine)
             flavors = _by_flavor(answer.shortfalls) if isinstance(answer, Refusal) else {}
             short = flavors.get(flavor) or next(iter(flavors.values()), None)
@@ -159,8 +159,8 @@ class TicketRemedies:
     ) -> Iterator[tuple[QueueChange, _Trial]]:
         """By what it lacks, and again by as much as jobs ahead of it would take."""
         raised: dict[Key, Amount] = {}
+        line = self._lines.line(queue.name)
         for _ in range(_MOST_RAISES):
-            line = self._line(trial)
             blocked = next(
                 iter(each for each in line.waiting[queue.name] if each.number not in line.offers), trial.mine
             )
@@ -184,7 +184,7 @@ class TicketRemedies:
             )
             queue = replace(queue, flavors=tuple(changed))
             trial = trial.with_queue(queue)
-            if self._sure_offer(trial):
+            if trial.mine.number in (line := self._line(trial)).offers:
                 to = {name: Limits({key[1]: n for key, n in raised.items() if key[0] == name}) for name, _ in raised}
                 yield RaiseFlavors(queue.name, setting, tuple(to.items())), trial
                 return
@@ -257,15 +257,24 @@ def _lack(shortfalls: Sequence[Shortfall]) -> float:
 
 
 def _least_harmful(line: Line, mine: Applicant, short: Shortfall) -> AdmittedJob | None:
-    """Of the jobs whose end gives it more: the lowest priority, a borrower's, and the closest to what it lacks."""
+    """Of the jobs whose end gives it more: the lowest priority, a borrower's, and the closest to what it lacks.
+
+    The jobs of another queue that stays within its own quota come last.
+    """
     own, lacking = line.accounts[mine.queue], short.needed - short.available
     options = []
-    for account in (each for each in own.root.subtree() if each is own or each.borrowed(short.key)):
+    for account in own.root.subtree():
+        is_within_its_right = account is not own and not account.borrowed(short.key)
         for job, usage in account.jobs:
             if job.holds and short.key in usage:  # one without holds is admitted only in this trial
                 account.charge(usage, -1)
                 gain = own.available(short.key) - short.available
                 account.charge(usage)
                 if gain > 0:
-                    options.append(((job.priority, -min(gain, lacking), account is own, usage[short.key]), job))
+                    options.append(
+                        (
+                            (is_within_its_right, job.priority, -min(gain, lacking), account is own, usage[short.key]),
+                            job,
+                        )
+                    )
     return min(options, key=lambda option: option[0])[1] if options else None

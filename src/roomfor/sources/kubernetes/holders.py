@@ -27,7 +27,7 @@ class Owners:
         self.of = cache(self._of)
 
     def _of(self, parent: Parent | None, is_queued: bool) -> Owner | None:
-        if parent is None:
+        if parent is None or parent.kind in ("pod", "Workload"):  # plain pods, which only go by that name
             return None
         workload = self._workloads.get(parent)
         above = parent_of(workload.metadata) if workload else None

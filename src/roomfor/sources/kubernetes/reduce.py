@@ -27,6 +27,7 @@ from roomfor.sources.kubernetes.pod_groups import PodGroups
 from roomfor.sources.kubernetes.pods import PodSummary, parent_of
 from roomfor.sources.kubernetes.quotas import Quotas
 from roomfor.sources.kubernetes.refusals import Refusals, priority_classes
+from roomfor.sources.kubernetes.users import name_users, with_users_pods_as_jobs
 from roomfor.sources.kubernetes.workloads import Wanted, wanted_pods
 
 
@@ -37,7 +38,7 @@ def snapshot_of(inventory: Inventory, now: float) -> Snapshot:
 class _Reduction:
     def __init__(self, read: Inventory, now: float) -> None:
         devices = Devices(read)
-        self._links = Links(devices.counted())
+        self._links = Links(with_users_pods_as_jobs(devices.counted()))
         self._inventory = inventory = self._links.inventory
         self._context = context = Context(inventory, now)
         self._ranges = LimitRanges(inventory.kept[LIMIT_RANGE], context.gpus)
@@ -69,7 +70,7 @@ class _Reduction:
             *self._groups.queues(),
             *namespace_queues(context, running, shown, self._quotas, self._ranges),
         )
-        _name_users(context)
+        name_users(context, self._links.workloads.values())
         unseen = {holder.node for holder in running} - {node.name for node in nodes}
         maxima = (quota for namespace in sorted(self._ranges.namespaces) for quota in self._ranges.maxima(namespace))
         classes = priority_classes(inventory.kept[PRIORITY_CLASS])
@@ -116,18 +117,6 @@ class _Reduction:
         for together, members in ((self._groups.together, groups), (self._kueue.together, workloads)):
             for (namespace, key), entries in members.items():
                 yield from ((namespace, work) for work in together(key, entries))
-
-
-def _name_users(context: Context) -> None:
-    """A workload's own label wins over its pods'."""
-    inventory, users = context.inventory, context.jobs.users
-    if (key := inventory.user_label) is None:
-        return
-    users |= {pod.parent: pod.labels[key] for pod in inventory.pods if key in pod.labels}
-    for wanted in wanted_pods(context):
-        labels = wanted.workload.spec.template.metadata.labels | wanted.workload.metadata.labels
-        if key in labels:
-            users[wanted.parent] = labels[key]
 
 
 def _warnings(context: Context, nodes: Sequence[Node], unseen: set[str]) -> Iterator[str]:

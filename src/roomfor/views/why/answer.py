@@ -1,7 +1,8 @@
 """The answer to `why`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from roomfor.core.decide import Report
 from roomfor.core.explain import causes
@@ -140,10 +141,16 @@ def _candidates(who: str, wording: Wording) -> str:
 
 def waiting_entries(verdicts: Sequence[Verdict], report: Report, wording: Wording) -> list[Waiting]:
     last_reason = {verdict.work: verdict.reason for verdict in report.verdicts}
-    return [_waiting(verdict, wording, last_reason) for verdict in verdicts]
+    describe_holder = cache(lambda holder: _holder(holder, wording))  # the same few are in the way of much work
+    return [_waiting(verdict, wording, last_reason, describe_holder) for verdict in verdicts]
 
 
-def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) -> Waiting:
+def _waiting(
+    verdict: Verdict,
+    wording: Wording,
+    last_reason: dict[int, str],
+    describe_holder: Callable[[Holder | Reservation], HolderAnswer],
+) -> Waiting:
     work, cause = wording.work[verdict.work], verdict.cause
     sentences = [f"Inside {wording.holder(verdict.within)}:"] if verdict.within else []
     sentences += _of_its_owner(work)
@@ -180,7 +187,7 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
         work.kind,
         shape(work),
         selector=work.selector.written() or None,
-        bundles=[bundle.numbers() for bundle in work.bundles] if isinstance(work, Gang) else None,
+        bundles=_bundles(work) if isinstance(work, Gang) else None,
         strategy=work.strategy.value if isinstance(work, Gang) else None,
         ids=[alias for alias in work.ids[: _IDS_LISTED + 1] if alias != work.name][:_IDS_LISTED] or None,
         job=work.job,
@@ -189,7 +196,7 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
         waiting_seconds=work.waiting_seconds,
         uncertain=isinstance(cause, causes.Fits) and cause.uncertain,
         funnel=_funnel(verdict.funnel) if verdict.funnel else None,
-        holders=[_holder(holder, wording) for holder in verdict.holders] or None,
+        holders=[describe_holder(holder) for holder in verdict.holders] or None,
         scaling=_scaling(verdict, wording),
         starts_in_seconds=verdict.starts_in_seconds,
         overdue=verdict.overdue,
@@ -199,6 +206,11 @@ def _waiting(verdict: Verdict, wording: Wording, last_reason: dict[int, str]) ->
         ahead=[each.name for each in verdict.ahead] or None,
         unmodelled=list(work.unmodelled) if work.unmodelled and work.state == "waiting" else None,
     )
+
+
+def _bundles(gang: Gang) -> list[Numbers]:
+    numbers = {need.resources: need.resources.numbers() for need, _ in gang.members}
+    return [dict(numbers[bundle]) for bundle in gang.bundles]
 
 
 def _of_those_ahead(ahead: Sequence[Work], work: Work) -> list[str]:

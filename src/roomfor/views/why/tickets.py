@@ -1,7 +1,7 @@
 """Why a queue has not admitted a job, and what would change that, in words."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from functools import lru_cache
 
 from roomfor.core.admission.flavors import Offer, Refusal, Shortfall, doubts_about
 from roomfor.core.explain import causes
@@ -114,7 +114,7 @@ def _short(cause: causes.ShortOfShare) -> str:
     for each in cause.refusal.shortfalls:
         flavors[each.flavor].append(each)
     possible = {name: short for name, short in flavors.items() if not any(each.is_lasting for each in short)}
-    lacks = words.listed(map(_lack, list((possible or flavors).values())[:_FLAVORS_NAMED]), "or")
+    lacks = words.listed((_lack(tuple(short)) for short in list((possible or flavors).values())[:_FLAVORS_NAMED]), "or")
     sentences = [f"{_title(turn)} is short by {lacks}."]
     if cause.borrowers:
         borrowed = words.listed(f"{name} has borrowed {words.resources(held)}" for name, held in cause.borrowers)
@@ -129,7 +129,8 @@ def _short(cause: causes.ShortOfShare) -> str:
     return " ".join(sentences)
 
 
-def _lack(short: Sequence[Shortfall]) -> str:
+@lru_cache(maxsize=4096)
+def _lack(short: tuple[Shortfall, ...]) -> str:
     lacking = words.resources(Resources({each.resource: each.needed - each.available for each in short}))
     free = words.listed(
         f"{words.amount(each.resource, max(each.available, 0))} of {words.quantity(each.resource, each.needed)}"

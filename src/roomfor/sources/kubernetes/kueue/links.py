@@ -25,7 +25,7 @@ def owner_of(workload: Workload) -> Parent:
     owners = metadata.owner_references
     if not owners or len(owners) > 1:
         return Parent(metadata.namespace, "Workload", metadata.name)
-    return Parent(metadata.namespace, owners[0].kind, owners[0].name)
+    return Parent(metadata.namespace, "pod" if owners[0].kind == "Pod" else owners[0].kind, owners[0].name)
 
 
 class Links:
@@ -54,8 +54,8 @@ class Links:
         if (key := self._workload_of(pod)) is None:
             return pod
         owner = owner_of(self.workloads[key])
-        is_plain = owner.kind in ("Pod", "Workload") and pod.parent is not None  # a replica, queued on its own
-        pod = replace(pod, parent=pod.parent if is_plain or owner.kind == "Pod" else owner, workload=key)
+        is_a_replica = owner.kind in ("pod", "Workload") and pod.parent is not None and pod.parent.kind != "pod"
+        pod = replace(pod, parent=pod.parent if is_a_replica else owner, workload=key)
         self.pods[key].append(pod)
         return pod
 

@@ -34,6 +34,7 @@ class Workloads:
         self._context, self._links, self._ranges = context, links, ranges
         self._local_queues = context.inventory.by_name(LOCAL_QUEUE)
         self._quota_names = cache(self._renamed)
+        self._shared_pod_set = cache(PodSet)  # equal ones are then compared by identity
         self._unread = [kind.plural for kind in (CLUSTER_QUEUE, LOCAL_QUEUE, FLAVOR) if not context.inventory.has(kind)]
         self.held_pods: set[str] = set()  # their Workload's entry speaks for them
         for key, pods in links.pods.items():
@@ -166,7 +167,7 @@ class Workloads:
         total = next((each.resources for each in status.resource_requests if each.name == pod_set.name), None)
         if total and count == pod_set.count > 0:
             size = Resources({name: amount // count for name, amount in resources(total).items() if name != "pods"})
-        return PodSet(
+        return self._shared_pod_set(
             self._quota_names(size), count, pod_set.min_count, node_selectors(spec), tolerations(spec.tolerations)
         )
 

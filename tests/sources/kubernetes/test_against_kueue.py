@@ -1,0 +1,283 @@
+"""Seeded random Workloads over random cohorts: the real Kueue admits exactly those that `fit` says it will."""
+
+import json
+import os
+import random
+import time
+from collections import Counter
+from contextlib import closing, suppress
+from functools import partial
+
+import pytest
+
+from roomfor.clients.kubernetes.client import ApiError
+from roomfor.core.admission.submission import in_queue
+from roomfor.core.decide import decide
+from roomfor.core.explain import verdict as changes
+from roomfor.core.reporting.room_for import room_for
+from roomfor.model.resources import CPU, UNIT
+from roomfor.parsing.requests import parse_request
+from roomfor.sources.kubernetes.source import KubernetesSource
+from roomfor.views.fit import fit_answer, fit_text
+from roomfor.views.why.answer import why_answer
+from roomfor.views.why.text import why_text
+from tests.rigs.kubernetes import ControlPlane
+from tests.rigs.kueue import start_kueue
+from tests.sources.kubernetes import kueue_manifests as k
+from tests.sources.kubernetes import manifests as m
+from tests.sources.kubernetes.kueue_manifests import KUEUE
+from tests.support import eventually, roomfor_json
+
+pytestmark = pytest.mark.real
+
+COHORTS, FIRST_SEED = int(os.environ.get("ROOMFOR_TEST_COHORTS", 1)), int(os.environ.get("ROOMFOR_TEST_SEED", 0))
+WORKLOADS_EACH, REMEDIES_EACH = 25, 8
+FLAVORS = {"a": {}, "b": {}, "spot": {"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]}}
+WORKLOADS = f"/apis/{KUEUE}/namespaces/ml/workloads"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane(scheduler=False, controllers=False) as plane:
+        start_kueue(plane)
+        for name in ("ml", "jobs"):
+            plane.create(m.namespace(name))
+        for name, spec in FLAVORS.items():
+            plane.create(m.node(name, {"pool": name}, cpu=1000, gpu=1000, pods=1000))
+            eventually(partial(created, plane, k.flavor(name, nodeLabels={"pool": name}, **spec)))
+        plane.create(k.flavor("plain"))
+        yield plane
+
+
+def created(plane, manifest):
+    """False until the API server has found the webhooks."""
+    with suppress(ApiError):
+        return plane.create(manifest)
+    return False
+
+
+def random_quota(rng, most, in_cohort):
+    nominal = rng.randint(most // 4, most)
+    borrowing, lending = (
+        rng.choice([None, None, rng.randint(0, most)]),
+        rng.choice([None, None, rng.randint(0, nominal)]),
+    )
+    return (nominal, borrowing, lending) if in_cohort else nominal
+
+
+def random_groups(rng, flavors, apart, in_cohort):
+    chosen = rng.sample(flavors, rng.randint(1, len(flavors)))
+    if apart:
+        gpus = (k.quotas(name, gpu=random_quota(rng, 10, in_cohort)) for name in chosen)
+        return [k.group(k.quotas("plain", cpu=random_quota(rng, 60, in_cohort))), k.group(*gpus)]
+    both = (
+        k.quotas(name, cpu=random_quota(rng, 40, in_cohort), gpu=random_quota(rng, 10, in_cohort)) for name in chosen
+    )
+    return [k.group(*both)]
+
+
+def random_policies(rng):
+    reclaim = rng.choice(["Never", "LowerPriority", "Any"])
+    preemption = {"reclaimWithinCohort": reclaim, "withinClusterQueue": rng.choice(["Never", "LowerPriority"])}
+    if reclaim != "Never" and rng.random() < 0.4:
+        preemption["borrowWithinCohort"] = {"policy": "LowerPriority", "maxPriorityThreshold": rng.choice([300, 1000])}
+    fungibility = {key: rng.choice(["MayStopSearch", "TryNextFlavor"]) for key in ("whenCanBorrow", "whenCanPreempt")}
+    strategy = rng.choices(["BestEffortFIFO", "StrictFIFO"], [3, 1])[0]
+    return {"preemption": preemption, "flavorFungibility": fungibility, "queueingStrategy": strategy}
+
+
+def build_cohort(plane, rng, seed):
+    for path in (
+        WORKLOADS,
+        f"/apis/{KUEUE}/namespaces/ml/localqueues",
+        f"/apis/{KUEUE}/clusterqueues",
+        f"/apis/{KUEUE}/cohorts",
+    ):
+        plane.client.request("DELETE", path)
+    flavors, apart = rng.sample(sorted(FLAVORS), rng.choice([1, 1, 2, 2, 3])), rng.random() < 0.3
+    cohorts = [f"top{seed}"]
+    if rng.random() < 0.4:
+        plane.create(k.cohort(cohorts[0], *random_groups(rng, flavors, apart, False)))
+        cohorts.append(f"sub{seed}")
+        plane.create(k.cohort(cohorts[1], *random_groups(rng, flavors, apart, True), parentName=cohorts[0]))
+    names = [f"q{seed}-{n}" for n in range(rng.randint(2, 4))]
+    for name in names:
+        member = {"cohortName": rng.choice(cohorts)} if rng.random() < 0.9 else {}
+        plane.create(
+            k.cluster_queue(name, *random_groups(rng, flavors, apart, bool(member)), **member, **random_policies(rng))
+        )
+        plane.create(k.local_queue(f"ml/{name}", name))
+
+    def are_active():
+        queues = plane.get(f"/apis/{KUEUE}/namespaces/ml/localqueues")["items"]
+        return all(holds(each, "Active") for each in queues)
+
+    eventually(are_active)
+    return names
+
+
+def holds(manifest, name):
+    return any(
+        each["type"] == name and each["status"] == "True" for each in manifest.get("status", {}).get("conditions", ())
+    )
+
+
+def observe(plane):
+    with closing(KubernetesSource(kubeconfig=str(plane.kubeconfig))) as source:
+        return source.observe()
+
+
+def settle(plane, preempted, seconds=30):
+    """Until roomfor expects Kueue to do nothing more. An evicted Workload is deleted, as no job would release it."""
+    deadline = time.monotonic() + seconds
+    while True:
+        time.sleep(0.25)
+        listed = plane.get(WORKLOADS)["items"]
+        evicted = [each for each in listed if holds(each, "Evicted")]
+        for each in evicted:
+            preempted.add(each["metadata"]["name"])
+            with suppress(ApiError):
+                plane.delete(each)
+        report = decide(observe(plane), "fast")
+        in_flux = any(
+            each.reason in ("fits", "preempting") or "evicted" in str(report.snapshot.work[each.work].note)
+            for each in report.verdicts
+        )
+        is_counted = not any(queue.policy and queue.policy.unmodelled for queue in report.snapshot.queues)
+        if time.monotonic() > deadline or (is_counted and not (evicted or in_flux)):
+            return report
+
+
+def is_admitted(plane, name):
+    return any(each["metadata"]["name"] == name and holds(each, "Admitted") for each in plane.get(WORKLOADS)["items"])
+
+
+def submit(plane, rng, snapshot, name, queues, priority):
+    """Asks `fit` first."""
+    sizes = {
+        (rng.randint(1, 4), rng.choice([0, 1, 2, 2, 3])): rng.randint(1, 3) for _ in range(rng.choice([1, 1, 1, 2]))
+    }
+    pool, tolerates, queue = rng.choice([None] * 18 + ["a", "b"]), rng.random() < 0.85, rng.choice(queues)
+    bundles = [f"{count}*CPU={cpu},GPU={gpu}" for (cpu, gpu), count in sizes.items()]
+    work = parse_request([], 1, [f"pool={pool}"] * bool(pool), bundles, None, ["spot"] * tolerates)
+    answer = fit_answer(room_for(snapshot, in_queue(work, f"ml/{queue}", snapshot, priority)))
+    spec = {
+        "nodeSelector": {"pool": pool} if pool else {},
+        "tolerations": [{"key": "spot", "operator": "Exists"}] * tolerates,
+    }
+    pod_sets = [
+        k.pod_set(count, f"p{n}", spec, cpu=cpu, gpu=gpu or None) for n, ((cpu, gpu), count) in enumerate(sizes.items())
+    ]
+    plane.create(k.waiting_workload(f"ml/{name}", queue, *pod_sets, priority=priority))
+    return answer
+
+
+def follow(plane, name, change):
+    mine = plane.get(f"{WORKLOADS}/{name}")
+    match change:
+        case changes.EndJobs(jobs, waiting):
+            for each in (*jobs, *waiting):
+                plane.client.request("DELETE", f"{WORKLOADS}/{each.name.partition('/')[2]}")
+        case changes.RaiseFlavors(queue, setting, to):
+            current = plane.get(f"/apis/{KUEUE}/clusterqueues/{queue}")
+            groups = current["spec"]["resourceGroups"]
+            for flavor in (flavor for each in groups for flavor in each["flavors"]):
+                for quota in flavor["resources"]:
+                    raised = dict(to).get(flavor["name"], {}).get(CPU if quota["name"] == "cpu" else "GPU")
+                    if raised is not None:
+                        quota["nominalQuota" if setting == "nominal" else "borrowingLimit"] = str(raised // UNIT)
+            plane.patch(current, {"spec": {"resourceGroups": groups}})
+        case changes.RelaxOrder(queue):
+            plane.patch(k.cluster_queue(queue), {"spec": {"queueingStrategy": "BestEffortFIFO"}})
+        case changes.FewerPods(count):
+            plane.delete(mine)
+            mine["spec"]["podSets"][0]["count"], name = count, f"{name}-fewer"
+            plane.create(mine | {"metadata": m.named(f"ml/{name}"), "status": {}})
+    return name
+
+
+@pytest.mark.timeout(300 + 200 * COHORTS)
+def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane):
+    seen, failures = Counter(), []
+
+    def check(kind, is_right, *evidence):
+        seen[kind] += 1
+        if not is_right:
+            queues = [plane.get(f"/apis/{KUEUE}/{each}")["items"] for each in ("clusterqueues", "cohorts")]
+            specs = {each["metadata"]["name"]: each["spec"] for listed in queues for each in listed}
+            failures.append("\n".join([f"FAILED {kind} on seed {seed}", *map(str, evidence), json.dumps(specs)]))
+            print(failures[-1], flush=True)
+
+    for seed in range(FIRST_SEED, FIRST_SEED + COHORTS):
+        rng = random.Random(seed)
+        queues = build_cohort(plane, rng, seed)
+        report = settle(plane, set())
+        # Kueue dates Workloads to the second, so among equal priorities its order here would be by chance.
+        for number, priority in enumerate(rng.sample(range(1000), WORKLOADS_EACH)):
+            name, preempted = f"w{seed}-{number}", set()
+            answer = submit(plane, rng, report.snapshot, name, queues, priority)
+            report = settle(plane, preempted)
+            said = name, priority, fit_text(answer), why_text(why_answer(report))
+            check(answer.reason or answer.answer, answer.admitted == is_admitted(plane, name), *said)
+            if answer.victims:
+                check("victims", {each.partition("/")[2] for each in answer.victims} <= preempted, preempted, *said)
+        for _ in range(REMEDIES_EACH):
+            offers = [(report.snapshot.work[each.work], remedy) for each in report.verdicts for remedy in each.remedies]
+            if not offers:
+                break
+            kinds = Counter(type(remedy.change) for _, remedy in offers)
+            work, remedy = rng.choices(offers, [1 / kinds[type(remedy.change)] for _, remedy in offers])[0]
+            before, name = why_text(why_answer(report)), follow(plane, work.name.partition("/")[2], remedy.change)
+            report = settle(plane, set())
+            check(
+                type(remedy.change).__name__,
+                is_admitted(plane, name),
+                name,
+                remedy,
+                before,
+                why_text(why_answer(report)),
+            )
+        print(f"seed {seed}: {len(failures)} failures in {dict(seen)}", flush=True)
+    assert seen["yes"] and seen["quota"]
+    assert not failures, failures[0]
+
+
+def test_real_jobs_are_explained_under_their_names_live_and_from_dumps_of_both_versions(plane):
+    for name in ("speech", "vision"):
+        plane.create(k.cluster_queue(name, k.group(k.quotas("plain", gpu=4)), cohortName="lab"))
+        plane.create(k.local_queue(f"jobs/{name}", name))
+    plane.create(k.local_queue("jobs/paused", "speech", stopPolicy="Hold"))
+
+    def submit_job(name, queue, pods):
+        job = m.workload("Job", f"jobs/{name}", pods, gpu=2)
+        job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": queue}
+        return plane.create(job)
+
+    def entries(*source, stdin=None):
+        answer = roomfor_json("why", *source, env=plane.env, stdin=stdin)
+        return {
+            each["name"]: (each["reason"], each["remedies"][:1])
+            for each in answer["waiting"]
+            if "jobs/" in each["name"]
+        }
+
+    def runs(name):
+        return not plane.get(f"/apis/batch/v1/namespaces/jobs/jobs/{name}")["spec"]["suspend"]
+
+    submit_job("sweep", "vision", 3)
+    eventually(lambda: runs("sweep"))
+    submit_job("asr", "speech", 2)
+    typo = submit_job("typo", "visoin", 1)
+    submit_job("later", "paused", 9)
+    expected = {
+        "jobs/asr": ("quota", ["delete or deactivate Job jobs/sweep"]),
+        "jobs/typo": ("held", ["set its label kueue.x-k8s.io/queue-name to vision"]),
+        "jobs/later": ("held", []),
+    }
+    eventually(lambda: entries("--kube") == expected)
+    saved = plane.kubectl("get", "nodes,jobs,clusterqueues,localqueues,resourceflavors,workloads", "-A", "-o", "json")
+    older = saved.replace("v1beta2", "v1beta1").replace('"cohortName"', '"cohort"')
+    assert entries("--file", "-", stdin=saved) == entries("--file", "-", stdin=older) == expected
+
+    plane.patch(typo, {"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "vision"}}})
+    eventually(lambda: runs("typo"))
