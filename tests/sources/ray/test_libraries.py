@@ -78,10 +78,16 @@ def test_no_node_is_removed_while_the_records_cannot_be_read(ray, monkeypatch):
     assert [(verdict.count, verdict.reason) for verdict in report.verdicts] == [(200, "too_large")]
 
 
-def test_a_deployment_is_found_by_its_short_name_and_its_remedy_works(ray):
-    ray.run("""
-        from ray import serve
+@pytest.fixture
+def serve(ray):
+    """Replicas outlive their driver."""
+    ray.run("from ray import serve")
+    yield
+    ray.run("serve.shutdown()")
 
+
+def test_a_deployment_is_found_by_its_short_name_and_its_remedy_works(ray, serve):
+    ray.run("""
         @serve.deployment(ray_actor_options={"num_gpus": 1, "num_cpus": 0})
         class LLM:
             def __call__(self): ...
@@ -95,7 +101,7 @@ def test_a_deployment_is_found_by_its_short_name_and_its_remedy_works(ray):
     entry = eventually(lambda: "chat/LLM: 2 of 3 replicas" in (e := ray.waiting("chat/LLM", "full")).message and e)
     assert entry.kind == "replica" and 0 < entry.waiting_seconds < 300 and "does not end by itself" in entry.message
     assert "set num_replicas of chat/LLM to 2" in entry.remedies and "stop" not in "".join(entry.remedies)
-    assert [each.name for each in ray.why("LLM").waiting] == ["chat/LLM"]
+    eventually(lambda: [each.name for each in ray.why("LLM").waiting] == ["chat/LLM"])
     assert "(chat/LLM): full" in roomfor("status", env=ray.cluster.env).stdout
     eventually(lambda: [each.kind for each in ray.snapshot().holders if each.movable] == ["replica"] * 2)
     assert [each.movable for each in ray.snapshot().holders if each.kind == "proxy"] == [False]
@@ -114,9 +120,12 @@ def test_a_deployment_is_found_by_its_short_name_and_its_remedy_works(ray):
                 os._exit(1)
 
         serve._run(Flaky.bind(), name="flaky", route_prefix=None, _blocking=False)
+        sharded = LLM.options(placement_group_bundles=[{"GPU": 1}, {"GPU": 4}], num_replicas=2)
+        serve._run(sharded.bind(), name="sharded", route_prefix=None, _blocking=False)
     """)
+    eventually(lambda: "0 of 2 replicas" in ray.waiting("sharded/LLM", "too_large").message)
+    eventually(lambda: [each.count for each in ray.why("sharded").waiting] == [2])
     assert "its process died" in ray.waiting("flaky/Flaky", "crashing").message
-    ray.run("serve.shutdown()")
 
 
 TRAIN = """
@@ -145,6 +154,7 @@ def test_a_worker_group_that_a_cap_forbids_keeps_its_age_and_buys_nothing(ray):
     run = script(ray, "finetune.py", TRAIN, 4, env={"RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "3"})
     first = eventually(lambda: (why := capped()).floor and why.waiting[:1] and why.waiting[0].bundles and why)
     assert (first.waiting[0].name, first.waiting[0].kind) == ("Train in finetune.py", "worker group")
+    assert [job.state for job in first.jobs] == ["waiting"]
     assert "set num_workers of Train in finetune.py to 2" in first.waiting[0].remedies
     assert any(remedy.startswith("raise max_workers to 2") for remedy in first.waiting[0].remedies)
     assert [(each.count, each.caller) for each in first.floor] == [(4, "Train in finetune.py")]
@@ -187,9 +197,6 @@ def test_trials_that_hold_every_cpu_and_wait_for_their_data_tasks_are_a_deadlock
     assert "ReadRange" in waiting["task"].name and "2 trials of objective (job sweep.py" in waiting["task"].message
     assert waiting["trial"].message.startswith("objective: 2 of 3 trials.")
     assert waiting["task"].remedies == waiting["trial"].remedies == ["set max_concurrent_trials of objective to 1"]
-    ray.run("keep = task('bystander', num_cpus=1)")
-    ray.waiting("bystander", "deadlock")
-    ray.run("ray.cancel(keep, force=True)")
     ray.cluster.kill(run)
     assert script(ray, "sweep.py", TUNE, "alone", 2, 1).wait(180) == 0
 
@@ -220,6 +227,16 @@ def test_a_pool_works_with_fewer_actors_than_it_wants(ray, tmp_path):
     eventually(lambda: "Data in embed.py" in [each.caller for each in ray.why().floor or ()])
     (tmp_path / "go").touch()
     assert run.wait(180) == 0
+
+
+def test_a_pool_that_leaves_no_cpu_for_the_tasks_that_feed_it_is_a_deadlock(ray, tmp_path):
+    (tmp_path / "go").touch()
+    on_cpus = DATA.replace("num_gpus=1, num_cpus=0", "num_cpus=1")
+    run = script(ray, "embed.py", on_cpus, 2, tmp_path / "go")
+    entry = eventually(lambda: ray.waiting("ReadRange", "deadlock"), 180)
+    assert entry.remedies[0] == "set concurrency of MapBatches(Embedder) to 1"
+    ray.cluster.kill(run)
+    assert script(ray, "embed.py", on_cpus, 1, tmp_path / "go").wait(180) == 0
 
 
 def test_an_accelerator_type_is_no_misspelling_of_another(ray):

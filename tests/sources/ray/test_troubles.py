@@ -34,6 +34,11 @@ def test_constructors_crash_loops_and_a_failed_environment(ray, tmp_path):
             def work(self):
                 mended() or os._exit(1)
 
+        @ray.remote(max_restarts=-1, num_cpus=0)
+        class Stillborn:
+            def __init__(self):
+                mended() or os._exit(1)
+
         @ray.remote(max_retries=-1, num_cpus=0)
         def dies():
             mended() or os.kill(os.getpid(), 9)
@@ -44,7 +49,7 @@ def test_constructors_crash_loops_and_a_failed_environment(ray, tmp_path):
             if not mended():
                 raise ConnectionError("password hunter2 refused")
 
-        loader, fragile = Loader.remote(), Fragile.remote()
+        loader, fragile, stillborn = Loader.remote(), Fragile.remote(), Stillborn.remote()
         calls = [loader.predict.remote() for _ in range(7)]
         calls += [task("after", calls[-1]), fragile.work.remote(), dies.remote(), raises.remote()]
         broken = task("broken", runtime_env={{"working_dir": "file:///missing/hunter2.zip"}})
@@ -55,6 +60,8 @@ def test_constructors_crash_loops_and_a_failed_environment(ray, tmp_path):
     assert "result of Loader" in ray.waiting("after", "held").message
     assert "its process died" in ray.waiting("dies", "crashing").message
     assert "1 call waits" in ray.waiting("Fragile", "crashing").message
+    if ray.is_newest:
+        assert ray.waiting("Stillborn", "crashing").waiting_seconds > 1
     assert "it raised ConnectionError" in ray.waiting("raises", "crashing").message
     assert "runtime environment could not be built" in ray.waiting("broken", "setup_failing").message
     assert [each.resources.numbers() for each in ray.snapshot().holders if each.name == "Loader"] == [{"CPU": 3}]

@@ -18,6 +18,8 @@ from roomfor.sources.ray.train_history import TrainHistory, bundle_counts
 _COORDINATORS = ("AutoscalingCoordinator", "AutoscalingRequester")  # the actors through which Data and Train ask
 _ENDED = "the Train run that seems to have asked for it has ended, and Ray drops the request within minutes"
 _NO_GROUP = "it seems to be for a Train worker group that is about to be asked for"
+# Their coordinator keeps overwriting the request, so while it lives nobody else's lasts.
+_EITHER: dict[str, Any] = {"owner": Owner("library", "Data or Train")}
 
 
 class _Claim(NamedTuple):
@@ -57,7 +59,7 @@ def with_callers(
             for bundle, count in claim.bundles.items():
                 left[position[bundle]] -= count
                 parts.append(replace(floor[position[bundle]], count=count, **claim.fields))
-    rest = _data_caller(units, jobs) or (_held(_NO_GROUP) if train.about_to_ask() else {})
+    rest = _data_caller(units, jobs) or (_held(_NO_GROUP) if train.about_to_ask() else _EITHER)
     return (*parts, *(replace(floor[index], count=count, **rest) for index, count in left.items() if count))
 
 

@@ -46,6 +46,7 @@ class _Pattern(NamedTuple):
     last: Death
     began: float | None
     lives_seconds: float  # the longest of the last attempts
+    ended: float = 0  # when the last one did, where the work's own record may not say
 
 
 def crash_loops(units: Iterable[Unit], tables: Tables, details: Details, clock: Clock) -> Iterator[CrashLoop]:
@@ -77,6 +78,7 @@ def _retries(unit: Unit) -> int:
 def _has_outlived(unit: Unit, pattern: _Pattern, clock: Clock) -> bool:
     """Whether this attempt is faring better than the last ones, or now waits for room, which is another story."""
     since = unit.actor.timestamp / 1000 if unit.actor is not None and unit.stage is Stage.RUNNING else unit.since
+    since = max(since or 0, pattern.ended)
     if unit.stage is Stage.AWAITING_NODE:
         return clock.passed(_GRACE_SECONDS, since)
     return unit.has_a_process and clock.passed(2 * pattern.lives_seconds + _GRACE_SECONDS, since)
@@ -106,8 +108,11 @@ def _of_task(attempts: Sequence[Message], details: Details) -> _Pattern | None:
 def _of_actor(actor: Message, restarts: int, details: Details) -> _Pattern | None:
     if actor.previous_incarnations:
         workers = [details.worker(each.worker_id) for each in actor.previous_incarnations[-_FEWEST_FAILURES:]]
-        return _of_workers(workers, restarts, actor.start_time / 1000)
-    mean_life = (actor.timestamp - actor.start_time) / 1000 / restarts if actor.start_time else _GRACE_SECONDS
+        first = None if actor.start_time else details.worker(actor.previous_incarnations[0].worker_id)
+        return _of_workers(workers, restarts, (actor.start_time if first is None else first.start_time_ms) / 1000)
+    if not actor.start_time:  # it has never left its constructor, and nothing says when it last died there
+        return None
+    mean_life = (actor.timestamp - actor.start_time) / 1000 / restarts
     if mean_life > _LONGEST_ACTOR_LIFE_SECONDS:
         return None
     return _Pattern(restarts, _UNRECORDED, actor.start_time / 1000, mean_life)
@@ -124,7 +129,9 @@ def _of_workers(workers: Sequence[Message], failures: int, began: float) -> _Pat
     if len(deaths) < _FEWEST_FAILURES:
         return None
     lives = max(worker.end_time_ms - worker.start_time_ms for worker in workers) / 1000
-    return _Pattern(failures, deaths[-1], began, lives) if lives <= _LONGEST_ACTOR_LIFE_SECONDS else None
+    if lives > _LONGEST_ACTOR_LIFE_SECONDS:
+        return None
+    return _Pattern(failures, deaths[-1], began, lives, workers[-1].end_time_ms / 1000)
 
 
 def _death_of(worker: Message | None) -> Death | None:

@@ -17,6 +17,19 @@ from roomfor.sources.ray.serve_targets import Target
 REPLICA, PROXY, POOL_ACTOR = "replica", "proxy", "pool actor"
 TRAIN_RUN, OPERATOR, POOL = "Train run", "operator", "actor pool"
 TRAIN_CONTROLLER = "TrainController"
+# Actors that a library keeps for itself. That they run does not mean that any of the user's work does.
+HELPERS = frozenset(
+    {
+        TRAIN_CONTROLLER,
+        "PlacementGroupCleaner",
+        "SynchronizationActor",
+        "ServeController",
+        "ProxyActor",
+        "_StatsActor",
+        "ActorLocationTracker",
+        "_AutoscalingCoordinatorActor",
+    }
+)
 
 _REPLICA_NAME = re.compile(r"SERVE_REPLICA::(?:([^#]*)#)?(.+)#([^#]+)")
 _POOL_CLASS = re.compile(r"_?MapWorker\((.+)\)")
@@ -165,7 +178,7 @@ def _name_tune(
     for key, group in groups.items():
         if not (names := registered.get(group.creator_job_id.hex())):
             continue
-        if unit := next((each for each in members.get(key, ()) if each.name in (*_TRIAL_CLASSES, *names)), None):
+        if unit := next((each for each in members.get(key, ()) if _class_of(each) in (*_TRIAL_CLASSES, *names)), None):
             trial_actors[key], trainable_of[key] = unit, _trainable(unit, names)
         elif key not in members:
             empty.append(key)
@@ -190,7 +203,12 @@ def _name_tune(
     return roles
 
 
+def _class_of(actor: Unit) -> str:
+    """Ray gives a nested class its whole path, such as with_resources.<locals>.ResourceTrainable."""
+    return actor.name.rpartition(".")[2]
+
+
 def _trainable(trial: Unit, registered: Sequence[str]) -> str:
     """An actor says what it runs only once its constructor has returned."""
     said = trial.actor.repr_name if trial.actor is not None else ""
-    return next((name for name in (said, trial.name) if name in registered), " or ".join(registered))
+    return next((name for name in (said, _class_of(trial)) if name in registered), " or ".join(registered))

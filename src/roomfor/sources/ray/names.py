@@ -18,7 +18,7 @@ from roomfor.sources.ray.demands import REPORT_LAG_SECONDS, NamedDemand
 from roomfor.sources.ray.details import Details
 from roomfor.sources.ray.inference import with_blocking, with_gpu_layout
 from roomfor.sources.ray.jobs import ENTRYPOINT, live_jobs
-from roomfor.sources.ray.libraries import GroupRole, name_library_work
+from roomfor.sources.ray.libraries import HELPERS, REPLICA, GroupRole, name_library_work
 from roomfor.sources.ray.records import GROUP_WAITING, Tables, Unit
 from roomfor.sources.ray.shapes import shape_of, written_selector
 from roomfor.sources.ray.state import ClusterState, merged
@@ -40,14 +40,18 @@ def with_names(
     troubles = Troubles(state, tables, units, jobs, details, clock)
     named = NamedDemand(state, jobs, troubles, version, clock)
     demands = named.of(units, list(crash_loops(units, tables, details, clock)), latest)
+    # A replica that waits for its own placement group is shown once, as that group.
+    waiting_groups = {gang.ids[0] for gang in state.gangs} & roles.keys()
+    demands = [each for each in demands if not (each.kind == REPLICA and each.group in waiting_groups)]
     unnamed = state.unnamed(named.unclaimed)
     holders = _holders(state, units, jobs, Survival(tables, units), clock)
     groups, snapshot = _Groups(state, tables, roles, clock), state.snapshot()
 
-    not_going = {key for demand in demands if demand.state == "starting" for key in demand.ids}
+    not_at_work = {key for demand in demands if demand.state == "starting" for key in demand.ids}
+    not_at_work.update(unit.id for unit in units if unit.kind == ENTRYPOINT or unit.name in HELPERS)
     running: Counter[str | None] = Counter()
     for holder in holders:
-        if holder.kind != ENTRYPOINT and holder.id not in not_going:
+        if holder.id not in not_at_work:
             running[holder.job] += holder.count
     library_groups = [(groups.rows[key], role) for key, role in roles.items()]
     return replace(

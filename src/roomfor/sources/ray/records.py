@@ -194,8 +194,9 @@ def _actor(actor: Message, creation: Message | None, parent: str | None, calls: 
         stage, since = Stage.AWAITING_NODE, actor.timestamp / 1000
     else:
         stage = Stage.AWAITING_NODE
-    # A waiting actor's address names the node that was last asked. Only a worker shows that it was taken.
-    if stage is Stage.AWAITING_NODE and actor.address.worker_id:
+    # A waiting actor's address names the node that was last asked. Only a worker shows that it was taken,
+    # and an id of all ones is none.
+    if stage is Stage.AWAITING_NODE and actor.address.worker_id.strip(b"\xff"):
         stage = Stage.CONSTRUCTING
         if actor.state == _ACTOR_PENDING and _RUNNING in entered:
             since = entered[_RUNNING] / 1e9
