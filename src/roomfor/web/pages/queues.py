@@ -53,6 +53,7 @@ def _queue_page(readings: Readings, latest: Answers, address: Address) -> Page:
         "queue",
         address=address,
         queue=queue,
+        has_parent=any(each.name == queue.parent for each in latest.report.snapshot.queues),
         warnings=answer.warnings,
         usage=latest.status().usage,
         jobs=listing(matching, address, _JOB_COLUMNS, "-age"),
