@@ -1,8 +1,9 @@
 """What one hour of a snapshot's fleet costs, and who holds it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from roomfor.core.admission.queues import DEFAULT_QUEUE
@@ -73,6 +74,14 @@ class _Claim(NamedTuple):
     copies: int
 
 
+@dataclass(slots=True)
+class _Part:
+    """What one payer has of a node entry."""
+
+    share: float = 0  # in nodes
+    amounts: dict[str, int] = field(default_factory=dict)
+
+
 def fleet_price(snapshot: Snapshot) -> float | None:
     """USD per hour for the workers. None unless each of them has a price."""
     prices = snapshot.node_prices()
@@ -115,7 +124,7 @@ def job_of(holder: Holder | Reservation) -> str | None:
 
 
 def total(spends: Sequence[Spend]) -> Spend:
-    return Spend(*map(sum, zip(*spends, strict=True)))
+    return spends[0] if len(spends) == 1 else Spend(*map(sum, zip(*spends, strict=True)))
 
 
 def _claims(snapshot: Snapshot) -> defaultdict[str, list[_Claim]]:
@@ -134,36 +143,44 @@ def _claims(snapshot: Snapshot) -> defaultdict[str, list[_Claim]]:
 
 def _divide(node: Node, price: float | None, claims: Sequence[_Claim]) -> tuple[dict[Payer, Spend], Spend, Spend]:
     """What each payer spends on the entry's nodes, what all of them do, and what is left idle."""
-    capacity = {name: amount for name, amount in node.resources.items() if _is_charged(name)}
-    shares: defaultdict[Payer, float] = defaultdict(float)
-    held: defaultdict[Payer, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
-    claimed = Counter[str]()
-    for payer, resources, copies in claims:
-        shares[payer] += copies * _dominant_share(resources, capacity)
-        for name, amount in resources.items():
-            held[payer][name] += amount * copies
-            claimed[name] += amount * copies
-    scale = node.count / max(sum(shares.values()), node.count)
-    shares = defaultdict(float, {payer: share * scale for payer, share in shares.items()})
 
-    unexplained = Resources(dict(_unexplained_use(node, claimed)))
-    if (share := min(_dominant_share(unexplained, capacity), node.count - sum(shares.values()))) > _NEGLIGIBLE_SHARE:
-        unknown = Payer(None, None, known=False)
-        shares[unknown], held[unknown] = share, defaultdict(int, unexplained)
-
-    def spend(share: float, amounts: dict[str, int]) -> Spend:
+    def spend(share: float, amounts: Mapping[str, int]) -> Spend:
         cpus, gpus, memory = amounts.get(CPU, 0) / UNIT, amounts.get(GPU, 0) / UNIT, amounts.get(MEMORY, 0) / 2**30
         return Spend(share * (price or 0), share, 0 if price is None else share, cpus, gpus, memory)
 
-    spends = {payer: spend(share, held[payer]) for payer, share in shares.items()}
+    spends = {payer: spend(part.share, part.amounts) for payer, part in _parts(node, claims).items()}
     in_all = total(list(spends.values()))
-    whole = spend(node.count, {name: amount * node.count for name, amount in capacity.items()})
-    idle = Spend(*(max(figure, 0) for figure in whole.plus(in_all, -1)))
+    whole = spend(node.count, {name: amount * node.count for name, amount in node.resources.items()})
+    idle = Spend(*[max(figure - held, 0) for figure, held in zip(whole, in_all, strict=True)])
     if node.measured and node.measured.gpus and not node.measured.stale:
         unused = min(sum(each.amount for each in mismatches(node) if each.kind == "idle") / UNIT, in_all.gpu_hours)
         in_all = in_all._replace(measured_gpu_hours=in_all.gpu_hours, unused_gpu_hours=unused)
-        spends |= _with_unused_gpus(spends, in_all)
+        spends = dict(_with_unused_gpus(spends, in_all))
     return spends, in_all, idle
+
+
+def _parts(node: Node, claims: Sequence[_Claim]) -> dict[Payer, _Part]:
+    """Each claim counts for its dominant share. Use that no claim explains gets what is left, up to its own share."""
+    capacity = _charged(node.resources)
+    parts: defaultdict[Payer, _Part] = defaultdict(_Part)
+    claimed: defaultdict[str, int] = defaultdict(int)
+    for payer, resources, copies in claims:
+        part = parts[payer]
+        part.share += copies * _dominant_share(resources, capacity)
+        for name, amount in resources.items():
+            part.amounts[name] = part.amounts.get(name, 0) + amount * copies
+            claimed[name] += amount * copies
+
+    shares = sum(part.share for part in parts.values())
+    if shares > node.count:
+        for part in parts.values():
+            part.share *= node.count / shares
+    elif node.usable:  # one that is out of service offers nothing, which does not mean that it is in use
+        used = {name: (amount - node.available.of(name)) * node.count for name, amount in capacity.items()}
+        unexplained = Resources({name: amount - claimed[name] for name, amount in used.items()})
+        if (share := min(_dominant_share(unexplained, capacity), node.count - shares)) > _NEGLIGIBLE_SHARE:
+            parts[Payer(None, None, known=False)] = _Part(share, dict(unexplained.items()))
+    return parts
 
 
 def _with_unused_gpus(spends: dict[Payer, Spend], in_all: Spend) -> Iterator[tuple[Payer, Spend]]:
@@ -173,18 +190,13 @@ def _with_unused_gpus(spends: dict[Payer, Spend], in_all: Spend) -> Iterator[tup
         yield payer, spend._replace(measured_gpu_hours=spend.gpu_hours, unused_gpu_hours=max(spend.gpu_hours - busy, 0))
 
 
-def _unexplained_use(node: Node, claimed: Counter[str]) -> Iterator[tuple[str, int]]:
-    """A node that is out of service offers nothing, which does not mean that it is in use."""
-    for name, amount in node.resources.items() if node.usable else ():
-        yield name, (amount - node.available.of(name)) * node.count - claimed[name]
-
-
 def _dominant_share(resources: Resources, capacity: dict[str, int]) -> float:
     return max([amount / capacity[name] for name, amount in resources.items() if name in capacity], default=0)
 
 
-def _is_charged(resource: str) -> bool:
-    return resource not in (OBJECT_STORE, PODS) and not is_marker(resource)
+@lru_cache(256)
+def _charged(resources: Resources) -> dict[str, int]:
+    return {name: n for name, n in resources.items() if name not in (OBJECT_STORE, PODS) and not is_marker(name)}
 
 
 def _type_of(cost: NodeCost) -> str:
