@@ -17,7 +17,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from roomfor.clients.kubernetes.client import Client
+from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import SourceError
 from tests.rigs.ray import free_port
 from tests.support import ROOT, require, wait_for_server
@@ -149,6 +149,13 @@ class ControlPlane:
     def create(self, manifest):
         """Much quicker than kubectl. The manifest has apiVersion and kind, and a namespace if its kind has one."""
         return json.loads(self.client.request("POST", _collection(manifest), manifest))
+
+    def try_to_create(self, manifest):
+        """For `eventually`, where a webhook or a quota may refuse it at first."""
+        try:
+            return self.create(manifest)
+        except ApiError as error:
+            raise AssertionError(error) from error
 
     def patch(self, manifest, change, subresource=""):
         path = f"{_collection(manifest)}/{manifest['metadata']['name']}/{subresource}".rstrip("/")

@@ -186,6 +186,7 @@ class DomainRule(Record, frozen=True, cache_hash=True):
     members: tuple[str, ...] = ()  # the holders, by name, whose presence sets its room
     # bar: a domain opens once all of them in it have ended; fill: each takes one place; anchor: they must stay
     effect: Literal["bar", "fill", "anchor"] = "bar"
+    contenders: tuple[str, ...] = ()  # waiting work, by its ids, that closes a domain by starting there
     follows: tuple[Literal["selector", "tolerations"], ...] = ()  # its room changes if these of the work do
     eased_by: str | None = None  # a change to the rule itself, as a command: "set nodeTaintsPolicy: Honor"
     eased_room: tuple[tuple[str, int], ...] = ()  # its room after that change

@@ -7,7 +7,7 @@ from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import Failure, Node, NodeType, count_by_type
 from roomfor.model.queues import Queue, Quota
 from roomfor.model.record import Count, NonNegative, Record
-from roomfor.model.work import Demand, Gang, Work
+from roomfor.model.work import Demand, Gang, PriorityClass, Work
 
 
 class Snapshot(Record, frozen=True):
@@ -38,7 +38,7 @@ class Snapshot(Record, frozen=True):
     unshown_demands: tuple[Demand, ...] = ()  # this and the next wait outside the view, and compete all the same
     unshown_gangs: tuple[Gang, ...] = ()
     aliases: tuple[tuple[str, str], ...] = ()  # other names of resources: nvidia.com/gpu for GPU
-    priority_classes: tuple[tuple[str, int], ...] = ()  # the default one is also under the empty name
+    priority_classes: tuple[PriorityClass, ...] = ()  # the default one is also under the empty name
 
     partial: bool = False  # some nodes or work could not be seen; `warnings` says which
     warnings: tuple[str, ...] = ()

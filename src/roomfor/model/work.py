@@ -39,6 +39,12 @@ class Trouble(Record, frozen=True):
     advice: tuple[str, ...] = ()  # what to look at or change. These are not proven to start it, as remedies are
 
 
+class PriorityClass(Record, frozen=True):
+    name: str
+    value: int
+    preempts: bool = True
+
+
 class PodSet(Record, frozen=True, cache_hash=True):
     """`count` equal pods of a job, as its queue sees them."""
 

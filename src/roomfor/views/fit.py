@@ -89,7 +89,7 @@ def _warnings(room: RoomFor, answer: str) -> list[str]:
     if room.ahead and room.fits_now:
         warnings.append(f"{words.counted(room.ahead, 'request')} already waiting may take this room first.")
     if room.work.ticket and answer == "partly":
-        warnings.append(f"Kueue admits a job whole. One of {words.counted(room.fits_now, 'pod')} would start now.")
+        warnings.append(f"Kueue admits a job whole. A job of {words.counted(room.fits_now, 'pod')} would start now.")
     return warnings
 
 

@@ -76,6 +76,14 @@ def test_no_room_is_promised_from_which_a_higher_priority_would_preempt_it():
     assert stops(entry) == ["stop pod default/low on a"]  # `high` stays, so `vip` cannot use the node
 
 
+@pytest.mark.parametrize("repelling", ["mine", "rival"])
+def test_a_waiting_pod_that_it_cannot_share_a_node_with_is_ahead_too(repelling):
+    apart = {repelling: affinity("podAntiAffinity", near(HOST, app="mine" if repelling == "rival" else "rival"))}
+    pods = [pod(name, labels={"app": name}, spec=apart.get(name), cpu=1) for name in ("mine", "rival")]
+    entry = mine(node("a"), pod("h", on="a", cpu=4), *pods)
+    assert stops(entry) == ["hold back the waiting default/rival, and stop pod default/h on a"]
+
+
 def test_equal_pods_are_each_told_to_hold_the_other_back():
     first, second = waiting(read(node("a"), pod("h", on="a", cpu=4), pod("x", cpu=4), pod("y", cpu=4)))
     assert stops(first) == ["hold back the waiting default/y, and stop pod default/h on a"]
@@ -119,6 +127,12 @@ def test_a_node_that_is_to_be_added_has_room_for_its_daemons():
     entry = mine(node("a"), pod("h", on="a", owner="DaemonSet/agent", cpu="500m", memory="1Gi"), pod("mine", cpu=4))
     assert "3.5 CPU beside its daemons" in entry.message
     assert entry.remedies[-1].startswith("add 1 node with at least 5 CPU, 1 GiB memory")
+
+
+def test_a_pod_that_is_ahead_may_take_a_new_node_before_its_daemons_do():
+    daemon = pod("h", on="a", owner="DaemonSet/agent", cpu=2)
+    entry = mine(node("a", cpu=2), daemon, pod("large", cpu=3), pod("mine", cpu=1))
+    assert entry.remedies[-1].startswith("add 2 nodes with at least 3 CPU")
 
 
 def test_a_daemons_pod_is_pinned_to_its_node():
@@ -192,6 +206,11 @@ def test_fit_says_whom_it_would_preempt():
     assert fit(snapshot, "CPU=3", priority=-1).answer == "no"
     assert fit(snapshot, "CPU=3", count=2).answer == "partly"
     assert fit(snapshot, "CPU=3", count=2, priority="urgent").victims == ["default/filler", "default/batch"]
+
+
+def test_a_class_that_never_preempts_gets_no_room_by_its_priority():
+    patient = resource("scheduling.k8s.io/v1", "PriorityClass", "patient", False, value=7, preemptionPolicy="Never")
+    assert fit(read(node("a"), pod("h", on="a", cpu=4), patient), "CPU=1", priority="patient").answer == "no"
 
 
 def test_a_pod_for_a_scheduler_that_nobody_runs_takes_no_room():

@@ -44,16 +44,9 @@ def plane():
             plane.create(m.namespace(name))
         for name, spec in FLAVORS.items():
             plane.create(m.node(name, {"pool": name}, cpu=1000, gpu=1000, pods=1000))
-            eventually(partial(created, plane, k.flavor(name, nodeLabels={"pool": name}, **spec)))
+            eventually(partial(plane.try_to_create, k.flavor(name, nodeLabels={"pool": name}, **spec)))
         plane.create(k.flavor("plain"))
         yield plane
-
-
-def created(plane, manifest):
-    """False until the API server has found the webhooks."""
-    with suppress(ApiError):
-        return plane.create(manifest)
-    return False
 
 
 def random_quota(rng, most, in_cohort):

@@ -62,7 +62,7 @@ def test_a_queues_capability_and_its_parents_bind_the_group():
     assert entry.reason == "quota" and "4 of 8 GPU taken, by PodGroup default/old" in entry.message
     assert fit(snapshot, "GPU=1", queue="ml").fits_now == 4
     (shown,) = snapshot_queues(snapshot, "ml", ()).queues
-    assert (shown.guarantee, shown.free["GPU"], shown.pending_containers) == ({"GPU": 4}, 4, 2)
+    assert (shown.guarantee, shown.free["GPU"], shown.pending_containers, shown.pending_jobs) == ({"GPU": 4}, 4, 2, 1)
 
 
 @pytest.mark.parametrize(("name", "said"), [("ml", "ml, which is Closed"), ("lm", "does not exist (but ml does)")])

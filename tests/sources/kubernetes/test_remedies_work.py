@@ -19,6 +19,7 @@ from roomfor.views.why.wording import Wording
 from tests.rigs.kubernetes import ControlPlane
 from tests.sources.kubernetes import manifests as m
 from tests.sources.kubernetes.busy_cluster import ACCELERATOR, POD, BusyCluster, prepare
+from tests.support import eventually
 
 pytestmark = pytest.mark.real
 
@@ -90,7 +91,7 @@ def resubmit(cluster, pod, change):
         cluster.plane.delete(pod | POD)
     name = f"{metadata['namespace']}/{cluster.name()}"
     made = m.pod(name, labels=labels, spec=spec)
-    return cluster.plane.create(made)["metadata"]["name"]
+    return eventually(lambda: cluster.plane.try_to_create(made), 20)["metadata"]["name"]
 
 
 def follow(cluster, report, work, change):
@@ -113,6 +114,8 @@ def follow(cluster, report, work, change):
             hard = {"requests.cpu": str((quota.limit[CPU] + more[CPU]) / UNIT)}
             plane.patch(m.quota(quota.name.split()[1], {}), {"spec": {"hard": hard}})
         case _:
+            if work.owner and work.owner.kind == "Deployment":  # the copy replaces its pending pods, also in a quota
+                hold_back(cluster, work, work.ids[0], report.snapshot)
             return resubmit(cluster, pods[work.ids[0]], change)
     return (work.job or work.name).partition("/")[2]
 

@@ -150,7 +150,7 @@ class Assigner:
             if uncovered := [name for name in asked if name not in account.groups]:
                 return Refusal(uncovered=min(uncovered), is_lasting=True), {}
             for group, flavors in {account.groups[name][0].group: account.groups[name] for name in asked}.items():
-                part = {name: amount for name, amount in asked.items() if name in flavors[0].nominal}
+                part = {name: amount for name, amount in asked.items() if account.groups[name][0].group == group}
                 choice = self._choose(claimant, pod_set, flavors, starts.get((position, group), 0), part, usage)
                 if choice.flavor is None:
                     return choice.refusal, {
@@ -255,10 +255,12 @@ def in_flavors(work: Work, offer: Offer) -> Work:
     selectors = [selector & pod_set.selectors[0] for selector, pod_set in zip(selectors, pod_sets, strict=True)]
     if isinstance(work, Demand) or len(selectors) == 1:
         return replace(work, selector=selectors[0])
+    if sum(each.count for each in pod_sets) != len(work.bundles):
+        return work
     each_bundle = [
         selector for selector, pod_set in zip(selectors, pod_sets, strict=True) for _ in range(pod_set.count)
     ]
-    return replace(work, bundle_selectors=tuple(each_bundle)) if len(each_bundle) == len(work.bundles) else work
+    return replace(work, bundle_selectors=tuple(each_bundle))
 
 
 def _suits(pod_set: PodSet, flavor: Flavor, group: Sequence[Flavor]) -> bool:

@@ -19,8 +19,9 @@ class Applicant(NamedTuple):
     pod_sets: tuple[PodSet, ...]
 
     @property
-    def turn(self) -> tuple[int, float, int]:
-        return -self.work.priority, -(self.work.waiting_seconds or 0), self.number
+    def turn(self) -> tuple[int, float, bool, int]:
+        is_unsubmitted = not self.work.ids
+        return -self.work.priority, -(self.work.waiting_seconds or 0), is_unsubmitted, self.number
 
 
 class Line:

@@ -9,7 +9,7 @@ from roomfor.errors import InputError
 from roomfor.model.queues import Defaults, Queue
 from roomfor.model.resources import CPU, GPU, ONE_POD, Resources, is_bytes
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Gang, PodSet, Ticket, Work
+from roomfor.model.work import Demand, Gang, PodSet, PriorityClass, Ticket, Work
 from roomfor.spelling import near_spelling
 
 _HIGHEST_PRIORITY = 2**31 - 1
@@ -20,7 +20,10 @@ def in_queue(work: Work, name: str | None, snapshot: Snapshot, priority: str | i
     """With no queue named, only what holds for every queue is applied. `priority` is a number or a class's name."""
     work = _resized(work, lambda each: _renamed(each, snapshot))
     if priority is not None or _runs_pods(snapshot):
-        work = replace(work, priority=_priority(priority, snapshot), preempts=True)
+        rank = _priority(priority, snapshot)
+        # The scheduler preempts nothing to free a claimed device, whose class has no slash in its name.
+        claims_gpus = GPU in work.resources and any("/" not in alias for alias, _ in snapshot.aliases)
+        work = replace(work, priority=rank.value, preempts=rank.preempts and not claims_gpus)
     if name is None:
         roots = [queue for queue in snapshot.queues if queue.parent is None]
         if len(roots) != 1 or len(snapshot.queues) == 1 or roots[0].kind:
@@ -55,15 +58,17 @@ def _runs_pods(snapshot: Snapshot) -> bool:
     return any(queue.kind for queue in snapshot.queues)
 
 
-def _priority(written: str | int | None, snapshot: Snapshot) -> int:
-    classes = dict(snapshot.priority_classes)
+def _priority(written: str | int | None, snapshot: Snapshot) -> PriorityClass:
+    classes = {each.name: each for each in snapshot.priority_classes}
     if written is None:
-        return classes.get("", 0)
+        return classes.get("", PriorityClass("", 0))
+    if not (_runs_pods(snapshot) or any(holder.priority for holder in snapshot.holders)):
+        raise InputError("A priority can be given only for Kubernetes, or a snapshot whose holders have priorities.")
     text = str(written).strip()
     if text and text in classes:
         return classes[text]
     if text.removeprefix("-").isdecimal() and len(text) < 12 and abs(int(text)) <= _HIGHEST_PRIORITY:
-        return int(text)
+        return PriorityClass(text, int(text))
     advice = near_spelling(text, filter(None, classes))
     raise InputError(f"The priority '{text}' is neither a 32-bit number nor a PriorityClass that was read.{advice}")
 

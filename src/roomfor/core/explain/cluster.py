@@ -15,7 +15,7 @@ from roomfor.core.placement.room import Room
 from roomfor.core.placement.vacating import held_by
 from roomfor.core.plan.limits import Allowance
 from roomfor.model.constraints import Taint, Term
-from roomfor.model.holders import Holder, Reservation, Slot
+from roomfor.model.holders import Holder, Owner, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
 from roomfor.model.work import Demand, Need, Work
@@ -55,15 +55,17 @@ class Cluster:
     def daemons_of_a_new_node(self) -> Resources:
         """The most that DaemonSets ask of any one node. Static pods are a node's own, and have no owner."""
         asked: defaultdict[str, list[tuple[Resources, int]]] = defaultdict(list)
+        placed: set[Owner] = set()
         for holder in self.snapshot.holders:
             if holder.fixed and holder.owner and not holder.leaving:
                 asked[holder.node].append((holder.resources, holder.count))
+                placed.add(holder.owner)
         totals = {Resources.total(parts) for parts in asked.values()}
         most = Resources({name: max(each.of(name) for each in totals) for name in set().union(*totals)})
         pending = {
             work.owner: work.resources
             for work in self.allocation.work.values()
-            if work.owner and work.owner.kind == "DaemonSet"
+            if work.owner and work.owner.kind == "DaemonSet" and work.owner not in placed
         }
         return most + Resources.total((each, 1) for each in pending.values())
 
@@ -139,14 +141,14 @@ class Cluster:
     @cached_property
     def lasting_room(self) -> Room | None:
         """The usable nodes once all work that ends by itself has ended. None if that is all of it."""
-        kept: defaultdict[str, Resources] = defaultdict(Resources)
+        kept = defaultdict(list)
         for holder in self.snapshot.holders:
             if not holder.ends and holder.group is None:
-                kept[holder.node] += holder.resources * holder.count
+                kept[holder.node].append(holder)
         if not kept:
             return None
         return Room.of(
-            [replace(node, available=node.resources - kept[node.name], gpu_free=None) for node in self.usable]
+            [replace(node, available=node.resources - held_by(kept[node.name]), gpu_free=None) for node in self.usable]
         )
 
     def refused_with(self, work: Work) -> list[tuple[Work, int]]:

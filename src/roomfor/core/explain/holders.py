@@ -59,9 +59,10 @@ def fewest_to_end(cluster: Cluster, sieve: Sieve) -> End | None:
     )
 
 
-def smallest_cover(holders: Sequence[Holder], short: Resources) -> list[Holder]:
-    """Empty if all of them together are not enough."""
-    chosen = _smallest_cover([_Candidate(each, each.resources * each.count, 1) for each in holders], short, None)
+def smallest_cover(holders: Sequence[Holder], short: Resources, beat: int | None) -> list[Holder]:
+    """Empty if all of them together are not enough, or it is clear that no fewer than `beat` are."""
+    whole = (each.resources if each.count == 1 else each.resources * each.count for each in holders)
+    chosen = _smallest_cover([_Candidate(*each, 1) for each in zip(holders, whole, strict=True)], short, beat)
     return [each.who for each in chosen if isinstance(each.who, Holder)]
 
 

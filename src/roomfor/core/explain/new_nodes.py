@@ -51,16 +51,16 @@ def by_adding_nodes(victims: Victims, verdict: Verdict, count: int, misspelt: bo
 
 
 def _for_pods(victims: Victims, work: Work, offer: AddNodes) -> AddNodes:
-    """A new node gets daemons too, and a pod that is ahead may take it."""
-    size, daemons = offer.type.resources, victims.cluster.daemons_of_a_new_node
+    """A new node gets daemons too, and a pod that is ahead may take all of it before they come."""
+    daemons = victims.cluster.daemons_of_a_new_node
+    size = _in_whole_units(_size_for(work) + daemons)
     unstated = Resources({name: MAX_AMOUNT for name in _ON_EVERY_NODE if name not in size})
     node = replace(offer.type, resources=size + unstated).new_nodes()
     ahead = (rival for need, _ in work.members for rival in victims.rivals.on_new_node(work, need, node))
     taken = sum(
         {rival[:3]: rival.copies for rival in ahead if all(each is not work for each in rival.entries)}.values()
     )
-    whole = _in_whole_units(_size_for(work) + daemons)
-    return AddNodes(replace(offer.type, resources=whole), offer.count + taken, False, daemons=daemons, for_others=taken)
+    return AddNodes(replace(offer.type, resources=size), offer.count + taken, False, daemons=daemons, for_others=taken)
 
 
 def room_for_gang(cluster: Cluster, index: int, most: int) -> list[Node]:

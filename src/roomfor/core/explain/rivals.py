@@ -24,8 +24,8 @@ from roomfor.model.work import Need, Work
 
 MOST_NAMED = 10
 _MOST_KINDS = 30  # with more kinds of rival than this, no room is taken to be safe
-_MOST_COPIES = 100  # with more, their orders are not searched
-_MOST_STEPS = 1000  # of the search for the worst order; past it, the room is not taken to be safe
+_MOST_COPIES = 16  # with more, their orders are not searched
+_MOST_STEPS = 400  # of the search for the worst order; past it, the room is not taken to be safe
 
 
 class Spot(NamedTuple):
@@ -164,8 +164,12 @@ def _lasting(need: Need) -> tuple[DomainRule, ...]:
     return tuple(rule for rule in need.rules if rule.lasting and rule.effect != "fill")
 
 
+def _closes(rival: Rival, rule: DomainRule) -> bool:
+    return bool(rule.contenders) and any(name in rule.contenders for entry in rival.entries for name in entry.ids[:1])
+
+
 def _competes(rival: Rival, need: Need) -> bool:
-    shares_a_rule = any(rule in need.rules for rule in rival.need.rules)
+    shares_a_rule = any(rule in rival.need.rules or _closes(rival, rule) for rule in need.rules)
     return shares_a_rule or not rival.need.resources.keys().isdisjoint(need.resources)
 
 
@@ -218,7 +222,11 @@ class _Board:
                     further = tuple(sorted((*placed, (index, position))))
                     if worst.places <= sure or len(seen) >= _MOST_STEPS:
                         return
-                    if further not in seen and self._places_on(position) and self._takes(rival, position, priority):
+                    if (
+                        further not in seen
+                        and (self._room or self._places_on(position))
+                        and self._takes(rival, position, priority)
+                    ):
                         seen.add(further)
                         self._put(rival, position, 1)
                         search(further)
@@ -247,6 +255,6 @@ class _Board:
         free = self._free[position]
         for name, amount in rival.need.resources.items():
             free[name] = free.get(name, 0) - amount * copies
-        for rule in rival.need.rules:
-            if rule in self._room:
-                self._room[rule][domain_of(rule, self._spots[position].node)] -= copies
+        for rule, room in self._room.items():
+            taken = MAX_COUNT if _closes(rival, rule) else rule in rival.need.rules
+            room[domain_of(rule, self._spots[position].node)] -= taken * copies

@@ -76,8 +76,8 @@ def _most_on_one_node(cluster: Cluster, rows: Ints, resource: str) -> Amount:
 
 def _blocking_rule(room: Room, need: Need) -> DomainRule | None:
     """One that other work's presence sets. A lasting one only says which nodes count, as a selector does."""
-    lasting = tuple(rule for rule in need.rules if rule.lasting)
-    passing = [rule for rule in need.rules if not rule.lasting]
+    lasting = tuple(rule for rule in need.rules if rule.lasting and not rule.gathers)
+    passing = [rule for rule in need.rules if rule not in lasting]
     if not passing or room.copies(need).any() or not room.copies(need._replace(rules=lasting)).any():
         return None
     return next((rule for rule in passing if not room.copies(need._replace(rules=(*lasting, rule))).any()), passing[0])

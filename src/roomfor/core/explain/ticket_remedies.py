@@ -29,7 +29,9 @@ from roomfor.model.queues import AdmittedJob, Queue
 from roomfor.model.resources import Amount, Limits
 from roomfor.model.work import Gang, Work
 
-_EFFORT = 30_000  # applicants and queues heard in trials, after which no further job's remedies are looked for
+# Applicants and queues heard in trials, after which no further job's remedies are looked for.
+_EFFORT, _EFFORT_WHEN_CROWDED = 150_000, 20_000
+_CROWDED = 1000  # applicants, whose reasons alone then take long
 _TRIAL_OVERHEAD = 20
 _MOST_ENDED = 8
 _MOST_RAISES = 12
@@ -58,7 +60,7 @@ class TicketRemedies:
 
     @property
     def is_exhausted(self) -> bool:
-        return self._spent > _EFFORT
+        return self._spent > (_EFFORT_WHEN_CROWDED if len(self._lines.applicants) > _CROWDED else _EFFORT)
 
     def of(self, index: int, work: Work, cause: causes.Cause) -> tuple[Remedy, ...]:
         found = []
@@ -191,9 +193,10 @@ class TicketRemedies:
 
     def _with_fewer_pods(self, trial: _Trial) -> Iterator[tuple[QueueChange, _Trial]]:
         """The job must be submitted again, and is then the newest."""
-        work, (pod_set, *others) = trial.mine.work, trial.mine.pod_sets
-        if others or not isinstance(work, Gang) or work.ticket is None:
+        work = trial.mine.work
+        if len(trial.mine.pod_sets) != 1 or not isinstance(work, Gang) or work.ticket is None:
             return
+        (pod_set,) = trial.mine.pod_sets
         line, low, high = self._lines.line(trial.mine.queue), 0, pod_set.count - 1
         while low < high:
             middle = (low + high + 1) // 2

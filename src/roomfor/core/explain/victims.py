@@ -24,10 +24,16 @@ _MOST_HELD_BACK = 5
 _LARGEST_GANG = 64
 
 
+class _Harm(NamedTuple):
+    priority: float  # the highest among the pods that end
+    pods: int
+    working: int  # those of them that are not stuck
+
+
 class _Step(NamedTuple):
     """One more place, on one node."""
 
-    harm: tuple[float, ...]
+    harm: _Harm
     node: Node
     victims: list[Holder]
 
@@ -86,7 +92,7 @@ class _Search:
                 return self._remedy(self._fewest(victims))
             need, outcome = lacking
             self.ahead = others_among(outcome.ahead, self._work) or self.ahead
-            if victims and sum(rival.copies for rival in outcome.ahead) > _LARGEST_GANG:
+            if victims and sum(rival.copies for rival in outcome.ahead) > _MOST_RIVALS_SERVED:
                 return None
             if (step := self._next_step(need, outcome.left or {}, victims)) is None:
                 return None
@@ -145,12 +151,12 @@ class _Search:
         ended = self._ended(victims)
         for level, nodes in self._candidates(need, [name for name in self._nodes if name in left]):
             for node in nodes:
-                step = self._step_on(node, need, left.get(node.name), victims, ended)
+                step = self._step_on(node, need, left.get(node.name), victims, ended, best)
                 if step and (best is None or step.harm < best.harm):
                     best = step
                 if best and best.harm <= (level, 1, 1):
                     return best
-            if best and best.harm[0] <= level:
+            if best and best.harm.priority <= level:
                 break
         return best
 
@@ -180,7 +186,13 @@ class _Search:
             yield level, [cluster.table.nodes[entry] for entry in nearest]
 
     def _step_on(
-        self, node: Node, need: Need, left: Mapping[str, int] | None, earlier: Sequence[Holder], ended: Sequence[Holder]
+        self,
+        node: Node,
+        need: Need,
+        left: Mapping[str, int] | None,
+        earlier: Sequence[Holder],
+        ended: Sequence[Holder],
+        best: _Step | None,
     ) -> _Step | None:
         if left is None:
             ended = [*ended, *self._stoppable.leaving[node.name]]
@@ -201,14 +213,14 @@ class _Search:
         gone |= {holder.name for holder in barring}
         useful = (each for each in self._stoppable.staying[node.name] if any(name in each.resources for name in short))
         candidates = [each for each in useful if each.name not in gone and self._may_stop(each)]
-        if (cover := self._cover(candidates, short, [*earlier, *barring])) is None:
+        if (cover := self._cover(candidates, short, [*earlier, *barring], best)) is None:
             return None
         victims = [*barring, *cover]
         if not victims and node.name in self._nodes:
             return None
         lost = self._stoppable.with_followers(victims)
         highest = max((holder.priority for holder in lost), default=-np.inf)
-        return _Step((highest, len(lost), sum(not holder.stuck for holder in lost)), node, victims)
+        return _Step(_Harm(highest, len(lost), sum(not holder.stuck for holder in lost)), node, victims)
 
     def _barring(self, rule: DomainRule, node: Node, wanted: int, ended: Sequence[Holder]) -> list[Holder] | None:
         """The holders that must end for the rule to allow so many copies on the node."""
@@ -220,14 +232,19 @@ class _Search:
         chosen = stoppable[:lacking] if rule.effect == "fill" else stoppable
         return chosen if rules.room(rule, node, [*ended, *chosen]) >= wanted else None
 
-    def _cover(self, candidates: list[Holder], short: Resources, others: Sequence[Holder]) -> list[Holder] | None:
+    def _cover(
+        self, candidates: list[Holder], short: Resources, others: Sequence[Holder], best: _Step | None
+    ) -> list[Holder] | None:
         """From the lowest priorities that are enough, and within every budget."""
         if not short:
             return [] if self._is_permitted(others) else None
         candidates.sort(key=lambda each: not each.stuck)
         tiers = {id(each): self._tier(each) for each in candidates}
         for tier in sorted(set(tiers.values())):
-            while cover := smallest_cover([each for each in candidates if tiers[id(each)] <= tier], short):
+            if best and tier[0] > best.harm.priority:
+                break
+            beat = best.harm.pods if best and tier[0] == best.harm.priority else None
+            while cover := smallest_cover([each for each in candidates if tiers[id(each)] <= tier], short, beat):
                 refused = next(
                     (each for n, each in enumerate(cover, 1) if not self._is_permitted([*others, *cover[:n]])), None
                 )

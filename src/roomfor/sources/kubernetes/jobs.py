@@ -32,8 +32,8 @@ class Jobs:
     def parents(self) -> Iterable[Parent]:
         return self._ids
 
-    def all(self, queue_of: Callable[[str], str]) -> tuple[Job, ...]:
-        """`queue_of` names a namespace's queue."""
+    def all(self, queue_of: Callable[[str], str], shows: Callable[[str], bool]) -> tuple[Job, ...]:
+        """`queue_of` names a namespace's queue. Outside the view, only jobs that hold nodes are listed."""
         return tuple(
             Job(
                 key,
@@ -45,6 +45,7 @@ class Jobs:
                 age_seconds=self.ages.get(parent),
             )
             for parent, key in self._ids.items()
+            if shows(parent.namespace) or parent in self.running
         )
 
 

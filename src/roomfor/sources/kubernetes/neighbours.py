@@ -39,10 +39,11 @@ class Neighbours:
     """Each rule is worked out once, however many pods state it."""
 
     def __init__(
-        self, nodes: Sequence[NodeSummary], pods: Iterable[PodSummary], namespaces: Mapping[str, Mapping[str, str]]
+        self, nodes: Sequence[NodeSummary], pods: Sequence[PodSummary], namespaces: Mapping[str, Mapping[str, str]]
     ) -> None:
         self._nodes = {node.empty.name: node for node in nodes}
         self._bound = [pod for pod in pods if pod.node in self._nodes]
+        self._bound_or_waiting = self._bound + [pod for pod in pods if pod.pending and not pod.node]
         self._namespaces = namespaces
         self._domain_of = cache(self._domains)
         self._pods_by_value = cache(self._by_value)
@@ -86,7 +87,7 @@ class Neighbours:
         )
 
     def _avoiding(self, term: PodTerm, itself: bool) -> DomainRule:
-        others = self._matching(term)
+        others = self._matching(term, waiting_too=True)
         description = f"its anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
         return self._keeping_out(description, term.topology_key, others, 1 if itself else MAX_COUNT)
 
@@ -97,7 +98,10 @@ class Neighbours:
 
     def _keeping_out(self, description: str, key: str, others: Sequence[PodSummary], default: int) -> DomainRule:
         room = tuple((domain, 0) for domain in self._count(key, others))
-        return DomainRule(description, self._label(key), room, default, unlabelled=MAX_COUNT, members=_names(others))
+        bound, waiting = _names(pod for pod in others if pod.node), _names(pod for pod in others if not pod.node)
+        return DomainRule(
+            description, self._label(key), room, default, unlabelled=MAX_COUNT, members=bound, contenders=waiting
+        )
 
     def _joining(self, terms: tuple[PodTerm, ...], itself: bool) -> list[DomainRule]:
         """A pod counts only if it matches every term. The first of a set that attracts itself may go anywhere."""
@@ -207,14 +211,14 @@ class Neighbours:
             term.namespace_labels, {**self._namespaces.get(pod.namespace, {}), _NAMESPACE_NAME: pod.namespace}
         )
 
-    def _matching(self, term: PodTerm) -> list[PodSummary]:
+    def _matching(self, term: PodTerm, waiting_too: bool = False) -> list[PodSummary]:
         if term.labels is None:
             return []
         listing = next((each for each in term.labels.terms if each.operator == "in" and not each.negated), None)
-        candidates: Iterable[PodSummary] = self._bound
+        candidates: Iterable[PodSummary] = self._bound_or_waiting
         if listing:
             candidates = (pod for value in listing.values for pod in self._pods_by_value(listing.key).get(value, ()))
-        return [pod for pod in candidates if self._covers(term, pod)]
+        return [pod for pod in candidates if (pod.node or waiting_too) and self._covers(term, pod)]
 
     def _count(self, key: str, pods: Iterable[PodSummary]) -> Counter[str]:
         domains = self._domain_of(key)
@@ -230,7 +234,7 @@ class Neighbours:
 
     def _by_value(self, key: str) -> dict[str | None, list[PodSummary]]:
         pods = defaultdict(list)
-        for pod in self._bound:
+        for pod in self._bound_or_waiting:
             if key in pod.labels:
                 pods[pod.labels.get(key)].append(pod)
         return pods
@@ -251,7 +255,7 @@ class Neighbours:
     @cached_property
     def _repellers(self) -> dict[PodTerm, list[PodSummary]]:
         pods = defaultdict(list)
-        for pod in self._bound:
+        for pod in self._bound_or_waiting:
             for term in pod.repels:
                 pods[term].append(pod)
         return pods
@@ -283,7 +287,8 @@ def _eligibility(spread: Spread, all_spreads: Iterable[Spread], spec: PodSpec) -
     )
 
 
-def _naming(pods: Sequence[PodSummary]) -> str:
+def _naming(others: Sequence[PodSummary]) -> str:
+    pods = [pod for pod in others if pod.node]
     more = f" and {len(pods) - 1:,} more" if len(pods) > 1 else ""
     return f" (pod {pods[0].full_name}{more})" if pods else ""
 

@@ -34,7 +34,9 @@ class PodGroups:
             self._pods[key] += 1
             self._bound[key] += bool(pod.node) and not pod.terminating
             if (group := self._of_volcano.get(key)) and group.spec.queue in self._queues:
-                context.queues.of_pod.setdefault(pod.full_name, context.queues.volcano(group.spec.queue))
+                queue = context.queues.of_pod.setdefault(pod.full_name, context.queues.volcano(group.spec.queue))
+                if pod.parent:
+                    context.jobs.queues[pod.parent] = queue
                 for name in self._lineage(group.spec.queue) if pod.node else ():
                     self._held[name][f"PodGroup {key}"] += context.gpus.unified(pod.requests)
         self.quotas = {name: self._quota(name) for name, queue in self._queues.items() if queue.spec.capability}
@@ -95,6 +97,8 @@ class PodGroups:
                     note += f". It would take more {' and '.join(over)} than is left of {quota.name}"
             if said := next((each.message for each in reversed(group.status.conditions) if each.message), None):
                 note += f'. Volcano says: "{said.rstrip(".")}"'
+            if (parent := parent_of(metadata)) and queue in self._queues:
+                context.jobs.queues[parent] = context.queues.volcano(queue)
             yield (
                 metadata.namespace,
                 Demand(
@@ -102,7 +106,7 @@ class PodGroups:
                     asked,
                     kind="PodGroup",
                     ids=(metadata.name,),
-                    job=context.jobs.id(parent_of(metadata)),
+                    job=context.jobs.id(parent),
                     state="held",
                     note=note,
                     queue=context.queues.volcano(queue)

@@ -9,7 +9,7 @@ from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Gang, Work
+from roomfor.model.work import Demand, Gang, PriorityClass, Work
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.demands import Demands, needs_pod_slots, with_pod_slot
 from roomfor.sources.kubernetes.devices import Devices
@@ -80,12 +80,14 @@ class _Reduction:
             gangs=tuple(work for work in shown if isinstance(work, Gang)),
             unshown_demands=tuple(work for work in unshown if isinstance(work, Demand)),
             unshown_gangs=tuple(work for work in unshown if isinstance(work, Gang)),
-            jobs=context.jobs.all(context.queues.namespace),
+            jobs=context.jobs.all(context.queues.namespace, inventory.shows),
             holders=running,
             queues=queues,
             quotas=(*self._quotas.all, *maxima, *self._groups.quotas.values()),
             aliases=context.gpus.aliases,
-            priority_classes=tuple((name, each.value) for name, each in classes.items()),
+            priority_classes=tuple(
+                PriorityClass(name, each.value, each.preemption_policy != "Never") for name, each in classes.items()
+            ),
             partial=bool(unseen) or not inventory.all_pods or not nodes,
             warnings=(*inventory.warnings, *_warnings(context, nodes, unseen)),
         )

@@ -34,6 +34,8 @@ class PodTerm(NamedTuple):
 
 def node_selectors(spec: PodSpec) -> tuple[Selector, ...]:
     """A node must match one of these."""
+    if not (spec.node_selector or spec.affinity.node_affinity.required):
+        return (ANYWHERE,)
     common = _selector(LabelSelector(spec.node_selector))
     return tuple(dict.fromkeys(common & each for each in alternatives(spec.affinity.node_affinity.required)))
 

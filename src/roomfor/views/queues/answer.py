@@ -15,6 +15,7 @@ from roomfor.model.holders import Job
 from roomfor.model.queues import Flavor, Queue
 from roomfor.model.resources import Amounts, Resources
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Work
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.histograms import Histograms, histograms_answer
@@ -127,8 +128,8 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
             starved_of=starved.short.numbers() if starved else None,
             starvation=_starvation(queue, starved) if starved else None,
             over_guarantee=borrowing.over_guarantee(queue).numbers() or None,
-            waiting_jobs=_waiting_jobs(backlog.jobs, verdicts) if in_depth else None,
-            partly_waiting_jobs=_waiting_jobs(backlog.partly_waiting, verdicts) if in_depth else None,
+            waiting_jobs=_waiting_jobs(backlog.jobs, verdicts, snapshot.work) if in_depth else None,
+            partly_waiting_jobs=_waiting_jobs(backlog.partly_waiting, verdicts, snapshot.work) if in_depth else None,
             users=_biggest(users(snapshot, queues, queue.name), rooms.pool().total or queue.used) if in_depth else None,
             kind=queue.kind,
             flavors=_flavors(accounts[queue.name]) if queue.flavors and queue.name in accounts else None,
@@ -184,14 +185,17 @@ def _numbers(amounts: Amounts | None) -> Numbers | None:
     return None if amounts is None else amounts.numbers()
 
 
-def _waiting_jobs(waiting: Sequence[tuple[Job, list[int]]], verdicts: Sequence[Verdict]) -> list[WaitingJob]:
+def _waiting_jobs(
+    waiting: Sequence[tuple[Job, list[int]]], verdicts: Sequence[Verdict], work: Sequence[Work]
+) -> list[WaitingJob]:
     by_work = defaultdict(list)
     for verdict in verdicts:
         by_work[verdict.work].append(verdict)
     jobs = []
     for job, positions in waiting:
         own = [verdict for position in positions for verdict in by_work[position]]
-        count, reasons = sum(each.count for each in own), list(dict.fromkeys(each.reason for each in own))
+        count = sum(each.count * members for each in own for _, members in work[each.work].members)
+        reasons = list(dict.fromkeys(each.reason for each in own))
         jobs.append(WaitingJob(job.id, job.name, job.user, job.master_only, count, reasons, job.age_seconds))
     return sorted(jobs, key=lambda job: -(job.age_seconds or 0))
 

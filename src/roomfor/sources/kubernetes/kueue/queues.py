@@ -100,6 +100,7 @@ class QueueTree:
             used=used,
             selectors=above.selectors if above else (),
             kind="LocalQueue",
+            unlisted=not self._context.inventory.shows(queue.metadata.namespace),
         )
         target, namespace = queue.spec.cluster_queue, queue.metadata.namespace
         if queue.spec.stop_policy != "None":
