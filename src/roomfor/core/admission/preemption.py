@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from roomfor.core.placement.room import Room
-from roomfor.core.placement.vacating import Reclaimable, Rules, held_by
+from roomfor.core.placement.vacating import Reclaimable, Rules, held_by, overdraft
 from roomfor.model.constraints import Toleration
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
@@ -93,6 +94,8 @@ class Preemptions:
         victims = [
             each for each in self._on[node.name] if each.priority < work.priority and each.name not in self.evicted
         ]
+        owed = overdraft(node, (each for each in self._on[node.name] if each.name not in self.evicted))
+        work = replace(work, resources=work.resources + owed.only(work.resources.__contains__))
         if not self._makes_room(work, node, free, victims):
             return None
         victims.sort(key=lambda each: (-each.priority, -(each.age_seconds or 0)))

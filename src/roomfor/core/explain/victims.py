@@ -11,7 +11,7 @@ from roomfor.core.explain.holders import is_sibling, smallest_cover
 from roomfor.core.explain.rivals import Outcome, Rivals, Spot, others_among
 from roomfor.core.explain.stoppable import Stoppable
 from roomfor.core.explain.verdict import End, Remedy
-from roomfor.core.placement.vacating import Reclaimable, Rules, domain_of, held_by
+from roomfor.core.placement.vacating import Reclaimable, Rules, domain_of, held_by, overdraft
 from roomfor.model.constraints import DomainRule
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
@@ -43,6 +43,7 @@ class Victims:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster, self.rules = cluster, Rules(cluster.snapshot)
+        self._overdrafts: dict[str, Resources] = {}
 
     @cached_property
     def rivals(self) -> Rivals:
@@ -58,6 +59,12 @@ class Victims:
         return Reclaimable(
             self.cluster.table, (each for each in holders if each.leaving or self.stoppable.allows(each))
         )
+
+    def overdraft(self, node: Node) -> Resources:
+        if node.name not in self._overdrafts:
+            holders = (*self.stoppable.staying[node.name], *self.stoppable.leaving[node.name])
+            self._overdrafts[node.name] = overdraft(node, holders)
+        return self._overdrafts[node.name]
 
     def remedy(self, work: Work, count: int) -> tuple[Remedy | None, tuple[Work, ...]]:
         """With the waiting work that may take freed room first, which is known even where no remedy is found."""
@@ -128,7 +135,8 @@ class _Search:
         row, room = self._cluster.entry_named[node.name], self._cluster.room
         now = Resources({name: int(room.free(name)[row]) for name in node.resources})
         spare = self._cluster.allocation.preemptions.spare.get(node.name, Resources())
-        return now + spare + held_by(holder for holder in ended if holder.node == node.name)
+        freed = held_by(holder for holder in ended if holder.node == node.name)
+        return now + spare + freed - self._shared.overdraft(node)
 
     def _fewest(self, victims: list[Holder]) -> list[Holder]:
         for holder in sorted(victims, key=lambda each: -each.priority) if len(victims) > 1 else ():

@@ -19,6 +19,11 @@ def held_by(holders: Iterable[Holder]) -> Resources:
     return Resources.total((holder.resources, holder.count) for holder in holders)
 
 
+def overdraft(node: Node, holders: Iterable[Holder]) -> Resources:
+    """What its holders have beyond its size, as after a GPU has failed. Ending them repays that first."""
+    return held_by(holders) - node.resources
+
+
 def without_holders(snapshot: Snapshot, ended: Sequence[Holder]) -> Snapshot:
     if not ended:
         return snapshot

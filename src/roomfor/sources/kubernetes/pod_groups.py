@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from roomfor.model.queues import Queue, Quota, UserUse
-from roomfor.model.resources import Limits, Resources
+from roomfor.model.resources import CPU, MEMORY, Limits, Resources
 from roomfor.model.work import Demand, Work
 from roomfor.sources.kubernetes import group_objects
 from roomfor.sources.kubernetes.context import Context
@@ -51,7 +51,7 @@ class PodGroups:
                 names.volcano(name),
                 names.volcano(spec.parent) if spec.parent in self._queues else None,
                 self._limits(spec.deserved or spec.guarantee.resource) or None,
-                self._limits(spec.capability) or None,
+                self._capability(name) or None,
                 self._used(name),
                 quotas=self._binding(name),
                 note=state.lower() if closed else None,
@@ -142,7 +142,7 @@ class PodGroups:
         return Resources.total((held, 1) for held in self._held[queue].values())
 
     def _quota(self, queue: str) -> Quota:
-        most = self._limits(self._queues[queue].spec.capability)
+        most = self._capability(queue)
         largest = sorted(
             self._held[queue].items(), key=lambda held: [-held[1].of(name) for name in reversed(list(most))]
         )
@@ -153,6 +153,11 @@ class PodGroups:
             setting="its spec.capability",
             held_by=tuple(UserUse(*held) for held in largest[:_HOLDERS_KEPT]),
         )
+
+    def _capability(self, queue: str) -> Limits:
+        """To Volcano, zero CPU or memory means no limit."""
+        written = self._limits(self._queues[queue].spec.capability)
+        return Limits({name: most for name, most in written.items() if most or name not in (CPU, MEMORY)})
 
     def _limits(self, written: Quantities) -> Limits:
         return Limits({self._context.gpus.exact(name): most for name, most in limits(written).items()})
