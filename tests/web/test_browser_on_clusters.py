@@ -5,10 +5,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster, free_port
 from tests.rigs.server import Server
 from tests.rigs.yarn import VERSIONS, Yarn
 from tests.runtime.autoscaling import Autoscaler, ending_workers
+from tests.sources.kubernetes.manifests import namespace, node, pod
+from tests.support import eventually
 
 pytestmark = pytest.mark.real
 
@@ -67,6 +70,33 @@ def test_a_whole_cycle_of_scaling_and_then_a_restart_of_the_head(page):
             driver.run("huge = ray.remote(lambda: 1).options(name='huge', num_gpus=8).remote()")
             says(page, re.compile(r"huge[\s\S]*too_large"))
         scaler.stop()
+
+
+def test_a_kubernetes_user_finds_their_pod_and_sees_it_start(page, tmp_path):
+    with ControlPlane() as plane:
+        plane.create(namespace("ml"))
+        plane.create(node("a", gpu=2))
+        hog = plane.create(pod("ml/hog", on="a", labels={"owner": "bob"}, gpu=2))
+        plane.run(hog)
+        plane.create(pod("ml/train", labels={"owner": "ann"}, gpu=1))
+        with Server(tmp_path, "--kube", "--user-label", "owner", env=plane.env) as server:
+            page.goto(server.ready().url)
+            page.get_by_label("Search").fill("ann")
+            page.keyboard.press("Enter")
+            follow(page, "ml/train")
+            says(page, re.compile(r"Why is ml/train waiting\?[\s\S]*user ann[\s\S]*Stop pod (of )?ml/hog"))
+            waiting = page.url
+            page.goto(server.url + "/node?name=a")
+            says(page, re.compile(r"GPU free\s+0/2[\s\S]*ml/hog[\s\S]*bob"))
+            page.goto(waiting)
+            plane.delete(hog)
+            bound = eventually(
+                lambda: (now := plane.get("/api/v1/namespaces/ml/pods/train"))["spec"].get("nodeName") and now
+            )
+            plane.run(bound)
+            says(page, re.compile(r"No longer waiting[\s\S]*full"))
+            page.goto(server.url + "/cost?by=user")
+            says(page, re.compile(r"Where the hours went[\s\S]*bob"))
 
 
 def test_a_yarn_queue_shows_who_waits_until_a_node_joins(page, tmp_path):
