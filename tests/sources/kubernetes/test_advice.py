@@ -275,6 +275,12 @@ def test_a_label_names_the_user_of_a_job():
     }
 
 
+def test_a_pod_that_is_a_job_of_its_own_is_stopped_as_a_pod():
+    items = node("a"), pod("hog", on="a", labels={"by": "ann"}, cpu=4), pod("p", cpu=1)
+    (entry,) = waiting(saved.read([Document("dump.json", dump(*items).encode())], "by"))
+    assert stops(entry) == ["stop pod default/hog (user ann in default) on a"]
+
+
 @pytest.mark.parametrize(
     "items",
     [

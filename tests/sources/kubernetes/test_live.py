@@ -135,6 +135,15 @@ def test_with_rights_to_one_namespace_it_says_what_cannot_be_told(plane):
     assert "pods that cannot be seen" in entry["message"] and f"Insufficient {NVIDIA}" in entry["message"]
 
 
+def test_without_the_right_to_volumes_and_budgets_it_still_answers_and_says_so(plane):
+    grant(plane, "bob", ["nodes", "pods"])
+    with source_for(acting_as(plane, "bob")) as source:
+        snapshot = source.observe()
+    assert ("fragmented", 1) in reasons(snapshot)
+    assert all(kind in snapshot.warnings[-1] for kind in ("poddisruptionbudgets", "storageclasses", "resourceslices"))
+    assert "clusterqueues" not in snapshot.warnings[-1]  # Kueue is not installed
+
+
 def test_with_no_rights_it_fails_rather_than_show_an_empty_cluster(plane):
     result = roomfor("status", "--kubeconfig", acting_as(plane, "nobody"))
     assert result.returncode == 1 and "neither nodes nor pods" in result.stderr

@@ -2,6 +2,7 @@
 
 import random
 
+from roomfor.core.admission.flavors import Assigner
 from roomfor.core.decide import decide
 from roomfor.core.explain.verdict import End
 from roomfor.documents import Document
@@ -44,7 +45,7 @@ def test_a_pod_gets_room_once_its_victims_are_gone_whatever_its_rules():
     assert followed > 10
 
 
-def test_every_workload_gets_a_reason_and_a_saved_snapshot_gives_the_same():
+def test_every_workload_gets_a_reason_that_no_shortcut_and_no_saving_changes(monkeypatch):
     seen = set()
     for seed in range(20):
         rng = random.Random(seed)
@@ -63,5 +64,8 @@ def test_every_workload_gets_a_reason_and_a_saved_snapshot_gives_the_same():
         assert [verdict.work for verdict in report.verdicts] == list(range(6)), seed
         assert why_text(why_answer(report)) and queues_text(queues_answer(report, "x"))
         assert snapshot_file.read(Document("saved", snapshot_file.to_text(snapshot).encode())) == snapshot
+        with monkeypatch.context() as patched:
+            patched.setattr(Assigner, "is_hopeless", lambda *_: False)
+            assert why_answer(decide(snapshot, "fast")) == why_answer(report), seed
         seen |= {verdict.reason for verdict in report.verdicts}
     assert {"fits", "preempting", "quota", "queued", "too_large"} <= seen

@@ -146,7 +146,10 @@ def try_one(cluster, report, tally):
     ]
     entry, remedy = cluster.rng.choices(offers, weights)[0]
     own = (entry.job or entry.name).partition("/")[2]
-    before = bound(cluster, own)
+    # By the report, since a pod whose volume was being bound at that moment may have got its node since.
+    before = sum(
+        f"{each.name.partition('/')[2]}-".startswith(f"{own}-") for each in report.snapshot.holders if not each.leaving
+    )
     try:
         prefix = follow(cluster, report, entry, remedy.change)
         wanted = before + remedy.starts if prefix == own else 1

@@ -46,6 +46,8 @@ class Borrowing:
         """Only jobs that its own unused quota would admit count, and only the queues that it lends to."""
         line = self._lines.line(queue.name)
         own, owed = line.accounts[queue.name], Counter[Key]()
+        if all(own.quota[key] - own.used[key] <= max(own.available(key), 0) for key in own.nominal):
+            return None
         for applicant in line.waiting[queue.name]:
             answer = None if applicant.number in line.offers else line.answer(applicant)
             if isinstance(answer, Refusal):

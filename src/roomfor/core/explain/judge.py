@@ -168,7 +168,9 @@ def _unplaced(victims: Victims, deadlocks: Deadlocks, index: int, count: int, bo
     if not evidence:
         return verdict
     sieve = Sieve(cluster, hardest_need(cluster, work), work.owner)
-    holders = () if isinstance(found[0], causes.NEVER) else largest_holders(cluster, sieve)
+    # A refused pod for which a node has room lacks only quota, and its message says who holds that.
+    lacks_only_quota = work.is_contested and len(found) == len(refusals)
+    holders = () if isinstance(found[0], causes.NEVER) or lacks_only_quota else largest_holders(cluster, sieve)
     if not holders and isinstance(work, Gang) and isinstance(found[0], causes.Full | causes.Fragmented):
         holders = ending_of(holding_back(cluster, work)).holders
     verdict = replace(verdict, funnel=sieve.funnel(), holders=holders)

@@ -30,7 +30,7 @@ from roomfor.model.resources import Amount, Limits
 from roomfor.model.work import Gang, Work
 
 # Applicants and queues heard in trials, after which no further job's remedies are looked for.
-_EFFORT, _EFFORT_WHEN_CROWDED = 150_000, 20_000
+_EFFORT, _EFFORT_WHEN_CROWDED = 150_000, 10_000
 _CROWDED = 1000  # applicants, whose reasons alone then take long
 _TRIAL_OVERHEAD = 20
 _MOST_ENDED = 8

@@ -1,7 +1,6 @@
 """Why a job that its queue admits whole, such as a Kueue Workload, has not been admitted."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache
 
 from roomfor.core.admission.allocation import Allocation
@@ -34,12 +33,17 @@ def judge_tickets(allocation: Allocation, wants_evidence: Callable[[int], bool])
     judge, remedies = _Judge(lines), TicketRemedies(lines, allocation)
     for index in sorted(tickets, key=lambda index: -(everything[index].waiting_seconds or 0)):
         cause, *blockers = judge.causes_of(index, tickets[index])
-        verdict = Verdict(index, everything[index].count, cause, tuple(blockers))
-        if wants_evidence(index) and not isinstance(cause, causes.Admissible):
-            holders = judge.holders(cause) if isinstance(cause, causes.ShortOfShare) else ()
-            found = None if remedies.is_exhausted else remedies.of(index, everything[index], cause)
-            verdict = replace(verdict, holders=holders, remedies=found or (), remedies_skipped=found is None)
-        yield verdict
+        work, has_evidence = everything[index], wants_evidence(index) and not isinstance(cause, causes.Admissible)
+        is_skipped = has_evidence and remedies.is_exhausted
+        yield Verdict(
+            index,
+            work.count,
+            cause,
+            tuple(blockers),
+            holders=judge.holders(cause) if has_evidence and isinstance(cause, causes.ShortOfShare) else (),
+            remedies=remedies.of(index, work, cause) if has_evidence and not is_skipped else (),
+            remedies_skipped=is_skipped,
+        )
 
 
 class _Judge:

@@ -48,7 +48,8 @@ class Wording:
         name = holder.name or str(holder.id)[:12]
         several = isinstance(holder, Holder) and holder.count > 1 and holder.count
         title = f"{words.counted(several, holder.kind)} of {name}" if several else f"{holder.kind} {name}"
-        if holder.job == name and not several:  # a YARN container has no name but its application's
+        # A YARN container has no name but its application's. A pod that is a job of its own has.
+        if holder.job == name and not several and not holder.kind.endswith("pod"):
             title = f"{holder.kind} of {name}"
         facts = [self.job(holder.job)] if holder.job and holder.job != name else []
         if (job := self.jobs.get(holder.job or "")) and job.user:
