@@ -8,6 +8,7 @@ The trace is Alibaba's 2023 GPU cluster trace (github.com/alibaba/clusterdata), 
 import argparse
 import csv
 import logging
+import math
 import random
 import time
 from dataclasses import replace
@@ -21,7 +22,7 @@ from roomfor.core.scaling.overlay import with_policy
 from roomfor.core.scaling.policy import Offering, Policy
 from roomfor.model.nodes import NodeType
 from roomfor.model.resources import Resources
-from roomfor.simulation.replay import Roomfor, replay
+from roomfor.simulation.replay import QUIET_SECONDS, Roomfor, replay
 from roomfor.simulation.summary import summarise
 from roomfor.simulation.workload import Tasks
 
@@ -41,7 +42,7 @@ def ray_round(version, world):
         launch, _ = PLANNERS[version](structs.replace(snapshot, nodes=(*snapshot.nodes, *booting)))
         for name in (name for name, count in launch.items() for _ in range(count)):
             world.launch(name)
-    return False
+    return QUIET_SECONDS if world.waiting else math.inf
 
 
 def alibaba(path):

@@ -4,6 +4,7 @@ from collections import Counter
 
 from roomfor.model.controls import Control, Order
 from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.lifetimes import Lifetimes
 from roomfor.model.nodes import Failure, Node, NodeType, count_by_type
 from roomfor.model.queues import Queue, Quota
 from roomfor.model.record import Count, NonNegative, Record
@@ -27,6 +28,7 @@ class Snapshot(Record, frozen=True):
     hidden_types: bool = False  # an autoscaler may launch types, or labels, that are not listed here
     failures: tuple[Failure, ...] = ()
     controls: tuple[Control, ...] | None = None  # those in force. None: the source has no record of any
+    lifetimes: tuple[Lifetimes, ...] | None = None  # of the waiting sizes. None: plan only for the present price
     consolidate: bool = False  # the scaler may move work to cheaper nodes
 
     jobs: tuple[Job, ...] = ()

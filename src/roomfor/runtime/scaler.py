@@ -161,7 +161,11 @@ class Scaler:
         self._guarded(self._provider.tend, [machines[each].instance for each in booting if each in machines])
         latest = chosen.report.snapshot
         if chosen.actions:  # so that readers see the launches of this round
-            latest = replace(as_remembered(observed, self._state, self._policy, self._clock()), demands=latest.demands)
+            latest = replace(
+                as_remembered(observed, self._state, self._policy, self._clock()),
+                demands=latest.demands,
+                lifetimes=latest.lifetimes,
+            )
         self._guarded(self._scheduler.report, latest)
 
     def _guarded(self, call: Callable[..., None], *arguments: object) -> None:

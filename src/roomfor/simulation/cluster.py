@@ -1,17 +1,30 @@
 """Machines that run tasks, placed as Ray's scheduler would place them and not as any plan did."""
 
 import random
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
-from roomfor.model.nodes import Node, NodeType
+from roomfor.model.holders import Holder
+from roomfor.model.nodes import Node, NodeState, NodeType
 from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources
+from roomfor.simulation.workload import Tasks
 
 # Ray's hybrid policy: nodes under this use are equally good, and a task goes to any of the best fifth.
 _SPREAD_THRESHOLD = 0.5
 _TOP_SHARE = 0.2
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    batch: Tasks
+    id: str
+    started_at: float
+    ends_at: float
+    devices: list[int]
 
 
 @dataclass(eq=False)
@@ -21,9 +34,10 @@ class Machine:
     token: str | None
     launched_at: float
     joined: bool = False
-    drained: bool = False
+    closed: bool = False  # it takes no new work
+    drained: bool = False  # it has left the cluster
     idle_since: float | None = None
-    tasks: int = 0
+    tasks: dict[Task, None] = field(default_factory=dict)  # oldest first
     free: dict[str, int] = field(init=False)
     devices: list[int] = field(init=False)
     load: float = 0.0  # as the scheduler scores it
@@ -50,14 +64,33 @@ class Machine:
         self.idle_since = None
         return devices
 
-    def finish(self, shape: Resources, devices: list[int], now: float) -> None:
-        self._change(shape, devices, 1)
+    def finish(self, task: Task, now: float) -> None:
+        del self.tasks[task]
+        self._change(task.batch.resources, task.devices, 1)
         if not self.tasks:
             self.idle_since = now
 
     def node(self, now: float) -> Node:
         """As Ray reports it: with a total of free GPU, and nothing on single devices."""
+        if self.closed:
+            return replace(self._node, state=NodeState.DRAINING)
         return self._node if self.idle_since is None else replace(self._node, idle_seconds=now - self.idle_since)
+
+    def holders(self, now: float) -> Iterator[Holder]:
+        """As Ray's records give them: work that may move is an actor each, and equal tasks are counted together."""
+        for task, count in self._counted:
+            resources, movable = task.batch.resources, task.batch.movable
+            age = now - task.started_at
+            yield Holder(
+                name_of(resources), self.id, resources, count=count, id=task.id, age_seconds=age, movable=movable
+            )
+
+    @cached_property
+    def _counted(self) -> list[tuple[Task, int]]:
+        equals: defaultdict[object, list[Task]] = defaultdict(list)
+        for task in self.tasks:
+            equals[task if task.batch.movable else task.batch.resources].append(task)
+        return [(same[0], len(same)) for same in equals.values()]
 
     @cached_property
     def _node(self) -> Node:
@@ -71,7 +104,6 @@ class Machine:
         )
 
     def _change(self, shape: Resources, devices: list[int], sign: int) -> None:
-        self.tasks -= sign
         for name, amount in shape.items():
             self.free[name] += sign * amount
         for device in devices:
@@ -80,6 +112,12 @@ class Machine:
         load = max((1 - self.free[name] / total[name] for name in (CPU, MEMORY) if name in total), default=0.0)
         self.load = load if load >= _SPREAD_THRESHOLD else 0.0
         self.__dict__.pop("_node", None)
+        self.__dict__.pop("_counted", None)
+
+
+@cache
+def name_of(shape: Resources) -> str:
+    return repr(shape)
 
 
 def choose(shape: Resources, roomy: list[Machine], nodes: int, dice: random.Random) -> Machine:

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
 class Ledger:
     def __init__(self) -> None:
         self.waits = array("d")
-        self.done, self.last_finish = 0, 0.0
+        self.done, self.moves, self.last_finish = 0, 0, 0.0
         self.launches: Counter[str] = Counter()
         self.node_seconds: defaultdict[NodeType, float] = defaultdict(float)
         self.task_seconds: defaultdict[Resources, float] = defaultdict(float)
@@ -39,6 +39,10 @@ class Ledger:
     def finished(self, tasks: Tasks, now: float) -> None:
         self.task_seconds[tasks.resources] += tasks.duration
         self.done, self.last_finish = self.done + 1, now
+
+    def moved(self, resources: Resources, seconds_run: float) -> None:
+        self.task_seconds[resources] += seconds_run
+        self.moves += 1
 
     def sample(self, now: float, waiting: int) -> None:
         """The fleet is as it has been since the last sample."""

@@ -1,11 +1,13 @@
 """Runs an autoscaler against the virtual world until the work is done."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from roomfor.core.placement.room import Room
-from roomfor.core.scaling.fleet import Drain, Launch, Launched, Terminate
+from roomfor.core.scaling.fleet import Close, Drain, Launch, Launched
+from roomfor.core.scaling.moves import seconds_until_review
 from roomfor.core.scaling.outcomes import intend, note_drain, note_launch
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.state import ScalerState
@@ -15,11 +17,12 @@ from roomfor.simulation.ledger import Ledger
 from roomfor.simulation.workload import Tasks
 from roomfor.simulation.world import World
 
-# Rounds in which nothing has changed are skipped, but never for longer than this while work waits.
-_LONGEST_QUIET_SECONDS = 30.0
+# Rounds in which nothing has changed are skipped, but for no longer than this while work waits with no node on its way.
+QUIET_SECONDS = 30.0
 _GIVE_UP_SECONDS = 3600.0
+_A_MOMENT = 1e-3
 
-Autoscaler = Callable[[World], bool]  # one round; True asks for the next at the usual interval
+Autoscaler = Callable[[World], float]  # one round; it returns the seconds after which it wants another, news or not
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +38,7 @@ class Roomfor:
     def __init__(self) -> None:
         self._state = ScalerState()
 
-    def __call__(self, world: World) -> bool:
+    def __call__(self, world: World) -> float:
         chosen = step(world.snapshot(), world.fleet(), self._state, world.policy, world.now)
         state = chosen.state
         for action, _ in chosen.actions:
@@ -46,12 +49,27 @@ class Roomfor:
             elif isinstance(action, Drain):
                 refusals = {machine: "it is busy" for machine, _ in action.nodes if not world.drain(machine)}
                 state = note_drain(state, refusals, world.now).state
-            elif isinstance(action, Terminate):
+            elif isinstance(action, Close):
+                for machine, _ in action.nodes:
+                    world.close(machine)
+            else:
                 for instance in action.instances:
                     world.terminate(instance.id)
         self._state = state
-        unmet = bool(chosen.report.plan.launch)
-        return unmet or any(not isinstance(action, Launch) for action, _ in chosen.actions)
+        report = chosen.report
+        timeouts = ((each.name, each.idle_timeout_minutes) for each in report.snapshot.node_types)
+        world.learnt_timeouts = {name: 60 * minutes for name, minutes in timeouts if minutes is not None}
+        launched = Counter[str]()
+        for launch in (action for action, _ in chosen.actions if isinstance(action, Launch)):
+            launched[launch.type] += launch.count
+        if Counter(report.plan.launch) - launched or any(
+            isinstance(action, Drain | Close) for action, _ in chosen.actions
+        ):
+            return 0
+        due = [each.seconds_left + _A_MOMENT for each in report.retention.kept if each.seconds_left is not None]
+        if report.plan.unplaced or any(backlog.fits_since for backlog in state.backlogs.values()):
+            due.append(QUIET_SECONDS)
+        return min([*due, seconds_until_review(state, world.policy, world.now)])
 
 
 def replay(
@@ -67,14 +85,14 @@ def replay(
     world.run(interval, 0)
     last_motion = 0.0
     while True:
-        eager = autoscaler(world)
+        pause = autoscaler(world)
         if any(machine.tasks for machine in world.machines.values()) or not world.waiting:
             last_motion = world.now
         patient = world.waiting and world.now - last_motion < _GIVE_UP_SECONDS
-        if world.at_rest and not patient and (world.waiting or not eager):
+        if world.at_rest and not patient and (world.waiting or pause):
             break
         done = world.ledger.done
-        world.run(interval, interval if eager else max(_LONGEST_QUIET_SECONDS, interval) if patient else math.inf)
+        world.run(interval, max(min(pause, _GIVE_UP_SECONDS if patient else math.inf), interval))
         progress(world.ledger.done - done)
     for machine_id in list(world.machines):
         world.terminate(machine_id)

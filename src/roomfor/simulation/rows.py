@@ -14,7 +14,7 @@ from roomfor.spelling import nearest
 Row = dict[str, object]
 
 REQUIRED = ("arrival", "duration")
-FIELDS = {name.lower(): name for name in (*REQUIRED, "count", "name", "resources", CPU, GPU, MEMORY)}
+FIELDS = {name.lower(): name for name in (*REQUIRED, "count", "name", "movable", "resources", CPU, GPU, MEMORY)}
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_THE_HEADER = 50
 _NO_DATA = re.compile(r"\s*($|#|//|```)")  # blank, a comment, or a Markdown fence

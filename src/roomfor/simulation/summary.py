@@ -21,17 +21,19 @@ def _run(name: str, outcome: Outcome) -> Run:
     ledger = outcome.ledger
     resources = sorted({resource for shape in ledger.task_seconds for resource in shape}, key=display_order)
     usd, waits = ledger.usd(), _PERCENTILES if ledger.waits else {}
+    mean = {"mean": round(float(np.mean(ledger.waits)), 3)} if ledger.waits else {}
     return Run(
         config=name,
         tasks=ledger.done,
         never_started=outcome.unstarted + sum(tasks.copies for tasks in outcome.impossible),
         usd=None if usd is None else round(usd, 4),
         node_hours=round(sum(ledger.node_seconds.values()) / 3600, 4),
-        wait_seconds={key: round(float(np.percentile(ledger.waits, rank)), 3) for key, rank in waits.items()},
+        wait_seconds={key: round(float(np.percentile(ledger.waits, rank)), 3) for key, rank in waits.items()} | mean,
         utilisation={resource: round(ledger.utilisation(resource) or 0, 4) for resource in resources},
         launches=dict(ledger.launches.most_common()),
         peak_nodes=max(sample.nodes for sample in ledger.samples),
         finished_seconds=round(ledger.last_finish, 3),
+        moves=ledger.moves,
     )
 
 

@@ -13,6 +13,7 @@ from roomfor.spelling import nearest
 
 MAX_TASKS = 5_000_000
 MAX_SECONDS = 4e9  # so that arrivals may be Unix times
+_YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _LIKE_AN_AMOUNT = re.compile(r"[-+.]?[0-9]")
 
 
@@ -21,6 +22,8 @@ class Tasks(NamedTuple):
     duration: float
     resources: Resources
     copies: int
+    movable: bool = False
+    resumes: str | None = None  # the id of the task that this is the rest of, after a move
 
 
 class Workload(NamedTuple):
@@ -53,6 +56,8 @@ def _without_text(row: Row, holds_text: dict[str, bool]) -> Row:
     """A field of remarks is no resource. One that holds amounts on other lines may be, and so is not guessed at."""
     for name, value in row.items():
         if name.lower() not in FIELDS and value is not None:
+            if nearest(name, ["movable"], likeness=0.8):
+                raise ValueError(f"there is a field {name}. Is it meant to be movable")
             is_text = not _LIKE_AN_AMOUNT.match(str(value))
             if holds_text.setdefault(name, is_text) != is_text:
                 raise ValueError(f"{name} holds both text and amounts. If it is no resource, remove it")
@@ -66,6 +71,9 @@ def _tasks(row: Row) -> Tasks:
             raise ValueError(f"{required} is missing" + (f". Is '{near}' meant to be it" if near else ""))
     rest = {name: value for name, value in row.items() if value is not None and name != "name"}
     arrival, duration = (_seconds(name, rest.pop(name, None)) for name in REQUIRED)
+    movable = str(rest.pop("movable", "no")).strip().lower()
+    if movable not in _YES_OR_NO:
+        raise ValueError(f"movable is {movable:.40}, but must be yes or no")
     count = str(rest.pop("count", 1)).removesuffix(".0")
     if not (count.isascii() and count.isdigit()):
         raise ValueError(f"count is {count:.40}, not a whole number")
@@ -75,7 +83,7 @@ def _tasks(row: Row) -> Tasks:
     if not (resources := nested + Resources.parse(rest)):
         raise ValueError("the task asks for no resources. Give it CPU, GPU or memory")
     check_request(resources, "the task")
-    return Tasks(arrival, duration, resources, int(count))
+    return Tasks(arrival, duration, resources, int(count), _YES_OR_NO[movable])
 
 
 def _seconds(name: str, written: object) -> float:

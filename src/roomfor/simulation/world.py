@@ -13,9 +13,11 @@ from roomfor.core.scaling.policy import Policy
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand
-from roomfor.simulation.cluster import Machine, choose
+from roomfor.simulation.cluster import Machine, Task, choose, name_of
 from roomfor.simulation.ledger import Ledger
 from roomfor.simulation.workload import Tasks
+
+MOVE_SECONDS = 60.0  # what a task loses when it is moved
 
 
 class World:
@@ -23,6 +25,7 @@ class World:
         self.now, self.policy, self.ledger = 0.0, policy, Ledger()
         self.machines: dict[str, Machine] = {}
         self.waiting: dict[Resources, deque[Tasks]] = {}
+        self.learnt_timeouts: dict[str, float] = {}  # by type: when the autoscaler wants to look at an idle node
         self._backlog: dict[Resources, int] = {}
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._serial, self._dice = count(), random.Random(0)
@@ -38,9 +41,14 @@ class World:
         return not self._events
 
     def snapshot(self) -> Snapshot:
-        nodes = tuple(machine.node(self.now) for machine in self._live())
-        demands = (Demand(repr(shape), shape, waiting, kind="task") for shape, waiting in self._backlog.items())
-        return Snapshot(taken_at=self.now, nodes=nodes, demands=tuple(demands))
+        live = self._live()
+        demands = (Demand(name_of(shape), shape, waiting, kind="task") for shape, waiting in self._backlog.items())
+        return Snapshot(
+            taken_at=self.now,
+            nodes=tuple(machine.node(self.now) for machine in live),
+            demands=tuple(demands),
+            holders=tuple(holder for machine in live for holder in machine.holders(self.now)),
+        )
 
     def fleet(self) -> Fleet:
         machines = self.machines.values()
@@ -60,12 +68,25 @@ class World:
         machine.drained = not machine.tasks
         return machine.drained
 
+    def close(self, machine_id: str) -> None:
+        machine = self.machines[machine_id]
+        machine.closed, machine.drained = True, not machine.tasks
+
     def terminate(self, machine_id: str) -> None:
+        """Work that is still there starts again elsewhere, and loses some time."""
         machine = self.machines.pop(machine_id)
         machine.drained = True
+        for task in list(machine.tasks):
+            assert task.batch.movable, "work that may not be moved was ended"
+            machine.finish(task, self.now)
+            self.ledger.moved(task.batch.resources, self.now - task.started_at)
+            rest = task.batch._replace(duration=task.ends_at - self.now + MOVE_SECONDS, copies=1, resumes=task.id)
+            self._at(self.now, partial(self._arrive, rest))
         self.ledger.terminated(machine.type, self.now - machine.launched_at)
 
     def timeout_seconds(self, machine: Machine) -> float:
+        if machine.type.name in self.learnt_timeouts:
+            return self.learnt_timeouts[machine.type.name]
         own = machine.type.idle_timeout_minutes
         return 60 * (self.policy.idle_timeout_minutes if own is None else own)
 
@@ -100,10 +121,16 @@ class World:
             machine.joined, machine.idle_since, self._news = True, self.now, True
             self._freed[machine] = None
 
-    def _finish(self, machine: Machine, tasks: Tasks, devices: list[int]) -> None:
-        machine.finish(tasks.resources, devices, self.now)
-        self.ledger.finished(tasks, self.now)
-        self._freed[machine] = None
+    def _finish(self, machine: Machine, task: Task) -> None:
+        if task not in machine.tasks:  # it was moved
+            return
+        machine.finish(task, self.now)
+        self.ledger.finished(task.batch, self.now)
+        self._news |= self.policy.learns_idle_timeout and not machine.tasks
+        if machine.closed:
+            machine.drained = not machine.tasks
+        else:
+            self._freed[machine] = None
 
     def _time_out(self, machine: Machine, idle_since: float) -> None:
         self._news |= machine.idle_since == idle_since
@@ -112,7 +139,11 @@ class World:
         """The shape that has waited longest goes first. One that was waiting already fits only where room was freed."""
         for shape in sorted(self.waiting, key=lambda shape: self.waiting[shape][0].arrival):
             is_new = shape in self._arrived
-            roomy = [machine for machine in (self._live() if is_new else self._freed) if machine.fits(shape)]
+            roomy = [
+                machine
+                for machine in (self._live() if is_new else self._freed)
+                if not machine.closed and machine.fits(shape)
+            ]
             self._news |= bool(roomy) and not is_new
             while roomy and shape in self.waiting:
                 machine = choose(shape, roomy, len(self.machines), self._dice)
@@ -131,8 +162,14 @@ class World:
     def _start(self, machine: Machine, shape: Resources) -> None:
         queue = self.waiting[shape]
         tasks = queue.popleft()
-        self._at(self.now + tasks.duration, partial(self._finish, machine, tasks, machine.start(shape)))
-        self.ledger.waits.append(self.now - tasks.arrival)
+        self._news |= self.policy.learns_idle_timeout and not machine.tasks
+        task = Task(
+            tasks, tasks.resumes or f"t{next(self._serial)}", self.now, self.now + tasks.duration, machine.start(shape)
+        )
+        machine.tasks[task] = None
+        self._at(task.ends_at, partial(self._finish, machine, task))
+        if tasks.resumes is None:
+            self.ledger.waits.append(self.now - tasks.arrival)
         self._backlog[shape] -= 1
         if tasks.copies > 1:
             queue.appendleft(tasks._replace(copies=tasks.copies - 1))

@@ -46,7 +46,7 @@ class Journal:
 
     def save(self, state: ScalerState) -> None:
         # Measurements that run from round to round mean nothing after a gap, and would cost a write each round.
-        lasting = msgspec.structs.replace(state, round_at=None, backlogs={})
+        lasting = msgspec.structs.replace(state, round_at=None, backlogs={}, started={})
         if (encoded := msgspec.json.encode(lasting, enc_hook=to_written)) == self._saved:
             return
         try:

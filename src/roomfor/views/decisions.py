@@ -26,8 +26,9 @@ def _sentence(decision: Decision) -> str:
     match decision.kind:
         case "launch":
             cost = "" if decision.usd_per_hour is None else f" ({price(decision.usd_per_hour)})"
+            spare = f", with {decision.spare:,} to spare" if decision.spare else ""
             purpose = f"for {work}" if work else reason
-            return f"{_verb(decision, 'launch', 'Launching')} {nodes}{cost} {purpose}{_of_jobs(decision)}."
+            return f"{_verb(decision, 'launch', 'Launching')} {nodes}{cost} {purpose}{_of_jobs(decision)}{spare}."
         case "unconfirmed":
             return f"The launch of {nodes} is unconfirmed, and is repeated with the same token: {reason}."
         case "refused":
@@ -47,6 +48,11 @@ def _sentence(decision: Decision) -> str:
             return f"Removed {node}{'' if decision.seconds is None else f': it ran for {span}{bill}'}."
         case "close":
             return f"{_verb(decision, 'close', 'Closing')} {node} to new work: {reason}."
+        case "consolidate":
+            saving = price(decision.usd_per_hour or 0)
+            return (
+                f"{_verb(decision, 'close', 'Closing')} {node}: {work} can move to cheaper room, which saves {saving}."
+            )
         case "standby" | "leading" | "control" | "config":
             return f"{reason}."
         case "failed":

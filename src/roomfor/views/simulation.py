@@ -6,7 +6,13 @@ from roomfor.views import words
 from roomfor.views.answer import Answer
 from roomfor.views.page import Page
 
-_WAITS = {"p50": "Wait, median", "p95": "Wait, 95th percentile", "p99": "Wait, 99th percentile", "max": "Wait, longest"}
+_WAITS = {
+    "mean": "Wait, mean",
+    "p50": "Wait, median",
+    "p95": "Wait, 95th percentile",
+    "p99": "Wait, 99th percentile",
+    "max": "Wait, longest",
+}
 
 
 class Run(Answer, frozen=True):
@@ -20,6 +26,7 @@ class Run(Answer, frozen=True):
     launches: dict[str, int]
     peak_nodes: int
     finished_seconds: float
+    moves: int
 
 
 class Simulation(Answer, frozen=True):
@@ -43,6 +50,7 @@ def simulation_text(simulation: Simulation) -> str:
         rows.append((f"Utilisation, {resource}", *(f"{run.utilisation.get(resource, 0):.0%}" for run in runs)))
     rows += [
         row("Tasks run", lambda run: f"{run.tasks:,}"),
+        row("Tasks moved", lambda run: f"{run.moves:,}"),
         row("Last task ends after", lambda run: words.duration(run.finished_seconds)),
         row("Nodes launched", lambda run: f"{sum(run.launches.values()):,}"),
         row("Most nodes at once", lambda run: f"{run.peak_nodes:,}"),

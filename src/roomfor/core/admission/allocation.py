@@ -161,7 +161,7 @@ class Allocation:
 
         The check costs as much as a large packing does, and there a missed scrap of room matters little.
         """
-        if self._offered or not self.usable or len(self.usable) * len(self.work) > _MOST_CHECKED:
+        if self._offered or not self.usable or not self.work or len(self.usable) * len(self.work) > _MOST_CHECKED:
             return False
         ready = {node.name for node in self.usable}
         packed = whole_copies((each for each in placements if each.node in ready), self.work)

@@ -26,7 +26,7 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best", allocation: Alloc
 
     draft, unplaced = start, [Unplaced(index, count, None) for index, count in left.items()]
     if left and (snapshot.node_types or allocation.starting):
-        packer = Packer(staying_first(nodes, snapshot), allocation.work, effort)
+        packer = Packer(staying_first(nodes, snapshot), allocation.work, effort, snapshot.lifetimes)
         draft, admitted = _within_quotas(packer, start, left, allocation)
         unplaced = []
         for index, count in left.items():

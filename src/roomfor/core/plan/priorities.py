@@ -12,8 +12,11 @@ from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Effort
 from roomfor.core.plan.slices import complete_groups
 from roomfor.core.plan.solver.problem import Packing, Problem
+from roomfor.core.plan.stranding import unsuited_types
 from roomfor.core.plan.supply import Supply
+from roomfor.model.lifetimes import Lifetimes
 from roomfor.model.nodes import Node
+from roomfor.model.resources import Resources
 from roomfor.model.work import Work
 
 
@@ -24,12 +27,14 @@ class Draft:
     spent: Allowance
     placements: tuple[Placement, ...]
     placed: Counter[int] = field(default_factory=Counter)  # copies of each entry, beyond those of the allocation
-    only_packing: tuple[Problem, Packing] | None = None  # set if one packing made all of it
+    only_packing: tuple[Problem, Packing] | None = None  # set if one unrestricted packing made all of it
 
 
 class Packer:
-    def __init__(self, nodes: Sequence[Node], work: Mapping[int, Work], effort: Effort) -> None:
-        self._nodes, self._work, self._effort = nodes, work, effort
+    def __init__(
+        self, nodes: Sequence[Node], work: Mapping[int, Work], effort: Effort, lifetimes: Sequence[Lifetimes] | None
+    ) -> None:
+        self._nodes, self._work, self._effort, self._lifetimes = nodes, work, effort, lifetimes
         self._supplies: dict[Draft, Supply] = {}
 
     def supply(self, draft: Draft) -> Supply:
@@ -41,7 +46,7 @@ class Packer:
 
     def by_priority(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
         """The draft, with up to so many more copies of each entry."""
-        together = self._pack(draft, counts)
+        together = self._for_lifetimes(draft, counts)
         if not self._may_have_displaced(draft, together, counts):
             return together
         priorities = sorted({self._work[index].priority for index in counts})
@@ -68,14 +73,32 @@ class Packer:
             copies[self._work[index].priority] += draft.placed[index]
         return [(entries[priority], copies[priority]) for priority in sorted(entries, reverse=True)]
 
-    def _pack(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
+    def _for_lifetimes(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
+        """On types that the work will not strand, unless that leaves some of it out or uses up the limits."""
+        unsuited = (
+            {} if self._lifetimes is None else unsuited_types(self._lifetimes, self.supply(draft), self._work, counts)
+        )
+        lasting = self._pack(draft, counts, unsuited)
+        places_all = (lasting.placed - draft.placed).total() == sum(counts.values())
+        # Small nodes use up a cap on workers sooner, and work that is yet to come may need what is left of it.
+        leaves_room = 2 * lasting.spent.workers >= draft.spent.workers
+        if not unsuited or (places_all and leaves_room):
+            return lasting
+        cheapest = self._pack(draft, counts, {})
+        if lasting.placed == cheapest.placed and (leaves_room or lasting.spent.workers >= cheapest.spent.workers):
+            return lasting
+        return cheapest
+
+    def _pack(self, draft: Draft, counts: Mapping[int, int], unsuited: Mapping[Resources, list[int]]) -> Draft:
         asking = Counter(counts)
         while asking := +asking:
             work = dict(self._work)
             work |= {index: replace(work[index], count=n) for index, n in asking.items() if n != work[index].count}
-            fitted = fit_work(self.supply(draft).fork(), work, asking, self._effort)
+            supply = self.supply(draft).fork()
+            supply.unsuited = unsuited
+            fitted = fit_work(supply, work, asking, self._effort)
             if (excess := complete_groups(fitted.spent, fitted.placements)) is None:
-                only_packing = None if draft.placed else (fitted.problem, fitted.packing)
+                only_packing = None if draft.placed or unsuited else (fitted.problem, fitted.packing)
                 return Draft(fitted.spent, fitted.placements, draft.placed + fitted.placed, only_packing)
             index = excess if fitted.placed[excess] else max(+fitted.placed)
             asking[index] = fitted.placed[index] - 1

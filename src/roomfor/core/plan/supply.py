@@ -55,6 +55,7 @@ class Supply:
         for kind, node_type in enumerate(allowance.types):
             for shape in node_type.avoid:
                 self._avoiding.setdefault(shape, []).append(kind)
+        self.unsuited: Mapping[Resources, list[int]] = {}  # for each size of request, types that it would strand
         self._masks: dict[Hashable, Mask] = {}
 
     def fork(self) -> Self:
@@ -147,6 +148,8 @@ class Supply:
 
     def _avoided(self, work: Work, need: Need) -> list[int]:
         kinds = self._avoiding.get(need.resources, [])
+        if isinstance(work, Demand):
+            kinds = kinds + self.unsuited.get(need.resources, [])
         if work.failed_on:
             return kinds + [kind for kind, each in enumerate(self.allowance.types) if each.name in work.failed_on]
         return kinds

@@ -10,10 +10,9 @@ from msgspec.structs import replace
 
 from roomfor.core.placement.room import Room
 from roomfor.core.scaling.decisions import Decision
-from roomfor.core.scaling.machines import Machine, Phase
+from roomfor.core.scaling.machines import Machine, Matches, Phase
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.state import Avoidance, Backoff, ScalerState
-from roomfor.core.scaling.tracking import Matches
 from roomfor.model.nodes import Node
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.stuck import Stuck, need_key, with_stuck_apart

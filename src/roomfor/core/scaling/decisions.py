@@ -21,6 +21,7 @@ Kind = Literal[
     "paused",  # this and the next are about a fault, and `control` is about an operator's pause
     "resumed",
     "close",
+    "consolidate",
     "standby",
     "leading",
     "control",
@@ -40,4 +41,5 @@ class Decision(Record, frozen=True):
     usd_per_hour: float | None = None
     dry_run: bool = False
     jobs: tuple[tuple[str, str | None], ...] = ()  # of a launch: the name and the user of each job that it is for
+    spare: int = 0  # of a launch: the nodes beyond the plan, since Ray places work less tightly
     usd: float | None = None  # of a removal: what the machine cost over its life, which is in `seconds`

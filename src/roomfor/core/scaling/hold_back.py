@@ -1,6 +1,7 @@
 """Buying less than the plan says: for a backlog that drains by itself, and while new nodes settle."""
 
 from collections import Counter, defaultdict
+from functools import lru_cache
 from math import ceil
 from statistics import median
 
@@ -35,7 +36,13 @@ def measure_backlogs(state: ScalerState, snapshot: Snapshot, now: float) -> None
 
 
 def boot_seconds(state: ScalerState, policy: Policy, type_name: str) -> float:
-    return median(state.boots.get(type_name) or (policy.offerings[type_name].boot_seconds,))
+    boots = state.boots.get(type_name)
+    return _median(boots) if boots else policy.offerings[type_name].boot_seconds
+
+
+@lru_cache(1024)
+def _median(boots: tuple[float, ...]) -> float:
+    return median(boots)
 
 
 def worth_buying_for(

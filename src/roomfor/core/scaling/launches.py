@@ -8,6 +8,7 @@ from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Plan
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Launch, Reasoned
+from roomfor.core.scaling.headroom import spare_nodes
 from roomfor.core.scaling.hold_back import settling
 from roomfor.core.scaling.outcomes import new_token
 from roomfor.core.scaling.policy import Policy
@@ -36,13 +37,15 @@ def new_launches(snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Pol
     # The plan keeps to the limits too. They are checked once more because this is where money is spent.
     allowance = Allowance(snapshot, snapshot.node_types)
     may_start, unsettled = _may_start_now(snapshot, policy), settling(state, now)
+    spare = spare_nodes(snapshot, plan)
     for kind, node_type in enumerate(snapshot.node_types):
-        name, wanted = node_type.name, plan.launch.get(node_type.name, 0)
+        name, planned = node_type.name, plan.launch.get(node_type.name, 0)
+        wanted = planned + spare[name]
         if not wanted:
             continue
         purpose = _purpose(snapshot, plan, name)
         # As in Ray, a minimum and a requested size are not paced.
-        unpaced = max(plan.minimum.get(name, 0) + plan.for_floor.get(name, 0), 0 if purpose.needs else wanted)
+        unpaced = max(plan.minimum.get(name, 0) + plan.for_floor.get(name, 0), 0 if purpose.needs else planned)
         paced = max(wanted - unpaced - unsettled[name], 0)
         # Work that is counted twice as a node of one type joins must not be bought again as another.
         if any(other != name and set(purpose.needs) <= set(state.last_needs.get(other, ())) for other in unsettled):
@@ -59,7 +62,8 @@ def new_launches(snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Pol
             name,
             count,
             work=purpose.work,
-            reason=None if purpose.work else _standing_reason(snapshot, count <= plan.minimum.get(name, 0)),
+            reason=None if purpose.work else _standing_reason(snapshot, plan, name, count),
+            spare=max(count - planned, 0),
             usd_per_hour=None if node_type.price is None else node_type.price * count,
             jobs=purpose.jobs,
         )
@@ -91,8 +95,10 @@ def _purpose(snapshot: Snapshot, plan: Plan, type_name: str) -> _Purpose:
     return _Purpose(tuple(names.most_common()), tuple(needs), tuple(jobs))
 
 
-def _standing_reason(snapshot: Snapshot, for_minimum: bool) -> str:
-    if for_minimum:
+def _standing_reason(snapshot: Snapshot, plan: Plan, type_name: str, count: int) -> str:
+    if type_name not in plan.launch:
+        return "for a burst"
+    if count <= plan.minimum.get(type_name, 0) or type_name not in plan.for_floor:
         return "for min_workers"
     caller = next((request.owner.name for request in snapshot.floor if request.owner), None)
     return f"for request_resources(){f', probably called by {caller}' if caller else ''}"

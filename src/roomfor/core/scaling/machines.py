@@ -1,13 +1,17 @@
 """A machine's life, from the launch to its leaving the provider's listing."""
 
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any
 
 from msgspec.structs import replace
 
 from roomfor.core.scaling.fleet import Instance
+from roomfor.model.nodes import Node
 from roomfor.model.record import Record
 from roomfor.model.resources import Resources
+
+Matches = Mapping[str, Sequence[Node]]  # the live nodes on each machine that has any
 
 
 class Phase(StrEnum):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Action, Close, Drain, Instance, Launch, Launched, Refused, Unknown
+from roomfor.core.scaling.idle_timeouts import note_demand
 from roomfor.core.scaling.machines import Event, Machine, Phase
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.state import Intent, ScalerState
@@ -28,6 +29,7 @@ def intend(state: ScalerState, action: Action, now: float) -> ScalerState:
             state.intents[action.token] = Intent(action, now, now)
             state.last_needs[action.type] = action.needs
             state.launches += 1
+            note_demand(state, action.type, action.count, now)
     elif isinstance(action, Drain):
         for machine_id, _ in action.nodes:
             state.note(machine_id, Event.DRAIN_ASKED, asked_at=now)

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from roomfor.core.reporting.estimates import time_left
-from roomfor.core.scaling.machines import Machine, Phase
+from roomfor.core.scaling.idle_timeouts import idle_timeout_minutes
+from roomfor.core.scaling.machines import Machine, Matches, Phase
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.sizes import measure, sized_types
 from roomfor.core.scaling.state import ScalerState, Size
-from roomfor.core.scaling.tracking import Matches
 from roomfor.model.controls import in_force
 from roomfor.model.nodes import RECENT_SECONDS, Node, NodeState, NodeType
 from roomfor.model.resources import NOTHING
@@ -86,7 +86,13 @@ def _with_experience(node_type: NodeType, state: ScalerState, policy: Policy, no
     if refusal is None and not state.open_pools(name, policy.offerings[name].pools, now):
         refusal = max(state.backoffs[name].values(), key=lambda backoff: backoff.until).reason
     boots = state.boots.get(name)
-    return replace(node_type, unavailable=refusal, boot_seconds=(min(boots), max(boots)) if boots else None)
+    timeout = idle_timeout_minutes(state, policy, name)
+    return replace(
+        node_type,
+        unavailable=refusal,
+        idle_timeout_minutes=timeout,
+        boot_seconds=(min(boots), max(boots)) if boots else None,
+    )
 
 
 def _owned(node: Node, machine: Machine, types: Mapping[str, NodeType]) -> Node:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from roomfor.core.decide import Report
 from roomfor.core.scaling.decisions import Decision, Kind
 from roomfor.core.scaling.fleet import Close, Drain, Reasoned, Terminate
-from roomfor.core.scaling.machines import Event, Machine, Phase
+from roomfor.core.scaling.machines import Event, Machine, Matches, Phase
 from roomfor.core.scaling.state import ScalerState
-from roomfor.core.scaling.tracking import RETRY_SECONDS, Matches
+from roomfor.core.scaling.tracking import RETRY_SECONDS
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 
@@ -30,16 +30,15 @@ def closures_by_order(snapshot: Snapshot, state: ScalerState, matches: Matches, 
                 yield Close(_addressed(due)), decisions
 
 
-def removals(report: Report, state: ScalerState, matches: Matches, now: float) -> Iterator[Reasoned]:
+def removals(report: Report, state: ScalerState, matches: Matches, spared: set[str], now: float) -> Iterator[Reasoned]:
     """At most one drain and one termination, each of all the machines that are due for it."""
     snapshot = report.snapshot
-    if snapshot.ordered("pause_removals"):
-        return
-    unneeded = {removal.node.name for removal in report.retention.remove}
+    unneeded = {removal.node.name for removal in report.retention.remove} - spared
     kept = {control.node for control in snapshot.ordered("keep")}
     to_drain: list[Hosted] = []
     to_terminate: list[tuple[Machine, str]] = []
-    for hosts in _groups(state):
+    at_work = {name for name, nodes in matches.items() if _is_at_work(state.machines[name], nodes, unneeded)}
+    for hosts in _groups(state, but_for=at_work):
         if any(host.instance.id in kept for host in hosts):
             continue
         live = [(host, node) for host, node in _nodes_of(hosts, matches) if not _is_stuck_draining(host, node, now)]
@@ -58,10 +57,16 @@ def removals(report: Report, state: ScalerState, matches: Matches, now: float) -
         yield Terminate(tuple(host.instance for host, _ in to_terminate)), decisions
 
 
-def _groups(state: ScalerState) -> Collection[list[Machine]]:
+def _is_at_work(host: Machine, nodes: Sequence[Node], unneeded: Collection[str]) -> bool:
+    """Nearly all machines are, and so need no closer look."""
+    return host.phase is Phase.RUNNING and host.instance.group is None and nodes[0].name not in unneeded
+
+
+def _groups(state: ScalerState, but_for: Collection[str] = ()) -> Collection[list[Machine]]:
     groups = defaultdict(list)
     for machine_id, machine in state.machines.items():
-        groups[machine.instance.group or machine_id].append(machine)
+        if machine_id not in but_for:
+            groups[machine.instance.group or machine_id].append(machine)
     return groups.values()
 
 

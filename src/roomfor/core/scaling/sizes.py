@@ -52,6 +52,9 @@ def sized_types(policy: Policy, sizes: Mapping[str, Size]) -> list[NodeType]:
         predicted = offering.node_type
         size = known.get(name) or Size(predicted.resources, predicted.resources)
         shared = of_hardware.get(offering.hardware, {})
+        if size.real == predicted.resources and not size.labels and not shared:
+            types.append(predicted)
+            continue
         resources = dict(size.real) | {key: shared[key] for key in shared.keys() - offering.written}
         labels = Labels({**predicted.labels, **size.labels})
         types.append(replace(predicted, resources=Resources(resources), labels=labels))

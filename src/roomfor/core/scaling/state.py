@@ -54,6 +54,17 @@ class Avoidance(Record, frozen=True):
     lifted: bool = False  # the work has moved on. The record stays, so that a repeat backs off for longer
 
 
+class Move(Record, frozen=True):
+    """A consolidation: first watched, then given room, and then its machines are closed."""
+
+    machines: tuple[str, ...]
+    seen_at: float
+    began_at: float | None = None  # when room was sought
+    closed_at: float | None = None
+    left_at: float | None = None  # when the last of its work had left
+    targets: tuple[str, ...] = ()  # the nodes that are to take its work, which stay although they are idle
+
+
 class Size(Record, frozen=True):
     """What nodes of a type really advertised, valid while the config still predicts the same."""
 
@@ -88,6 +99,13 @@ class ScalerState(Struct, omit_defaults=True):
     boots: dict[str, tuple[float, ...]] = field(default_factory=dict)  # the latest, by type
     failures: tuple[tuple[float, Failure], ...] = ()
     backlogs: dict[str, Backlog] = field(default_factory=dict)  # by need
+    lifetimes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the latest, in seconds, by size
+    started: dict[tuple[str, str], tuple[float, ...]] = field(default_factory=dict)  # by size and node; oldest first
+    idle_spells: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the latest, in seconds, by type
+    idle_since: dict[str, tuple[str, float]] = field(default_factory=dict)  # by machine, with its type
+    moves: tuple[Move, ...] = ()
+    moved_at: dict[str, float] = field(default_factory=dict)  # when each holder and machine was last in a move
+    reviewed_at: float | None = None  # when consolidations were last looked for
     controls: tuple[Control, ...] = ()  # a copy of Ray's, which a restart of the head loses
 
     def copy(self) -> "ScalerState":

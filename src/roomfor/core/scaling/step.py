@@ -9,13 +9,17 @@ from roomfor.core.decide import Report, decide
 from roomfor.core.scaling.avoidance import follow_stuck_work, with_marks
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Fleet, Reasoned
-from roomfor.core.scaling.hold_back import measure_backlogs, worth_buying_for
+from roomfor.core.scaling.hold_back import boot_seconds, measure_backlogs, worth_buying_for
+from roomfor.core.scaling.idle_timeouts import watch_idleness
 from roomfor.core.scaling.launches import new_launches, repeats
+from roomfor.core.scaling.lifetimes import lifetimes_of_waiting, watch_lifetimes
+from roomfor.core.scaling.machines import Matches
+from roomfor.core.scaling.moves import Mover
 from roomfor.core.scaling.overlay import learn_sizes, with_fleet
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.removals import closures_by_order, removals
 from roomfor.core.scaling.state import ScalerState
-from roomfor.core.scaling.tracking import Matches, follow_listing, follow_nodes, give_up, match
+from roomfor.core.scaling.tracking import follow_listing, follow_nodes, give_up, match
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 
@@ -49,8 +53,9 @@ def step(snapshot: Snapshot, fleet: Fleet | None, state: ScalerState, policy: Po
         actions += repeats(state, policy, now)
         actions += new_launches(to_buy.snapshot, to_buy.plan, state, policy, now)
     if not snapshot.partial:
+        # In a round in which an operator closes nodes nothing else is removed, so no machine is asked for two things.
         closures = list(closures_by_order(snapshot, state, matches, now))
-        actions += closures or removals(report, state, matches, now)  # so that no machine is asked for two things
+        actions += closures or _shrink(report, state, matches, policy, now)
     return Step(report, state, seen, tuple(actions), tuple(_waits(report, to_buy, now)))
 
 
@@ -71,13 +76,28 @@ def _observe(
     seen += follow_nodes(state, matches, policy, now, partial=snapshot.partial)
     if not snapshot.partial:
         seen += give_up(state, matches, policy, now, spare_strangers=doubt is not None)
+        watch_lifetimes(state, snapshot, now)
+        if policy.learns_idle_timeout:
+            watch_idleness(state, matches, policy, now)
         state.round_at = now
-    learn_sizes(state, matches, policy)
+    if any(each.kind in ("joined", "adopted") for each in seen) or _sizes_are_outdated(state, policy):
+        learn_sizes(state, matches, policy)
     snapshot = with_fleet(snapshot, state, matches, policy, now)
     measure_backlogs(state, snapshot, now)
     seen += follow_stuck_work(state, snapshot, matches, now)
     snapshot = with_marks(snapshot, state, policy, now)
+    if policy.prefer == "cost" and snapshot.demands:
+        boot = min((boot_seconds(state, policy, name) for name in policy.offerings), default=0)
+        snapshot = replace(snapshot, lifetimes=lifetimes_of_waiting(state, snapshot, boot, now))
     return replace(snapshot, warnings=(*snapshot.warnings, *_warnings(state, policy, doubt))), matches, tuple(seen)
+
+
+def _shrink(report: Report, state: ScalerState, matches: Matches, policy: Policy, now: float) -> list[Reasoned]:
+    if report.snapshot.ordered("pause_removals"):
+        return []
+    mover = Mover(report, state, policy, now)
+    mover.run(may_begin=not report.plan.launch)  # waiting work has the first claim on the caps
+    return [*mover.actions, *removals(report, state, matches, mover.spared, now)]
 
 
 def _held_back(report: Report, state: ScalerState, policy: Policy, now: float) -> Report:
@@ -86,6 +106,13 @@ def _held_back(report: Report, state: ScalerState, policy: Policy, now: float) -
     if demands == report.snapshot.demands:
         return report
     return decide(replace(report.snapshot, demands=demands), policy.effort)
+
+
+def _sizes_are_outdated(state: ScalerState, policy: Policy) -> bool:
+    offerings = policy.offerings
+    return any(
+        size.predicted != offerings[name].node_type.resources for name, size in state.sizes.items() if name in offerings
+    )
 
 
 def _live(snapshot: Snapshot) -> list[Node]:

@@ -1,19 +1,17 @@
 """Follows each machine from the provider's listing to the scheduler's node, and out again."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Fleet, Instance
-from roomfor.core.scaling.machines import Event, Machine, Phase
+from roomfor.core.scaling.machines import Event, Machine, Matches, Phase
 from roomfor.core.scaling.outcomes import bought
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.state import ScalerState
 from roomfor.model.nodes import Failure, Node
-
-Matches = Mapping[str, Sequence[Node]]  # the live nodes on each machine that has any
 
 UNCONFIRMED_SECONDS = 300.0
 RETRY_SECONDS = 30.0  # before a request to drain or terminate is made again

@@ -14,7 +14,15 @@ from roomfor.sources.ray.state import SILENT_SECONDS, with_starting
 
 # One key for each version of the snapshot format, newest first, since a reader may be older than the scaler.
 _KEYS = {2: "roomfor_autoscaler_2", 1: "roomfor_autoscaler"}
-_FIELDS = ("node_types", "max_workers", "max_usd_per_hour", "idle_timeout_minutes", "failures", "consolidate")
+_FIELDS = (
+    "node_types",
+    "max_workers",
+    "max_usd_per_hour",
+    "idle_timeout_minutes",
+    "failures",
+    "consolidate",
+    "lifetimes",
+)
 
 
 def publish(gcs: Gcs, snapshot: Snapshot) -> None:

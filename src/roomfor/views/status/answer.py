@@ -64,6 +64,7 @@ class DemandAnswer(Answer, frozen=True):
     queue: str | None = None
     group: str | None = None
     waiting_seconds: float | None = None
+    unmodelled: list[str] | None = None
 
 
 class FailureAnswer(Answer, frozen=True):

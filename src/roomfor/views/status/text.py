@@ -84,8 +84,9 @@ def _failure(failure: FailureAnswer) -> str:
 
 
 def _demand(entry: DemandAnswer) -> str:
+    doubt = f" (in doubt, since roomfor does not model {words.listed(entry.unmodelled)})" if entry.unmodelled else ""
     inside = " in a placement group" if entry.group else ""
-    return f"{entry.count:,} × {entry.shape} ({entry.name}{inside}): {entry.reason}"
+    return f"{entry.count:,} × {entry.shape} ({entry.name}{inside}): {entry.reason}{doubt}"
 
 
 def _section(page: Page, title: str, lines: list[str], empty: str, verbose: bool) -> None:

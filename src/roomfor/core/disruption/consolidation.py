@@ -1,0 +1,221 @@
+"""Busy nodes whose work would cost clearly less elsewhere, and what keeps those that cannot be emptied."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from roomfor.core.disruption.retention import group_of, may_be_starting_on
+from roomfor.core.placement.room import Room
+from roomfor.core.plan import plan_capacity
+from roomfor.core.plan.result import Plan
+from roomfor.model.constraints import DomainRule, Selector, Toleration
+from roomfor.model.holders import Holder
+from roomfor.model.nodes import Node, NodeState
+from roomfor.model.resources import OBJECT_STORE, UNIT, Resources
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Need
+
+LEAST_GAIN = 0.1  # of the price of the nodes that go
+_MOST_PLANNED = 20  # in one review, those that may save most
+_LIMIT_PER_NODE = "node:__internal_implicit_resource_"  # how Serve states max_replicas_per_node
+
+Blocker = Literal["unmovable", "unnamed", "reservation", "objects", "young", "minimum", "floor", "kept"]
+
+
+@dataclass(frozen=True, slots=True)
+class Consolidation:
+    nodes: tuple[Node, ...]  # that would go
+    holders: tuple[Holder, ...]  # that would move
+    plan: Plan  # where to
+    saved_usd_per_hour: float
+    blocker: Blocker | None = None  # set if it must not be done
+    culprit: Holder | None = None
+
+
+class Review:
+    """Of one snapshot. `plan` is its own, whose placements go first.
+
+    Work younger than `least_age` seconds stays, since most of it ends before a move could pay.
+    """
+
+    def __init__(self, snapshot: Snapshot, plan: Plan, least_age: float = 0) -> None:
+        self._least_age = least_age
+        self._snapshot, self._plan, self._prices = snapshot, plan, snapshot.node_prices()
+        self._types = {each.name: each for each in snapshot.node_types if each.price is not None}
+        self._catalogue = Room.of([each.new_nodes() for each in self._types.values()])
+        self._type_prices = np.array([each.price for each in self._types.values()], float)
+        self._on_new_nodes: dict[Need, tuple[float, float]] = {}
+        self._towards_minimums = snapshot.towards_minimums
+        self._reserved = {slot.node for each in snapshot.reservations for slot in each.slots}
+        self._starting_work = may_be_starting_on(snapshot)
+        self._holders: defaultdict[str, list[Holder]] = defaultdict(list)
+        for holder in snapshot.holders:
+            if holder.kind != "proxy":  # Serve's, which has no work of its own and leaves with its node
+                self._holders[holder.node].append(holder)
+
+    def consolidations(self, busy_with: Collection[str] = (), *, only_feasible: bool = False) -> list[Consolidation]:
+        """Those that can be done come first, each counting on the ones before it. `busy_with` names nodes to leave."""
+        sources = [node for node in self._snapshot.workers if self._may_go(node) and node.name not in busy_with]
+        taken = {*busy_with, *(each.node for each in self._plan.placements if each.node)}
+        taken |= {node.name for node in self._snapshot.workers if not self._stays(node)}
+        found = []
+        for nodes in self._worth_planning(sources, taken):
+            if only_feasible and self.blocker(nodes)[0] is not None:
+                break
+            if not any(node.name in taken for node in nodes) and (each := self.evaluate(nodes, taken)):
+                found.append(each)
+                if each.blocker is None:
+                    taken |= {node.name for node in nodes} | {p.node for p in each.plan.placements if p.node}
+        return sorted(found, key=lambda each: (each.blocker is not None, -each.saved_usd_per_hour))
+
+    def evaluate(
+        self, nodes: Sequence[Node], taken: Collection[str] = (), *, may_launch: bool = True, any_gain: bool = False
+    ) -> Consolidation | None:
+        """None unless all their work has a place, and the gain is clear. `taken` names nodes that must not take it."""
+        holders = tuple(holder for node in nodes for holder in self._holders[node.name])
+        going = {node.name for node in nodes}
+        others = tuple(
+            replace(node, state=NodeState.DRAINING) if node.name in going or node.name in taken else node
+            for node in self._snapshot.nodes
+        )
+        types = self._snapshot.node_types
+        what_if = replace(
+            self._snapshot,
+            nodes=others,
+            node_types=tuple(
+                replace(each, min_workers=0, max_workers=each.max_workers if may_launch else 0) for each in types
+            ),
+            demands=tuple(self._as_demands(holders)),
+            gangs=(),
+            floor=(),
+            lifetimes=None,
+        )
+        plan = plan_capacity(what_if, "fast")
+        if plan.unplaced or plan.usd_per_hour is None:
+            return None
+        # An idle or starting node would otherwise be removed, so its room is not free.
+        used = {each.node for each in plan.placements}
+        otherwise_unneeded = (node for node in self._snapshot.workers if node.name in used and not self._stays(node))
+        cost = plan.usd_per_hour + sum(self._prices[node.name] or 0 for node in otherwise_unneeded)
+        price = sum(self._prices[node.name] or 0 for node in nodes)
+        if cost > price * (1 - LEAST_GAIN) and not any_gain:
+            return None
+        return Consolidation(tuple(nodes), holders, plan, round(price - cost, 6), *self.blocker(nodes))
+
+    def blocker(self, nodes: Sequence[Node]) -> tuple[Blocker | None, Holder | None]:
+        snapshot = self._snapshot
+        for node in nodes:
+            if any(control.names(node) for control in snapshot.ordered("keep")):
+                return "kept", None
+            if found := self.work_that_must_stay(node):
+                return found
+            if node.name in self._plan.floor_nodes:
+                return "floor", None
+            if young := next(
+                (each for each in self._holders[node.name] if (each.age_seconds or 0) < self._least_age), None
+            ):
+                return "young", young
+        for name, count in Counter(node.type for node in nodes).items():
+            if name in self._types and self._towards_minimums[name] - count < self._types[name].min_workers:
+                return "minimum", None
+        return None, None
+
+    def work_that_must_stay(self, node: Node) -> tuple[Blocker, Holder | None] | None:
+        """Only what is known to survive is moved, so whatever the records do not account for stays."""
+        holders = self._holders[node.name]
+        if node.name in self._reserved:
+            return "reservation", None
+        if culprit := next((each for each in holders if not each.movable), None):
+            return "unmovable", culprit
+        unexplained = (
+            node.resources - node.available - Resources.total((each.resources, each.count) for each in holders)
+        )
+        if self._snapshot.partial or node.name in self._starting_work or unexplained.keys() - {OBJECT_STORE}:
+            return "unnamed", None
+        # Replicas leave by themselves, and Ray keeps the node until its objects are done with. An actor's is ended.
+        if OBJECT_STORE in unexplained and not all(each.comes_back for each in holders):
+            return "objects", None
+        return None
+
+    def holders_on(self, node: Node) -> list[Holder]:
+        return self._holders[node.name]
+
+    def only_actors_are_left(self, node: Node) -> bool:
+        """Nothing that would leave by itself, so that ending the machine cuts no request short."""
+        return not any(
+            each.comes_back or each.kind == "proxy" for each in self._snapshot.holders if each.node == node.name
+        )
+
+    def _may_go(self, node: Node) -> bool:
+        alone = node.count == 1 and group_of(node) is None
+        return alone and node.usable and bool(self._prices[node.name]) and bool(self._holders[node.name])
+
+    def _stays(self, node: Node) -> bool:
+        return node.usable and node.idle_seconds is None
+
+    def _worth_planning(self, sources: Sequence[Node], taken: Collection[str]) -> list[tuple[Node, ...]]:
+        """A plan takes milliseconds, so each node is first priced by an estimate that takes microseconds."""
+        room = Room.of([node for node in self._snapshot.nodes if self._stays(node) and node.name not in taken])
+        entries = {node.name: entry for entry, node in enumerate(room.table.nodes)}
+
+        @cache
+        def free_places(need: Need) -> tuple[int, list[int]]:
+            copies = room.copies(need)
+            return int(copies.sum()), copies.tolist()
+
+        hopes = []
+        for node in sources:
+            counts: dict[Need, int] = {}
+            for holder in self._holders[node.name]:
+                need = _need_of(holder.resources, holder.selector, holder.tolerations)
+                counts[need] = counts.get(need, 0) + holder.count
+            # Each size that lacks room elsewhere needs new nodes, and all together cost at least what the dearest does.
+            least_cost = 0.0
+            for need, count in counts.items():
+                in_all, on_each = free_places(need)
+                elsewhere = in_all - (on_each[entries[node.name]] if node.name in entries else 0)
+                if count > elsewhere:
+                    least_cost = max(least_cost, self._least_price(need, count - elsewhere))
+            price = self._prices[node.name] or 0
+            if least_cost <= price * (1 - LEAST_GAIN):
+                hopes.append((self.blocker([node])[0] is not None, least_cost - price, node.name, node))
+        return [(node,) for *_, node in sorted(hopes)[:_MOST_PLANNED]]
+
+    def _least_price(self, need: Need, count: int) -> float:
+        """Of new nodes for so many copies: no less than one node, nor than the best price for each copy."""
+        if need not in self._on_new_nodes:
+            copies = self._catalogue.copies(need)
+            prices = self._type_prices[copies > 0]
+            self._on_new_nodes[need] = prices.min(initial=np.inf), (prices / copies[copies > 0]).min(initial=np.inf)
+        one_node, each = self._on_new_nodes[need]
+        return max(one_node, each * count)
+
+    def _as_demands(self, holders: Sequence[Holder]) -> Iterator[Demand]:
+        for holder in holders:
+            limits = {name: amount for name, amount in holder.resources.items() if name.startswith(_LIMIT_PER_NODE)}
+            yield Demand(
+                holder.name,
+                holder.resources - Resources(limits),
+                holder.count,
+                holder.selector,
+                tolerations=holder.tolerations,
+                rules=tuple(self._limit_per_node(name, amount) for name, amount in limits.items()),
+                job=holder.job,
+            )
+
+    def _limit_per_node(self, marker: str, amount: int) -> DomainRule:
+        present: Counter[str] = Counter()
+        for holder in self._snapshot.holders:
+            present[holder.node] += holder.count * (marker in holder.resources)
+        most = UNIT // amount
+        return DomainRule(marker, room=tuple((node, most - count) for node, count in (+present).items()), default=most)
+
+
+@lru_cache(4096)
+def _need_of(resources: Resources, selector: Selector, tolerations: tuple[Toleration, ...]) -> Need:
+    return Need(resources.without_markers(), (selector,), tolerations)

@@ -1,0 +1,76 @@
+"""`idle_timeout: auto`: for each type, the time-out that would have cost least over its recent idle spells.
+
+Keeping an idle node costs its price. Removing it costs a boot, and a wait, if the type is soon needed again.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from roomfor.core.scaling.hold_back import boot_seconds
+from roomfor.core.scaling.machines import Matches
+from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.state import ScalerState
+from roomfor.model.nodes import Node
+
+_CHOICES = (15, 30, 60, 120, 300, 600, 1200)  # seconds
+_SPELLS_KEPT = 40
+_FEWEST_SPELLS = 5
+_NEVER = 10**6  # the length of a spell that no use ended
+_WAITING_USD_PER_HOUR = 0.5  # what it is worth that work does not wait, so that cheap nodes are kept for longer
+_WELL_USED = 0.5
+
+
+def watch_idleness(state: ScalerState, matches: Matches, policy: Policy, now: float) -> None:
+    """A spell ends when its node is used, or after the node's removal when another of the type is launched."""
+    for machine_id, nodes in matches.items():
+        type_name, node = state.machines[machine_id].instance.type, nodes[0]
+        if node.idle_seconds is not None:
+            state.idle_since.setdefault(machine_id, (type_name, now - node.idle_seconds))
+        elif node.usable and machine_id in state.idle_since:
+            _, since = state.idle_since.pop(machine_id)
+            is_first_work = since <= (state.machines[machine_id].joined_at or 0) + 1
+            if not is_first_work:  # small work that takes a large node strands it, which is no gain
+                _note_spell(state, type_name, now - since if _is_well_used(node) else _NEVER)
+    for machine_id, (type_name, since) in list(state.idle_since.items()):
+        if machine_id not in state.machines and now - since > policy.idle_timeout_minutes * 60:
+            del state.idle_since[machine_id]
+            _note_spell(state, type_name, _NEVER)
+
+
+def note_demand(state: ScalerState, type_name: str, count: int, now: float) -> None:
+    """So many nodes of a type are being launched, which its removed nodes would have spared us."""
+    removed = [name for name, (kind, _) in state.idle_since.items() if kind == type_name and name not in state.machines]
+    for machine_id in removed[-count:]:
+        _note_spell(state, type_name, now - state.idle_since.pop(machine_id)[1])
+
+
+def idle_timeout_minutes(state: ScalerState, policy: Policy, type_name: str) -> float | None:
+    """None: the cluster's."""
+    node_type = policy.offerings[type_name].node_type
+    if not policy.learns_idle_timeout or policy.prefer == "speed" or node_type.idle_timeout_minutes is not None:
+        return node_type.idle_timeout_minutes
+    boot = boot_seconds(state, policy, type_name)
+    miss = boot * (1 + _WAITING_USD_PER_HOUR / node_type.price) if node_type.price else 2 * boot
+    return _cheapest_timeout(state.idle_spells.get(type_name, ()), miss, policy.idle_timeout_minutes * 60) / 60
+
+
+@lru_cache(1024)
+def _cheapest_timeout(spells: tuple[int, ...], miss: float, longest: float) -> float:
+    """`miss` is what it costs to launch the type again, as seconds of its price."""
+    if len(spells) < _FEWEST_SPELLS:
+        return min(max(miss / 4, _CHOICES[0]), longest)
+    choices = [seconds for seconds in _CHOICES if seconds < longest] + [longest]
+    return min(choices, key=lambda timeout: _seconds_paid(spells, timeout, miss))
+
+
+def _seconds_paid(spells: Sequence[float], timeout: float, miss: float) -> float:
+    return sum(spell if spell <= timeout else timeout + miss for spell in spells)
+
+
+def _is_well_used(node: Node) -> bool:
+    used = node.resources - node.available
+    return any(amount >= _WELL_USED * node.resources[name] for name, amount in used.without_markers().items())
+
+
+def _note_spell(state: ScalerState, type_name: str, seconds: float) -> None:
+    state.idle_spells[type_name] = (*state.idle_spells.get(type_name, ()), round(seconds))[-_SPELLS_KEPT:]
