@@ -1,12 +1,12 @@
 """The bill and the waits of roomfor beside Ray's planners, in one simulated world.
 
-    python -m benchmarks.simulation [--trace openb_pod_list_default.csv] [--workload NAME] [--scaler NAME]
+    python -m benchmarks.simulation [WORKLOAD.csv ...] [--workload NAME] [--scaler NAME]
 
-The trace is Alibaba's 2023 GPU cluster trace (github.com/alibaba/clusterdata), which is not shipped here.
+Each file is a workload as `roomfor simulate` reads it. Two generated ones are always there.
 """
 
 import argparse
-import csv
+import gc
 import logging
 import math
 import random
@@ -20,13 +20,23 @@ from msgspec import structs
 from benchmarks.planner import cases
 from roomfor.core.scaling.overlay import with_policy
 from roomfor.core.scaling.policy import Offering, Policy
+from roomfor.documents import Document
 from roomfor.model.nodes import NodeType
 from roomfor.model.resources import Resources
+from roomfor.simulation import workload
 from roomfor.simulation.replay import QUIET_SECONDS, Roomfor, replay
 from roomfor.simulation.summary import summarise
 from roomfor.simulation.workload import Tasks
 
 BOOT_SECONDS = 120
+SCALERS = {
+    "ray-v1": {},
+    "ray-v2": {},
+    "speed": {"prefer": "speed"},
+    "default": {},
+    "auto": {"learns_idle_timeout": True},
+    "move": {"learns_idle_timeout": True, "consolidate": True},
+}
 
 
 def ray_round(version, world):
@@ -45,28 +55,7 @@ def ray_round(version, world):
     return QUIET_SECONDS if world.waiting else math.inf
 
 
-def alibaba(path):
-    """Each pod that ran, for as long as it ran."""
-    with Path(path).open() as file:
-        pods = [pod for pod in csv.DictReader(file) if pod["scheduled_time"]]
-    return [
-        Tasks(
-            float(pod["creation_time"]),
-            float(pod["deletion_time"]) - float(pod["scheduled_time"]),
-            Resources.parse(
-                cases.shape(
-                    int(pod["cpu_milli"]) / 1000,
-                    int(pod["memory_mib"]) / 1024,
-                    int(pod["num_gpu"]) * int(pod["gpu_milli"]) / 1000,
-                )
-            ),
-            1,
-        )
-        for pod in pods
-    ]
-
-
-def workloads(trace):
+def workloads(files):
     rng = random.Random(1)
     one_core = Resources.parse({"CPU": 1})
     found = {
@@ -78,42 +67,35 @@ def workloads(trace):
             for size in cases.ml_shapes(rng, 150, kinds=30)
         ],
     }
-    return found | ({"alibaba": alibaba(trace)} if trace else {})
+    return found | {Path(path).stem: workload.read(Document.read(path)).tasks for path in files or ()}
+
+
+def base_policy():
+    types = [NodeType(name, Resources.parse(cases.shape(*size)), price) for name, *size, price in cases.TWELVE]
+    return Policy({each.name: Offering(each, BOOT_SECONDS) for each in types})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trace")
+    parser.add_argument("files", nargs="*")
     parser.add_argument("--workload", action="append")
-    parser.add_argument("--scaler", action="append", help="ray-v1, ray-v2, fast or best; NAME:2 idles for 2 minutes")
+    parser.add_argument("--scaler", action="append", choices=SCALERS)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    types = [NodeType(name, Resources.parse(cases.shape(*size)), price) for name, *size, price in cases.TWELVE]
-    base = Policy({each.name: Offering(each, BOOT_SECONDS) for each in types})
+    gc.set_threshold(100_000)  # as the command does
 
-    print(
-        "| Workload | Autoscaler | Cost | Median wait | 95th percentile | Longest | Launches | CPU s |\n"
-        + "|---" * 8
-        + "|"
-    )
-    for name, workload in workloads(options.trace).items():
+    print("| Workload | Autoscaler | Cost | Mean wait | 95th percentile | Moves a task | CPU s |\n" + "|---" * 7 + "|")
+    for name, tasks in workloads(options.files).items():
         if options.workload and name not in options.workload:
             continue
-        for scaler in options.scaler or ("ray-v1", "ray-v2", "fast", "best"):
-            kind, _, minutes = scaler.partition(":")
-            policy = replace(base, idle_timeout_minutes=float(minutes or base.idle_timeout_minutes))
+        for scaler in options.scaler or SCALERS:
             started = time.process_time()
-            if kind.startswith("ray-"):
-                outcome = replay(workload, policy, partial(ray_round, kind.removeprefix("ray-")))
-            else:
-                outcome = replay(workload, replace(policy, effort=kind), Roomfor())
-            [run] = summarise([(scaler, outcome)]).runs
-            waits = " | ".join(f"{run.wait_seconds[key]:,.0f} s" for key in ("p50", "p95", "max"))
+            autoscaler = partial(ray_round, scaler.removeprefix("ray-")) if scaler.startswith("ray-") else Roomfor()
+            [run] = summarise([(scaler, replay(tasks, replace(base_policy(), **SCALERS[scaler]), autoscaler))]).runs
+            waits = " | ".join(f"{run.wait_seconds[key]:,.0f} s" for key in ("mean", "p95"))
             stuck = f" ({run.never_started} tasks never started)" if run.never_started else ""
-            launches, seconds = sum(run.launches.values()), time.process_time() - started
-            print(
-                f"| {name} | {scaler}{stuck} | ${run.usd:,.2f} | {waits} | {launches:,} | {seconds:.0f} |", flush=True
-            )
+            moves, seconds = run.moves / run.tasks, time.process_time() - started
+            print(f"| {name} | {scaler}{stuck} | ${run.usd:,.2f} | {waits} | {moves:.3f} | {seconds:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -75,11 +75,24 @@ def interfere(world):
         world.order(act, chance.choice(machines), seconds=chance.uniform(10, 300) if act == "keep" else None)
 
 
+def strand_a_large_node(world):
+    """With an actor that may move, so that the faults strike while it is consolidated. Returns the tasks added."""
+    shape = Resources.parse({"CPU": 1.5})
+    offerings = {name: replace(each, boot_seconds=5) for name, each in world.policy.offerings.items()}
+    world.policy, world.names = replace(world.policy, offerings=offerings, consolidate=True), True
+    world.boot = 5
+    world.movable.add(shape)
+    world.add("large", age=900, joins_in=-900).tasks.append((world.now + 900, shape))
+    return 1
+
+
 def run_schedule(base, seed):
     world = HarshWorld(base, seed=seed)
     chance = world.random
     world.boot, journal, submitted = chance.choice((20, 60, 120)), FlakyJournal(world), 0
     world.faults = {name: rate for name, rate in RATES.items() if chance.random() < 0.6}
+    if seed % 4 == 1:
+        submitted += strand_a_large_node(world)
     contenders = [Contender(world, journal) for _ in range(1 + (chance.random() < 0.2))]
     for number in range(400):
         if number < 10 and (not number or chance.random() < 0.3):
@@ -123,6 +136,7 @@ def test_a_thousand_schedules_of_faults_end_with_all_work_done_and_no_machine_le
     base = replace(base, offerings=zoned, listing_lag_seconds=120)
     seen = sum((run_schedule(base, seed) for seed in range(1000)), Counter())
     kinds = ("unconfirmed", "refused", "failed", "drain_refused", "removed", "close", "control", "avoid", "standby")
+    kinds += ("consolidate",)
     assert all(seen[kind] > 20 for kind in kinds), seen
 
 

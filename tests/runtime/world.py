@@ -63,6 +63,7 @@ class World:
         self.head, self.tagged_head, self.rival_message, self.partial = NOTHING, None, None, False
         self.finished, self.names = 0, False  # with `names`, a snapshot says what runs where
         self.stuck = []  # demands that obey a rule which no snapshot shows, and so never start
+        self.movable = set()  # shapes of actors that may be restarted elsewhere
         self.controls = None  # as in the scheduler, which forgets them when it restarts
 
     # What a test does and asks
@@ -144,7 +145,7 @@ class World:
             nodes=(head, *map(self._node, self._live())),
             demands=(*(Demand("task", shape, count) for shape, count in counts.items()), *self.stuck),
             gangs=tuple(Gang("group", bundles) for bundles in self.gangs),
-            holders=tuple(Holder("task", each.id, shape) for each in named for _, shape in each.tasks),
+            holders=tuple(self._holder(each, shape) for each in named for _, shape in each.tasks),
             floor=tuple(self.floor),
             partial=self.partial or self._strikes("records"),
             controls=self.controls and in_force(self.controls, self.now),
@@ -206,7 +207,11 @@ class World:
         if self._strikes("timeout"):
             raise ProviderError("timed out")
         for machine in (self.machines[instance.id] for instance in instances):
-            assert machine not in self._live(), f"{machine.id} was terminated without a drain"
+            if machine in self._live():
+                assert machine.closed, f"{machine.id} was terminated without a drain"
+                assert all(shape in self.movable for _, shape in machine.tasks), f"work on {machine.id} was ended"
+                self.queue += [(shape, end - self.now) for end, shape in machine.tasks]
+                machine.tasks = []
             self._check_removal(machine)
             machine.ended_at = min(machine.ended_at, self.now + 10)
             machine.node_left_at = min(machine.node_left_at, self.now)
@@ -234,7 +239,11 @@ class World:
     def close_node(self, node_id):
         self.point()
         self._reach()
-        self.machines[node_id].closed = True
+        machine = self.machines[node_id]
+        if self._strikes("race") and not machine.closed and machine in self._live():
+            machine.tasks.append((self.now + 90, NOTHING))  # work that arrived after the snapshot
+            self.finished -= 1
+        machine.closed = True
         self.point()
         self._reach()
 
@@ -274,6 +283,9 @@ class World:
 
     def _live(self):
         return [machine for machine in self._paid() if machine.joins_at <= self.now < machine.node_left_at]
+
+    def _holder(self, machine, shape):
+        return Holder("task", machine.id, shape, age_seconds=self.now - machine.joins_at, movable=shape in self.movable)
 
     def _node(self, machine):
         idle = None if machine.tasks else self.now - machine.idle_since

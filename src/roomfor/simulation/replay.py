@@ -69,7 +69,7 @@ class Roomfor:
         due = [each.seconds_left + _A_MOMENT for each in report.retention.kept if each.seconds_left is not None]
         if report.plan.unplaced or any(backlog.fits_since for backlog in state.backlogs.values()):
             due.append(QUIET_SECONDS)
-        return min([*due, seconds_until_review(state, world.policy, world.now)])
+        return min([*due, seconds_until_review(state, world.policy)])
 
 
 def replay(

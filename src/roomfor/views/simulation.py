@@ -56,8 +56,18 @@ def simulation_text(simulation: Simulation) -> str:
         row("Most nodes at once", lambda run: f"{run.peak_nodes:,}"),
     ]
     page.table(rows, header=row("", lambda run: run.config), right=range(1, len(runs) + 1), indent=0)
+    for run in runs[1:]:
+        if run.usd is not None and runs[0].usd is not None and run.tasks and runs[0].tasks:
+            page.heading(_trade(run, runs[0], runs[0].usd - run.usd))
     page.warnings(simulation.warnings)
     return str(page)
+
+
+def _trade(run: Run, first: Run, saved: float) -> str:
+    longer = run.wait_seconds["mean"] - first.wait_seconds["mean"]
+    money = f"{'saves' if saved >= 0 else 'costs a further'} ${abs(saved):,.2f}"
+    wait = f"{words.duration(abs(longer))} {'longer' if longer >= 0 else 'less'}"
+    return f"{run.config} {money}, and its tasks wait {wait} on average."
 
 
 def _cost(run: Run, first: Run) -> str:

@@ -12,7 +12,10 @@ from roomfor.errors import InputError
 
 
 @click.command("simulate", short_help="Replay a workload against a config: the bill and the waits.")
-@click.argument("workload_path", metavar="WORKLOAD")
+@click.argument("workload_path", metavar="[WORKLOAD]", required=False)
+@click.option(
+    "--history", metavar="FILE", type=click.Path(path_type=Path), help="Replay what `serve` recorded instead."
+)
 @click.option(
     "--config",
     "config_paths",
@@ -36,7 +39,8 @@ from roomfor.errors import InputError
 )
 @json_option
 def command(
-    workload_path: str,
+    workload_path: str | None,
+    history: Path | None,
     config_paths: tuple[str, ...],
     effort: Literal["fast", "best"] | None,
     interval: float,
@@ -52,12 +56,13 @@ def command(
       0,600,40,4,1,16Gi
 
     \b
-    Example:
+    Examples:
+      roomfor simulate --history history.sqlite --config proposed.yaml
       roomfor simulate jobs.csv --config now.yaml --config proposed.yaml --plot bill.svg
     """
     from roomfor import config
     from roomfor.documents import Document
-    from roomfor.simulation import workload
+    from roomfor.simulation import recorded, workload
     from roomfor.simulation.plot import plot
     from roomfor.simulation.replay import Roomfor, replay
     from roomfor.simulation.summary import summarise
@@ -66,7 +71,12 @@ def command(
 
     if plot_path and (plot_path.suffix.lower() != ".svg" or not plot_path.parent.is_dir()):
         raise InputError(f"--plot {plot_path}: name a file that ends in .svg, in a folder that exists.")
-    tasks, warnings = workload.read(Document.read(workload_path))
+    if workload_path is not None and history is None:
+        tasks, warnings = workload.read(Document.read(workload_path))
+    elif workload_path is None and history is not None:
+        tasks, warnings = recorded.read(history)
+    else:
+        raise InputError("Give either a workload file or --history FILE.")
     total, outcomes = sum(each.copies for each in tasks), []
     for path, policy in [(path, config.load(path).policy) for path in config_paths]:
         quiet = not sys.stderr.isatty()

@@ -1,9 +1,10 @@
 """Busy nodes whose work would cost clearly less elsewhere, and what keeps those that cannot be emptied."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from heapq import nlargest
 from typing import Literal
 
 import numpy as np
@@ -16,12 +17,13 @@ from roomfor.core.plan.result import Plan
 from roomfor.model.constraints import DomainRule, Selector, Toleration
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeState
-from roomfor.model.resources import OBJECT_STORE, UNIT, Resources
+from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, UNIT, Resources, is_marker
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Need
 
-LEAST_GAIN = 0.1  # of the price of the nodes that go
-_MOST_PLANNED = 20  # in one review, those that may save most
+LEAST_GAIN = 0.1  # of the price of the node that goes
+# A review looks at the nodes that waste most, and plans for those that may save most: fewer in a large cluster.
+_MOST_LOOKED_AT, _MOST_PLANNED, _MOST_NODES_PLANNED_OVER = 200, 20, 10_000
 _LIMIT_PER_NODE = "node:__internal_implicit_resource_"  # how Serve states max_replicas_per_node
 
 Blocker = Literal["unmovable", "unnamed", "reservation", "objects", "young", "minimum", "floor", "kept"]
@@ -29,12 +31,17 @@ Blocker = Literal["unmovable", "unnamed", "reservation", "objects", "young", "mi
 
 @dataclass(frozen=True, slots=True)
 class Consolidation:
-    nodes: tuple[Node, ...]  # that would go
+    node: Node  # that would go
     holders: tuple[Holder, ...]  # that would move
     plan: Plan  # where to
     saved_usd_per_hour: float
     blocker: Blocker | None = None  # set if it must not be done
     culprit: Holder | None = None
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The existing nodes that would take some of the work."""
+        return tuple(dict.fromkeys(each.node for each in self.plan.placements if each.node))
 
 
 class Review:
@@ -47,9 +54,8 @@ class Review:
         self._least_age = least_age
         self._snapshot, self._plan, self._prices = snapshot, plan, snapshot.node_prices()
         self._types = {each.name: each for each in snapshot.node_types if each.price is not None}
-        self._catalogue = Room.of([each.new_nodes() for each in self._types.values()])
-        self._type_prices = np.array([each.price for each in self._types.values()], float)
-        self._on_new_nodes: dict[Need, tuple[float, float]] = {}
+        self._least_price = _pricer(tuple((each.new_nodes(), each.price or 0) for each in self._types.values()))
+        self.rejected: list[Node] = []  # planned for in vain
         self._towards_minimums = snapshot.towards_minimums
         self._reserved = {slot.node for each in snapshot.reservations for slot in each.slots}
         self._starting_work = may_be_starting_on(snapshot)
@@ -58,30 +64,47 @@ class Review:
             if holder.kind != "proxy":  # Serve's, which has no work of its own and leaves with its node
                 self._holders[holder.node].append(holder)
 
-    def consolidations(self, busy_with: Collection[str] = (), *, only_feasible: bool = False) -> list[Consolidation]:
+    def consolidations(
+        self,
+        busy_with: Collection[str] = (),
+        skip: Callable[[Node], bool] = lambda _: False,
+        *,
+        only_feasible: bool = False,
+    ) -> list[Consolidation]:
         """Those that can be done come first, each counting on the ones before it. `busy_with` names nodes to leave."""
-        sources = [node for node in self._snapshot.workers if self._may_go(node) and node.name not in busy_with]
+        sources = [
+            node
+            for node in self._snapshot.workers
+            if self._may_go(node) and node.name not in busy_with and not skip(node)
+        ]
+        if not sources:
+            return []
+        if len(sources) > _MOST_LOOKED_AT:
+            sources = nlargest(_MOST_LOOKED_AT, sources, key=self._wasted_usd_per_hour)
         taken = {*busy_with, *(each.node for each in self._plan.placements if each.node)}
         taken |= {node.name for node in self._snapshot.workers if not self._stays(node)}
         found = []
-        for nodes in self._worth_planning(sources, taken):
-            if only_feasible and self.blocker(nodes)[0] is not None:
+        for node in self._worth_planning(sources, taken):
+            if only_feasible and self.blocker(node)[0] is not None:
                 break
-            if not any(node.name in taken for node in nodes) and (each := self.evaluate(nodes, taken)):
+            if node.name in taken:
+                continue
+            if (each := self.evaluate(node, taken)) is None:
+                self.rejected.append(node)
+            else:
                 found.append(each)
                 if each.blocker is None:
-                    taken |= {node.name for node in nodes} | {p.node for p in each.plan.placements if p.node}
+                    taken |= {node.name, *each.targets}
         return sorted(found, key=lambda each: (each.blocker is not None, -each.saved_usd_per_hour))
 
     def evaluate(
-        self, nodes: Sequence[Node], taken: Collection[str] = (), *, may_launch: bool = True, any_gain: bool = False
+        self, node: Node, taken: Collection[str] = (), *, may_launch: bool = True, any_gain: bool = False
     ) -> Consolidation | None:
-        """None unless all their work has a place, and the gain is clear. `taken` names nodes that must not take it."""
-        holders = tuple(holder for node in nodes for holder in self._holders[node.name])
-        going = {node.name for node in nodes}
+        """None unless all its work has a place, and the gain is clear. `taken` names nodes that must not take it."""
+        holders = tuple(self._holders[node.name])
         others = tuple(
-            replace(node, state=NodeState.DRAINING) if node.name in going or node.name in taken else node
-            for node in self._snapshot.nodes
+            replace(each, state=NodeState.DRAINING) if each is node or each.name in taken else each
+            for each in self._snapshot.nodes
         )
         types = self._snapshot.node_types
         what_if = replace(
@@ -100,30 +123,25 @@ class Review:
             return None
         # An idle or starting node would otherwise be removed, so its room is not free.
         used = {each.node for each in plan.placements}
-        otherwise_unneeded = (node for node in self._snapshot.workers if node.name in used and not self._stays(node))
-        cost = plan.usd_per_hour + sum(self._prices[node.name] or 0 for node in otherwise_unneeded)
-        price = sum(self._prices[node.name] or 0 for node in nodes)
+        otherwise_unneeded = (each for each in self._snapshot.workers if each.name in used and not self._stays(each))
+        cost = plan.usd_per_hour + sum(self._prices[each.name] or 0 for each in otherwise_unneeded)
+        price = self._prices[node.name] or 0
         if cost > price * (1 - LEAST_GAIN) and not any_gain:
             return None
-        return Consolidation(tuple(nodes), holders, plan, round(price - cost, 6), *self.blocker(nodes))
+        return Consolidation(node, holders, plan, round(price - cost, 6), *self.blocker(node))
 
-    def blocker(self, nodes: Sequence[Node]) -> tuple[Blocker | None, Holder | None]:
-        snapshot = self._snapshot
-        for node in nodes:
-            if any(control.names(node) for control in snapshot.ordered("keep")):
-                return "kept", None
-            if found := self.work_that_must_stay(node):
-                return found
-            if node.name in self._plan.floor_nodes:
-                return "floor", None
-            if young := next(
-                (each for each in self._holders[node.name] if (each.age_seconds or 0) < self._least_age), None
-            ):
-                return "young", young
-        for name, count in Counter(node.type for node in nodes).items():
-            if name in self._types and self._towards_minimums[name] - count < self._types[name].min_workers:
-                return "minimum", None
-        return None, None
+    def blocker(self, node: Node) -> tuple[Blocker | None, Holder | None]:
+        if any(control.names(node) for control in self._snapshot.ordered("keep")):
+            return "kept", None
+        if found := self.work_that_must_stay(node):
+            return found
+        if node.name in self._plan.floor_nodes:
+            return "floor", None
+        node_type = self._types.get(node.type or "")
+        if node_type is not None and self._towards_minimums[node.type] <= node_type.min_workers:
+            return "minimum", None
+        young = next((each for each in self._holders[node.name] if (each.age_seconds or 0) < self._least_age), None)
+        return ("young", young) if young else (None, None)
 
     def work_that_must_stay(self, node: Node) -> tuple[Blocker, Holder | None] | None:
         """Only what is known to survive is moved, so whatever the records do not account for stays."""
@@ -135,7 +153,8 @@ class Review:
         unexplained = (
             node.resources - node.available - Resources.total((each.resources, each.count) for each in holders)
         )
-        if self._snapshot.partial or node.name in self._starting_work or unexplained.keys() - {OBJECT_STORE}:
+        others = [name for name in unexplained if name != OBJECT_STORE and not is_marker(name)]
+        if self._snapshot.partial or node.name in self._starting_work or others:
             return "unnamed", None
         # Replicas leave by themselves, and Ray keeps the node until its objects are done with. An actor's is ended.
         if OBJECT_STORE in unexplained and not all(each.comes_back for each in holders):
@@ -158,7 +177,7 @@ class Review:
     def _stays(self, node: Node) -> bool:
         return node.usable and node.idle_seconds is None
 
-    def _worth_planning(self, sources: Sequence[Node], taken: Collection[str]) -> list[tuple[Node, ...]]:
+    def _worth_planning(self, sources: Sequence[Node], taken: Collection[str]) -> list[Node]:
         """A plan takes milliseconds, so each node is first priced by an estimate that takes microseconds."""
         room = Room.of([node for node in self._snapshot.nodes if self._stays(node) and node.name not in taken])
         entries = {node.name: entry for entry, node in enumerate(room.table.nodes)}
@@ -183,17 +202,13 @@ class Review:
                     least_cost = max(least_cost, self._least_price(need, count - elsewhere))
             price = self._prices[node.name] or 0
             if least_cost <= price * (1 - LEAST_GAIN):
-                hopes.append((self.blocker([node])[0] is not None, least_cost - price, node.name, node))
-        return [(node,) for *_, node in sorted(hopes)[:_MOST_PLANNED]]
+                hopes.append((self.blocker(node)[0] is not None, least_cost - price, node.name, node))
+        most = min(_MOST_PLANNED, _MOST_NODES_PLANNED_OVER // len(self._snapshot.nodes) + 1)
+        return [node for *_, node in sorted(hopes)[:most]]
 
-    def _least_price(self, need: Need, count: int) -> float:
-        """Of new nodes for so many copies: no less than one node, nor than the best price for each copy."""
-        if need not in self._on_new_nodes:
-            copies = self._catalogue.copies(need)
-            prices = self._type_prices[copies > 0]
-            self._on_new_nodes[need] = prices.min(initial=np.inf), (prices / copies[copies > 0]).min(initial=np.inf)
-        one_node, each = self._on_new_nodes[need]
-        return max(one_node, each * count)
+    def _wasted_usd_per_hour(self, node: Node) -> float:
+        free = [node.available.of(name) / node.resources[name] for name in (CPU, GPU, MEMORY) if name in node.resources]
+        return (self._prices[node.name] or 0) * sum(free) / max(len(free), 1)
 
     def _as_demands(self, holders: Sequence[Holder]) -> Iterator[Demand]:
         for holder in holders:
@@ -219,3 +234,17 @@ class Review:
 @lru_cache(4096)
 def _need_of(resources: Resources, selector: Selector, tolerations: tuple[Toleration, ...]) -> Need:
     return Need(resources.without_markers(), (selector,), tolerations)
+
+
+@lru_cache(8)
+def _pricer(types: tuple[tuple[Node, float], ...]) -> Callable[[Need, int], float]:
+    """Gives the least that new nodes for so many copies cost: one node, and the best price for each copy."""
+    catalogue, prices = Room.of([node for node, _ in types]), np.array([price for _, price in types], float)
+
+    @lru_cache(4096)
+    def least_price(need: Need, count: int) -> float:
+        copies = catalogue.copies(need)
+        one_node, each = prices[copies > 0], prices[copies > 0] / copies[copies > 0]
+        return float(max(one_node.min(initial=np.inf), each.min(initial=np.inf) * count))
+
+    return least_price

@@ -12,14 +12,13 @@ from roomfor.core.placement.node_table import Ints
 from roomfor.core.plan.solver.problem import Floats
 from roomfor.core.plan.supply import Supply
 from roomfor.model.lifetimes import Lifetimes
-from roomfor.model.resources import Resources
+from roomfor.model.resources import NOTHING, Resources
 from roomfor.model.work import Demand, Work
 
 _BATCH = 16  # so many copies at once, of a size that has not been seen, are taken to be one batch of equal work
 _ALIKE = 1.05  # lifetimes count as equal where a node outlives one of them by less than this
 _MARGIN = 1.02
-# For a size of which nothing is known: the middle of each twentieth of an exponential distribution.
-_UNKNOWN = tuple(-np.log(1 - (np.arange(20) + 0.5) / 20))
+_UNSEEN = (0.7, 0.85, 1.0, 1.15, 1.3)  # before anything has ended: packing must then save about a fifth
 
 
 def unsuited_types(
@@ -30,11 +29,12 @@ def unsuited_types(
     A gang's bundles end together, so they strand nothing.
     """
     samples = {each.resources: each.seconds for each in lifetimes}
+    of_any_size = samples.get(NOTHING, _UNSEEN)
     demands = {index: each for index in counts if isinstance(each := work[index], Demand) and each.resources}
     in_all = sum(counts[index] for index in demands)
     unsuited: dict[Resources, list[int]] = {}
     for index, demand in demands.items():
-        sample = samples.get(demand.resources) or (() if counts[index] >= _BATCH else _UNKNOWN)
+        sample = samples.get(demand.resources) or (() if counts[index] >= _BATCH else of_any_size)
         if sample and demand.resources not in unsuited:
             copies = np.minimum(supply.catalogue.copies(demand.need), in_all) * supply.types_for(demand, demand.need)
             unsuited[demand.resources] = _dearer_over_their_life(sample, copies, supply.cost)

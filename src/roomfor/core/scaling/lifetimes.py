@@ -7,7 +7,7 @@ from statistics import fmean
 
 from roomfor.core.scaling.state import ScalerState
 from roomfor.model.lifetimes import Lifetimes
-from roomfor.model.resources import Resources
+from roomfor.model.resources import NOTHING, Resources
 from roomfor.model.snapshot import Snapshot
 
 _SAMPLE = 32
@@ -67,7 +67,14 @@ def _lifetimes(state: ScalerState, sizes: set[Resources], overhead: float, now: 
     for resources in sorted(sizes, key=size_key):
         ended = state.lifetimes.get(size_key(resources), ())
         if len(ended) >= _FEWEST_ENDED:
-            # The long-lived end last, so a sample of ends alone would hide them. They are given as long again.
-            usual = fmean(ended)
-            outliving = sorted(2 * age for age in ages[size_key(resources)] if age > usual)[-_SAMPLE:]
-            yield Lifetimes(resources, tuple(round(each + overhead) for each in (*ended, *outliving)))
+            yield Lifetimes(resources, _sample(ended, ages[size_key(resources)], overhead))
+    latest = [seconds for of_one_size in state.lifetimes.values() for seconds in of_one_size[-_FEWEST_ENDED:]]
+    if sizes and len(latest) >= _FEWEST_ENDED:
+        yield Lifetimes(NOTHING, _sample(latest[-_SAMPLE:], [age for each in ages.values() for age in each], overhead))
+
+
+def _sample(ended: Sequence[int], ages: Sequence[float], overhead: float) -> tuple[float, ...]:
+    """The long-lived end last, so a sample of ends alone would hide them. They are given as long again as they have."""
+    usual = fmean(ended)
+    outliving = sorted(2 * age for age in ages if age > usual)[-_SAMPLE:]
+    return tuple(round(seconds + overhead) for seconds in (*ended, *outliving))

@@ -15,16 +15,18 @@ from roomfor.core.plan.limits import Allowance
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Close, Launch, Reasoned, Terminate
 from roomfor.core.scaling.hold_back import boot_seconds
+from roomfor.core.scaling.lifetimes import size_key
 from roomfor.core.scaling.machines import Phase
 from roomfor.core.scaling.outcomes import new_token
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.state import Move, ScalerState
+from roomfor.core.scaling.tracking import RETRY_SECONDS
 from roomfor.model.nodes import Node
 
 # A move costs a boot, so its work must have run, and its gain have lasted, for several.
 _BOOTS_OF_PATIENCE = 5
 _LEAST_PATIENCE_SECONDS = 30.0
-_QUIET_REVIEW_SECONDS = 3600.0  # where nothing happens, only the ages of the work change
+_REJECTED_SECONDS = 3 * 3600.0  # before a node that was not worth emptying is planned for again, with the same load
 _SETTLING_SECONDS = 10.0  # after a node is closed, for the records to show what started there just before
 _LANDING_SECONDS = 60.0  # after the work has left, for the scheduler to notice and start it again
 _REST_SECONDS = 6 * 3600.0  # before the same work or machine is tried again
@@ -35,13 +37,20 @@ def patience(state: ScalerState, policy: Policy) -> float:
     return max(_BOOTS_OF_PATIENCE * slowest, _LEAST_PATIENCE_SECONDS)
 
 
-def seconds_until_review(state: ScalerState, policy: Policy, now: float) -> float:
+def seconds_until_review(state: ScalerState, policy: Policy) -> float:
     """For a simulation, which skips the rounds in which nothing can happen."""
     if not policy.consolidate:
         return math.inf
-    if any(move.began_at is not None for move in state.moves):
-        return _SETTLING_SECONDS * 3
-    return patience(state, policy) if state.moves else _QUIET_REVIEW_SECONDS
+    if any(move.closed_at is not None and move.left_at is None and move.targets for move in state.moves):
+        return _SETTLING_SECONDS
+    if any(move.left_at is not None for move in state.moves):
+        return _LANDING_SECONDS
+    if state.moves:
+        return patience(state, policy)
+    # Where nothing else happens, only the ages of the work change.
+    youngest = max((starts[-1] for starts in state.started.values()), default=0)
+    is_young = (state.reviewed_at or 0) < youngest + patience(state, policy)
+    return patience(state, policy) if is_young else _REST_SECONDS
 
 
 class Mover:
@@ -75,101 +84,96 @@ class Mover:
         return {node.instance_id: node for node in self._report.snapshot.nodes if node.id}
 
     def _review_anew(self, under_way: list[Move], watched: list[Move]) -> Iterator[Move]:
-        state, now = self._state, self._now
+        state, now, snapshot = self._state, self._now, self._report.snapshot
         state.moved_at = {name: at for name, at in state.moved_at.items() if now - at < _REST_SECONDS}
-        first_seen = {move.machines: move.seen_at for move in watched}
-        budget = max(int(self._policy.disruption_budget * len(state.machines)), 1)
-        budget -= sum(len(move.machines) for move in under_way if move.closed_at is None)
-        budget -= sum(machine.consolidating for machine in state.machines.values())
-        allowance = Allowance(self._report.snapshot, self._report.snapshot.node_types)
-        for found in self._review.consolidations(self._nodes_in(under_way), only_feasible=True):
-            machines = tuple(str(node.instance_id) for node in found.nodes)
-            involved = [*machines, *(holder.id for holder in found.holders if holder.id)]
-            if any(name in state.moved_at for name in involved) or not all(map(self._is_running, machines)):
-                continue
-            move = Move(machines, first_seen.get(machines, now))
-            if now - move.seen_at >= self._patience and budget > 0 and _pay(allowance, found.plan.launch):
-                budget -= len(machines)
-                state.moved_at |= dict.fromkeys(involved, now)
-                self.actions += list(self._launches(found))
-                move = replace(move, began_at=now, targets=_targets(found))
-            yield move
+        first_seen = {move.machine: move.seen_at for move in watched}
+        closing = {move.machine for move in under_way if move.closed_at is None}
+        closing |= {name for name, machine in state.machines.items() if machine.consolidating}
+        budget = max(int(self._policy.disruption_budget * len(state.machines)), 1) - len(closing)
+        allowance = Allowance(snapshot, snapshot.node_types)
+        state.rejected_at = {key: at for key, at in state.rejected_at.items() if now - at < _REJECTED_SECONDS}
 
-    def _launches(self, found: Consolidation) -> Iterator[Reasoned]:
-        reason = f"to take the work of {', '.join(node.name for node in found.nodes)}"
-        for kind, (name, count) in enumerate(found.plan.launch.items()):
+        def was_rejected(node: Node) -> bool:
+            return _with_its_load(node) in state.rejected_at
+
+        for found in self._review.consolidations(self._nodes_in(under_way), was_rejected, only_feasible=True):
+            machine = str(found.node.instance_id)
+            involved = [machine, *(holder.id for holder in found.holders if holder.id)]
+            if not self._is_running(machine) or any(name in state.moved_at for name in involved):
+                continue
+            move = Move(machine, first_seen.get(machine, now))
+            if now - move.seen_at >= self._patience and budget > 0 and _pay(allowance, found.plan.launch):
+                budget -= 1
+                state.moved_at |= dict.fromkeys(involved, now)
+                self._launch_for(found)
+                move = replace(move, began_at=now, targets=found.targets)
+            yield move
+        state.rejected_at |= dict.fromkeys(map(_with_its_load, self._review.rejected), now)
+
+    def _launch_for(self, found: Consolidation) -> None:
+        for name, count in found.plan.launch.items():
             offering = self._policy.offerings[name]
-            token = f"{new_token(self._state.launches, self._now)}-m{len(self.actions)}-{kind}"
+            token = f"{new_token(self._state.launches, self._now)}-m{len(self.actions)}"
             pool = self._state.open_pools(name, offering.pools, self._now)[0]
-            price = (offering.node_type.price or 0) * count
+            reason, price = f"to take the work of {found.node.name}", (offering.node_type.price or 0) * count
             decision = Decision(self._now, "launch", name, count, reason=reason, usd_per_hour=price)
-            yield Launch(token, name, count, pool), (decision,)
+            self.actions.append((Launch(token, name, count, pool), (decision,)))
 
     def _advance(self, move: Move) -> Move | None:
         """None once it is done or given up."""
-        if move.closed_at is not None:
-            return self._empty(move)
-        if not self._policy.consolidate or not all(map(self._is_running, move.machines)):
+        # A machine that still runs after its closing was noted never got the request, and is closed again.
+        if move.closed_at is not None and not self._is_running(move.machine):
+            return self._empty(move, self._now - move.closed_at)
+        if not self._policy.consolidate or not self._is_running(move.machine):
             return None
-        nodes = [self._node_of[machine] for machine in move.machines]
-        found = self._evaluate(move, nodes)
+        node = self._node_of[move.machine]
+        found = self._evaluate(move, node)
         if found is None or found.blocker is not None:
             return None
-        move = replace(move, targets=_targets(found))
         if not self._has_room_now(found):
-            return move
-        work = tuple((holder.name, holder.count) for holder in found.holders)
-        saved = found.saved_usd_per_hour
-        decisions = tuple(
-            Decision(self._now, "consolidate", node.type, nodes=(node.name,), work=work, usd_per_hour=saved)
-            for node in nodes
-        )
-        closing = tuple((str(node.instance_id), str(node.id)) for node in nodes)
-        self.actions.append((Close(closing, to_consolidate=True), decisions))
-        return replace(move, closed_at=self._now)
+            return replace(move, targets=found.targets, closed_at=None)
+        work, saved = tuple((holder.name, holder.count) for holder in found.holders), found.saved_usd_per_hour
+        decision = Decision(self._now, "consolidate", node.type, nodes=(move.machine,), work=work, usd_per_hour=saved)
+        self.actions.append((Close(((move.machine, str(node.id)),), to_consolidate=True), (decision,)))
+        return replace(move, targets=found.targets, closed_at=self._now)
 
-    def _empty(self, move: Move) -> Move | None:
+    def _empty(self, move: Move, closed_for: float) -> Move | None:
         """Serve moves its replicas off a closed node by itself. An actor moves only when its machine is ended."""
-        phases = {name: each.phase for name in move.machines if (each := self._state.machines.get(name))}
-        closed = [self._node_of[name] for name in phases if phases[name] is Phase.CLOSED and name in self._node_of]
-        occupied = [node for node in closed if self._review.holders_on(node)]
-        waited = self._now - (move.closed_at or 0)
-        if not occupied:
+        machine, node = self._state.machines.get(move.machine), self._node_of.get(move.machine)
+        if machine is None or node is None or machine.instance.state != "up" or not self._review.holders_on(node):
             left_at = move.left_at or self._now
             return replace(move, left_at=left_at) if self._now - left_at < _LANDING_SECONDS else None
-        if any(self._review.work_that_must_stay(node) for node in occupied):
-            return replace(move, targets=())  # it started in the last instant, and runs to its end
-        due = [node for node in occupied if self._review.only_actors_are_left(node)]
-        if due and waited >= _SETTLING_SECONDS:
-            found = self._evaluate(move, due)
-            if found is None or found.blocker == "kept" or not self._has_room_now(found):
-                return replace(move, targets=())  # other work has taken the room, so the actors stay for now
-            machines = [self._state.machines[str(node.instance_id)].instance for node in due]
-            reason = "its actors restart on cheaper nodes"
-            decisions = tuple(
-                Decision(self._now, "terminate", each.type, nodes=(each.id,), reason=reason) for each in machines
-            )
-            self.actions.append((Terminate(tuple(machines)), decisions))
-            return replace(move, targets=_targets(found))
-        return move
+        just_asked = machine.phase is Phase.TERMINATING and self._now - (machine.asked_at or 0) < RETRY_SECONDS
+        if just_asked or closed_for < _SETTLING_SECONDS or not self._review.only_actors_are_left(node):
+            return move
+        found = self._evaluate(move, node)
+        if found is None or found.blocker not in (None, "minimum", "young") or not self._has_room_now(found):
+            # Other work has taken the room, or started on this node in the last instant. The actors stay for now.
+            return replace(move, targets=())
+        reason = "its actors restart on cheaper nodes"
+        decision = Decision(self._now, "terminate", node.type, nodes=(move.machine,), reason=reason)
+        self.actions.append((Terminate((machine.instance,)), (decision,)))
+        return replace(move, targets=found.targets)
 
-    def _evaluate(self, move: Move, nodes: list[Node]) -> Consolidation | None:
-        others = self._nodes_in([each for each in self._state.moves if each is not move and each.began_at is not None])
-        return self._review.evaluate(
-            nodes, others - set(move.targets), may_launch=False, any_gain=move.closed_at is not None
-        )
+    def _evaluate(self, move: Move, node: Node) -> Consolidation | None:
+        others = [each for each in self._state.moves if each is not move and each.began_at is not None]
+        taken = self._nodes_in(others) - set(move.targets)
+        return self._review.evaluate(node, taken, may_launch=False, any_gain=move.closed_at is not None)
 
     def _has_room_now(self, found: Consolidation) -> bool:
-        ready = {node.name for node in self._report.snapshot.nodes if node.usable}
-        return ready.issuperset(_targets(found))
+        return {node.name for node in self._report.snapshot.nodes if node.usable}.issuperset(found.targets)
 
     def _is_running(self, machine_id: str) -> bool:
         machine = self._state.machines.get(machine_id)
         return machine is not None and machine.phase is Phase.RUNNING and machine_id in self._node_of
 
     def _nodes_in(self, moves: list[Move]) -> set[str]:
-        sources = (self._node_of.get(machine) for move in moves for machine in move.machines)
-        return {node.name for node in sources if node} | {name for move in moves for name in move.targets}
+        sources = (self._node_of[move.machine].name for move in moves if move.machine in self._node_of)
+        return {*sources, *(name for move in moves for name in move.targets)}
+
+
+def _with_its_load(node: Node) -> str:
+    return f"{node.name} {size_key(node.available)}"
 
 
 def _pay(allowance: Allowance, launch: Mapping[str, int]) -> bool:
@@ -179,7 +183,3 @@ def _pay(allowance: Allowance, launch: Mapping[str, int]) -> bool:
             return False
         allowance.use(kind, launch.get(node_type.name, 0))
     return True
-
-
-def _targets(found: Consolidation) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(each.node for each in found.plan.placements if each.node))

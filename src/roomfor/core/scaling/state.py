@@ -55,9 +55,9 @@ class Avoidance(Record, frozen=True):
 
 
 class Move(Record, frozen=True):
-    """A consolidation: first watched, then given room, and then its machines are closed."""
+    """A consolidation: first watched, then given room, and then its machine is closed."""
 
-    machines: tuple[str, ...]
+    machine: str
     seen_at: float
     began_at: float | None = None  # when room was sought
     closed_at: float | None = None
@@ -105,6 +105,7 @@ class ScalerState(Struct, omit_defaults=True):
     idle_since: dict[str, tuple[str, float]] = field(default_factory=dict)  # by machine, with its type
     moves: tuple[Move, ...] = ()
     moved_at: dict[str, float] = field(default_factory=dict)  # when each holder and machine was last in a move
+    rejected_at: dict[str, float] = field(default_factory=dict)  # by node and load: when no move was found for it
     reviewed_at: float | None = None  # when consolidations were last looked for
     controls: tuple[Control, ...] = ()  # a copy of Ray's, which a restart of the head loses
 

@@ -12,6 +12,7 @@ from roomfor.model.nodes import NodeType
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
+from roomfor.views.plan.consolidations import ConsolidationEntry, consolidation_entries
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.remedies import describe_limit
 
@@ -100,6 +101,7 @@ class PlanAnswer(Answer, frozen=True):
     lower_bound_usd_per_hour: float | None = None
     losing_types: list[LosingType] | None = None
     cpu_seconds: float | None = None
+    consolidations: list[ConsolidationEntry] | None = None
 
 
 def plan_answer(report: Report, *, cpu_seconds: float | None = None, verbose: bool = False) -> PlanAnswer:
@@ -107,6 +109,8 @@ def plan_answer(report: Report, *, cpu_seconds: float | None = None, verbose: bo
     types: dict[str | None, NodeType] = {each.name: each for each in snapshot.node_types}
     names = [each.name for each in snapshot.work]
     losers = losing_types(snapshot, plan) if verbose else None
+    consolidations = consolidation_entries(report)
+    dear = {each.node: each.message for each in consolidations}
     return PlanAnswer(
         launch=dict(plan.launch),
         remove=[each.node.name for each in retention.remove],
@@ -115,7 +119,7 @@ def plan_answer(report: Report, *, cpu_seconds: float | None = None, verbose: bo
         placements=[_placement(each, names) for each in plan.placements],
         launches=list(_launches(report, types, names)),
         removals=[RemovalEntry(r.node.name, r.node.type, r.count, r.node.idle_seconds) for r in retention.remove],
-        kept=[_kept(each) for each in retention.kept],
+        kept=[_kept(each, dear.get(each.node.name)) for each in retention.kept],
         warnings=[*warnings_about(snapshot), *_unmet_floor(report)],
         saved_usd_per_hour=_saved(report),
         lower_bound_usd_per_hour=plan.lower_bound,
@@ -123,6 +127,7 @@ def plan_answer(report: Report, *, cpu_seconds: float | None = None, verbose: bo
         if losers is None
         else [LosingType(e.type.name, e.reason, _lost(e, snapshot)) for e in losers],
         cpu_seconds=cpu_seconds,
+        consolidations=consolidations or None,
     )
 
 
@@ -151,8 +156,9 @@ def _launches(report: Report, types: dict[str | None, NodeType], names: list[str
         yield LaunchEntry(name, count, shape, price, dict(work[name].most_common()), *purposes)
 
 
-def _kept(kept: Kept) -> KeptEntry:
-    return KeptEntry(kept.node.name, kept.count, kept.reason.value, _WHY_KEPT[kept.reason], kept.seconds_left)
+def _kept(kept: Kept, dear: str | None) -> KeptEntry:
+    message = f"{_WHY_KEPT[kept.reason]}: {dear}" if dear else _WHY_KEPT[kept.reason]
+    return KeptEntry(kept.node.name, kept.count, kept.reason.value, message, kept.seconds_left)
 
 
 def _unplaced(report: Report, names: list[str]) -> Iterator[UnplacedEntry]:

@@ -34,6 +34,9 @@ def plan_text(plan: PlanAnswer, verbose: bool = False, *, knows_types: bool = Tr
             for each in plan.removals
         ]
         _table(page, rows, verbose, right=(0,))
+    if plan.consolidations:
+        page.heading("Cheaper elsewhere:")
+        _table(page, [(each.node, f"{each.message}.") for each in plan.consolidations], verbose, right=())
     if plan.kept:
         _kept(page, plan.kept, verbose)
     page.warnings(plan.warnings)
@@ -81,7 +84,7 @@ def _kept(page: Page, kept: Sequence[KeptEntry], verbose: bool) -> None:
     page.heading(f"Keep {words.counted(sum(each.count for each in kept), 'node')}:")
     by_reason = defaultdict(list)
     for each in kept:
-        by_reason[each.message].append(each)
+        by_reason["busy" if each.reason == "busy" else each.message].append(each)
     page.table(
         (
             (
