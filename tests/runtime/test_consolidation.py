@@ -13,7 +13,7 @@ from tests.rigs.ray import RayCluster
 from tests.runtime.autoscaling import Autoscaler, ending_workers, workers
 from tests.runtime.test_faults import Killed
 from tests.runtime.world import NEVER, FlakyJournal, World, policy
-from tests.support import eventually, snapshot
+from tests.support import eventually, roomfor_json, snapshot
 
 CONFIG = """
 max_workers: 30
@@ -179,4 +179,5 @@ available_node_types: {small: {resources: {CPU: 1, memory: 1Gi}}, large: {resour
         eventually(lambda: [node["type"] for node in workers(ray).values()] == ["small"])
         answered, lost = driver.run("time.sleep(1); stop.set(); asker.join(); result = answered, lost")
         assert lost == [] and len(answered) > 100 and answered == list(range(len(answered)))
+        assert roomfor_json("status", env=ray.env)["failures"] == []
         autoscaler.stop()

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from roomfor.documents.as_typed import load_as_typed
 from roomfor.documents.yaml_scan import scan, too_deep
 from roomfor.errors import InputError
 
@@ -24,6 +25,7 @@ _YAML_SLIPS = {
     "\N{NO-BREAK SPACE}": "there is a no-break space, as pasted from a web page, here or in the line above",
     "```": "remove the Markdown fence around it",
 }
+_HALF_A_CHARACTER = re.compile(rb"\\u[dD][89a-fA-F]")  # a surrogate, which is fine only as one of a pair
 _STARTS_LIKE_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{"\]\[])')
 
 
@@ -34,6 +36,7 @@ class Document:
     name: str
     data: bytes  # UTF-8
     repeated_keys: list[str] = field(default_factory=list)  # filled by `values`; the last value wins
+    _has_lossy_scalars: bool = False  # likewise
 
     @classmethod
     def read(cls, path: str | Path) -> "Document":
@@ -72,9 +75,23 @@ class Document:
             raise InputError(f"{self.name} {found}.")
         return self.values[0]
 
+    def single_as_typed(self, model: type) -> Any:
+        """For a format of our own, in which text stays text wherever `model` expects it."""
+        written = self.single()
+        try:
+            return load_as_typed(self.data, model) if self._has_lossy_scalars else written
+        except ValueError as error:
+            raise InputError(f"{self.name}, {error}") from error
+
     def _json(self) -> Any:
         try:
-            return json.loads(self.data, object_pairs_hook=self._json_object)
+            value = json.loads(self.data, object_pairs_hook=self._json_object)
+            if _HALF_A_CHARACTER.search(self.data):
+                json.dumps(value, ensure_ascii=False).encode()
+            return value
+        except UnicodeEncodeError as error:
+            half = error.object[error.start].encode("unicode_escape").decode()
+            raise InputError(f"{self.name}: {half} is only half of a character. Remove it.") from error
         except json.JSONDecodeError as error:
             cut_off = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
             cause = "it is cut off" if cut_off else error.msg
@@ -96,7 +113,9 @@ class Document:
         if len(self.data) > MAX_YAML_BYTES:
             raise InputError(f"{self.name} is over the limit of {MAX_YAML_BYTES >> 20} MiB for YAML. Use JSON.")
         try:
-            self.repeated_keys += scan(self.data, self.name)
+            scanned = scan(self.data, self.name)
+            self.repeated_keys += scanned.repeated_keys
+            self._has_lossy_scalars = scanned.has_lossy_scalars
             return [value for value in yaml.load_all(self.data, yaml.CSafeLoader) if value is not None]
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
@@ -105,6 +124,10 @@ class Document:
             raise InputError(f"{self.name}, line {line + 1}: not valid YAML: {cause}.") from error
         except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"{self.name}: not valid YAML: {str(error).splitlines()[0]}.") from error
+        except (AttributeError, LookupError, OverflowError, TypeError) as error:  # PyYAML trusts a tag
+            raise InputError(
+                f"{self.name}: not valid YAML: a value does not suit its tag, such as !!timestamp."
+            ) from error
 
 
 def _as_utf8(data: bytes) -> bytes:

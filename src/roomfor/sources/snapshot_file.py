@@ -18,6 +18,7 @@ from roomfor.spelling import near_spelling
 
 FORMAT_VERSION = 2
 
+_LATEST_TIME = 10**11
 _DEFAULT_NAMES = {
     "node_types": "type",
     "nodes": "node",
@@ -49,7 +50,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def read(document: Document) -> Snapshot:
-    written = document.single()
+    written = document.single_as_typed(Snapshot)
     try:
         if not isinstance(written, dict):
             raise ValueError("a snapshot is a mapping, with keys such as nodes and demands.")
@@ -123,6 +124,12 @@ def _inherit(node: dict[str, Any], types: dict[str, dict[str, Any]], place: str)
 
 
 def _check(snapshot: Snapshot) -> None:
+    moments = [("taken_at", snapshot.taken_at), *(("controls: until", each.until) for each in snapshot.controls or ())]
+    for place, seconds in moments:
+        if seconds is not None and seconds > _LATEST_TIME:
+            raise ValueError(
+                f"{place} is {seconds:.0f}, thousands of years from now. It is in seconds, not milliseconds."
+            )
     named: dict[str, Sequence[Node | NodeType]] = {"nodes": snapshot.nodes, "node_types": snapshot.node_types}
     for section, entries in named.items():
         for name, times in Counter(entry.name for entry in entries).items():
@@ -152,7 +159,7 @@ def joined(documents: Sequence[Document]) -> Document:
     """Several files as one, such as a saved cluster and a what-if: lists add up, and a later setting wins."""
     whole: dict[str, Any] = {}
     for document in documents:
-        if not isinstance(written := document.single(), dict) or document.repeated_keys:
+        if not isinstance(written := document.single_as_typed(Snapshot), dict) or document.repeated_keys:
             read(document)  # which refuses it
         for key, value in _without_blanks(written).items():
             both_lists = isinstance(value, list) and isinstance(whole.get(key), list)

@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+from roomfor.errors import InputError
+
 JSON_VERSION = 1
 
 Numbers = dict[str, int | float]  # resource -> cores, devices or bytes
@@ -18,4 +20,7 @@ def to_plain(answer: Answer) -> dict[str, Any]:
 
 
 def to_json(answer: Answer, *, one_line: bool = False) -> str:
-    return msgspec.json.format(msgspec.json.encode(to_plain(answer)), indent=-1 if one_line else 2).decode()
+    try:
+        return msgspec.json.format(msgspec.json.encode(to_plain(answer)), indent=-1 if one_line else 2).decode()
+    except UnicodeEncodeError as error:  # from an argument or a file name
+        raise InputError(f"{error.object!a:.80} is not valid text, so it cannot go into JSON.") from error

@@ -175,7 +175,12 @@ class Review:
         return alone and node.usable and bool(self._prices[node.name]) and bool(self._holders[node.name])
 
     def _stays(self, node: Node) -> bool:
-        return node.usable and node.idle_seconds is None
+        """Ray calls a node busy for a moment as it joins, and for as long as it has Serve's proxy."""
+        return (
+            node.usable
+            and node.idle_seconds is None
+            and bool(self._holders[node.name] or node.head or node.name in self._reserved)
+        )
 
     def _worth_planning(self, sources: Sequence[Node], taken: Collection[str]) -> list[Node]:
         """A plan takes milliseconds, so each node is first priced by an estimate that takes microseconds."""

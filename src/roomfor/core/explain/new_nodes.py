@@ -13,7 +13,7 @@ from roomfor.core.placement.room import Room
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Limit
 from roomfor.model.constraints import Labels
-from roomfor.model.nodes import Node, NodeType
+from roomfor.model.nodes import MAX_GPUS_PER_NODE, Node, NodeType
 from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, MAX_AMOUNT, MEMORY, PODS, UNIT, Resources, is_marker
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Strategy, Work
@@ -43,6 +43,8 @@ def by_adding_nodes(victims: Victims, verdict: Verdict, count: int, misspelt: bo
     if misspelt or any(map(is_marker, work.resources)):
         return []
     made_up = _made_to_measure(work)
+    if made_up.resources.of(GPU) > MAX_GPUS_PER_NODE * UNIT:
+        return []
     nodes = _nodes_needed(work, 1, made_up, there)
     if not nodes or (work.is_contested and _NAMING_LABELS & made_up.labels.keys()):
         return []

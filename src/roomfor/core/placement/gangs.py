@@ -1,9 +1,12 @@
 """All-or-nothing placement, on top of the fit rule."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
+
+import numpy as np
 
 from roomfor.core.placement.node_table import Ints
 from roomfor.core.placement.room import Room
@@ -50,18 +53,26 @@ def as_one(gang: Gang) -> Need:
     needs = [need for need, _ in gang.members]
     selectors = tuple(reduce(and_, choice) for choice in zip(*(need.selectors for need in needs), strict=True))
     whole = Need(gang.resources, selectors, gang.tolerations, gang.rules)
-    pieces = [need.gpu_pieces for need, count in gang.members for _ in range(count) if GPU in need.resources]
-    if len({size for size, _ in pieces}) <= 1:
-        return whole._replace(gpu_share=pieces[0][0] if pieces else 0)
-    devices: list[int] = []  # unequal fractions are packed here, and their devices then taken whole
-    for size in sorted((size for size, count in pieces for _ in range(count)), reverse=True):
-        device = next((index for index, used in enumerate(devices) if used + size <= UNIT), None)
-        if device is None:
-            devices.append(size)
-        else:
-            devices[device] += size
-    gpus = devices[0] if len(devices) == 1 else len(devices) * UNIT
+    pieces: Counter[int] = Counter()  # by size
+    for need, count in gang.members:
+        size, each = need.gpu_pieces
+        pieces[size] += each * count
+    pieces = +pieces
+    if len(pieces) <= 1:
+        return whole._replace(gpu_share=next(iter(pieces), 0))
+    # Unequal fractions are packed here, and their devices then taken whole.
+    whole_gpus, shared = pieces.pop(UNIT, 0), _packed_on_devices(pieces)
+    gpus = shared[0] if len(shared) == 1 and not whole_gpus else (whole_gpus + len(shared)) * UNIT
     return whole._replace(resources=Resources({**gang.resources, GPU: gpus}))
+
+
+def _packed_on_devices(fractions: Counter[int]) -> list[int]:
+    """What is used of each device, by first fit with the largest first."""
+    devices = np.zeros(fractions.total(), np.int64)
+    for size, count in sorted(fractions.items(), reverse=True):
+        room = (UNIT - devices) // size
+        devices += size * np.clip(count - (room.cumsum() - room), 0, room)
+    return list(devices[devices > 0].tolist())
 
 
 def parts_of(work: Work) -> list[Part]:

@@ -11,7 +11,6 @@ from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Effort, Unplaced
 from roomfor.core.plan.supply import Supply
 from roomfor.model.nodes import Node
-from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Gang
 
@@ -31,15 +30,15 @@ def mirrored_gangs(snapshot: Snapshot, unplaced: Sequence[Unplaced]) -> dict[int
     everything = snapshot.work
     for each in unplaced if snapshot.floor else ():
         if isinstance(gang := everything[each.work], Gang):
-            mirrors += _one_mirror(snapshot, Counter(gang.bundles), mirrors)
+            mirrors += _one_mirror(snapshot, gang, mirrors)
     return dict(mirrors)
 
 
-def _one_mirror(snapshot: Snapshot, bundles: Counter[Resources], taken: Counter[int]) -> Counter[int]:
+def _one_mirror(snapshot: Snapshot, gang: Gang, taken: Counter[int]) -> Counter[int]:
     """Empty unless the floor has every bundle."""
-    found: Counter[int] = Counter()
+    found, bundles = Counter[int](), Counter(gang.bundles)
     for index, request in enumerate(snapshot.floor):
-        if request.resources in bundles:
+        if request.resources in bundles and (request.owner is None or request.owner.is_same(gang.owner)):
             found[index] = min(request.count - taken[index], bundles[request.resources])
             bundles[request.resources] -= found[index]
     return Counter() if bundles.total() else found

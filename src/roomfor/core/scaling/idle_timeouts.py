@@ -12,7 +12,7 @@ from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.state import ScalerState
 from roomfor.model.nodes import Node
 
-_CHOICES = (15, 30, 60, 120, 300, 600, 1200)  # seconds
+_CHOICES = (5, 15, 30, 60, 120, 300, 600, 1200)  # seconds
 _SPELLS_KEPT = 40
 _FEWEST_SPELLS = 5
 _NEVER = 10**6  # the length of a spell that no use ended
@@ -50,17 +50,17 @@ def idle_timeout_minutes(state: ScalerState, policy: Policy, type_name: str) -> 
     if not policy.learns_idle_timeout or policy.prefer == "speed" or node_type.idle_timeout_minutes is not None:
         return node_type.idle_timeout_minutes
     boot = boot_seconds(state, policy, type_name)
-    miss = boot * (1 + _WAITING_USD_PER_HOUR / node_type.price) if node_type.price else 2 * boot
-    return _cheapest_timeout(state.idle_spells.get(type_name, ()), miss, policy.idle_timeout_minutes * 60) / 60
+    waiting = boot * _WAITING_USD_PER_HOUR / node_type.price if node_type.price else boot
+    return _cheapest_timeout(state.idle_spells.get(type_name, ()), boot, waiting, policy.idle_timeout_minutes * 60) / 60
 
 
 @lru_cache(1024)
-def _cheapest_timeout(spells: tuple[int, ...], miss: float, longest: float) -> float:
-    """`miss` is what it costs to launch the type again, as seconds of its price."""
+def _cheapest_timeout(spells: tuple[int, ...], boot: float, waiting: float, longest: float) -> float:
+    """Launching the type again costs its `boot` and the `waiting` for that, both as seconds of its price."""
     if len(spells) < _FEWEST_SPELLS:
-        return min(max(miss / 4, _CHOICES[0]), longest)
+        return min(max(waiting, _CHOICES[0]), longest)
     choices = [seconds for seconds in _CHOICES if seconds < longest] + [longest]
-    return min(choices, key=lambda timeout: _seconds_paid(spells, timeout, miss))
+    return min(choices, key=lambda timeout: _seconds_paid(spells, timeout, boot + waiting))
 
 
 def _seconds_paid(spells: Sequence[float], timeout: float, miss: float) -> float:

@@ -100,7 +100,10 @@ def _standing_reason(snapshot: Snapshot, plan: Plan, type_name: str, count: int)
         return "for a burst"
     if count <= plan.minimum.get(type_name, 0) or type_name not in plan.for_floor:
         return "for min_workers"
-    caller = next((request.owner.name for request in snapshot.floor if request.owner), None)
+    asking = (
+        each for index, each in enumerate(snapshot.floor) if each.wants_a_node and index not in plan.floor_mirrors
+    )
+    caller = next((request.owner.name for request in asking if request.owner), None)
     return f"for request_resources(){f', probably called by {caller}' if caller else ''}"
 
 

@@ -11,7 +11,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.ray.rivals import CLAIM_KEY, Rivals
 from roomfor.runtime.ray.stock_status import v1_report, v2_report
 from roomfor.sources.ray import published
-from roomfor.sources.ray.controls import write_controls
+from roomfor.sources.ray.controls import CLOSED_BY_US, write_controls
 from roomfor.sources.ray.state import ClusterState
 from roomfor.sources.ray.stock_autoscaler import V1_KEY
 
@@ -31,7 +31,7 @@ class RayControl:
     def close_node(self, node_id: str) -> str | None:
         """With no deadline, since at one Serve would stop a replica whether or not it had been replaced."""
         node = bytes.fromhex(node_id)
-        reply = self._gcs.call("DrainNode", node_id=node, reason=_PREEMPTION, reason_message="closed (roomfor)")
+        reply = self._gcs.call("DrainNode", node_id=node, reason=_PREEMPTION, reason_message=CLOSED_BY_US)
         return None if reply.is_accepted else reply.rejection_reason_message or "no reason was given"
 
     def restore(self, controls: Sequence[Control]) -> None:

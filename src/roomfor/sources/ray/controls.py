@@ -9,6 +9,7 @@ from roomfor.errors import SourceError
 from roomfor.model.controls import Control
 
 FORMAT_VERSION = 1
+CLOSED_BY_US = "closed (roomfor)"  # Ray gives this as the cause of the node's death, which is then no failure
 _KEY = "roomfor_controls"
 
 

@@ -12,7 +12,7 @@ from roomfor.model.controls import in_force
 from roomfor.model.nodes import RECENT_SECONDS, Failure
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.ray import published, stock_autoscaler
-from roomfor.sources.ray.controls import read_controls
+from roomfor.sources.ray.controls import CLOSED_BY_US, read_controls
 from roomfor.sources.ray.shapes import Shape, shape_of
 from roomfor.sources.ray.state import DEAD
 from roomfor.sources.ray.version import NEWEST, RayVersion
@@ -47,6 +47,8 @@ def _lost_nodes(gcs: Gcs, state: Message, version: RayVersion, now: float) -> It
     only_dead: dict[str, Any] = {"state_filter": _DEAD_FILTER} if version.filters_nodes else {}
     for info in gcs.call("GetAllNodeInfo", **only_dead).node_info_list if dead else ():
         age, death = max(now - info.end_time_ms / 1000, 0), info.death_info
+        if death.reason_message == CLOSED_BY_US:
+            continue
         if (node := dead.get(info.node_id)) is not None and death.reason in _LOSSES and age < RECENT_SECONDS:
             reason = f"it {_LOSSES[death.reason]}: {death.reason_message}".removesuffix(": ")
             name = node.instance_id or node.node_id.hex()[:8]
