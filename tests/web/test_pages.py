@@ -239,6 +239,17 @@ def test_kueues_queues_have_their_kinds_flavors_and_metrics(tmp_path):
         assert "ClusterQueue speech" in visit(server, "/fit?resources=GPU=1&queue=speech/main&priority=5").words
 
 
+def test_a_dear_node_says_what_keeps_it(live, change):
+    change("""
+node_types: [{name: big, resources: {CPU: 16}, price: 4}, {name: small, resources: {CPU: 2}, price: 1}]
+nodes: [{name: w, type: big, available: {CPU: 15}}]
+holders: [{name: f, node: w, resources: {CPU: 1}}]
+""")
+    with live:
+        for address in ("/scaling", "/node?name=w", "/waiting?who=w"):
+            assert "$3.00/h less on 1 new small node, but task f may not be moved" in visit(live.ready(), address).words
+
+
 def test_a_refused_browser_gets_a_page(server):
     reply = server.client.get("/", headers={"Host": "rebound.example", "Accept": "text/html"})
     assert reply.status_code == 403 and "<h1>" in reply.text and "example cluster" not in reply.text

@@ -27,6 +27,7 @@ def scaling_page(readings: Readings, latest: Answers, address: Address) -> Page:
         cost=fleet_price(snapshot),
         removals=listing(plan.removals, address, name="removals_", size=FEW_ROWS),
         unplaced=listing(list(_unplaced(latest)), address, name="unplaced_", size=FEW_ROWS),
+        dear=listing(plan.consolidations or [], address, name="dear_", size=FEW_ROWS),
         pending=listing(status.pending_nodes, address, name="pending_", size=FEW_ROWS),
         failures=listing(status.failures, address, name="failures_", size=FEW_ROWS),
         decisions=decisions(readings, address, address.typed("q")),
