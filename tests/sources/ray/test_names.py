@@ -1,13 +1,18 @@
 """Records that are wrong or missing in ways that a real cluster does not produce on demand."""
 
+import json
+
 import pytest
 
 from roomfor.clients.ray.gcs import message_type
+from roomfor.core.decide import decide
 from roomfor.errors import SourceError
+from roomfor.sources import snapshot_file
 from roomfor.sources.ray import records
 from roomfor.sources.ray.names import with_names
 from roomfor.sources.ray.source import RaySource
 from roomfor.sources.ray.state import ClusterState
+from tests.support import snapshot
 
 NOW, JOB, RUNNING, IDLE = 1000, b"\x01\0\0\0", 1, 3
 
@@ -40,8 +45,8 @@ def test_when_the_records_cannot_be_read_the_shapes_remain(monkeypatch):
 
     monkeypatch.setattr(records, "fetch", fail)
     waiting = state(pending_resource_requests=[{"request": {"resources_bundle": {"CPU": 4}}, "count": 7}])
-    snapshot = RaySource("127.0.0.1:1")._named(waiting, NOW)
-    assert snapshot.demands[0].count == 7 and "without names: Ray did not answer." in snapshot.warnings[0]
+    read = RaySource("127.0.0.1:1")._named(waiting, NOW)
+    assert read.partial and read.demands[0].count == 7 and "without names: Ray did not answer." in read.warnings[0]
 
 
 def test_a_limit_on_replicas_per_node_becomes_a_rule_not_a_resource():
@@ -65,3 +70,9 @@ def test_a_job_is_named_for_its_script_and_keeps_no_argument(entrypoint, name):
     job = message_type("JobTableData")(job_id=JOB, entrypoint=entrypoint)
     read = with_names(state(), records.Tables(message_type("GetTaskEventsReply")(), [], [], [job]), NOW)
     assert read.jobs[0].name == name and "secret" not in repr(read)
+
+
+def test_an_absurd_amount_that_ray_accepts_is_too_large_and_can_be_saved():
+    waiting = state(pending_resource_requests=[{"request": {"resources_bundle": {"CPU": 9e13}}, "count": 1}])
+    saved = snapshot(json.dumps(snapshot_file.to_plain(waiting.snapshot())))
+    assert [verdict.reason for verdict in decide(saved).verdicts] == ["too_large"]

@@ -54,25 +54,18 @@ def crash_loops(units: Iterable[Unit], tables: Tables, details: Details, clock: 
     dead_replicas = _recently_dead_replicas(tables, clock)
     suspects: defaultdict[tuple[object, ...], list[Unit]] = defaultdict(list)
     for unit in units:
-        if _retries(unit) >= _FEWEST_FAILURES or (unit.kind == REPLICA and unit.name in dead_replicas):
+        if unit.retries >= _FEWEST_FAILURES or (unit.kind == REPLICA and unit.name in dead_replicas):
             suspects[unit.kind, unit.name, unit.job, unit.shape].append(unit)
     for same in suspects.values():
-        worst = max(same, key=_retries)
+        worst = max(same, key=lambda unit: unit.retries)
         if worst.kind == REPLICA:
             pattern = _of_replicas(dead_replicas[worst.name], details)
         elif worst.actor is not None:
-            pattern = _of_actor(worst.actor, _retries(worst), details)
+            pattern = _of_actor(worst.actor, worst.retries, details)
         else:
             pattern = _of_task(details.attempts(bytes.fromhex(worst.id)), details)
         if pattern and (still := [unit for unit in same if not _has_outlived(unit, pattern, clock)]):
             yield CrashLoop(still, pattern.failures, pattern.last, pattern.began)
-
-
-def _retries(unit: Unit) -> int:
-    if (actor := unit.actor) is None:
-        return 0 if unit.event is None else int(unit.event.attempt_number)
-    not_its_own = actor.num_restarts_due_to_node_preemption + actor.num_restarts_due_to_lineage_reconstruction
-    return int(actor.num_restarts - not_its_own)
 
 
 def _has_outlived(unit: Unit, pattern: _Pattern, clock: Clock) -> bool:

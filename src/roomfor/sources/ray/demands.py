@@ -151,7 +151,8 @@ class NamedDemand:
 
     def _demand(self, same: Sequence[Unit], shape: Shape, **fields: Any) -> Demand:
         first = same[0]
-        names = dict.fromkeys(name for unit in same for name in unit.names)
+        named = same if first.actor is not None else [first]  # equal tasks have the same names
+        names = dict.fromkeys(name for unit in named for name in unit.names)
         return self._state.demand(
             first.title if len(same) == 1 else first.name,
             shape,

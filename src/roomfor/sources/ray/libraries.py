@@ -124,7 +124,7 @@ def _name_data(units: Iterable[Unit]) -> None:
         if unit.actor is not None:
             if match := _POOL_CLASS.fullmatch(unit.name):
                 pools[unit.job, match[1], unit.actor.labels.get("__data_operator_id", "")].append(unit)
-        elif unit.event is not None and unit.event.task_info.func_or_class_name == "_map_task":
+        elif unit.function == "_map_task":
             tasks[unit.job, unit.name].append(unit)
 
     starved: defaultdict[str, list[str]] = defaultdict(list)  # by job, the actors of pools that have nothing to do

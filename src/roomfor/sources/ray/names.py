@@ -33,7 +33,7 @@ def with_names(
 ) -> Snapshot:
     clock, details = Clock(now), details or Details()
     details.begin_read(version, tables.tasks.events_by_task)
-    latest = records.unfinished(tables.tasks)
+    latest = records.unfinished(tables.tasks, version)
     units = list(records.units(tables, latest))
     jobs = live_jobs(tables, units, details, clock)
     roles = name_library_work(units, tables, jobs, details)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from roomfor.clients.ray.gcs import Message
-from roomfor.sources.ray.records import ACTOR_CREATION, ACTOR_METHOD, SUBMITTED, is_plain_task
+from roomfor.sources.ray.records import ACTOR_METHOD, SUBMITTED, is_plain_task
 
 _MOST_NAMED = 3
 UNKNOWN: dict[str, Any] = {"note": "its arguments, which other tasks produce"}
@@ -20,20 +20,29 @@ def producers(latest: Mapping[bytes, Message], held: Collection[bytes]) -> dict[
     found: dict[bytes, dict[str, Any]] = {}
     by_caller: defaultdict[bytes, dict[str, str]] = defaultdict(dict)  # name -> id, the latest submitted last
     by_job: defaultdict[bytes, dict[str, str]] = defaultdict(dict)
-    for event in sorted(latest.values() if held else (), key=_submitted):
-        info = event.task_info
-        if event.task_id in held:
-            candidates = _nearest(by_caller[info.parent_task_id], info.name) or _nearest(by_job[info.job_id], info.name)
-            found[event.task_id] = _fields(candidates) if candidates else UNKNOWN
-        if info.type != ACTOR_CREATION and (info.type == ACTOR_METHOD or is_plain_task(info)):
-            for earlier in (by_caller[info.parent_task_id], by_job[info.job_id]):
-                earlier.pop(info.name, None)
-                earlier[info.name] = (info.actor_id or event.task_id).hex()
+    for _, task in _in_order_up_to(latest, held):
+        info = latest[task].task_info
+        name, of_caller, of_job = info.name, by_caller[info.parent_task_id], by_job[info.job_id]
+        if task in held:
+            candidates = _nearest(of_caller, name) or _nearest(of_job, name)
+            found[task] = _fields(candidates) if candidates else UNKNOWN
+        if info.type == ACTOR_METHOD or is_plain_task(info):
+            for earlier in (of_caller, of_job):
+                earlier.pop(name, None)
+                earlier[name] = (info.actor_id or task).hex()
     return found
 
 
-def _submitted(event: Message) -> int:
-    return int(event.state_updates.state_ts_ns.get(SUBMITTED, 0))
+def _in_order_up_to(latest: Mapping[bytes, Message], held: Collection[bytes]) -> list[tuple[int, bytes]]:
+    """The tasks with their times of submission, as far as the last held one."""
+
+    def submitted(task: bytes) -> int:
+        return int(latest[task].state_updates.state_ts_ns.get(SUBMITTED, 0))
+
+    if not (ends := [submitted(task) for task in held if task in latest]):
+        return []
+    last = max(ends)
+    return sorted((at, task) for task in latest if (at := submitted(task)) <= last)
 
 
 def _nearest(earlier: dict[str, str], own_name: str) -> list[tuple[str, str]]:

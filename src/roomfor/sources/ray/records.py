@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import cache
 from typing import Any, NamedTuple
 
 from roomfor.clients.ray.gcs import Gcs, Message, message_type
@@ -69,7 +70,7 @@ def _fetch(gcs: Gcs, version: RayVersion, **bounds: Any) -> Tables:
     )
 
 
-class Stage(Enum):
+class Stage(IntEnum):
     AWAITING_ARGUMENTS = auto()
     AWAITING_NODE = auto()
     CONSTRUCTING = auto()  # an actor that has a process and holds its resources, but takes no calls yet
@@ -95,6 +96,8 @@ class Unit:
     orphan: bool = False  # its submitter has ended. If that was a crash, Ray never closes this record.
     event: Message | None = None  # the record of its latest attempt, or of an actor's creation
     actor: Message | None = None  # its row in Ray's table of actors
+    function: str = ""  # what a task runs, whatever it is named
+    retries: int = 0  # of an actor, without those that a drain or a lost object caused
     other_names: tuple[str, ...] = ()
     owner: Owner | None = None
     stop_cost: str | None = None
@@ -111,50 +114,43 @@ class Unit:
 
     @property
     def has_a_process(self) -> bool:
-        return self.stage in (Stage.CONSTRUCTING, Stage.RUNNING)
+        return self.stage >= Stage.CONSTRUCTING
 
 
-def unfinished(tasks: Message) -> dict[bytes, Message]:
+def unfinished(tasks: Message, version: RayVersion = NEWEST) -> dict[bytes, Message]:
     """The latest attempt of each task, actor method and actor creation, unless that has ended."""
+    events = tasks.events_by_task
+    if not version.filters_tasks:
+        events = [each for each in events if {_FINISHED, FAILED}.isdisjoint(each.state_updates.state_ts_ns)]
     latest: dict[bytes, Message] = {}
-    for event in tasks.events_by_task:
-        entered = event.state_updates.state_ts_ns
-        if _FINISHED in entered or FAILED in entered or not event.HasField("task_info"):
-            continue
-        earlier = latest.get(event.task_id)
-        if earlier is None or event.attempt_number > earlier.attempt_number:
-            latest[event.task_id] = event
+    for event in events:
+        earlier = latest.get(task := event.task_id)
+        if event.HasField("task_info") and (earlier is None or event.attempt_number > earlier.attempt_number):
+            latest[task] = event
     return latest
 
 
 def units(tables: Tables, latest: dict[bytes, Message]) -> Iterator[Unit]:
     """Actor methods are left out: a method needs and holds nothing beyond its actor."""
-    runs_on = {
-        task: (event.task_info.actor_id or task).hex()
-        for task, event in latest.items()
-        if not task.startswith(_DRIVER_ID)
-    }
     actors = {actor.actor_id: actor for actor in tables.actors if actor.state != ACTOR_DEAD}
 
-    def submitter(event: Message) -> str | None:
+    @cache
+    def submitter(task: bytes) -> str | None:
         """The id of an actor's method ends with the actor's, which helps once the method has returned."""
-        task = event.task_info.parent_task_id
-        return runs_on.get(task) or (task[8:].hex() if task[8:] in actors else None)
+        if task in latest and not task.startswith(_DRIVER_ID):
+            return str((latest[task].task_info.actor_id or task).hex())
+        return task[8:].hex() if task[8:] in actors else None
 
     creations: dict[bytes, Message] = {}
     calls: Counter[bytes] = Counter()
     shapes: dict[tuple[object, ...], Shape] = {}
     for task, event in latest.items():
         info = event.task_info
-        if info.type == ACTOR_CREATION:
-            creations[info.actor_id] = event
-        elif info.type == ACTOR_METHOD:
-            calls[info.actor_id] += 1
-        elif is_plain_task(info):
-            key = (*info.required_resources.items(), *info.label_selector.items(), str(info.fallback_strategy))
-            if key not in shapes:
+        if is_plain_task(info):
+            if (key := _shape_key(info)) not in shapes:
                 shapes[key] = record_shape(info)
-            stage, since = _progress(event)
+            updates, parent = event.state_updates, info.parent_task_id
+            stage, since = _progress(updates)
             yield Unit(
                 task.hex(),
                 "task",
@@ -163,15 +159,32 @@ def units(tables: Tables, latest: dict[bytes, Message]) -> Iterator[Unit]:
                 shapes[key],
                 stage,
                 since,
-                event.state_updates.node_id,
-                submitter(event),
+                updates.node_id,
+                submitter(parent),
                 _environment(info.runtime_env_info.serialized_runtime_env),
-                orphan=not _still_there(info.parent_task_id, latest, actors),
+                orphan=not _still_there(parent, latest, actors),
                 event=event,
+                function=info.func_or_class_name,
+                retries=event.attempt_number,
             )
+        elif info.type == ACTOR_CREATION:
+            creations[info.actor_id] = event
+        elif info.type == ACTOR_METHOD:
+            calls[info.actor_id] += 1
     for key, actor in actors.items():
         creation = creations.get(key)
-        yield _actor(actor, creation, None if creation is None else submitter(creation), calls[key])
+        parent = None if creation is None else submitter(creation.task_info.parent_task_id)
+        yield _actor(actor, creation, parent, calls[key])
+
+
+def _shape_key(info: Message) -> tuple[object, ...]:
+    """This runs for every task, and Protobuf's `items()` and `str` are slow."""
+    amounts, selector = info.required_resources, info.label_selector
+    return (
+        *[(name, amounts[name]) for name in amounts],
+        *(selector.items() if selector else ()),
+        info.fallback_strategy.SerializeToString() if info.HasField("fallback_strategy") else None,
+    )
 
 
 def is_plain_task(info: Message) -> bool:
@@ -185,7 +198,7 @@ def _still_there(submitter: bytes, tasks: Container[bytes], actors: Container[by
 
 def _actor(actor: Message, creation: Message | None, parent: str | None, calls: int) -> Unit:
     entered = {} if creation is None else creation.state_updates.state_ts_ns
-    since = None if creation is None else _progress(creation)[1]
+    since = None if creation is None else _progress(creation.state_updates)[1]
     if actor.state == ACTOR_ALIVE:
         stage, since = Stage.RUNNING, actor.start_time / 1000
     elif actor.state == _ACTOR_UNREADY:
@@ -200,6 +213,7 @@ def _actor(actor: Message, creation: Message | None, parent: str | None, calls: 
         stage = Stage.CONSTRUCTING
         if actor.state == _ACTOR_PENDING and _RUNNING in entered:
             since = entered[_RUNNING] / 1e9
+    not_its_own = actor.num_restarts_due_to_node_preemption + actor.num_restarts_due_to_lineage_reconstruction
     return Unit(
         actor.actor_id.hex(),
         "actor",
@@ -220,12 +234,13 @@ def _actor(actor: Message, creation: Message | None, parent: str | None, calls: 
         ),
         event=creation,
         actor=actor,
+        retries=actor.num_restarts - not_its_own,
         calls=calls,
     )
 
 
-def _progress(event: Message) -> tuple[Stage, float | None]:
-    entered = event.state_updates.state_ts_ns
+def _progress(updates: Message) -> tuple[Stage, float | None]:
+    entered = updates.state_ts_ns
     furthest = max(entered, default=SUBMITTED)
     if furthest >= SENT_TO_WORKER:
         stage = Stage.RUNNING
