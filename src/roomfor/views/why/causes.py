@@ -160,9 +160,10 @@ def _no_nodes(work: Work, wording: Wording) -> str:
 
 
 def _alike_together(holders: Sequence[Holder]) -> list[Holder]:
+    """The members of one owner, such as an experiment's trials, are counted rather than listed."""
     together: dict[tuple[str | None, ...], Holder] = {}
     for holder in holders:
-        earlier = together.get(key := (holder.kind, holder.name, holder.job))
+        earlier = together.get(key := (holder.name, holder.job, holder.owner.name if holder.owner else holder.id))
         together[key] = replace(holder, count=holder.count + earlier.count) if earlier else holder
     return list(together.values())
 
