@@ -44,6 +44,12 @@ def test_pods_start_together_by_their_groups_minimum(version, least, expected):
     assert reasons(read(*NODES, pod_group(least, version), *members(3))) == expected
 
 
+@pytest.mark.parametrize(("groups", "expected"), [([pod_group(3, PLUGINS)], ["full"]), ([], ["fits", "full"])])
+def test_under_the_default_scheduler_only_a_podgroup_that_exists_binds(groups, expected):
+    pods = [each | {"spec": each["spec"] | {"schedulerName": "default-scheduler"}} for each in members(3)]
+    assert [reason for reason, _ in reasons(read(*NODES, *groups, *pods))] == expected
+
+
 def test_members_that_run_count_towards_the_minimum():
     assert reasons(read(*NODES, pod_group(3), *members(1, "a"), *members(2))) == [("full", 1)]
     assert reasons(read(*NODES, pod_group(2), *members(1, "a"), *members(1))) == [("fits", 1)]

@@ -100,10 +100,9 @@ class TicketRemedies:
         lines, ticket = self._lines, work.ticket
         assert ticket is not None
         name = cause.near or ticket.queue
-        if (target := lines.target(name)) is None or lines.closed(name) != [cause.closed] * bool(cause.closed):
-            return
-        if not ticket.active and (cause.missing or cause.closed):
-            return
+        obstacles = len(lines.closed(name)) + cause.missing + (not ticket.active)
+        if (target := lines.target(name)) is None or obstacles > 1:
+            return  # no one change is enough
         trial = self._trial(Applicant(index, work, target.name, ticket.pod_sets))
         if cause.near:
             yield Requeue(cause.near), trial

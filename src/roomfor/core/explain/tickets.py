@@ -67,8 +67,9 @@ class _Judge:
         found: list[causes.Cause] = [self._refused(turn, line, answer)] if isinstance(answer, Refusal) else []
         blocker = head if queue.policy and queue.policy.strict and head is not applicant else line.kept_for.get(index)
         if blocker and (blocker is head or not found):
+            behind = causes.Behind(turn, blocker.work, blocker.queue != queue.name)
             is_lasting = isinstance(answer, Refusal) and answer.is_lasting
-            found.insert(is_lasting, causes.Behind(turn, blocker.work, blocker.queue != queue.name))
+            found = [*found, behind] if is_lasting else [behind, *found]
         if not found and isinstance(answer, Offer):  # it would be admitted, and then preempted at once
             return [causes.AdmissibleInDoubt(turn, answer)]
         return found

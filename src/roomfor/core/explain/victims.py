@@ -206,18 +206,17 @@ class _Search:
             ended = [*ended, *self._stoppable.leaving[node.name]]
             left = self._free(node, ended)
         gone = {holder.name for holder in ended}
-        places = max(min((left.get(name, 0) // amount for name, amount in need.resources.items()), default=0), 0)
-        places *= node.name in self._nodes
+        places = 0  # that are counted on already
+        if node.name in self._nodes:
+            places = max(min((left.get(name, 0) // amount for name, amount in need.resources.items()), default=0), 0)
         barring: list[Holder] = []
         for rule in need.rules:
             if (more := self._barring(rule, node, places + 1, [*ended, *barring])) is None:
                 return None
             barring += more
         freed = held_by(holder for holder in barring if holder.node == node.name)
-        short = (
-            Resources({name: amount * (places + 1) - left.get(name, 0) for name, amount in need.resources.items()})
-            - freed
-        )
+        lacking = {name: amount * (places + 1) - left.get(name, 0) for name, amount in need.resources.items()}
+        short = Resources(lacking) - freed
         gone |= {holder.name for holder in barring}
         useful = (each for each in self._stoppable.staying[node.name] if any(name in each.resources for name in short))
         candidates = [each for each in useful if each.name not in gone and self._may_stop(each)]

@@ -14,7 +14,7 @@ from roomfor.sources.kubernetes.gangs import as_gang
 from roomfor.sources.kubernetes.group_objects import PodGroup
 from roomfor.sources.kubernetes.inventory import PLUGIN_GROUP, VOLCANO_GROUP, VOLCANO_QUEUE
 from roomfor.sources.kubernetes.objects import seconds
-from roomfor.sources.kubernetes.pods import parent_of
+from roomfor.sources.kubernetes.pods import PodSummary, parent_of
 from roomfor.sources.kubernetes.quantities import Quantities, limits, resources
 from roomfor.spelling import nearest
 
@@ -58,6 +58,11 @@ class PodGroups:
                 kind="Volcano queue",
                 closed=closed,
             )
+
+    def binds(self, pod: PodSummary) -> bool:
+        """The stock scheduler knows no PodGroup, but scheduler-plugins may run under its name."""
+        key = f"{pod.namespace}/{pod.group}"
+        return bool(pod.group and (pod.scheduler or (key in self._groups and key not in self._of_volcano)))
 
     def together(self, key: str, entries: Sequence[Demand]) -> Iterator[Work]:
         """The pods of one group that have no node."""

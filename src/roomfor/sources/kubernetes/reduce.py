@@ -110,7 +110,7 @@ class _Reduction:
         """Each with its namespace."""
         groups, workloads = defaultdict(list), defaultdict(list)
         for demand, (pod, *_) in pending:
-            if pod.group and pod.scheduler and not pod.node:  # the default scheduler knows no PodGroup
+            if self._groups.binds(pod) and not pod.node:
                 groups[pod.namespace, f"{pod.namespace}/{pod.group}"].append(demand)
             elif pod.workload in self._links.workloads and not pod.node:
                 workloads[pod.namespace, pod.workload].append(demand)

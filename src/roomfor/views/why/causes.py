@@ -129,8 +129,10 @@ def _preempting(evictions: Sequence[Eviction], work: Work, wording: Wording) -> 
             map(wording.holder, dict.fromkeys(victim for each in under_way for victim in each.victims))
         )
         return f"The scheduler is making room for it on {under_way[0].node}, and it waits for {victims} to end."
-    doubt = " The scheduler has not begun to, so it may obey a rule that roomfor does not model." * work.passed_over
-    return f"At priority {work.priority}, it gets room by preempting {describe_victims(evictions)}.{doubt}"
+    sentence = f"At priority {work.priority}, it gets room by preempting {describe_victims(evictions)}."
+    if work.passed_over:
+        return f"{sentence} The scheduler has not begun to, so it may obey a rule that roomfor does not model."
+    return sentence
 
 
 def describe_victims(evictions: Sequence[Eviction]) -> str:
