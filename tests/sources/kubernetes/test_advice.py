@@ -84,6 +84,15 @@ def test_a_waiting_pod_that_it_cannot_share_a_node_with_is_ahead_too(repelling):
     assert stops(entry) == ["hold back the waiting default/rival, and stop pod default/h on a"]
 
 
+def test_no_remedy_lets_a_higher_priority_evict_pods_that_would_come_back_ahead_of_it():
+    job = [ranked(f"j-{name}", 9, name, owner="Job/j", cpu=2) for name in "ab"]
+    replica = ranked("web", 1, "b", owner="ReplicaSet/web", cpu=2)
+    pinned = ranked("mine", 1, spec={"nodeSelector": {HOST: "a"}}, cpu=2)
+    cluster = node("a", cpu=2), node("b"), *job, replica, pinned
+    assert stops(mine(*cluster))
+    assert not stops(mine(*cluster, ranked("vip", 5, cpu=4)))
+
+
 def test_equal_pods_are_each_told_to_hold_the_other_back():
     first, second = waiting(read(node("a"), pod("h", on="a", cpu=4), pod("x", cpu=4), pod("y", cpu=4)))
     assert stops(first) == ["hold back the waiting default/y, and stop pod default/h on a"]

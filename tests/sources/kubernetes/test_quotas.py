@@ -114,6 +114,12 @@ def test_a_quota_is_raised_for_all_the_pods_that_it_refuses():
     assert first.remedies == ["raise ResourceQuota default/q by 5 CPU"]
 
 
+def test_a_quota_is_not_raised_for_a_pod_that_another_refused_pod_would_preempt():
+    jobs = workload("Job", "mine", 1, cpu=1), workload("Job", "vip", 1, pod_spec={"priority": 9}, cpu=64)
+    snapshot = read(NODE, pod("other/h", on="a", cpu=1), quota("q", {"cpu": "0"}, {}), *jobs)
+    assert waiting(snapshot, "mine")[0].remedies == []
+
+
 def limit_range(**item):
     return resource("v1", "LimitRange", "bounds", spec={"limits": [{"type": "Container"} | item]})
 

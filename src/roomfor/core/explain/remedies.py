@@ -82,7 +82,9 @@ def _by_raising_quotas(cluster: Cluster, ledger: Ledger, work: Work) -> Iterator
         ledger, room = ledger.fork(), room.fork()
         for other, count in cluster.refused_with(work):
             ledger.charge(other, count)
-            room, _ = place(room, other, count)
+            room, placed = place(room, other, count)
+            if placed < count and other.preempts and other.priority > work.priority and cluster.fits_emptied(other):
+                return  # once the quota lets it be made, it would take its room by preempting
     shortfalls = tuple(ledger.shortfalls(work))
     yield Remedy(RaiseQuotas(shortfalls), how_many(room, work))
 

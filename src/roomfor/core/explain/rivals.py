@@ -99,6 +99,18 @@ class Rivals:
             return Outcome(0, tuple(rival for rival, _ in reach), board.left())
         return board.worst(reach, places, work.priority)
 
+    def would_displace(self, work: Work, spot: Spot) -> bool:
+        """Whether a higher priority could preempt pods there that would then come back, and be ahead of the work."""
+        returning = [each.priority for each in spot.staying if each.comes_back and each.priority >= work.priority]
+        if not returning:
+            return False
+        by_preempting = self._preempts & (self._priorities > min(returning)) & self._allowed_on(spot.node)
+        outright = np.ones(len(self._all), bool)
+        for name in self._resources:
+            outright &= self._asked(name) <= spot.free.of(name)
+            by_preempting &= self._asked(name) <= spot.free.of(name) + self._preemptible(work, spot, name)
+        return bool((by_preempting & ~outright).any())
+
     def on_new_node(self, work: Work, need: Need, node: Node) -> list[Rival]:
         return [rival for rival, _ in self._reach(work, need, [Spot(node, node.resources)], ())]
 

@@ -115,17 +115,20 @@ class _Search:
 
     def _outcome(self, need: Need, wanted: int, victims: Sequence[Holder]) -> Outcome:
         ended, allowed = self._ended(victims), self._cluster.table.allows(need)
-        names = {holder.name for holder in ended}
-        spots = [
-            Spot(
-                node,
-                self._free(node, ended),
-                [each for each in self._stoppable.staying[name] if each.name not in names],
-            )
-            for name, node in self._nodes.items()
-            if allowed[self._cluster.entry_named[name]]
-        ]
+        usable = (node for name, node in self._nodes.items() if allowed[self._cluster.entry_named[name]])
+        spots = [self._spot(node, ended) for node in usable]
         return self._shared.rivals.worst(self._work, need, wanted, spots, ended, self._held_back)
+
+    def _spot(self, node: Node, ended: Sequence[Holder]) -> Spot:
+        names = {holder.name for holder in ended}
+        staying = [each for each in self._stoppable.staying[node.name] if each.name not in names]
+        return Spot(node, self._free(node, ended), staying)
+
+    def _sets_off_preemption(self, ended: Sequence[Holder]) -> bool:
+        """On any node that the remedy touches. Where the pods that are then evicted would go is not foreseen."""
+        entries = {self._cluster.entry_named.get(holder.node) for holder in ended}
+        nodes = (self._cluster.table.nodes[entry] for entry in entries if entry is not None)
+        return any(self._shared.rivals.would_displace(self._work, self._spot(node, ended)) for node in nodes)
 
     def _ended(self, victims: Sequence[Holder]) -> list[Holder]:
         leaving = (holder for name in self._nodes for holder in self._stoppable.leaving[name])
@@ -147,6 +150,8 @@ class _Search:
 
     def _remedy(self, victims: Sequence[Holder]) -> Remedy | None:
         ended = self._ended(victims)
+        if self._sets_off_preemption(ended):
+            return None
         need, each = self._work.members[0]
         outcome = self._outcome(need, each if isinstance(self._work, Gang) else self._count, victims)
         if not self._held_back:
