@@ -96,6 +96,13 @@ def test_under_strict_fifo_the_head_that_blocks_it_is_named():
     ]
 
 
+def test_a_head_is_not_told_to_resubmit_if_the_jobs_behind_it_would_take_its_place():
+    queues = *lab(queueingStrategy="StrictFIFO"), *BORROWERS
+    head, behind = job_workload("speech/head", pods=3, priority=9, gpu=2), job_workload("speech/next", gpu=1)
+    assert "submit it with 1 pod" in verdict(*queues, head).remedies
+    assert "submit it with 1 pod" not in waiting(read(*queues, head, behind), "head")[0].remedies
+
+
 def test_it_says_whom_it_would_preempt():
     snapshot = read(*lab(preemption={"reclaimWithinCohort": "LowerPriority"}), *BORROWERS)
     assert fit(snapshot, "GPU=4", queue="speech/main").reason == "quota"

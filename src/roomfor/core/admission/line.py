@@ -1,5 +1,6 @@
 """The jobs that wait in the queues of one cohort, admitted in cycles as Kueue admits them."""
 
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -45,6 +46,9 @@ class Line:
         return self._assigner.is_hopeless(
             Claimant.of(self.accounts[applicant.queue], applicant.work), applicant.pod_sets
         )
+
+    def join(self, applicant: Applicant) -> None:
+        insort(self.waiting[applicant.queue], applicant, key=lambda each: each.turn)
 
     def end(self, job: AdmittedJob) -> None:
         for account in self.accounts.values():

@@ -45,6 +45,7 @@ class _Trial(NamedTuple):
     queues: Sequence[Queue]
     rivals: Sequence[Applicant]
     ended: Sequence[AdmittedJob] = ()
+    is_resubmitted: bool = False  # the job leaves its queue for a moment, in which others may pass
 
     def with_queue(self, queue: Queue) -> "_Trial":
         return self._replace(queues=[queue if each.name == queue.name else each for each in self.queues])
@@ -206,12 +207,18 @@ class TicketRemedies:
             smaller = replace(
                 work, bundles=work.bundles[:low], waiting_seconds=None, ticket=replace(work.ticket, pod_sets=fewer)
             )
-            yield FewerPods(low), trial._replace(mine=trial.mine._replace(work=smaller, pod_sets=fewer))
+            yield (
+                FewerPods(low),
+                trial._replace(mine=trial.mine._replace(work=smaller, pod_sets=fewer), is_resubmitted=True),
+            )
 
     def _line(self, trial: _Trial, *, one_by_one: bool = False, strict_first: bool = False) -> Line:
-        line = Line(trial.queues, [*trial.rivals, trial.mine])
+        line = Line(trial.queues, trial.rivals)
+        if one_by_one and trial.is_resubmitted:
+            line.admit()
+        line.join(trial.mine)
         strict = {each.name for each in trial.queues if each.policy and each.policy.strict}
-        batches = [[job] for job in trial.ended] if one_by_one else [trial.ended]
+        batches = [[job] for job in trial.ended] if one_by_one and trial.ended else [trial.ended]
         for batch in batches:
             for job in batch:
                 line.end(job)
@@ -222,10 +229,10 @@ class TicketRemedies:
         return line
 
     def _sure_offer(self, trial: _Trial) -> Offer | None:
-        """Kueue may see deletions one at a time. It also retries the head of a strict queue before it wakes others."""
+        """Kueue may see changes one at a time. It also retries the head of a strict queue before it wakes others."""
         has_strict = any(each.policy and each.policy.strict for each in trial.queues)
         offer = None
-        for one_by_one in (False, True) if len(trial.ended) > 1 else (False,):
+        for one_by_one in (False, True) if len(trial.ended) > 1 or trial.is_resubmitted else (False,):
             for strict_first in (False, True) if has_strict and len(trial.queues) > 1 else (False,):
                 offer = self._line(trial, one_by_one=one_by_one, strict_first=strict_first).offers.get(
                     trial.mine.number

@@ -111,7 +111,8 @@ def _excluded(refusal: Refusal) -> str:
 
 def _short(cause: causes.ShortOfShare) -> str:
     turn, flavors = cause.turn, defaultdict(list)
-    for each in cause.refusal.shortfalls:
+    largest = {each.key: each for each in sorted(cause.refusal.shortfalls, key=lambda each: each.needed)}
+    for each in (each for each in dict.fromkeys(cause.refusal.shortfalls) if each == largest[each.key]):
         flavors[each.flavor].append(each)
     possible = {name: short for name, short in flavors.items() if not any(each.is_lasting for each in short)}
     lacks = words.listed((_lack(tuple(short)) for short in list((possible or flavors).values())[:_FLAVORS_NAMED]), "or")
@@ -120,7 +121,7 @@ def _short(cause: causes.ShortOfShare) -> str:
         borrowed = words.listed(f"{name} has borrowed {words.resources(held)}" for name, held in cause.borrowers)
         is_owed = any(all(each.needed <= each.own_unused for each in short) for short in possible.values())
         sentences.append(f"That is within its own quota, but {borrowed}." if is_owed else f"In its cohort, {borrowed}.")
-    if turn.of > 1:
+    if turn.of > 1 and not (turn.position > 1 and turn.queue.policy and turn.queue.policy.strict):
         sentences.append(f"It is number {turn.position:,} of {turn.of:,} in the queue.")
     policy = turn.queue.policy
     if policy and not policy.unmodelled:
