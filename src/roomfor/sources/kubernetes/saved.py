@@ -100,6 +100,7 @@ class _Dump:
     def __init__(self) -> None:
         self.kept: dict[Kind, dict[tuple[str, str], Any]] = {kind: {} for kind in KINDS}
         self.unfinished: list[str] = []
+        self._last_was_a_pod = True  # kinds come in runs, so the next item is probably of the same
         self.listed: set[Kind | None] = set()  # the kinds of the API's own lists, which say so even when empty
 
     def add(self, document: Document) -> None:
@@ -138,7 +139,7 @@ class _Dump:
             yield from (((top.kind or "").removesuffix("List"), item) for item in top.items or ())
 
     def _add(self, item: Raw, implied: str) -> None:
-        if pod := _as_pod(item, implied):
+        if self._last_was_a_pod and (pod := _as_pod(item, implied)):
             self._keep(POD, pod)
             return
         outline = msgspec.json.decode(item, type=_Outline)
@@ -146,6 +147,7 @@ class _Dump:
             self._add(inner, (outline.kind or "").removesuffix("List"))
         if outline.items is None and (kind := _kind(outline, implied)):
             self._keep(kind, objects.decode(item, kind.type))
+            self._last_was_a_pod = kind is POD
 
     def _keep(self, kind: Kind, read: objects.Object) -> None:
         try:

@@ -1,6 +1,7 @@
 """Why a queue has not admitted a job, and what would change that, in words."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 
 from roomfor.core.admission.flavors import Offer, Refusal, Shortfall, doubts_about
@@ -110,17 +111,8 @@ def _excluded(refusal: Refusal) -> str:
 
 
 def _short(cause: causes.ShortOfShare) -> str:
-    turn, flavors = cause.turn, defaultdict(list)
-    largest = {each.key: each for each in sorted(cause.refusal.shortfalls, key=lambda each: each.needed)}
-    for each in (each for each in dict.fromkeys(cause.refusal.shortfalls) if each == largest[each.key]):
-        flavors[each.flavor].append(each)
-    possible = {name: short for name, short in flavors.items() if not any(each.is_lasting for each in short)}
-    lacks = words.listed((_lack(tuple(short)) for short in list((possible or flavors).values())[:_FLAVORS_NAMED]), "or")
-    sentences = [f"{_title(turn)} is short by {lacks}."]
-    if cause.borrowers:
-        borrowed = words.listed(f"{name} has borrowed {words.resources(held)}" for name, held in cause.borrowers)
-        is_owed = any(all(each.needed <= each.own_unused for each in short) for short in possible.values())
-        sentences.append(f"That is within its own quota, but {borrowed}." if is_owed else f"In its cohort, {borrowed}.")
+    turn = cause.turn
+    sentences = [f"{_title(turn)} is short by {_shortage(cause.refusal.shortfalls, cause.borrowers)}"]
     if turn.of > 1 and not (turn.position > 1 and turn.queue.policy and turn.queue.policy.strict):
         sentences.append(f"It is number {turn.position:,} of {turn.of:,} in the queue.")
     policy = turn.queue.policy
@@ -130,8 +122,23 @@ def _short(cause: causes.ShortOfShare) -> str:
     return " ".join(sentences)
 
 
-@lru_cache(maxsize=4096)
-def _lack(short: tuple[Shortfall, ...]) -> str:
+@lru_cache(maxsize=8192)  # jobs of one size in one queue lack the same
+def _shortage(shortfalls: tuple[Shortfall, ...], borrowers: tuple[tuple[str, Resources], ...]) -> str:
+    flavors: defaultdict[str, dict[str, Shortfall]] = defaultdict(dict)
+    for each in shortfalls:  # of several pod sets, the last needs the most
+        flavors[each.flavor][each.resource] = each
+    in_each = [list(short.values()) for short in flavors.values()]
+    possible = [short for short in in_each if not any(each.is_lasting for each in short)]
+    lacks = words.listed([_lack(short) for short in (possible or in_each)[:_FLAVORS_NAMED]], "or")
+    if not borrowers:
+        return f"{lacks}."
+    borrowed = words.listed([f"{name} has borrowed {words.resources(held)}" for name, held in borrowers])
+    if any(all(each.needed <= each.own_unused for each in short) for short in possible):
+        return f"{lacks}. That is within its own quota, but {borrowed}."
+    return f"{lacks}. In its cohort, {borrowed}."
+
+
+def _lack(short: Sequence[Shortfall]) -> str:
     lacking = words.resources(Resources({each.resource: each.needed - each.available for each in short}))
     free = words.listed(
         f"{words.amount(each.resource, max(each.available, 0))} of {words.quantity(each.resource, each.needed)}"
