@@ -36,5 +36,6 @@ if __name__ == "__main__":
 
     snapshot = snapshot_file.read(Document.read(sys.argv[1]))
     started = time.process_time()
-    decide(snapshot, sys.argv[2])
+    report = decide(snapshot, sys.argv[2])
+    _ = report.verdicts, report.retention  # each is worked out when it is first read
     print(json.dumps([time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024]))

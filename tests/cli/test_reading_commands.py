@@ -94,3 +94,14 @@ def test_common_slips_are_pointed_out():
     assert "Did you mean 'why'?" in roomfor("wy").stderr
     assert "memory=16Gi" in ask("fit", "memory=16")["warnings"][0]
     assert "with --config" in roomfor("plan", "--file", "-", stdin="demands: [{resources: {CPU: 1}}]").stdout
+
+
+def test_the_short_form_of_why_has_remedies_for_all_that_it_shows():
+    demands = [
+        {"name": f"job-{n}", "resources": {"CPU": 2 + n / 100}, "waiting_seconds": n * 7 % 40} for n in range(40)
+    ]
+    crowded = json.dumps({"nodes": [{"resources": {"CPU": 4}, "available": {"CPU": 1}}], "demands": demands})
+    short, full = (roomfor("why", *flags, "--file", "-", stdin=crowded).stdout for flags in ((), ("-v",)))
+    shown, _, _ = short.partition("And 15 more entries")
+    assert shown.count("To start it") == 25
+    assert full.startswith(shown)

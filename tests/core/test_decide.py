@@ -7,8 +7,9 @@ from collections import Counter
 import pytest
 
 from benchmarks.planner.check import check
-from roomfor.core.decide import decide
+from roomfor.core.decide import decide, decide_about
 from roomfor.core.explain.causes import NEVER
+from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.verdict import AddNodes
 from roomfor.core.placement.loads import whole_copies
 from roomfor.model.resources import Resources
@@ -154,3 +155,26 @@ def test_why_and_plan_never_contradict_each_other(effort, seeds):
             assert not announced - Counter(plan.launch), seed
             assert bool(announced) == (index in on_new_nodes), seed
     assert all(seen[reason] for reason in ("fits", "launching", "quota", "needs_node", "full")), seen
+
+
+def test_asking_about_one_entry_gives_what_the_whole_answer_says_of_it():
+    compared = 0
+    for seed in range(60):
+        cluster = shared_cluster(seed)
+        whole = decide(cluster, "fast")
+        for work in cluster.work:
+            alone, among_all = (why_answer(each, work.name) for each in (decide_about(cluster, work.name), whole))
+            assert alone == among_all, (seed, work.name)
+            compared += len(alone.waiting)
+    assert compared > 100
+
+
+def test_merging_nodes_that_look_alike_does_not_change_whether_a_gang_would_fit_on_them_empty():
+    seen = Counter()
+    for seed in range(300):
+        cluster = Cluster(decide(shared_cluster(seed), "fast").allocation)
+        for gang in cluster.snapshot.gangs:
+            fits = cluster.fits_emptied(gang)
+            assert fits == (how_many(cluster.emptied, gang) > 0), (seed, gang.name)
+            seen[fits] += 1
+    assert min(seen[True], seen[False]) > 10

@@ -1,6 +1,6 @@
 """From one snapshot to everything that roomfor says about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from roomfor.core.admission.allocation import Allocation, allocate
 from roomfor.core.disruption.retention import Retention, review_nodes
@@ -21,6 +21,7 @@ class Report:
     allocation: Allocation
     plan: Plan
     evidence: Evidence = True
+    about: frozenset[int] | None = None  # the only work that is sure to have a verdict; None for all
 
     @Lazy
     def retention(self) -> Retention:
@@ -28,7 +29,7 @@ class Report:
 
     @Lazy
     def verdicts(self) -> tuple[Verdict, ...]:
-        return explain(self.allocation, self.plan, self.evidence)
+        return explain(self.allocation, self.plan, self.evidence, self.about)
 
 
 def decide(snapshot: Snapshot, effort: Effort = "best", *, evidence: Evidence = True) -> Report:
@@ -41,7 +42,8 @@ def decide(snapshot: Snapshot, effort: Effort = "best", *, evidence: Evidence = 
 
 
 def decide_about(snapshot: Snapshot, who: str | None) -> Report:
-    """With the effort of `autoscale`, and evidence only for the work that `who` names and what that waits for."""
-    return decide(
-        snapshot, "fast", evidence=True if who is None else with_awaited(snapshot, look_up(snapshot, who).work)
-    )
+    """With the effort of `autoscale`, and reasons only for the work that `who` names and what that waits for."""
+    if who is None:
+        return decide(snapshot, "fast")
+    named = with_awaited(snapshot, look_up(snapshot, who).work)
+    return replace(decide(snapshot, "fast", evidence=named), about=named or None)

@@ -34,7 +34,9 @@ def convert(value: object, to: type[Typed], place: str) -> Typed:
 
 def from_written(kind: Any, value: object) -> object:
     """msgspec's `dec_hook` for the model."""
-    return value if isinstance(value, kind) else kind.parse({} if value is None else value)
+    if type(value) is not dict and isinstance(value, kind):  # asking an abstract class is slow, and most are dicts
+        return value
+    return kind.parse({} if value is None else value)
 
 
 def to_written(value: object) -> object:

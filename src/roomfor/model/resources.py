@@ -1,7 +1,7 @@
 """Amounts of resources, as exact integers: bytes for memory, ten-thousandths otherwise."""
 
 import re
-from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Self
@@ -37,6 +37,7 @@ def is_marker(resource: str) -> bool:
     return resource.startswith("node:")
 
 
+@lru_cache(1024)
 def scale(resource: str) -> int:
     return 1 if is_bytes(resource) else UNIT
 
@@ -58,6 +59,8 @@ def from_number(resource: str, number: float) -> Amount:
 
 def parse_amount(resource: str, value: object) -> Amount:
     """From a number, or a quantity such as 500m, 32Gi or 1.5G."""
+    if type(value) is int and 0 <= (whole := value * scale(resource)) <= MAX_AMOUNT:
+        return whole
     if type(value) is int or (type(value) is float and abs(value) < MAX_AMOUNT):
         number: float = value
     else:
@@ -99,7 +102,7 @@ class Amounts(Mapping[str, Amount]):
     @classmethod
     def parse(cls, written: object) -> Self:
         """From what users write: {CPU: 4, memory: 32Gi}."""
-        if not isinstance(written, Mapping):
+        if type(written) is not dict and not isinstance(written, Mapping):
             raise ValueError(f"expected resources such as {{CPU: 4, memory: 16Gi}}, not {written!r:.60}")
         return cls({str(name): parse_amount(str(name), value) for name, value in written.items()})
 
@@ -134,6 +137,9 @@ class Amounts(Mapping[str, Amount]):
 
     def items(self) -> ItemsView[str, Amount]:
         return self._amounts.items()
+
+    def keys(self) -> KeysView[str]:
+        return self._amounts.keys()
 
     def __getitem__(self, resource: str) -> Amount:
         return self._amounts[resource]

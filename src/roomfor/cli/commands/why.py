@@ -50,14 +50,17 @@ def command(
     from roomfor.core.reporting.selection import Selection
     from roomfor.runtime.past import recall_waits
     from roomfor.views.inquiry import inquire, inquiry_text
+    from roomfor.views.why.text import first_shown
 
     from_history = at or (history and not choice.names_a_cluster)
     if from_history and config_path:
         raise InputError("--config does not go with a look at the history, which holds the node types of its time.")
     snapshot = _recalled(choice, at, history) if from_history else choice.read(names=True, config_path=config_path)
     selection = Selection(snapshot, user, queue)
-    if who is None and selection.narrows:
-        report = decide(snapshot, "fast", evidence=selection.work())
+    if who is None:
+        chosen = selection.work() if selection.narrows else range(len(snapshot.work))
+        shown = frozenset(chosen) if as_json or verbose else first_shown(snapshot, chosen)
+        report = decide(snapshot, "fast", evidence=shown)
     else:
         report = decide_about(snapshot, who)
     answer = inquire(report, who, selection, None if at else partial(recall_waits, choice, history))

@@ -1,7 +1,7 @@
 """The views of one snapshot that explanations try work on. Each is built when first needed."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from roomfor.core.plan.limits import Allowance
 from roomfor.model.constraints import Taint, Term
 from roomfor.model.holders import Holder, Owner, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState
+from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
 from roomfor.model.work import Demand, Need, Work
 
@@ -32,6 +33,8 @@ class Cluster:
         self.ailing += [node for node in self.usable if node.withdrawn]
         self.room = allocation.room  # what is free after the work that fits has been given its places
         self.table, self.entry_named = self.room.table, allocation.entry_named
+        self._emptied_kinds: dict[Hashable, Room] = {}
+        self._last_tried_on_emptied: tuple[Work, bool] | None = None
 
     @cached_property
     def emptied(self) -> Room:
@@ -77,13 +80,39 @@ class Cluster:
         ]
 
     def fits_emptied(self, work: Work) -> bool:
-        if not isinstance(work, Demand) or work.rules:
+        """Several causes ask this of the same work in a row, and a large gang is slow to place."""
+        if self._last_tried_on_emptied is None or self._last_tried_on_emptied[0] is not work:
+            self._last_tried_on_emptied = work, self._fits_emptied(work)
+        return self._last_tried_on_emptied[1]
+
+    def _fits_emptied(self, work: Work) -> bool:
+        if any(need.rules for need, _ in work.members):
             return how_many(self.emptied, work) > 0
+        if not isinstance(work, Demand):
+            return how_many(self._emptied_as_seen_by(work), work) > 0
         # On an empty node the totals decide, which is much quicker than counting copies device by device.
         fits = self.table.allows(work.need) & (self.emptied.counts > 0)
         for name, amount in work.resources.items():
             fits &= self.emptied.free(name) >= amount
         return bool(fits.any())
+
+    def _emptied_as_seen_by(self, work: Work) -> Room:
+        """`emptied`, with one row for nodes that this work cannot tell apart: once empty, thousands are a few kinds."""
+        names = sorted(work.resources)
+        keys = sorted({term.key for need, _ in work.members for each in need.selectors for term in each.terms})
+        view = tuple(names), tuple(keys), work.tolerations
+        if view not in self._emptied_kinds:
+            rows = (self.table.tolerated(work.tolerations) & (self.emptied.counts > 0)).nonzero()[0]
+            columns = [*map(self.emptied.free, names), *(self.table.label(key)[1] for key in keys)]
+            first_of_kind: dict[tuple[int, ...], int] = {}
+            counts = Counter[int]()
+            for row, count, *kind in np.stack(
+                [rows, *(each[rows] for each in (self.emptied.counts, *columns))], 1
+            ).tolist():
+                counts[first_of_kind.setdefault(tuple(kind), row)] += count
+            kinds = [replace(self.table.nodes[row], count=min(count, MAX_COUNT)) for row, count in counts.items()]
+            self._emptied_kinds[view] = Room.of(self._beside_daemons(kinds), empty=True)
+        return self._emptied_kinds[view]
 
     @cached_property
     def largest_gpu_request(self) -> Ints:

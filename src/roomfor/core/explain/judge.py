@@ -30,10 +30,12 @@ from roomfor.model.work import Demand, Gang, Need, Work
 Evidence = bool | frozenset[int]  # for all work, for none, or for these positions in Snapshot.work
 
 
-def judge(snapshot: Snapshot, evidence: Evidence, allocation: Allocation | None = None) -> list[Verdict]:
+def judge(
+    snapshot: Snapshot, evidence: Evidence, allocation: Allocation | None = None, about: frozenset[int] | None = None
+) -> list[Verdict]:
     """`allocation` has taken in a plan. With none given, both are made here."""
     allocation = allocation or _allocated(snapshot)
-    verdicts = list(_with_barred_nodes(snapshot, _hear(allocation, evidence), evidence))
+    verdicts = list(_with_barred_nodes(snapshot, _hear(allocation, evidence, about), evidence))
     verdicts += judge_tickets(allocation, lambda index: _wanted(evidence, index))
     awaited = Awaited(snapshot)
     grouped: defaultdict[str, dict[int, Demand]] = defaultdict(dict)
@@ -93,7 +95,7 @@ def _with_barred_nodes(snapshot: Snapshot, verdicts: list[Verdict], evidence: Ev
         )
 
 
-def _hear(allocation: Allocation, evidence: Evidence) -> list[Verdict]:
+def _hear(allocation: Allocation, evidence: Evidence, about: frozenset[int] | None = None) -> list[Verdict]:
     verdicts = [
         Verdict(index, grant.copies, causes.Fits(tuple(node.name for node in grant.nodes), grant.uncertain))
         for index, grant in allocation.on_ready.items()
@@ -112,6 +114,8 @@ def _hear(allocation: Allocation, evidence: Evidence) -> list[Verdict]:
     deadlocks, victims = Deadlocks(cluster, list(unplaced.values())), Victims(cluster)
     heard: dict[Hashable, Verdict] = {}  # pods with no owner are an entry each, and thousands may be alike
     for index, work in unplaced.items():
+        if about is not None and index not in about:
+            continue
         reserved_for = work.job if work.job in cluster.held_open_for else None
         wanted = _wanted(evidence, index)
         for count, bought in _parts_left(allocation, index):

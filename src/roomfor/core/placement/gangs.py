@@ -104,7 +104,8 @@ def _place_copies(
         start.grant(_SLOT, copies)
         members = [(need._replace(resources=need.resources + Resources({_SLOT: 1})), n) for need, n in members]
     parts = [(need, count * copies, part) for (need, count), part in zip(members, tags, strict=True)]
-    for order in (parts, sorted(parts, key=lambda part: start.places(part[0]))):
+    for scarcest_first in (False, True):
+        order = sorted(parts, key=lambda part: start.places(part[0])) if scarcest_first else parts
         trial = start.fork()
         if all(trial.take(need, count, part, rank) == count for need, count, part in order):
             return trial

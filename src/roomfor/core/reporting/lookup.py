@@ -38,7 +38,7 @@ def look_up(snapshot: Snapshot, who: str) -> Found:
 
 def _matching(snapshot: Snapshot, matches: Callable[[str], bool]) -> Found:
     def named(*names: str | None) -> bool:
-        return any(name is not None and matches(name) for name in names)
+        return any(map(matches, filter(None, names)))
 
     def owned(each: Work | Holder | Reservation) -> bool:
         return each.owner is not None and matches(each.owner.name)
@@ -55,7 +55,8 @@ def _matching(snapshot: Snapshot, matches: Callable[[str], bool]) -> Found:
     holders = [
         each
         for each in snapshot.holders
-        if (named(each.name, each.id, *each.ids) or owned(each)) and each.id not in stuck
+        if matches(each.name) or ((each.id or each.ids or each.owner) and (named(each.id, *each.ids) or owned(each)))
+        if each.id not in stuck
     ]
     shown_by_a_member = {holder.group for holder in holders if holder.owner}
     reservations = [

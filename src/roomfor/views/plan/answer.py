@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from roomfor.core.decide import Report
 from roomfor.core.disruption.retention import Keep, Kept
+from roomfor.core.explain import explain
 from roomfor.core.placement.loads import Placement
 from roomfor.core.plan.alternatives import Alone, Loser, losing_types
 from roomfor.core.plan.costs import hourly_price
@@ -162,7 +163,8 @@ def _kept(kept: Kept, dear: str | None) -> KeptEntry:
 
 
 def _unplaced(report: Report, names: list[str]) -> Iterator[UnplacedEntry]:
-    verdicts = report.verdicts if any(each.limit is None for each in report.plan.unplaced) else ()
+    no_limit = frozenset(each.work for each in report.plan.unplaced if each.limit is None)
+    verdicts = explain(report.allocation, report.plan, evidence=False, about=no_limit) if no_limit else ()
     reasons = {each.work: each.reason for each in verdicts}  # an entry's last verdict is of the copies that are left
     for each in report.plan.unplaced:
         if each.limit:

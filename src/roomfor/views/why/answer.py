@@ -118,8 +118,8 @@ def why_answer(report: Report, who: str | None = None) -> Why:
         verdicts += [verdict for verdict in report.verdicts if verdict.work in awaited]
     waiting = waiting_entries(verdicts, report, wording)
     counts = Counter[str | None]()
-    for verdict in report.verdicts:
-        counts[wording.work[verdict.work].job] += verdict.count
+    for work in wording.work:
+        counts[work.job] += work.count
     shown = {entry.job for entry in waiting} | {job.id for job in found.jobs}
     return Why(
         sorted(waiting, key=lambda entry: -(entry.waiting_seconds or 0)),

@@ -1,9 +1,11 @@
 """`why` for a terminal."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from roomfor.core.explain.causes import NEVER, TROUBLES
 from roomfor.model.nodes import NodeState
+from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Strategy
 from roomfor.views import words
 from roomfor.views.page import Page
@@ -19,6 +21,13 @@ _NEEDS_A_PERSON = ("deadlock", "crashing", "setup_failing", *(cause.reason for c
 
 def reason_colour(reason: str) -> str:
     return "green" if reason in _ON_ITS_WAY else "red" if reason in _NEEDS_A_PERSON else "yellow"
+
+
+def first_shown(snapshot: Snapshot, among: Iterable[int]) -> frozenset[int]:
+    """The work that the short form prints in full, which is all that needs evidence."""
+    work = snapshot.work
+    longest_first = sorted((-(work[index].waiting_seconds or 0), index) for index in among if work[index].count)
+    return frozenset(index for _, index in longest_first[:_ENTRIES_SHOWN])
 
 
 def why_text(why: Why, verbose: bool = False) -> str:
