@@ -98,7 +98,10 @@ class Readings:
 
     def bill(self, by: Grouping, since: str | None) -> Bill:
         now = time.time()
-        return self.history.bill(by, parse_since(since, now), now)
+        start = parse_since(since, now)
+        if not self.history.path.exists() and self.recorder.problem is None:  # the first record is yet to be written
+            return Bill(start or now, now, 0, {}, [])
+        return self.history.bill(by, start, now)
 
     def _follow(self, reading: Reading) -> None:
         if reading.report is not None and reading.fresh:
