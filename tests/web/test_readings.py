@@ -1,9 +1,9 @@
 import pytest
-from roomfor.views.cost.answer import cost_answer
 
 from roomfor.runtime.monitor import Monitor
 from roomfor.runtime.recorder import Recorder
 from roomfor.storage.history import History, HistoryError
+from roomfor.views.cost import cost_answer
 from roomfor.web.readings import Readings
 
 
