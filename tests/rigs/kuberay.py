@@ -19,7 +19,7 @@ _RAY_FLAGS = ("--num-cpus=", "--num-gpus=", "--memory=")
 def install_definition(plane, kinds=("rayclusters",)):
     require((HOME / "config").exists(), "KubeRay: run tests/rigs/install_kuberay.sh")
     plane.kubectl("create", *(f"--filename={HOME}/config/crd/bases/ray.io_{kind}.yaml" for kind in kinds))
-    plane.kubectl("wait", "--for=condition=established", "--timeout=120s", *(f"crd/{kind}.ray.io" for kind in kinds))
+    plane.wait_for_definitions()
 
 
 def ray_cluster(name, *groups, **spec):

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import SourceError
 from tests.rigs.ray import free_port
-from tests.support import ROOT, require, wait_for_server
+from tests.support import ROOT, eventually, require, wait_for_server
 
 BIN = ROOT / ".rigs" / "kubernetes" / "bin"
 # Not node-lifecycle, which would find that the nodes send no heartbeat.
@@ -139,6 +139,15 @@ class ControlPlane:
 
     def kubectl(self, *arguments, stdin=None):
         return self._tool("kubectl", arguments, stdin)
+
+    def wait_for_definitions(self):
+        """`kubectl wait` fails, instead of waiting, on a definition so new that it has no conditions."""
+
+        def established():
+            self.kubectl("wait", "--for=condition=established", "--timeout=60s", "crd", "--all")
+            return True
+
+        eventually(established)
 
     def helm(self, *arguments):
         return self._tool("helm", arguments, None)

@@ -17,7 +17,7 @@ def start_kueue(plane):
     require((HOME / "bin" / "kueue").exists(), "Kueue: run tests/rigs/install_kueue.sh")
     health, webhook = free_port(), free_port()
     plane.kubectl("apply", "--server-side", "-f", HOME / "config/components/crd/bases")
-    plane.kubectl("wait", "--for", "condition=established", "crd", "--all")
+    plane.wait_for_definitions()
     for name in ("tls.crt", "tls.key"):
         (plane.folder / name).symlink_to(plane.folder / "tls.pem")
     config = {
