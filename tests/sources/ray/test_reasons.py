@@ -75,23 +75,23 @@ def test_a_group_is_counted_once_and_named_when_it_holds_room_unused(ray):
     assert set(usage) == {"CPU", "GPU", "memory", "object_store_memory", "disk"}
 
 
-def test_parents_that_each_wait_for_a_child_deadlock_but_busy_parents_only_queue(ray):
-    ray.run("""
+def test_parents_that_each_wait_for_a_child_deadlock_but_busy_parents_only_queue(ray, tmp_path):
+    ray.run(f"""
+        import os
+
         @ray.remote(num_gpus=4)
-        def parent(name, blocks):
+        def parent():
             while ray.available_resources().get("GPU"):
                 time.sleep(0.2)
-            child = task(name, num_gpus=1)
-            ray.get(child) if blocks else time.sleep(3600)
-        parents = [parent.remote("queued", False) for _ in range(2)]
+            child = task("child", num_gpus=1)
+            while not os.path.exists("{tmp_path}/block"):
+                time.sleep(0.2)
+            ray.get(child)
+        parents = [parent.remote() for _ in range(2)]
     """)
-    eventually(lambda: sum(each.count for each in ray.why().waiting if each.name == "queued") == 2)
-    assert "deadlock" not in ray.waiting("queued", "full").blockers
-    ray.run("""
-        for each in parents:
-            ray.cancel(each, force=True)
-        parents = [parent.remote("child", True) for _ in range(2)]
-    """)
+    eventually(lambda: sum(each.count for each in ray.why().waiting if each.name == "child") == 2)
+    assert "deadlock" not in ray.waiting("child", "full").blockers
+    (tmp_path / "block").touch()
     child = eventually(lambda: (entry := ray.waiting("child", "deadlock")).count == 2 and entry)
     assert "task parent" in child.message and "Almost certain" in child.message
 

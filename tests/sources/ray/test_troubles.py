@@ -12,7 +12,8 @@ pytestmark = pytest.mark.real
 
 @pytest.fixture(scope="module", params=[NEWEST, OLDEST], ids=["newest", "oldest"])
 def cluster(request):
-    with RayCluster("--no-monitor", bin=request.param) as cluster:
+    # By default Ray spills a store that is over 80% full at once, and the test might not see it in that state.
+    with RayCluster("--no-monitor", bin=request.param, RAY_object_spilling_threshold="1.0") as cluster:
         cluster.add_worker("--num-cpus=4", name="w1")
         yield cluster
 
