@@ -58,8 +58,7 @@ def command(
     snapshot = _recalled(choice, at, history) if from_history else choice.read(names=True, config_path=config_path)
     selection = Selection(snapshot, user, queue)
     if who is None:
-        chosen = selection.work() if selection.narrows else range(len(snapshot.work))
-        shown = frozenset(chosen) if as_json or verbose else first_shown(snapshot, chosen)
+        shown = selection.work() if as_json or verbose else first_shown(snapshot, selection.work())
         report = decide(snapshot, "fast", evidence=shown)
     else:
         report = decide_about(snapshot, who)
