@@ -2,6 +2,7 @@ import resource
 import socket
 from contextlib import ExitStack
 
+import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -17,7 +18,8 @@ UNFINISHED = [
 
 
 def figure(server, name):
-    families = text_string_to_metric_families(server.client.get("/metrics").text)
+    # On a new connection: the client's kept one is the quietest, so the server closes it first to make room.
+    families = text_string_to_metric_families(httpx.get(f"{server.url}/metrics", trust_env=False, timeout=30).text)
     return next(each.value for family in families for each in family.samples if each.name == f"roomfor_{name}")
 
 
