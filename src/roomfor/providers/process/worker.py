@@ -18,12 +18,15 @@ from typing import IO
 
 STARTED = b"Ray runtime started"
 NO_LOG_MONITOR = "--include-log-monitor=false"  # the head's already follows the shared log folder
+_POLL_SECONDS = 0.5
+_ZOMBIE = b"Z"
 
 
 def main(lock_file: str, agent: str, *command: str) -> None:
     if agent_command := json.loads(agent):
         subprocess.Popen(agent_command)
         del os.environ["ROOMFOR_AGENT_TOKEN"]
+    threading.Thread(target=_end_with_raylet, daemon=True).start()
     # A raylet takes the first socket name that does not exist yet, so two that start together take the same one.
     with Path(lock_file).open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -42,23 +45,29 @@ def _run(command: Sequence[str], lock: IO[str]) -> bool:
         os.write(sys.stdout.fileno(), line)
         if STARTED in line:
             fcntl.flock(lock, fcntl.LOCK_UN)
-            threading.Thread(target=_end_with_raylet, daemon=True).start()
     return True
 
 
 def _end_with_raylet() -> None:
-    """A drained raylet exits cleanly, and `ray start --block` then waits for ever for somebody to end it."""
-    if stat := next((each for each in Path("/proc").glob("[0-9]*/stat") if _is_our_live_raylet(each)), None):
-        while _is_our_live_raylet(stat):
-            time.sleep(1)
-        os.killpg(0, signal.SIGKILL)
+    """A drained raylet exits cleanly, and `ray start --block` then waits for ever for somebody to end it.
+
+    A node joins, and so can be drained, before `ray start` says that it has started. So this watches from the outset.
+    """
+    while not (stat := next(filter(_state_of_our_raylet, Path("/proc").glob("[0-9]*/stat")), None)):
+        time.sleep(_POLL_SECONDS)
+    while _state_of_our_raylet(stat) not in (None, _ZOMBIE):
+        time.sleep(_POLL_SECONDS)
+    os.write(sys.stdout.fileno(), b"the raylet has ended\n")
+    os.killpg(0, signal.SIGKILL)
 
 
-def _is_our_live_raylet(stat: Path) -> bool:
+def _state_of_our_raylet(stat: Path) -> bytes | None:
+    """None if the process is another, or is gone."""
     with contextlib.suppress(OSError, ValueError):
         _, name, state, _, _, session, *_ = stat.read_bytes().split()
-        return name == b"(raylet)" and state != b"Z" and int(session) == os.getsid(0)
-    return False
+        if name == b"(raylet)" and int(session) == os.getsid(0):
+            return state
+    return None
 
 
 if __name__ == "__main__":
