@@ -1,5 +1,6 @@
 """The `roomfor` command: finds the subcommands, and turns failures into one message and an exit code."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -35,6 +36,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(100_000)  # at the default of 700, a third of the time on a large cluster is collection
+        atexit.register(gc.freeze)  # which spares a last collection, just before the system takes all memory back
         # Spinning BLAS threads only slow our small matrices, and would keep the demo out of a user namespace.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:

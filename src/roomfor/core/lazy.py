@@ -1,9 +1,11 @@
-"""An attribute that is computed when it is first read."""
+"""Attributes and methods whose results are computed when they are first asked for."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from functools import wraps
+from typing import Any, Generic, TypeVar, cast
 
 Value = TypeVar("Value")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Lazy(Generic[Value]):
@@ -18,3 +20,18 @@ class Lazy(Generic[Value]):
     def __get__(self, instance: object, owner: type | None = None) -> Value:
         value = instance.__dict__[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def remembered(method: Method) -> Method:
+    """Unlike `functools.cache`, the results are kept on the instance, and so are freed with it."""
+
+    @wraps(method)
+    def recall(instance: Any, *arguments: Any) -> Any:
+        key = method, arguments
+        try:
+            return instance._results[key]
+        except (AttributeError, KeyError):
+            result = instance.__dict__.setdefault("_results", {})[key] = method(instance, *arguments)
+            return result
+
+    return cast(Method, recall)

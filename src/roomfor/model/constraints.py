@@ -15,6 +15,8 @@ _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
 
 def _label_text(value: object) -> str:
     """YAML reads `spot: true` and `rack: 7` as a boolean and a number, but a label is text."""
+    if type(value) is str:
+        return value
     if isinstance(value, Mapping | list):
         raise ValueError(f"a label's value must be text, not {value!r:.60}")
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
@@ -97,10 +99,11 @@ class Term:
 class Selector:
     """Terms that must all hold. With none, it matches every node."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: Iterable[Term] = ()) -> None:
         self.terms = tuple(sorted(set(terms)))
+        self._hash = hash(self.terms)
 
     @classmethod
     def parse(cls, written: object) -> Self:
@@ -122,7 +125,7 @@ class Selector:
         return all(term.accepts(labels.value(term.key)) for term in self.terms)
 
     def __and__(self, other: "Selector") -> "Selector":
-        return Selector(self.terms + other.terms)
+        return Selector(self.terms + other.terms) if other.terms else self
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -131,7 +134,7 @@ class Selector:
         return isinstance(other, Selector) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(self.terms)
+        return self._hash
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.terms))

@@ -40,7 +40,7 @@ class Budget(Record, frozen=True):
     allowed: Count = 0
 
 
-class Holder(Record, frozen=True):
+class Holder(Record, frozen=True, gc=False):
     """`count` equal pieces of running work on one node, each holding `resources`."""
 
     name: str

@@ -46,6 +46,11 @@ def display_order(resource: str) -> tuple[int, str]:
     return _DISPLAY_ORDER.get(resource, len(_DISPLAY_ORDER)), resource
 
 
+@lru_cache(1024)
+def in_display_order(resources: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(resources, key=display_order))
+
+
 def to_number(resource: str, amount: Amount) -> int | float:
     """In the units that users see: cores, devices, bytes."""
     whole, rest = divmod(amount, scale(resource))
@@ -59,8 +64,6 @@ def from_number(resource: str, number: float) -> Amount:
 
 def parse_amount(resource: str, value: object) -> Amount:
     """From a number, or a quantity such as 500m, 32Gi or 1.5G."""
-    if type(value) is int and 0 <= (whole := value * scale(resource)) <= MAX_AMOUNT:
-        return whole
     if type(value) is int or (type(value) is float and abs(value) < MAX_AMOUNT):
         number: float = value
     else:
@@ -104,7 +107,23 @@ class Amounts(Mapping[str, Amount]):
         """From what users write: {CPU: 4, memory: 32Gi}."""
         if type(written) is not dict and not isinstance(written, Mapping):
             raise ValueError(f"expected resources such as {{CPU: 4, memory: 16Gi}}, not {written!r:.60}")
-        return cls({str(name): parse_amount(str(name), value) for name, value in written.items()})
+        amounts = {}
+        for name, value in written.items():
+            resource = str(name)
+            # A large file has a hundred thousand of these, and nearly all are numbers that need no rounding.
+            exact = value * scale(resource) if type(value) is int or type(value) is float else -1
+            is_plain = 0 <= exact <= MAX_AMOUNT and not exact % 1
+            amounts[resource] = int(exact) if is_plain else parse_amount(resource, value)
+        return cls._adopting(amounts)
+
+    @classmethod
+    def _adopting(cls, amounts: dict[str, Amount]) -> Self:
+        """Without a copy, so the caller must not keep the dict."""
+        if amounts and min(amounts.values()) <= 0:
+            return cls(amounts)
+        new = object.__new__(cls)
+        new._amounts, new._hash = amounts, None
+        return new
 
     @classmethod
     def from_numbers(cls, numbers: Mapping[str, float]) -> Self:
@@ -115,9 +134,9 @@ class Amounts(Mapping[str, Amount]):
     def total(cls, counted: Iterable[tuple["Amounts", int]]) -> Self:
         sums: dict[str, Amount] = {}
         for resources, count in counted:
-            for name, amount in resources.items():
+            for name, amount in resources._amounts.items():
                 sums[name] = sums.get(name, 0) + amount * count
-        return cls(sums)
+        return cls._adopting(sums)
 
     @classmethod
     def least(cls, bounds: Iterable["Amounts"]) -> Self:
@@ -130,7 +149,7 @@ class Amounts(Mapping[str, Amount]):
 
     def numbers(self) -> dict[str, int | float]:
         """The inverse of `parse`."""
-        return {name: to_number(name, self[name]) for name in sorted(self, key=display_order)}
+        return {name: to_number(name, self._amounts[name]) for name in in_display_order(tuple(self._amounts))}
 
     def of(self, resource: str) -> Amount:
         return self._amounts.get(resource, 0)
@@ -185,7 +204,8 @@ class Resources(Amounts):
 
     def __sub__(self, other: Amounts) -> Self:
         """Stops at zero, so `need - free` is the shortfall."""
-        return self.total(((self, 1), (other, -1)))
+        taken = other._amounts
+        return type(self)({name: amount - taken.get(name, 0) for name, amount in self._amounts.items()})
 
     def __mul__(self, count: int) -> Self:
         return self.total(((self, count),))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ import yaml
 
 from roomfor.documents import Document, convert, to_written
 from roomfor.errors import InputError
+from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeType
 from roomfor.model.resources import GPU, UNIT, to_number
 from roomfor.model.snapshot import Snapshot
@@ -19,6 +21,7 @@ from roomfor.spelling import near_spelling
 FORMAT_VERSION = 2
 
 _LATEST_TIME = 10**11
+_HOLDERS_AT_ONCE = 1000
 _DEFAULT_NAMES = {
     "node_types": "type",
     "nodes": "node",
@@ -56,11 +59,21 @@ def read(document: Document) -> Snapshot:
             raise ValueError("a snapshot is a mapping, with keys such as nodes and demands.")
         if document.repeated_keys:
             raise ValueError(f"the key {document.repeated_keys[0]} is given twice. Merge the two.")
+        _convert_holders_in_place(written.get("holders"))
         snapshot = convert(_with_defaults(written), Snapshot, document.name)
         _check(snapshot)
     except ValueError as error:
         raise InputError(f"{document.name}: {error}") from error
     return snapshot
+
+
+def _convert_holders_in_place(holders: object) -> None:
+    """They are most of a large file, which is then never held twice. The whole conversion names any fault."""
+    with suppress(InputError):
+        if isinstance(holders, list):
+            for start in range(0, len(holders), _HOLDERS_AT_ONCE):
+                part = slice(start, start + _HOLDERS_AT_ONCE)
+                holders[part] = convert(holders[part], list[Holder], "holders")
 
 
 def _with_defaults(written: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +111,7 @@ def _without_blanks(entry: dict[str, Any]) -> dict[str, Any]:
 def _tidied(entry: dict[str, Any], default_name: str) -> dict[str, Any]:
     tidied = {"name": default_name} | _without_blanks(entry)
     for key, tidy in (("name", str), ("type", str), ("state", str.lower), ("strategy", str.upper)):
-        if isinstance(tidied.get(key), str | int | float):
+        if key in tidied and isinstance(tidied[key], str | int | float):
             tidied[key] = tidy(str(tidied[key]))
     return tidied
 

@@ -39,6 +39,9 @@ class Grant(NamedTuple):
     uncertain: bool = False  # it counts on shared GPUs whose per-device use is not known
 
 
+_NO_GRANT = Grant(0, ())
+
+
 def allocate(snapshot: Snapshot) -> "Allocation":
     allocation = Allocation(snapshot)
     if not snapshot.node_types:
@@ -86,8 +89,11 @@ class Allocation:
     @cached_property
     def room(self) -> Room:
         """What is left on ready nodes. Starting nodes are in its table, with a count of zero."""
-        room = Room.of(self.usable + self.starting)
-        room.counts[len(self.usable) :] = 0
+        return self.only_ready(Room.of(self.usable + self.starting))
+
+    def only_ready(self, room: Room) -> Room:
+        """A new room over the same table, with its starting nodes taken out."""
+        room.resize(slice(len(self.usable), None), 0)
         return room
 
     @cached_property
@@ -96,8 +102,8 @@ class Allocation:
 
     def left(self, index: int) -> int:
         """The copies that have no place on a node that is ready or starting."""
-        granted = (grants[index].copies for grants in (self.on_ready, self.on_starting) if index in grants)
-        return self.work[index].count - sum(granted) - len(self.evictions.get(index, ()))
+        granted = self.on_ready.get(index, _NO_GRANT).copies + self.on_starting.get(index, _NO_GRANT).copies
+        return self.work[index].count - granted - len(self.evictions.get(index, ()))
 
     def placements(self) -> list[Placement]:
         """Of the copies on ready nodes."""
@@ -108,7 +114,7 @@ class Allocation:
 
     def is_doubtful(self, work: Work) -> bool:
         """Room that seems to be there for it may not be, so a scaler does not count on that room."""
-        in_doubt = GPU in work.resources and bool(self._gpu_layout_unknown.any())
+        in_doubt = GPU in work.resources and self._any_gpu_layout_unknown
         return work.passed_over or work.sidelined or bool(work.failed_on) or not work.resources or in_doubt
 
     def give_out(self, indexes: Iterable[int]) -> None:
@@ -116,12 +122,12 @@ class Allocation:
         no_room: set[Hashable] = set()
         for index in indexes if self.usable else ():
             self._offered.add(index)
-            work, left = self.work[index], self.work[index].count - self.on_ready.get(index, Grant(0, ())).copies
-            if not left or index in self.evictions or same_case(work) in no_room:
+            work, left = self.work[index], self.work[index].count - self.on_ready.get(index, _NO_GRANT).copies
+            if not left or index in self.evictions or (case := same_case(work)) in no_room:
                 continue
             self.keep_nominated_room(work)
             # A copy that is charged already, for a node to come, takes no further quota by starting now.
-            charged = self.on_new[index] + self.on_starting.get(index, Grant(0, ())).copies
+            charged = self.on_new[index] + self.on_starting.get(index, _NO_GRANT).copies
             if not (admitted := charged + self.ledger.admits(work, left - charged)):
                 continue
             if placed := self._give(index, admitted):
@@ -130,7 +136,7 @@ class Allocation:
             evicting = self._preempt(index, admitted - charged - placed)
             # Only a spread gains room as other work is placed.
             if not (placed or evicting) and isinstance(work, Demand) and not work.rules:
-                no_room.add(same_case(work))
+                no_room.add(case)
 
     def keep_nominated_room(self, against: Work) -> None:
         """For work outside the view. Only a higher priority may take the room that is being made for it."""
@@ -182,7 +188,7 @@ class Allocation:
     def _take_in(self, placements: Sequence[Placement]) -> None:
         placed = whole_copies(placements, self.work)
         for index, copies in placed.items():
-            self.ledger.charge(self.work[index], copies - self.on_ready.get(index, Grant(0, ())).copies)
+            self.ledger.charge(self.work[index], copies - self.on_ready.get(index, _NO_GRANT).copies)
         nodes = {node.name: node for node in self.room.table.nodes}
         existing = [each for each in placements if each.node is not None]
         self._take_in_ready([each for each in existing if nodes[str(each.node)].usable], placed)
@@ -209,8 +215,7 @@ class Allocation:
         if not further:
             return
         hosts: defaultdict[int, list[Node]] = defaultdict(list)
-        self.room = Room(self.room.table)
-        self.room.counts[len(self.usable) :] = 0
+        self.room = self.only_ready(Room(self.room.table))
         for placement in on_ready:
             holds = tuple(hold for hold in placement.holds if hold.work in further or hold.work in self.on_ready)
             entry = self.entry_named[str(placement.node)]
@@ -223,21 +228,23 @@ class Allocation:
 
     def _give(self, index: int, wanted: int) -> int:
         work, room = self.work[index], self.room
-        places = sum(room.copies(need) for need in single_node_needs(work)) * room.counts
-        entries = room.origin[places > 0]
-        if not len(entries):
+        needs = single_node_needs(work)
+        if not all(map(room.has_room, needs)):
             return 0
+        rows = room.rows_for(needs)
+        entries = room.origin[rows]
+        sure = None  # the places on nodes whose GPUs are not in doubt, if any are
+        if GPU in work.resources and (in_doubt := self._gpu_layout_unknown[entries]).any():
+            places = (sum(map(room.copies, needs)) * room.counts)[rows]
+            sure = float(places[~in_doubt].astype(float).sum())
         if work.sidelined:
             placed = place(room.fork(), work, wanted)[1]
         else:
             self.room, placed = place(room, work, wanted, index, self._rank)
         if placed:
-            uncertain = False
-            if GPU in work.resources and (in_doubt := self._gpu_layout_unknown[entries]).any():
-                sure = places[places > 0][~in_doubt].astype(float).sum()
-                uncertain = isinstance(work, Gang) or bool(sure < placed)
+            uncertain = sure is not None and (isinstance(work, Gang) or sure < placed)
             nodes = {entry: room.table.nodes[entry] for entry in entries[:_NODES_NAMED].tolist()}
-            earlier = self.on_ready.get(index, Grant(0, ()))
+            earlier = self.on_ready.get(index, _NO_GRANT)
             self.on_ready[index] = Grant(earlier.copies + placed, earlier.nodes or tuple(nodes.values()), uncertain)
         return placed
 
@@ -254,11 +261,17 @@ class Allocation:
         return np.array([node.gpu_layout_unknown for node in self.room.table.nodes], bool)
 
     @cached_property
+    def _any_gpu_layout_unknown(self) -> bool:
+        return bool(self._gpu_layout_unknown.any())
+
+    @cached_property
     def _rank(self) -> Ints | None:
         """Where nodes are bought and removed, the fullest go first. Elsewhere they go in the source's order."""
         if not self.snapshot.node_types:
             return None
         nodes = self.room.table.nodes
-        fullest = sorted(nodes, key=lambda node: ([node.available.of(name) for name in (GPU, CPU, MEMORY)], node.name))
+        free = zip(*(self.room.table.available(name).tolist() for name in (GPU, CPU, MEMORY)), strict=True)
+        keys = [(*amounts, node.name) for amounts, node in zip(free, nodes, strict=True)]
+        fullest = [nodes[entry] for entry in sorted(range(len(nodes)), key=keys.__getitem__)]
         position = {node.name: place for place, node in enumerate(staying_first(fullest, self.snapshot))}
         return np.array([position[node.name] for node in nodes])

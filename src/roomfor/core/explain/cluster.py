@@ -1,14 +1,15 @@
 """The views of one snapshot that explanations try work on. Each is built when first needed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from roomfor.core.admission.allocation import Allocation
+from roomfor.core.explain.pools import Pool
 from roomfor.core.placement.gangs import place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
@@ -19,8 +20,9 @@ from roomfor.model.holders import Holder, Owner, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
-from roomfor.model.work import Demand, Need, Work
+from roomfor.model.work import Demand, Gang, Need, Work
 
+POOLS_REMEMBERED = 32
 _PLENTY = 10**6
 
 
@@ -34,15 +36,15 @@ class Cluster:
         self.room = allocation.room  # what is free after the work that fits has been given its places
         self.table, self.entry_named = self.room.table, allocation.entry_named
         self._emptied_kinds: dict[Hashable, Room] = {}
+        self._pool = lru_cache(POOLS_REMEMBERED)(self._make_pool)
         self._last_tried_on_emptied: tuple[Work, bool] | None = None
 
     @cached_property
     def emptied(self) -> Room:
         """The usable nodes, once running work has ended."""
-        room = Room(self.table, empty=True)
-        room.counts[len(self.usable) :] = 0
+        room = self.allocation.only_ready(Room(self.table, empty=True))
         for name in {name for held in self.daemons.values() for name in held}:
-            room.free(name)[:] -= [self.daemons.get(node.name, NOTHING).of(name) for node in self.table.nodes]
+            room.withhold(name, [self.daemons.get(node.name, NOTHING).of(name) for node in self.table.nodes])
         return room
 
     @cached_property
@@ -91,9 +93,11 @@ class Cluster:
         if not isinstance(work, Demand):
             return how_many(self._emptied_as_seen_by(work), work) > 0
         # On an empty node the totals decide, which is much quicker than counting copies device by device.
-        fits = self.table.allows(work.need) & (self.emptied.counts > 0)
+        pool = self.pool(work)
+        fits = np.ones(len(pool.rows), bool)
         for name, amount in work.resources.items():
-            fits &= self.emptied.free(name) >= amount
+            if amount > pool.least_when_empty(name):
+                fits &= pool.when_empty(name) >= amount
         return bool(fits.any())
 
     def _emptied_as_seen_by(self, work: Work) -> Room:
@@ -113,13 +117,6 @@ class Cluster:
             kinds = [replace(self.table.nodes[row], count=min(count, MAX_COUNT)) for row, count in counts.items()]
             self._emptied_kinds[view] = Room.of(self._beside_daemons(kinds), empty=True)
         return self._emptied_kinds[view]
-
-    @cached_property
-    def largest_gpu_request(self) -> Ints:
-        """For each row of the final `room`, the most that one request could get: whole devices, else one's rest."""
-        devices = self.room.devices()
-        largest: Ints = np.maximum((devices == UNIT).sum(axis=1) * UNIT, devices.max(axis=1, initial=0))
-        return largest
 
     @cached_property
     def healthy(self) -> Room:
@@ -262,11 +259,14 @@ class Cluster:
                 masks[taint][entry] = False
         return dict(masks)
 
-    def allowed_rows(self, needs: Iterable[Need]) -> Ints:
-        """Rows of `room` that some of the needs may use."""
+    def pool(self, work: Work | Need) -> Pool:
+        """The rows of `room` that some part of the work may use."""
+        needs = (work,) if isinstance(work, Need) else (need for need, _ in work.members)
+        return self._pool(frozenset([Need(NOTHING, need.selectors, need.tolerations, need.rules) for need in needs]))
+
+    def _make_pool(self, needs: Iterable[Need]) -> Pool:
         allowed = np.logical_or.reduce([self._may_use(need) for need in needs])
-        rows: Ints = (allowed[self.room.origin] & (self.room.counts > 0)).nonzero()[0]
-        return rows
+        return Pool(self.room, self.emptied, (self.room.by_row(allowed) & (self.room.counts > 0)).nonzero()[0])
 
     def _may_use(self, need: Need) -> Mask:
         allowed = self.table.allows(need)
@@ -275,23 +275,21 @@ class Cluster:
                 allowed = allowed & (self.emptied.left_by(rule) > 0)
         return allowed
 
-    def free_on(self, rows: Ints, resources: Iterable[str]) -> Resources:
-        counts = self.room.counts[rows].astype(float)
-        return Resources({name: int(self.room.free(name)[rows] @ counts) for name in resources})
-
     def node_at(self, row: int) -> Node:
         node: Node = self.table.nodes[self.room.origin[row]]
         return node
 
+    def nodes_at(self, rows: Ints) -> list[Node]:
+        return [self.table.nodes[entry] for entry in self.room.origin[rows].tolist()]
+
     def as_left(self, work: Work, freed: Mapping[str, Resources] | None = None) -> list[Node]:
         """For a what-if: the nodes that could matter to the work, as `room` has left them, with more freed on some."""
         room, freed = self.room, freed or {}
-        changed = np.isin(room.origin, [self.entry_named[name] for name in freed if name in self.entry_named])
-        able = np.logical_or.reduce([room.copies(need) > 0 for need in single_node_needs(work)])
+        changed = (self._rows_of(self.entry_named[name]) for name in freed if name in self.entry_named)
         nodes = []
-        for row in ((able | changed) & (room.counts > 0)).nonzero()[0].tolist():
+        for row in sorted(set(room.rows_for(single_node_needs(work)).tolist()).union(*changed)):
             node = self.node_at(row)
-            left = Resources({name: int(room.free(name)[row]) for name in work.resources})
+            left = Resources({name: room.free(name).item(row) for name in work.resources})
             more = freed.get(node.name, NOTHING)
             devices = node.gpu_free if left.of(GPU) == node.available.of(GPU) and not more.of(GPU) % UNIT else None
             if devices is not None:
@@ -302,17 +300,36 @@ class Cluster:
             nodes.append(replace(node, available=available, gpu_free=devices, count=count))
         return nodes
 
+    def _rows_of(self, entry: int) -> list[int]:
+        return [row for row in (entry, *self._rows_split_from.get(entry, ())) if self.room.counts[row]]
+
+    @cached_property
+    def _rows_split_from(self) -> Mapping[int, list[int]]:
+        rows = defaultdict(list)
+        for row in range(len(self.table.nodes), len(self.room.origin)):
+            rows[int(self.room.origin[row])].append(row)
+        return rows
+
 
 def how_many(room: Room, work: Work, wanted: int = 1) -> int:
     """How many copies, up to `wanted`, the room could take. It is left as it was."""
     if isinstance(work, Demand) and (wanted == 1 or not work.rules):
         return min(wanted, room.places(work.need))
-    if not all(room.copies(need).any() for need in single_node_needs(work)):
+    needs = single_node_needs(work)
+    if not all(map(room.has_room, needs)):
         return 0
+    if wanted == 1 and isinstance(work, Gang) and _has_a_node_for_each_bundle(room, work, needs):
+        return 1
     return place(room.fork(), work, wanted)[1]
 
 
-def hosts(room: Room, work: Work) -> list[Node]:
-    """The nodes that could take some part of the work."""
-    fits = np.logical_or.reduce([room.copies(need) > 0 for need in single_node_needs(work)])
-    return [room.table.nodes[entry] for entry in np.unique(room.origin[fits]).tolist()]
+def _has_a_node_for_each_bundle(room: Room, gang: Gang, needs: Sequence[Need]) -> bool:
+    """Then it fits whatever nodes the bundles choose, and no trial is needed."""
+    return all(not need.rules and room.counts[room.openings(need).rows].sum() >= len(gang.bundles) for need in needs)
+
+
+def hosts(room: Room, work: Work) -> Iterator[Node]:
+    """The nodes that could take some part of the work, in the table's order."""
+    is_host = np.zeros(len(room.table.nodes), bool)
+    is_host[room.origin[room.rows_for(single_node_needs(work))]] = True
+    return map(room.table.nodes.__getitem__, is_host.nonzero()[0].tolist())

@@ -2,75 +2,136 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from roomfor.core.explain.cluster import Cluster
+from roomfor.core.explain.cluster import POOLS_REMEMBERED, Cluster
+from roomfor.core.explain.pools import Pool
 from roomfor.core.explain.verdict import Filter, Funnel
+from roomfor.core.lazy import Lazy
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
 from roomfor.model.holders import Owner
-from roomfor.model.resources import GPU, Resources, display_order
+from roomfor.model.nodes import Node
+from roomfor.model.resources import NOTHING, Resources, in_display_order
 from roomfor.model.work import Need
+
+NODES_SEARCHED = 50  # for holders to stop
+
+
+class Filtered(NamedTuple):
+    """What a need's constraints, whatever its size, make of the cluster's nodes."""
+
+    seen: int
+    excluded: tuple[tuple[Filter, int], ...]
+    pool: Pool
+
+
+class Miss(NamedTuple):
+    """A node that lacks room for a need now, but would have it once empty."""
+
+    node: Node
+    short: dict[str, int]
+    distance: float
+
+
+class Sieves:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._filtered = lru_cache(POOLS_REMEMBERED)(self._filter)
+
+    def of(self, need: Need, owner: Owner | None) -> "Sieve":
+        constraints = Need(NOTHING, need.selectors, need.tolerations, need.rules)
+        return Sieve(self._cluster, self._filtered(constraints), need, owner)
+
+    def _filter(self, need: Need) -> Filtered:
+        cluster, room = self._cluster, self._cluster.room
+        excluded: list[tuple[Filter, int]] = list(self._unusable.items())
+        left = room.counts > 0
+        for condition, passes in self._filters(need):
+            if dropped := int(room.counts[left & ~passes].sum()):
+                excluded.append((condition, dropped))
+            left &= passes
+        seen = int(room.counts.sum()) + self._unusable.total()
+        return Filtered(seen, tuple(excluded), Pool(room, cluster.emptied, left.nonzero()[0]))
+
+    @Lazy
+    def _unusable(self) -> Counter[Filter]:
+        unusable = Counter[Filter]()
+        for node in (*self._cluster.starting, *self._cluster.ailing):
+            unusable[node.state] += node.count * (not node.usable)
+        return +unusable
+
+    def _filters(self, need: Need) -> Iterator[tuple[Filter, Mask]]:
+        room, table = self._cluster.room, self._cluster.table
+        if len(need.selectors) > 1:
+            yield need.selectors, room.by_row(table.matching(need.selectors))
+        else:
+            for term in need.selectors[0].terms:
+                yield term, room.by_row(table.accepted(term))
+        for taint in untolerated(list(self._cluster.without_taint), need.tolerations):
+            yield taint, room.by_row(self._cluster.without_taint[taint])
+        for rule in need.rules:
+            yield rule, room.copies(need._replace(rules=(rule,))) > 0
 
 
 class Sieve:
-    """One need, held against the nodes as the work that fits has left them."""
+    """One need, held against the nodes that pass its constraints. Those are known by their position in the pool."""
 
-    def __init__(self, cluster: Cluster, need: Need, owner: Owner | None = None) -> None:
-        self._cluster, self.need, self.owner = cluster, need, owner
-        room = cluster.room
-        left = room.counts > 0
-        self._excluded: list[tuple[Filter, int]] = []
-        for condition, passes in self._filters():
-            if dropped := int(room.counts[left & ~passes].sum()):
-                self._excluded.append((condition, dropped))
-            left &= passes
-        self.rows: Ints = left.nonzero()[0]
-        self.offered = {name: room.free(name)[self.rows] for name in need.resources}
-        if GPU in need.resources and not need.gpu_share:
-            self.offered[GPU] = cluster.largest_gpu_request[self.rows]
-        self.lacking = {name: np.maximum(amount - self.offered[name], 0) for name, amount in need.resources.items()}
-        self.distance = np.zeros(len(self.rows))
-        self.too_small = np.zeros(len(self.rows), bool)
+    def __init__(self, cluster: Cluster, filtered: Filtered, need: Need, owner: Owner | None) -> None:
+        self._cluster, self._filtered, self.need, self.owner = cluster, filtered, need, owner
+        pool = filtered.pool
+        offer = pool.free if need.gpu_share else pool.for_one_request
+        self.offered = {name: offer(name) for name in need.resources}
+        self.distance = np.zeros(len(pool.rows))  # the parts of the need that a node lacks, added up
+        self._too_small = np.zeros(len(pool.rows), bool)
+        self._nodes_short = {}
         for name, amount in need.resources.items():
-            self.distance += self.lacking[name] / amount
-            self.too_small |= cluster.emptied.free(name)[room.origin[self.rows]] < amount
+            lacking = np.maximum(amount - self.offered[name], 0)
+            self.distance += lacking / amount
+            self._nodes_short[name] = pool.nodes(lacking > 0)
+            if amount > pool.least_when_empty(name):
+                self._too_small |= pool.when_empty(name) < amount
+        # Nodes that could never hold the need come last.
+        self._order = self.distance + self._too_small * float(len(need.resources))
 
-    def nearest(self, most: int) -> list[int]:
-        """Positions in `rows`, closest first. Nodes that could never hold the need come last."""
-        order = self.distance + self.too_small * len(self.need.resources)
-        if most == 1 and len(order):
-            return [int(order.argmin())]
-        return list(np.argsort(order, kind="stable")[:most].tolist())
+    @Lazy
+    def misses(self) -> list[Miss]:
+        """Among the nearest nodes, closest first."""
+        return self.misses_among(NODES_SEARCHED)
+
+    def misses_among(self, nearest: int) -> list[Miss]:
+        at = self._nearest(nearest)
+        at = at[(self.distance[at] > 0) & ~self._too_small[at]]
+        lacking = {name: (amount - self.offered[name][at]).tolist() for name, amount in self.need.resources.items()}
+        nodes = self._cluster.nodes_at(self._filtered.pool.rows[at])
+        return [
+            Miss(node, {name: each[index] for name, each in lacking.items() if each[index] > 0}, distance)
+            for index, (node, distance) in enumerate(zip(nodes, self.distance[at].tolist(), strict=True))
+        ]
 
     def shortfall(self, position: int) -> Resources:
-        return Resources({name: int(lacking[position]) for name, lacking in self.lacking.items()})
+        return Resources({name: need - self.offered[name].item(position) for name, need in self.need.resources.items()})
 
     def funnel(self) -> Funnel:
-        cluster = self._cluster
-        counts = cluster.room.counts[self.rows]
-        unusable = Counter[Filter]()
-        for node in (*cluster.starting, *cluster.ailing):
-            unusable[node.state] += node.count * (not node.usable)
-        short = ((name, int(counts[self.lacking[name] > 0].sum())) for name in sorted(self.lacking, key=display_order))
-        closest = next(iter(self.nearest(1)), None)
+        seen, excluded, pool = self._filtered
+        short = ((name, self._nodes_short[name]) for name in in_display_order(tuple(self._nodes_short)))
+        closest = int(self._order.argmin()) if len(pool.rows) else None
         return Funnel(
-            int(cluster.room.counts.sum()) + unusable.total(),
-            (*(+unusable).items(), *self._excluded),
+            seen,
+            excluded,
             tuple((name, nodes) for name, nodes in short if nodes),
-            int(counts[self.distance == 0].sum()),
-            None if closest is None else cluster.node_at(self.rows[closest]),
-            Resources() if closest is None else self.shortfall(closest),
+            pool.nodes(self.distance == 0),
+            None if closest is None else self._cluster.node_at(pool.rows[closest]),
+            NOTHING if closest is None else self.shortfall(closest),
         )
 
-    def _filters(self) -> Iterator[tuple[Filter, Mask]]:
-        room, table, need = self._cluster.room, self._cluster.table, self.need
-        if len(need.selectors) > 1:
-            yield need.selectors, table.matching(need.selectors)[room.origin]
-        else:
-            for term in need.selectors[0].terms:
-                yield term, table.accepted(term)[room.origin]
-        for taint in untolerated(list(self._cluster.without_taint), need.tolerations):
-            yield taint, self._cluster.without_taint[taint][room.origin]
-        for rule in need.rules:
-            yield rule, room.copies(Need(Resources(), need.selectors, need.tolerations, (rule,))) > 0
+    def _nearest(self, most: int) -> Ints:
+        """The start of a stable sort, without sorting the rest."""
+        order = self._order
+        if len(order) <= most:
+            return order.argsort(kind="stable")
+        near = (order <= np.partition(order, most - 1)[most - 1]).nonzero()[0]
+        nearest: Ints = near[order[near].argsort(kind="stable")[:most]]
+        return nearest

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from roomfor.core.admission.allocation import Allocation, allocate, same_case
 from roomfor.core.admission.quotas import Ledger, cost_to
@@ -12,8 +11,8 @@ from roomfor.core.explain import causes, groups
 from roomfor.core.explain.awaited import Awaited
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.deadlock import Deadlocks
-from roomfor.core.explain.funnel import Sieve
-from roomfor.core.explain.holders import ending_of, holding_back, largest_holders
+from roomfor.core.explain.funnel import Sieves
+from roomfor.core.explain.holders import Holdings, ending_of
 from roomfor.core.explain.impossible import lasting_causes
 from roomfor.core.explain.remedies import with_remedies
 from roomfor.core.explain.shortage import hardest_need, passing_causes
@@ -78,11 +77,11 @@ def _with_barred_nodes(snapshot: Snapshot, verdicts: list[Verdict], evidence: Ev
             yield verdict
     if not again:
         return
-    nodes = tuple(structs.replace(node, state=NodeState.READY, taints=node.taints + node.barred_by) for node in barred)
+    nodes = tuple(replace(node, state=NodeState.READY, taints=node.taints + node.barred_by) for node in barred)
     counts = {index: verdict.count for index, verdict in again.items()}
-    left = [structs.replace(entry, count=counts.get(index, 0)) for index, entry in enumerate(work)]
+    left = [replace(entry, count=counts.get(index, 0)) for index, entry in enumerate(work)]
     first_gang = len(snapshot.demands)
-    only_barred = structs.replace(
+    only_barred = replace(
         snapshot, nodes=nodes, node_types=(), demands=tuple(left[:first_gang]), gangs=tuple(left[first_gang:])
     )
     for second in _hear(_allocated(only_barred), evidence):
@@ -110,19 +109,18 @@ def _hear(allocation: Allocation, evidence: Evidence, about: frozenset[int] | No
     unplaced = {index: work for index, work in allocation.work.items() if allocation.left(index)}
     if not unplaced:
         return verdicts
-    cluster = Cluster(allocation)
-    deadlocks, victims = Deadlocks(cluster, list(unplaced.values())), Victims(cluster)
+    hearing = _Hearing(allocation, list(unplaced.values()))
     heard: dict[Hashable, Verdict] = {}  # pods with no owner are an entry each, and thousands may be alike
     for index, work in unplaced.items():
         if about is not None and index not in about:
             continue
-        reserved_for = work.job if work.job in cluster.held_open_for else None
+        reserved_for = work.job if work.job in hearing.cluster.held_open_for else None
         wanted = _wanted(evidence, index)
         for count, bought in _parts_left(allocation, index):
             case = same_case(work), reserved_for, count, bought, wanted, index in allocation.on_ready
-            if case not in heard:
-                heard[case] = _unplaced(victims, deadlocks, index, count, bought, wanted)
-            verdicts.append(_for_its_like(heard[case], index, allocation))
+            if (verdict := heard.get(case)) is None:
+                verdict = heard[case] = hearing.verdict(index, count, bought, wanted)
+            verdicts.append(_for_its_like(verdict, index, allocation))
     return verdicts
 
 
@@ -155,32 +153,39 @@ def _parts_left(allocation: Allocation, index: int) -> list[tuple[int, int]]:
     return [(left, bought)]
 
 
-def _unplaced(victims: Victims, deadlocks: Deadlocks, index: int, count: int, bought: int, evidence: bool) -> Verdict:
-    cluster = victims.cluster
-    work, ledger = cluster.allocation.work[index], cluster.allocation.ledger
-    if bought and work.quotas:
-        ledger = ledger.fork()
-        ledger.charge(work, -bought)  # its own share of a quota does not stand in its way
-    found = lasting_causes(cluster, work)
-    refusals = list(_refusals(ledger, work))
-    if cluster.snapshot.partial and not cluster.anything.table.nodes:  # only limits can be judged
-        found = [] if refusals else [causes.NoMatchingNode(Need(work.resources))]
-    elif not found and not (refusals and how_many(cluster.room, work)):
-        found += passing_causes(cluster, deadlocks, work)
-    found = sorted([*found, *refusals], key=lambda cause: causes.REASONS.index(cause.reason))
-    verdict = Verdict(index, count, found[0], tuple(dict.fromkeys(found[1:])), bought=bought)
-    if not evidence:
-        return verdict
-    sieve = Sieve(cluster, hardest_need(cluster, work), work.owner)
-    # A refused pod for which a node has room lacks only quota, and its message says who holds that.
-    lacks_only_quota = work.is_contested and len(found) == len(refusals)
-    holders = () if isinstance(found[0], causes.NEVER) or lacks_only_quota else largest_holders(cluster, sieve)
-    if not holders and isinstance(work, Gang) and isinstance(found[0], causes.Full | causes.Fragmented):
-        holders = ending_of(holding_back(cluster, work)).holders
-    verdict = replace(verdict, funnel=sieve.funnel(), holders=holders)
-    if cluster.snapshot.partial and not cluster.anything.table.nodes:
-        return verdict  # with no node in view, nothing can be tried
-    return with_remedies(victims, ledger, sieve, verdict)
+class _Hearing:
+    """Of the work that has no place. Holds what the search for one entry's causes can lend to the next."""
+
+    def __init__(self, allocation: Allocation, unplaced: list[Work]) -> None:
+        self.cluster = cluster = Cluster(allocation)
+        self._deadlocks, self._victims = Deadlocks(cluster, unplaced), Victims(cluster)
+        self._sieves, self._holdings = Sieves(cluster), Holdings(cluster)
+
+    def verdict(self, index: int, count: int, bought: int, evidence: bool) -> Verdict:
+        cluster = self.cluster
+        work, ledger = cluster.allocation.work[index], cluster.allocation.ledger
+        if bought and work.quotas:
+            ledger = ledger.fork()
+            ledger.charge(work, -bought)  # its own share of a quota does not stand in its way
+        found = lasting_causes(cluster, work)
+        refusals = list(_refusals(ledger, work))
+        sees_no_node = cluster.snapshot.partial and not cluster.anything.table.nodes
+        if sees_no_node:  # only limits can be judged
+            found = [] if refusals else [causes.NoMatchingNode(Need(work.resources))]
+        elif not found and not (refusals and how_many(cluster.room, work)):
+            found += passing_causes(cluster, self._deadlocks, work)
+        found = sorted([*found, *refusals], key=lambda cause: causes.REASONS.index(cause.reason))
+        verdict = Verdict(index, count, found[0], tuple(dict.fromkeys(found[1:])), bought=bought)
+        if not evidence:
+            return verdict
+        sieve = self._sieves.of(hardest_need(cluster, work), work.owner)
+        # A refused pod for which a node has room lacks only quota, and its message says who holds that.
+        lacks_only_quota = work.is_contested and len(found) == len(refusals)
+        holders = () if isinstance(found[0], causes.NEVER) or lacks_only_quota else self._holdings.largest(sieve)
+        if not holders and isinstance(work, Gang) and isinstance(found[0], causes.Full | causes.Fragmented):
+            holders = ending_of(self._holdings.holding_back(work)).holders
+        verdict = replace(verdict, funnel=sieve.funnel(), holders=holders)
+        return verdict if sees_no_node else with_remedies(self._victims, self._holdings, ledger, sieve, verdict)
 
 
 def _refusals(ledger: Ledger, work: Work) -> Iterator[causes.OverQuota | causes.TooLarge]:

@@ -68,7 +68,8 @@ def _for_pods(victims: Victims, work: Work, offer: AddNodes) -> AddNodes:
 def room_for_gang(cluster: Cluster, index: int, most: int) -> list[Node]:
     """Nodes, ready or starting, that could take some of its bundles."""
     gang = cluster.allocation.work[index]
-    return cluster.as_left(gang)[:most] + hosts(Room.of(cluster.starting_for(index)), gang)[:most]
+    starting = list(hosts(Room.of(cluster.starting_for(index)), gang)) if cluster.starting else []
+    return cluster.as_left(gang)[:most] + starting[:most]
 
 
 def _options(

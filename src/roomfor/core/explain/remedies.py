@@ -1,7 +1,6 @@
 """Changes that would start waiting work. Each is tried with the fit rule before it is offered."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace as with_fields
 from itertools import accumulate
 
 import numpy as np
@@ -12,7 +11,7 @@ from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.deadlock import out_of_deadlock
 from roomfor.core.explain.funnel import Sieve
-from roomfor.core.explain.holders import ending_of, fewest_to_end, holding_back, is_sibling, short_in_total
+from roomfor.core.explain.holders import Holdings, ending_of, is_sibling, short_in_total
 from roomfor.core.explain.new_nodes import by_adding_nodes
 from roomfor.core.explain.resizing import by_asking_for_fewer
 from roomfor.core.explain.rivals import Spot
@@ -36,12 +35,13 @@ from roomfor.core.placement.gangs import place
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Selector, Toleration
+from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 
-def with_remedies(victims: Victims, ledger: Ledger, sieve: Sieve, verdict: Verdict) -> Verdict:
+def with_remedies(victims: Victims, holdings: Holdings, ledger: Ledger, sieve: Sieve, verdict: Verdict) -> Verdict:
     cluster = victims.cluster
     ahead: tuple[Work, ...] = ()
     work, count, found = cluster.allocation.work[verdict.work], verdict.count, (verdict.cause, *verdict.blockers)
@@ -64,7 +64,7 @@ def with_remedies(victims: Victims, ledger: Ledger, sieve: Sieve, verdict: Verdi
             stopping, ahead = victims.remedy(work, admitted)
             offers = [stopping, *offers] if stopping else offers
         elif may_stop_others:
-            offers = [*_by_making_room(cluster, sieve, work, admitted, found), *offers]
+            offers = [*_by_making_room(cluster, holdings, sieve, work, admitted, found), *offers]
         offers += by_adding_nodes(victims, verdict, admitted, misspelt=any(_is_misspelt(cause) for cause in found))
     else:
         offers += _by_raising_quotas(cluster, ledger, work)
@@ -72,7 +72,7 @@ def with_remedies(victims: Victims, ledger: Ledger, sieve: Sieve, verdict: Verdi
         offers += by_asking_for_fewer(cluster, verdict)
     if isinstance(verdict.cause, causes.Deadlock):
         offers = out_of_deadlock(cluster, verdict, offers)
-    return with_fields(verdict, remedies=tuple(offer for offer in offers if offer.starts), ahead=ahead)
+    return replace(verdict, remedies=tuple(offer for offer in offers if offer.starts), ahead=ahead)
 
 
 def _by_raising_quotas(cluster: Cluster, ledger: Ledger, work: Work) -> Iterator[Remedy]:
@@ -157,16 +157,18 @@ def _edits(cluster: Cluster, sieve: Sieve, work: Work, found: Sequence[causes.Ca
 
 def _largest_that_fits(sieve: Sieve) -> Resources | None:
     """It keeps some of every resource: a GPU task without its GPU is no smaller version of itself."""
-    keeps_all = np.logical_and.reduce([sieve.distance > 0, *(offered > 0 for offered in sieve.offered.values())])
+    keeps_all = sieve.distance > 0
+    for offered in sieve.offered.values():
+        keeps_all &= offered > 0
     if not keeps_all.any():
         return None
     return sieve.need.resources - sieve.shortfall(int(np.where(keeps_all, sieve.distance, np.inf).argmin()))
 
 
 def _by_making_room(
-    cluster: Cluster, sieve: Sieve, work: Work, count: int, found: Sequence[causes.Cause]
+    cluster: Cluster, holdings: Holdings, sieve: Sieve, work: Work, count: int, found: Sequence[causes.Cause]
 ) -> Iterator[Remedy]:
-    ending = fewest_to_end(cluster, sieve)
+    ending = holdings.fewest_to_end(sieve)
     if ending and (starts := _starts_after(cluster, work, count, _freed_by(ending))):
         yield Remedy(ending, starts)
         return
@@ -174,20 +176,20 @@ def _by_making_room(
         ending = End(reservations=reserved)
         yield Remedy(ending, _starts_after(cluster, work, count, _freed_by(ending)))
         return
-    if isinstance(work, Gang) and (remedy := _across_nodes(cluster, work, count)):
+    if isinstance(work, Gang) and (remedy := _across_nodes(cluster, holdings.holding_back(work), work, count)):
         yield remedy
         return
-    for position in sieve.nearest(1):
-        node, short = cluster.node_at(sieve.rows[position]), sieve.shortfall(position)
+    for node, lacking, _ in sieve.misses_among(1):
+        short = Resources(lacking)
         if any(is_sibling(holder, work.owner) for holder in cluster.holders_on.get(node.name, ())):
             return
-        if short and not sieve.too_small[position] and not short.of(GPU) % UNIT:
+        if not short.of(GPU) % UNIT:
             yield Remedy(FreeUp(node.name, short), min(_starts_after(cluster, work, 1, {node.name: short}), 1))
 
 
-def _across_nodes(cluster: Cluster, gang: Gang, count: int) -> Remedy | None:
+def _across_nodes(cluster: Cluster, holders: Sequence[Holder], gang: Gang, count: int) -> Remedy | None:
     """A trial placement is costly, so sums come first, and few sets are tried."""
-    holders, short = holding_back(cluster, gang), short_in_total(cluster, gang)
+    short = short_in_total(cluster, gang)
     freed = accumulate(holder.resources for holder in holders)
     enough = [ended for ended, total in enumerate(freed, start=1) if not short - total]
     for ended in dict.fromkeys(enough[:2] + enough[-1:]):

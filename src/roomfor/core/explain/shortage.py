@@ -6,10 +6,9 @@ from roomfor.core.explain.causes import Cause, Fragmented, Full, NeedsNode, Rese
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.deadlock import Deadlocks
 from roomfor.core.placement.gangs import single_node_needs
-from roomfor.core.placement.node_table import Ints
 from roomfor.core.placement.room import Room
 from roomfor.model.constraints import DomainRule
-from roomfor.model.resources import GPU, Amount, Resources, display_order
+from roomfor.model.resources import GPU, Resources, display_order, in_display_order
 from roomfor.model.work import Need, Work
 
 
@@ -31,7 +30,8 @@ def hardest_need(cluster: Cluster, work: Work) -> Need:
     needs = single_node_needs(work)
     if len(needs) == 1:
         return needs[0]
-    return min(needs, key=cluster.room.places)
+    nowhere = next((need for need in needs if not cluster.room.has_room(need)), None)
+    return nowhere or min(needs, key=cluster.room.places)
 
 
 def _reserved(cluster: Cluster, work: Work) -> Reserved | None:
@@ -48,34 +48,27 @@ def _reserved(cluster: Cluster, work: Work) -> Reserved | None:
 
 
 def _crowded(cluster: Cluster, work: Work) -> Fragmented | Full:
-    room = cluster.room
-    rows = cluster.allowed_rows(need for need, _ in work.members)
-    counts = room.counts[rows].astype(float)
-    wanted = work.resources
-    free = cluster.free_on(rows, wanted)
-    own = cluster.held_open_for.get(work.job, ())
-    free += Resources.total((slot.unused, 1) for slot in own)
+    pool, wanted = cluster.pool(work), work.resources
+    free = pool.free_in_total(wanted)
+    if own := cluster.held_open_for.get(work.job, ()):
+        free += Resources.total((slot.unused, 1) for slot in own)
     need = hardest_need(cluster, work)
-    short = tuple(sorted(wanted - free, key=display_order))
-    if (rule := _blocking_rule(room, need)) or short:
-        total = Resources({name: int(cluster.table.total(name)[room.origin[rows]] @ counts) for name in wanted})
+    short = in_display_order(tuple(wanted - free))
+    if (rule := _blocking_rule(cluster.room, need)) or short:
         lasting = cluster.lasting_room is not None and not how_many(cluster.lasting_room, work)
-        return Full(short, free, total, rule, lasting)
-    rows = cluster.allowed_rows([need])
+        return Full(short, free, pool.installed(wanted), rule, lasting)
+    pool = cluster.pool(need)
     for name in sorted(need.resources, key=lambda name: (name != GPU, display_order(name))):
-        most = max([_most_on_one_node(cluster, rows, name), *(slot.unused.of(name) for slot in own)])
+        most = max([pool.most_on_one_node(name), *(slot.unused.of(name) for slot in own)])
         if most < need.resources[name]:
             return Fragmented(need.resources, name, free[name], most)
     return Fragmented(need.resources, None)
 
 
-def _most_on_one_node(cluster: Cluster, rows: Ints, resource: str) -> Amount:
-    amounts = cluster.largest_gpu_request if resource == GPU else cluster.room.free(resource)
-    return int(amounts[rows].max(initial=0))
-
-
 def _blocking_rule(room: Room, need: Need) -> DomainRule | None:
     """One that other work's presence sets. A lasting one only says which nodes count, as a selector does."""
+    if not need.rules:
+        return None
     lasting = tuple(rule for rule in need.rules if rule.lasting and not rule.gathers)
     passing = [rule for rule in need.rules if rule not in lasting]
     if not passing or room.copies(need).any() or not room.copies(need._replace(rules=lasting)).any():

@@ -1,8 +1,9 @@
 """One waiting entry's explanation: its causes, the evidence, and what would start it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from roomfor.core.explain.causes import Cause
 from roomfor.core.plan.result import Limit
@@ -16,8 +17,7 @@ from roomfor.model.work import Strategy, Work
 Filter = NodeState | Term | tuple[Selector, ...] | Taint | DomainRule
 
 
-@dataclass(frozen=True, slots=True)
-class Funnel:
+class Funnel(Struct, frozen=True):
     """Each node falls out at the first filter that it fails. One that passes all may be short of several resources."""
 
     seen: int
@@ -28,49 +28,40 @@ class Funnel:
     shortfall: Resources = NOTHING
 
 
-@dataclass(frozen=True, slots=True)
-class Respell:
+class Respell(Struct, frozen=True):
     wrong: str
     right: str
 
 
-@dataclass(frozen=True, slots=True)
-class Shrink:
+class Shrink(Struct, frozen=True):
     resources: Resources
 
 
-@dataclass(frozen=True, slots=True)
-class DropTerm:
+class DropTerm(Struct, frozen=True):
     term: Term
 
 
-@dataclass(frozen=True, slots=True)
-class Tolerate:
+class Tolerate(Struct, frozen=True):
     taints: tuple[Taint, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class EaseRule:
+class EaseRule(Struct, frozen=True):
     rule: DomainRule
 
 
-@dataclass(frozen=True, slots=True)
-class ChangeStrategy:
+class ChangeStrategy(Struct, frozen=True):
     strategy: Strategy
 
 
-@dataclass(frozen=True, slots=True)
-class Restore:
+class Restore(Struct, frozen=True):
     nodes: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class RaiseQuotas:
+class RaiseQuotas(Struct, frozen=True):
     by: tuple[tuple[Quota, Resources], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Shrinking:
+class Shrinking(Struct, frozen=True):
     """An owner that would replace what is stopped, and the size at which it does not."""
 
     owner: Owner
@@ -78,8 +69,7 @@ class Shrinking:
     first: tuple[Holder, ...] = ()  # those that it must be told to give up, since it could choose others
 
 
-@dataclass(frozen=True, slots=True)
-class End:
+class End(Struct, frozen=True):
     """Stop these, each holder's `count` times."""
 
     holders: tuple[Holder, ...] = ()
@@ -88,16 +78,14 @@ class End:
     held_back: tuple[Work, ...] = ()  # waiting work that must not be let take the room
 
 
-@dataclass(frozen=True, slots=True)
-class FreeUp:
+class FreeUp(Struct, frozen=True):
     """As `End`, where the holders are not known."""
 
     node: str
     resources: Resources
 
 
-@dataclass(frozen=True, slots=True)
-class AddNodes:
+class AddNodes(Struct, frozen=True):
     type: NodeType
     count: int
     listed: bool = True  # False: the type is made up to suit the work, since no listed one does
@@ -106,51 +94,43 @@ class AddNodes:
     for_others: int = 0  # the part of `count` that work ahead of it may take
 
 
-@dataclass(frozen=True, slots=True)
-class Resize:
+class Resize(Struct, frozen=True):
     """Have the work's owner ask for fewer."""
 
     owner: Owner
     to: int
 
 
-@dataclass(frozen=True, slots=True)
-class EndJobs:
+class EndJobs(Struct, frozen=True):
     jobs: tuple[AdmittedJob, ...] = ()
     waiting: tuple[Work, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class RaiseFlavors:
+class RaiseFlavors(Struct, frozen=True):
     queue: str
     setting: Literal["nominal", "borrowing_limit"]
     to: tuple[tuple[str, Limits], ...]  # by flavor
 
 
-@dataclass(frozen=True, slots=True)
-class RelaxOrder:
+class RelaxOrder(Struct, frozen=True):
     """Let jobs pass one that cannot be admitted."""
 
     queue: str
 
 
-@dataclass(frozen=True, slots=True)
-class Requeue:
+class Requeue(Struct, frozen=True):
     queue: str
 
 
-@dataclass(frozen=True, slots=True)
-class OpenQueue:
+class OpenQueue(Struct, frozen=True):
     queue: Queue
 
 
-@dataclass(frozen=True, slots=True)
-class Activate:
+class Activate(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class FewerPods:
+class FewerPods(Struct, frozen=True):
     count: int
 
 
@@ -159,23 +139,20 @@ RequestChange = Respell | Shrink | DropTerm | Tolerate | EaseRule | ChangeStrate
 Change = RequestChange | Restore | RaiseQuotas | End | FreeUp | AddNodes | QueueChange
 
 
-@dataclass(frozen=True, slots=True)
-class Remedy:
+class Remedy(Struct, frozen=True):
     change: Change
     starts: int  # how many of the waiting copies fit once it is made
     admits_only: bool = False  # its queue then admits it, but the nodes have no room for it yet
 
 
-@dataclass(frozen=True, slots=True)
-class Scaling:
+class Scaling(Struct, frozen=True):
     launch: Mapping[str, int] = field(default_factory=dict)  # new nodes that would hold it, maybe beside other work
     usd_per_hour: float | None = None
     limit: Limit | None = None
     blocked: int = 0  # copies that the limit leaves waiting
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     work: int  # its position in Snapshot.work
     count: int
     cause: Cause

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roomfor.core.explain.cluster import Cluster
-from roomfor.core.explain.holders import is_sibling, smallest_cover
+from roomfor.core.explain.holders import fewest_entries, is_sibling
 from roomfor.core.explain.rivals import Outcome, Rivals, Spot, others_among
 from roomfor.core.explain.stoppable import Stoppable
 from roomfor.core.explain.verdict import End, Remedy
@@ -256,7 +256,7 @@ class _Search:
             if best and tier[0] > best.harm.priority:
                 break
             beat = best.harm.pods if best and tier[0] == best.harm.priority else None
-            while cover := smallest_cover([each for each in candidates if tiers[id(each)] <= tier], short, beat):
+            while cover := fewest_entries([each for each in candidates if tiers[id(each)] <= tier], short, beat):
                 refused = next(
                     (each for n, each in enumerate(cover, 1) if not self._is_permitted([*others, *cover[:n]])), None
                 )

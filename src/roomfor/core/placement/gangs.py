@@ -36,6 +36,8 @@ def place(room: Room, work: Work, wanted: int, tag: Hashable = None, rank: Ints 
         return room, room.take(work.need, wanted, _tagged(tag, None), rank)
     if work.strategy is Strategy.STRICT_PACK:
         return room, room.take(as_one(work), wanted, _tagged(tag, None), rank)
+    if not all(room.has_room(need) for need, _ in work.members):
+        return room, 0
     members = sorted(work.members, key=lambda member: _difficulty(member[0]), reverse=True)
     most = min(wanted, *(room.places(need) // count for need, count in members))
     best, low, copies = room, 0, most

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from roomfor.core.placement.room import Room
 from roomfor.model.resources import Resources
@@ -13,8 +14,7 @@ Tag = tuple[int, Resources | None]
 AnyWork = Sequence[Work] | Mapping[int, Work]
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Struct, frozen=True):
     """`count` requests, or bundles of a gang, on one node."""
 
     work: int  # its position in Snapshot.work
@@ -22,8 +22,7 @@ class Hold:
     count: int
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """`count` equal nodes that each take `holds`: new ones of `type`, or existing ones of the entry `node`."""
 
     count: int

@@ -49,7 +49,7 @@ class Supply:
         self.catalogue = Room.of([each.new_nodes() for each in allowance.types], empty=empty)
         self.launchable: Mask = np.array([self.allowance.most(kind) > 0 for kind in range(len(self.cost))], bool)
         self.room = Room(NodeTable([*entries, *self.catalogue.table.nodes]), empty=empty, cautious=True)
-        self.room.counts[len(entries) :] = 0
+        self.room.resize(slice(len(entries), None), 0)
         self.first_type = len(entries)
         self._avoiding: dict[Resources, list[int]] = {}
         for kind, node_type in enumerate(allowance.types):
@@ -65,15 +65,17 @@ class Supply:
 
     def occupy(self, placements: Sequence[Placement], work: Mapping[int, Work]) -> None:
         """Take out the room that was given to other work before."""
-        entries = {self.placement(entry, 0, ()): entry for entry in range(self.first_type if placements else 0)}
+        entries = {self._place_of(entry): entry for entry in range(self.first_type if placements else 0)}
         for each in placements:
-            occupy(self.room, entries[Placement(0, (), each.type, each.node)], each, work)
+            occupy(self.room, entries[each.type, each.node], each, work)
 
     def placement(self, entry: int, nodes: int, holds: tuple[Hold, ...]) -> Placement:
+        return Placement(nodes, holds, *self._place_of(entry))
+
+    def _place_of(self, entry: int) -> tuple[str | None, str | None]:
+        """As a placement names it: by a type, or else by a node."""
         node = self.room.table.nodes[entry]
-        if entry in self._existing:
-            return Placement(nodes, holds, node=node.name)
-        return Placement(nodes, holds, type=node.type)
+        return (None, node.name) if entry in self._existing else (node.type, None)
 
     def could_hold(self, work: Work) -> bool:
         """Whether each of its parts has somewhere to go, if it had the supply to itself."""
@@ -91,14 +93,14 @@ class Supply:
         room, first_type = self.room, self.first_type
         # The types stand in as nodes for this one trial, after the existing nodes and in order of cost.
         for kind in self.types_for(demand, demand.need).nonzero()[0].tolist():
-            room.counts[first_type + kind] = min(self.allowance.most(kind), MAX_COUNT)
+            room.resize(first_type + kind, min(self.allowance.most(kind), MAX_COUNT))
         rank = np.concatenate((np.arange(first_type), first_type + self.cost.argsort().argsort()))
         placed = room.take(demand.need, demand.count, (index, None), rank, self._entries_for(demand, demand.need))
         on_types: Counter[int] = Counter()
         for row in ((room.origin >= first_type) & (room.counts > 0)).nonzero()[0].tolist():
             held = sum(count for tag, count in room.holds(row) if tag == (index, None))
             on_types[int(room.origin[row]) - first_type] += held * int(room.counts[row])
-            room.counts[row] = 0
+            room.resize(row, 0)
         return placed - on_types.total(), +on_types
 
     def placed_directly(self, row: int) -> list[tuple[Tag, int]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from roomfor.core.placement.devices import left_on_node
 from roomfor.core.placement.node_table import Ints
 from roomfor.core.plan.solver.problem import Batch, Floats, Packing, Pattern, Problem
 
@@ -178,9 +179,5 @@ class _Rows:
             self._free[column, row] -= size * count
         self._patterns[row] += ((item, count),)
         if piece := self._piece[item]:
-            left, devices = count * self._pieces[item], sorted(self._gpus(row))
-            for index, free in enumerate(devices):
-                taken = min(left, free // piece)
-                devices[index], left = free - taken * piece, left - taken
-            self._devices[row] = tuple(devices)
+            self._devices[row] = devices = tuple(left_on_node(self._gpus(row), piece, count * self._pieces[item]))
             self._free[_WIDEST_GPU, row] = max(devices)
