@@ -5,11 +5,13 @@ import json
 import re
 import sys
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import yaml
 
 from roomfor.documents.as_typed import load_as_typed
@@ -26,6 +28,7 @@ _YAML_SLIPS = {
     "```": "remove the Markdown fence around it",
 }
 _HALF_A_CHARACTER = re.compile(rb"\\u[dD][89a-fA-F]")  # a surrogate, which is fine only as one of a pair
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _STARTS_LIKE_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*[{"\]\[])')
 
 
@@ -84,6 +87,15 @@ class Document:
             raise InputError(f"{self.name}, {error}") from error
 
     def _json(self) -> Any:
+        # msgspec is twice as quick, but keeps the last of two equal keys in silence. Each key that is lost takes a
+        # colon with it, so if none is missing all is well. Only a doubtful file is read by the parser that says more.
+        with suppress(msgspec.DecodeError):
+            value = msgspec.json.decode(self.data)
+            if msgspec.json.encode(value).count(b":") == self.data.count(b":") and not _ESCAPED_COLON.search(self.data):
+                return value
+        return self._json_with_care()
+
+    def _json_with_care(self) -> Any:
         try:
             value = json.loads(self.data, object_pairs_hook=self._json_object)
             if _HALF_A_CHARACTER.search(self.data):

@@ -19,8 +19,14 @@ def to_plain(answer: Answer) -> dict[str, Any]:
     return {"version": JSON_VERSION, **msgspec.to_builtins(answer)}
 
 
+def _with_version(answer: Answer) -> bytes:
+    """The JSON of `to_plain`, in a fraction of the time and memory."""
+    fields = msgspec.json.decode(msgspec.json.encode(answer), type=dict[str, msgspec.Raw])
+    return msgspec.json.encode({"version": JSON_VERSION, **fields})
+
+
 def to_json(answer: Answer, *, one_line: bool = False) -> str:
     try:
-        return msgspec.json.format(msgspec.json.encode(to_plain(answer)), indent=-1 if one_line else 2).decode()
+        return msgspec.json.format(_with_version(answer), indent=-1 if one_line else 2).decode()
     except UnicodeEncodeError as error:  # from an argument or a file name
         raise InputError(f"{error.object!a:.80} is not valid text, so it cannot go into JSON.") from error

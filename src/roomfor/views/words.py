@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from roomfor.model.resources import Amount, Amounts, display_order, from_number, is_bytes, to_number
+from roomfor.model.resources import Amount, Amounts, from_number, in_display_order, is_bytes, to_number
 
 _SIZES = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 _SPANS = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 2))
@@ -21,6 +21,7 @@ def number(value: float, decimals: int = 4) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+@lru_cache(maxsize=4096)
 def amount(resource: str, value: Amount) -> str:
     """4, 0.5 or 32 GiB."""
     if not is_bytes(resource):
@@ -37,7 +38,7 @@ def quantity(resource: str, value: Amount) -> str:
 @lru_cache(maxsize=4096)
 def resources(amounts: Amounts) -> str:
     """4 CPU, 1 GPU, 32 GiB memory."""
-    return ", ".join(quantity(name, amounts[name]) for name in sorted(amounts, key=display_order)) or "no resources"
+    return ", ".join(quantity(name, amounts[name]) for name in in_display_order(tuple(amounts))) or "no resources"
 
 
 def shown_amount(resource: str, figure: float) -> str:

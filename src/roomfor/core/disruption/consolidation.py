@@ -188,9 +188,11 @@ class Review:
         entries = {node.name: entry for entry, node in enumerate(room.table.nodes)}
 
         @cache
-        def free_places(need: Need) -> tuple[int, list[int]]:
-            copies = room.copies(need)
-            return int(copies.sum()), copies.tolist()
+        def places(need: Need) -> int:
+            return int(room.openings(need).each.sum())
+
+        def places_on(node: Node, need: Need) -> int:
+            return room.copies(need).item(entries[node.name]) if node.name in entries else 0
 
         hopes = []
         for node in sources:
@@ -201,9 +203,7 @@ class Review:
             # Each size that lacks room elsewhere needs new nodes, and all together cost at least what the dearest does.
             least_cost = 0.0
             for need, count in counts.items():
-                in_all, on_each = free_places(need)
-                elsewhere = in_all - (on_each[entries[node.name]] if node.name in entries else 0)
-                if count > elsewhere:
+                if (elsewhere := places(need) - places_on(node, need)) < count:
                     least_cost = max(least_cost, self._least_price(need, count - elsewhere))
             price = self._prices[node.name] or 0
             if least_cost <= price * (1 - LEAST_GAIN):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.explain.pools import Pool
-from roomfor.core.placement.gangs import place, single_node_needs
+from roomfor.core.placement.gangs import parts_of, place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
 from roomfor.core.placement.vacating import held_by
@@ -276,27 +276,36 @@ class Cluster:
         return allowed
 
     def node_at(self, row: int) -> Node:
-        node: Node = self.table.nodes[self.room.origin[row]]
+        node: Node = self.table.nodes[self.room.origin.item(row)]
         return node
 
     def nodes_at(self, rows: Ints) -> list[Node]:
         return [self.table.nodes[entry] for entry in self.room.origin[rows].tolist()]
 
-    def as_left(self, work: Work, freed: Mapping[str, Resources] | None = None) -> list[Node]:
-        """For a what-if: the nodes that could matter to the work, as `room` has left them, with more freed on some."""
-        room, freed = self.room, freed or {}
-        changed = (self._rows_of(self.entry_named[name]) for name in freed if name in self.entry_named)
+    def as_left(
+        self, work: Work, freed: Mapping[str, Resources] | None = None, copies: int | None = None
+    ) -> list[Node]:
+        """For a what-if: the nodes that could matter to the work, as `room` has left them, with more freed on some.
+
+        With `copies`, those that could matter to so many: a part that has a node for every part needs no more.
+        """
+        room, freed, parts = self.room, freed or {}, parts_of(work)
+        most = None if copies is None else copies * sum(part.each for part in parts)
+        chosen = {row for name in freed if name in self.entry_named for row in self._rows_of(self.entry_named[name])}
+        for need, _ in parts:
+            chosen.update(room.openings(need).rows[: None if need.rules else most].tolist())
+        rows = np.array(sorted(chosen), np.int64)
+        free = {name: room.free(name)[rows].tolist() for name in work.resources}
         nodes = []
-        for row in sorted(set(room.rows_for(single_node_needs(work)).tolist()).union(*changed)):
-            node = self.node_at(row)
-            left = Resources({name: room.free(name).item(row) for name in work.resources})
+        for index, (node, nodes_of_row) in enumerate(zip(self.nodes_at(rows), room.counts[rows].tolist(), strict=True)):
+            left = Resources({name: amounts[index] for name, amounts in free.items()})
             more = freed.get(node.name, NOTHING)
             devices = node.gpu_free if left.of(GPU) == node.available.of(GPU) and not more.of(GPU) % UNIT else None
             if devices is not None:
                 devices = tuple(sorted((*devices, *[1.0] * (more.of(GPU) // UNIT)), reverse=True))
                 devices = devices[: -(-node.resources.of(GPU) // UNIT)]
-            available = (left + more).capped(node.resources)
-            count = 1 if more else int(room.counts[row])  # what is freed is freed on one node
+            available = (left + more).capped(node.resources) if more else left
+            count = 1 if more else nodes_of_row  # what is freed is freed on one node
             nodes.append(replace(node, available=available, gpu_free=devices, count=count))
         return nodes
 

@@ -1,15 +1,28 @@
-"""The fewest holders on one node whose resources together make up a shortfall."""
+"""The fewest holders on one node whose resources together make up a shortfall.
 
-from collections.abc import Mapping, Sequence
+The searches see a row for each holder and a column for each resource that is short. They count in floats, which hold
+every amount exactly and cannot overflow.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations_with_replacement, islice
-from operator import ge
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from roomfor.core.lazy import remembered
+from roomfor.core.placement.node_table import Ints
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.resources import GPU, UNIT, Amount, Resources
 
-_SETS_TRIED = 500  # past it, the greedy answer stands
+_SETS_TRIED = 500  # of each size; past it, the greedy answer stands
+_LARGEST_SET_TRIED = 10
+_MOST_SUMMED = 256
 
+Floats = NDArray[np.float64]
 Shortfall = Mapping[str, Amount]
 
 
@@ -19,70 +32,117 @@ class Candidate(NamedTuple):
     times: int
 
 
-def smallest_cover(candidates: Sequence[Candidate], short: Shortfall, beat: int | None) -> list[Candidate]:
-    """Empty if all of them together are not enough, or it is clear that no fewer than `beat` are."""
-    frees = [[each.frees.of(name) for name in short] for each in candidates]
-    amounts, times = list(short.values()), [each.times for each in candidates]
-    if beat and not _could_cover(frees, times, amounts, beat - 1):
-        return []
-    greedy = _greedy_cover(frees, times, amounts)
-    # With one resource, largest first is the smallest set.
-    sizes = range(2, min(len(greedy), beat or len(greedy)) if len(short) > 1 else 0)
-    sizes_worth_trying = (size for size in sizes if _could_cover(frees, times, amounts, size))
-    sets = (chosen for size in sizes_worth_trying for chosen in combinations_with_replacement(range(len(frees)), size))
-    for chosen in islice(sets, _SETS_TRIED):
-        exist = all(chosen.count(index) <= times[index] for index in chosen)
-        if exist and all(map(ge, map(sum, zip(*map(frees.__getitem__, chosen), strict=True)), amounts)):
-            return [candidates[index] for index in chosen]
-    return [candidates[index] for index in greedy]
+class Candidates:
+    def __init__(self, each: Iterable[Candidate]) -> None:
+        self.each = list(each)
 
+    def holding(self, short: Shortfall) -> list[Candidate]:
+        return [each for each in self.each if not each.frees.keys().isdisjoint(short)]
 
-def cover_with_shared_gpus(candidates: Sequence[Candidate], short: Shortfall, need: Resources) -> list[Candidate]:
-    """Nobody says which device a fraction is on, so a fraction counts only if it is enough alone, or all go."""
-    enough = Resources({**short, GPU: need[GPU] if need[GPU] < UNIT else -(-short[GPU] // UNIT) * UNIT})
-    sure = [each for each in candidates if not 0 < each.frees.of(GPU) % UNIT < enough[GPU]]
-    if chosen := _greedily(sure, enough):
-        return chosen
-    sharers = [each for each in candidates for _ in range(each.times) if each.frees.of(GPU) % UNIT]
-    rest = Resources(short) - Resources.total((each.frees, 1) for each in sharers)
-    return sharers + _greedily([each for each in candidates if not each.frees.of(GPU) % UNIT], rest)
+    @remembered
+    def largest_summed(self, resource: str) -> list[Amount]:
+        """What the largest holder has, the two largest together, and so on, for the first few hundred."""
+        sizes = sorted([(frees.of(resource), times) for _, frees, times in self.each], reverse=True)
+        sums = [0]
+        for size, times in sizes:
+            if not size or len(sums) > _MOST_SUMMED:
+                break
+            sums += range(sums[-1] + size, sums[-1] + size * min(times, _MOST_SUMMED) + 1, size)
+        return sums[1 : _MOST_SUMMED + 1]
 
+    def at_least(self, short: Shortfall) -> int:
+        """No fewer than so many cover it."""
+        least = 0
+        for name, amount in short.items():
+            least = max(least, bisect_left(self.largest_summed(name), amount))
+        return least + 1
 
-def usefulness(frees: Sequence[Amount], short: Sequence[Amount]) -> tuple[float, float]:
-    """How much of the shortfall it covers, and then how little else is lost with it."""
-    covered = lost = 0.0
-    for freed, amount in zip(frees, short, strict=True):
-        if amount > 0:
-            share = freed / amount
-            covered += share if share < 1 else 1
-            lost += share
-    return covered, -lost
-
-
-def _greedily(candidates: Sequence[Candidate], short: Shortfall) -> list[Candidate]:
-    frees = [[each.frees.of(name) for name in short] for each in candidates]
-    chosen = _greedy_cover(frees, [each.times for each in candidates], list(short.values()))
-    return [candidates[index] for index in chosen]
-
-
-def _could_cover(frees: Sequence[Sequence[Amount]], times: Sequence[int], short: Sequence[Amount], most: int) -> bool:
-    """Whether the `most` largest holders of each resource, taken one resource at a time, are enough."""
-    rows = [row for row, count in zip(frees, times, strict=True) for _ in range(min(count, most))]
-    return all(sum(sorted([row[at] for row in rows], reverse=True)[:most]) >= amount for at, amount in enumerate(short))
-
-
-def _greedy_cover(frees: Sequence[Sequence[Amount]], times: Sequence[int], short: Sequence[Amount]) -> list[int]:
-    """Positions in `frees`. Empty if all together are not enough."""
-    for at, amount in enumerate(short):
-        if sum([row[at] * count for row, count in zip(frees, times, strict=True)]) < amount:
+    def smallest_cover(self, short: Shortfall, beat: int | None) -> list[Candidate]:
+        """Empty if all of them together are not enough, or it is clear that no fewer than `beat` are."""
+        least = self.at_least(short)
+        if beat and least >= beat:
             return []
-    chosen: list[int] = []
-    left = {index: count for index, count in enumerate(times) if count}
-    while max(short, default=0) > 0:
-        index = max(left, key=lambda index: usefulness(frees[index], short))
-        chosen.append(index)
-        short = [amount - freed for amount, freed in zip(short, frees[index], strict=True)]
-        left[index] -= 1
-        if not left[index]:
-            del left[index]
-    return chosen
+        if least == 1 and (alone := self._covering_alone(short)):
+            return [min(alone, key=lambda each: sum([each.frees[name] / amount for name, amount in short.items()]))]
+        if beat == 2:
+            return []
+        chosen = self._greedy_cover(short)
+        # With one resource, largest first is the smallest set.
+        for size in range(
+            max(least, 2), min(len(chosen), beat or len(chosen), _LARGEST_SET_TRIED + 1) if len(short) > 1 else 0
+        ):
+            if found := self._any_cover(short, size):
+                chosen = found
+                break
+        return [self.each[row] for row in chosen]
+
+    def cover_with_shared_gpus(self, short: Shortfall, need: Resources) -> list[Candidate]:
+        """Nobody says which device a fraction is on, so a fraction counts only if it is enough alone, or all go."""
+        enough = Resources({**short, GPU: need[GPU] if need[GPU] < UNIT else -(-short[GPU] // UNIT) * UNIT})
+        sure = Candidates(each for each in self.each if not 0 < each.frees.of(GPU) % UNIT < enough[GPU])
+        if chosen := sure._greedy_cover(enough):
+            return [sure.each[row] for row in chosen]
+        sharers = [each for each in self.each if each.frees.of(GPU) % UNIT for _ in range(each.times)]
+        rest = Resources(short) - Resources.total((each.frees, 1) for each in sharers)
+        others = Candidates(each for each in self.each if not each.frees.of(GPU) % UNIT)
+        return sharers + [others.each[row] for row in others._greedy_cover(rest)]
+
+    def most_useful(self, short: Shortfall, most: int) -> list[Candidate]:
+        """Of those that hold any of it."""
+        frees = self._frees(tuple(short))
+        rows = _by_usefulness(frees, _amounts(short))[:most]
+        return [self.each[row] for row in rows[frees[rows].any(axis=1)].tolist()]
+
+    def _covering_alone(self, short: Shortfall) -> list[Candidate]:
+        enough = [each for each in self.each if each.times] if short else []
+        for name, amount in short.items():
+            enough = [each for each in enough if each.frees.of(name) >= amount]
+        return enough
+
+    def _greedy_cover(self, short: Shortfall) -> list[int]:
+        """Rows. Empty if all together are not enough."""
+        frees, lacking, left = self._frees(tuple(short)), _amounts(short), self._times().copy()
+        if (left @ frees < lacking).any():
+            return []
+        chosen = []
+        while (open_columns := lacking > 0).any():
+            rows = left.nonzero()[0]
+            row = int(rows[_by_usefulness(frees[rows][:, open_columns], lacking[open_columns])[0]])
+            chosen.append(row)
+            lacking -= frees[row]
+            left[row] -= 1
+        return chosen
+
+    def _any_cover(self, short: Shortfall, size: int) -> list[int]:
+        frees = self._frees(tuple(short))
+        useful = np.flatnonzero(frees.any(axis=1))
+        sets = useful[_first_sets(len(useful), size)]
+        for rows in sets[(frees[sets].sum(axis=1) >= _amounts(short)).all(axis=1)].tolist():
+            if all(rows.count(row) <= self.each[row].times for row in rows):
+                return list(rows)
+        return []
+
+    @remembered
+    def _frees(self, resources: tuple[str, ...]) -> Floats:
+        columns = [[each.frees.of(name) for each in self.each] for name in resources]
+        return np.array(columns, float).reshape(len(resources), len(self.each)).T
+
+    @remembered
+    def _times(self) -> Floats:
+        return np.array([each.times for each in self.each], float)
+
+
+def _amounts(short: Shortfall) -> Floats:
+    return np.array(list(short.values()), float)
+
+
+def _by_usefulness(frees: Floats, short: Floats) -> Ints:
+    """The rows that cover most of the shortfall first, and of equals those with which least else is lost."""
+    shares = frees / short
+    return np.lexsort((shares.sum(axis=1), -np.minimum(shares, 1).sum(axis=1)))
+
+
+@lru_cache(256)
+def _first_sets(rows: int, size: int) -> Ints:
+    sets: Sequence[Sequence[int]] = list(islice(combinations_with_replacement(range(rows), size), _SETS_TRIED))
+    return np.array(sets, np.int64).reshape(-1, size)

@@ -96,20 +96,13 @@ class Sieve:
         # Nodes that could never hold the need come last.
         self._order = self.distance + self._too_small * float(len(need.resources))
 
-    @Lazy
-    def misses(self) -> list[Miss]:
+    def misses(self) -> Iterator[Miss]:
         """Among the nearest nodes, closest first."""
-        return self.misses_among(NODES_SEARCHED)
+        return self._misses_at(self._nearest)
 
-    def misses_among(self, nearest: int) -> list[Miss]:
-        at = self._nearest(nearest)
-        at = at[(self.distance[at] > 0) & ~self._too_small[at]]
-        lacking = {name: (amount - self.offered[name][at]).tolist() for name, amount in self.need.resources.items()}
-        nodes = self._cluster.nodes_at(self._filtered.pool.rows[at])
-        return [
-            Miss(node, {name: each[index] for name, each in lacking.items() if each[index] > 0}, distance)
-            for index, (node, distance) in enumerate(zip(nodes, self.distance[at].tolist(), strict=True))
-        ]
+    def closest_miss(self) -> Miss | None:
+        """None unless the closest node of all is one."""
+        return next(self._misses_at(np.array([self._order.argmin()])), None) if len(self._order) else None
 
     def shortfall(self, position: int) -> Resources:
         return Resources({name: need - self.offered[name].item(position) for name, need in self.need.resources.items()})
@@ -127,11 +120,19 @@ class Sieve:
             NOTHING if closest is None else self.shortfall(closest),
         )
 
-    def _nearest(self, most: int) -> Ints:
+    def _misses_at(self, positions: Ints) -> Iterator[Miss]:
+        rows, needed = self._filtered.pool.rows, self.need.resources.items()
+        for at in positions.tolist():
+            if (distance := self.distance.item(at)) and not self._too_small.item(at):
+                short = {name: lacks for name, amount in needed if (lacks := amount - self.offered[name].item(at)) > 0}
+                yield Miss(self._cluster.node_at(rows.item(at)), short, distance)
+
+    @Lazy
+    def _nearest(self) -> Ints:
         """The start of a stable sort, without sorting the rest."""
         order = self._order
-        if len(order) <= most:
+        if len(order) <= NODES_SEARCHED:
             return order.argsort(kind="stable")
-        near = (order <= np.partition(order, most - 1)[most - 1]).nonzero()[0]
-        nearest: Ints = near[order[near].argsort(kind="stable")[:most]]
+        near = (order <= np.partition(order, NODES_SEARCHED - 1)[NODES_SEARCHED - 1]).nonzero()[0]
+        nearest: Ints = near[order[near].argsort(kind="stable")[:NODES_SEARCHED]]
         return nearest

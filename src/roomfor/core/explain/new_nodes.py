@@ -1,6 +1,8 @@
 """The nodes whose arrival would start one waiting entry. The plan, which weighs all entries together, may differ."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from math import inf
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,17 +10,19 @@ from msgspec.structs import replace
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.verdict import AddNodes, Remedy, Verdict
 from roomfor.core.explain.victims import Victims
-from roomfor.core.placement.gangs import as_one, single_node_needs
+from roomfor.core.placement.gangs import as_one, place, single_node_needs
 from roomfor.core.placement.room import Room
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Limit
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import MAX_GPUS_PER_NODE, Node, NodeType
+from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, MAX_AMOUNT, MEMORY, PODS, UNIT, Resources, is_marker
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 _TYPES_TRIED = 4
+_MOST_SIZES_REPACKED = 32  # for a gang with more sizes of bundle, the first packing stands
 _NAMING_LABELS = {"kubernetes.io/hostname", "metadata.name"}  # no new node can have another's
 _ON_EVERY_NODE = (CPU, MEMORY, PODS, "ephemeral-storage")
 
@@ -29,7 +33,7 @@ def by_adding_nodes(victims: Victims, verdict: Verdict, count: int, misspelt: bo
     work = cluster.allocation.work[verdict.work]
     if verdict.work in cluster.allocation.on_ready and any(rule.gathers for rule in work.rules):
         return []  # the other copies must follow those that have a place
-    there = room_for_gang(cluster, verdict.work, len(work.bundles) * count) if isinstance(work, Gang) else []
+    there = room_for_gang(cluster, verdict.work, count) if isinstance(work, Gang) else []
     # What the plan launches for other work is no longer there to be had.
     allowance = cluster.allowance if verdict.bought else cluster.allowance_after_plan
     offers = [
@@ -65,11 +69,12 @@ def _for_pods(victims: Victims, work: Work, offer: AddNodes) -> AddNodes:
     return AddNodes(replace(offer.type, resources=size), offer.count + taken, False, daemons=daemons, for_others=taken)
 
 
-def room_for_gang(cluster: Cluster, index: int, most: int) -> list[Node]:
+def room_for_gang(cluster: Cluster, index: int, copies: int) -> list[Node]:
     """Nodes, ready or starting, that could take some of its bundles."""
     gang = cluster.allocation.work[index]
+    most = copies * sum(each for _, each in gang.members)
     starting = list(hosts(Room.of(cluster.starting_for(index)), gang)) if cluster.starting else []
-    return cluster.as_left(gang)[:most] + starting[:most]
+    return cluster.as_left(gang, copies=copies) + starting[:most]
 
 
 def _options(
@@ -91,9 +96,14 @@ def _options(
     holds_some, holds_all = np.logical_or.reduce(fits), np.logical_and.reduce(fits)
     order = [kind for kind in np.lexsort((*cluster.type_costs, ~holds_all)).tolist() if holds_some[kind]]
     allowed_kinds = [kind for kind in order if allowance.most(kind)]
+    cheapest_allowed = inf
     for kind in dict.fromkeys(order[:_TYPES_TRIED] + allowed_kinds[:_TYPES_TRIED]):
-        if needed := _nodes_needed(work, count, types[kind], there):
+        price = types[kind].price or 0
+        could_be_cheaper = price * _nodes_by_totals(work, count, types[kind], there) < cheapest_allowed
+        if could_be_cheaper and (needed := _nodes_needed(work, count, types[kind], there)):
             yield kind, needed
+            if allowance.most(kind) >= needed:
+                cheapest_allowed = min(cheapest_allowed, price * types[kind].in_whole_groups(needed))
 
 
 def _priced_against_limits(snapshot: Snapshot, allowance: Allowance, kind: int, nodes: int) -> AddNodes:
@@ -115,15 +125,32 @@ def _nodes_needed(work: Work, count: int, node_type: NodeType, there: Sequence[N
     """The fewest new nodes with which, beside those that are `there`, all copies fit. Zero if none do."""
     if isinstance(work, Demand):
         return how_many(Room.of([node_type.new_nodes()]), work) * count
-    bundles = len(work.bundles) * count
-    low, high = 1, bundles + 1
-    while low < high:
-        middle = (low + high) // 2
-        if how_many(Room.of([*there, node_type.new_nodes(middle)]), work, count) == count:
-            high = middle
-        else:
-            low = middle + 1
-    return low if low <= bundles else 0
+    new = node_type.new_nodes(min(len(work.bundles) * count, MAX_COUNT))
+    room = Room.of([*there, new])
+    filled, placed = place(room.fork(), work, count, tag=0)
+    if placed < count:
+        return 0
+    enough = max(sum(load.nodes for load in filled.loads() if load.entry is new), 1)
+    if len(work.members) > _MOST_SIZES_REPACKED:
+        return enough
+
+    def are_enough(nodes: int) -> bool:
+        room.resize(len(there), nodes)
+        return how_many(room, work, count) == count
+
+    # With fewer to choose from, the bundles may be packed more tightly. That is seldom so, and then one trial tells.
+    fewer = range(_nodes_by_totals(work, count, node_type, there), enough)
+    return fewer[bisect_left(fewer[:-1], True, key=are_enough)] if fewer and are_enough(fewer[-1]) else enough
+
+
+def _nodes_by_totals(gang: Gang, count: int, node_type: NodeType, there: Sequence[Node]) -> int:
+    """No fewer new nodes than this are enough, and the remedy is at least one."""
+    size = node_type.new_nodes().resources
+    lacking = gang.resources * count - Resources.total((node.available, node.count) for node in there)
+    bounds = [1, *(-(-amount // size[name]) for name, amount in lacking.items() if name in size)]
+    if gang.strategy is Strategy.STRICT_SPREAD:
+        bounds.append(len(gang.bundles) - sum(node.count for node in there))
+    return max(bounds)
 
 
 def _made_to_measure(work: Work) -> NodeType:

@@ -179,8 +179,8 @@ def _by_making_room(
     if isinstance(work, Gang) and (remedy := _across_nodes(cluster, holdings.holding_back(work), work, count)):
         yield remedy
         return
-    for node, lacking, _ in sieve.misses_among(1):
-        short = Resources(lacking)
+    if miss := sieve.closest_miss():
+        node, short = miss.node, Resources(miss.short)
         if any(is_sibling(holder, work.owner) for holder in cluster.holders_on.get(node.name, ())):
             return
         if not short.of(GPU) % UNIT:
@@ -209,7 +209,7 @@ def _freed_by(ending: End) -> dict[str, Resources]:
 
 
 def _starts_after(cluster: Cluster, work: Work, count: int, freed: dict[str, Resources]) -> int:
-    return how_many(Room.of(cluster.as_left(work, freed)), work, count)
+    return how_many(Room.of(cluster.as_left(work, freed, count)), work, count)
 
 
 def _is_misspelt(cause: causes.Cause) -> bool:

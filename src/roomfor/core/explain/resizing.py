@@ -31,7 +31,7 @@ def _most_workers(cluster: Cluster, index: int, gang: Gang, wanted: int) -> int:
     others = len(gang.bundles) - wanted
     if others < 0:
         return 0
-    there = room_for_gang(cluster, index, len(gang.bundles))
+    there = room_for_gang(cluster, index, 1)
     rooms = [Room.of(there)]
     for kind, node_type in enumerate(cluster.snapshot.node_types if cluster.snapshot.autoscaler else ()):
         if nodes := min(cluster.allowance_after_plan.most(kind), len(gang.bundles)):

@@ -18,7 +18,7 @@ from roomfor.model.work import Need
 
 Holds = tuple[tuple[Hashable, int], ...]
 
-_NEEDS_REMEMBERED = 64
+_MOST_NEEDS_REMEMBERED, _MOST_ROWS_REMEMBERED = 1000, 250_000
 _FEW_COPIES = 16  # up to here, plain Python places them sooner than NumPy starts
 
 
@@ -106,7 +106,7 @@ class Room:
 
     def openings(self, need: Need) -> Openings:
         if (found := self._openings.get(need)) is None:
-            if len(self._openings) >= _NEEDS_REMEMBERED:
+            if len(self._openings) >= min(_MOST_NEEDS_REMEMBERED, _MOST_ROWS_REMEMBERED // (len(self.origin) + 1)):
                 self._openings = {}
             found = self._openings[need] = self._find_openings(need)
         return found

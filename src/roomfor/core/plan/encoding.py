@@ -14,6 +14,9 @@ from roomfor.model.constraints import DomainRule
 from roomfor.model.resources import GPU
 from roomfor.model.work import Need
 
+# With a column each, memory would grow as their square. Further spreads share one, and so keep off each other's nodes.
+_MOST_SPREADS_ON_A_NODE = 256
+
 
 class Claim(NamedTuple):
     """One part of some work, for `copies` copies of that work."""
@@ -119,6 +122,7 @@ class Encoding:
             for row, claim in enumerate(claims)
             for name, size in claim.need.resources.items()
         ]
+        spreads: dict[int, int] = {}
         for row, claim in enumerate(claims):
             for rule in claim.need.rules:
                 if rule.label is None:
@@ -126,9 +130,10 @@ class Encoding:
                         columns.append(self._column(rule))
                     cells.append((row, position[rule], 1))
             if claim.spread:
-                if position.setdefault(claim.work, len(columns)) == len(columns):
-                    columns.append(np.full(len(columns[0]), claim.copies))
-                cells.append((row, position[claim.work], 1))
+                key = spreads.setdefault(claim.work, len(spreads)) % _MOST_SPREADS_ON_A_NODE, claim.copies
+                if position.setdefault(key, len(columns)) == len(columns):
+                    columns.append(np.broadcast_to(claim.copies, len(columns[0])))
+                cells.append((row, position[key], 1))
         sizes = np.zeros((len(claims), len(columns)), np.int64)
         rows, places, amounts = np.array(cells, np.int64).reshape(-1, 3).T
         sizes[rows, places] = amounts

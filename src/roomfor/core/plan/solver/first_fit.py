@@ -11,6 +11,7 @@ from roomfor.core.plan.solver.problem import Batch, Floats, Packing, Pattern, Pr
 Devices = tuple[int, ...]
 
 _TRUST_IN_SPARE_ROOM = 0.8
+_SPARE_ROWS = 64
 _WIDEST_GPU, _OFFER = -2, -1  # lines of `_Rows._free`, below those of the resources
 
 
@@ -84,26 +85,30 @@ class _Rows:
 
     def __init__(self, problem: Problem, start: Sequence[Batch]) -> None:
         self._problem = problem
-        self._needs = [[(column, size) for column, size in enumerate(row) if size] for row in problem.sizes.tolist()]
+        self._needs = problem.needs
         self._piece, self._pieces = problem.piece.tolist(), problem.pieces.tolist()
         self._nodes: list[int] = problem.stock.tolist()
         self._patterns: list[Pattern] = [()] * len(self._nodes)
         self._devices: dict[int, Devices] = {}
         widest = problem.devices.max(axis=1, initial=0)
-        offers = np.vstack((problem.capacity.T, widest, np.arange(len(widest))))
-        self._free = np.hstack((offers, np.zeros((len(offers), 64), np.int64)))
+        self._has_gpu_free: list[bool] = (widest > 0).tolist()  # of each offer
+        offers, columns = problem.capacity.shape
+        self._free = np.empty((columns + 2, offers + _SPARE_ROWS), np.int64)
+        self._free[:columns, :offers] = problem.capacity.T
+        self._free[_WIDEST_GPU, :offers], self._free[_OFFER, :offers] = widest, np.arange(offers)
         for batch in start:
             self._restore(batch)
 
     def fill(self, item: int, wanted: int, matching: bool) -> int:
         """Place what fits on the nodes that are open, and return how many are left."""
         free = self._free[:, self._problem.types : len(self._nodes)]
-        fits = self._problem.allowed[item][free[_OFFER]]
+        fits = np.ones(free.shape[1], bool)
         for column, size in self._needs[item]:
             fits &= free[column] >= size
         if self._piece[item]:
             fits &= free[_WIDEST_GPU] >= self._piece[item]
         rows = fits.nonzero()[0]
+        rows = rows[self._problem.allowed[item][free[_OFFER, rows]]]
         if matching and len(rows) > 1:
             room = free[:_WIDEST_GPU, rows].T * self._problem.weights
             likeness = (
@@ -137,7 +142,7 @@ class _Rows:
         return wanted
 
     def packing(self) -> Packing:
-        offers = self._free[_OFFER].tolist()
+        offers = self._free[_OFFER, : len(self._nodes)].tolist()
         return [
             Batch(offers[row], self._nodes[row], pattern, self._gpus(row))
             for row, pattern in enumerate(self._patterns)
@@ -154,7 +159,9 @@ class _Rows:
 
     def _gpus(self, row: int) -> Devices:
         if row not in self._devices:
-            self._devices[row] = tuple(filter(None, self._problem.devices[self._free.item(_OFFER, row)].tolist()))
+            if not self._has_gpu_free[offer := self._free.item(_OFFER, row)]:
+                return ()
+            self._devices[row] = tuple(filter(None, self._problem.devices[offer].tolist()))
         return self._devices[row]
 
     def _detach(self, row: int, nodes: int) -> int:
@@ -166,7 +173,7 @@ class _Rows:
     def _split(self, row: int, nodes: int) -> int:
         new = len(self._nodes)
         if new == self._free.shape[1]:
-            self._free = np.hstack((self._free, self._free))
+            self._free = np.hstack((self._free, self._free[:, : _SPARE_ROWS + new // 4]))
         self._free[:, new] = self._free[:, row]
         self._nodes.append(nodes)
         self._patterns.append(self._patterns[row])

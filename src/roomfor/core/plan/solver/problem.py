@@ -12,7 +12,7 @@ from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.plan.costs import CORES_PER_ACCELERATOR, is_unpriced_accelerator
 from roomfor.core.plan.limits import Allowance
 from roomfor.model.record import MAX_COUNT
-from roomfor.model.resources import UNIT
+from roomfor.model.resources import MAX_AMOUNT, UNIT
 
 Floats = NDArray[np.float64]
 Pattern = tuple[tuple[int, int], ...]  # what one node holds: pairs of an item and a count
@@ -62,6 +62,17 @@ class Problem:
     @cached_property
     def pieces(self) -> Ints:
         return -(-self.sizes[:, GPU_COLUMN] // np.maximum(self.piece, 1))
+
+    @cached_property
+    def needs(self) -> list[list[tuple[int, int]]]:
+        """For each item, pairs of a column and a size above zero."""
+        needs: list[list[tuple[int, int]]] = [[] for _ in range(len(self.sizes))]
+        items, columns = self.sizes.nonzero()
+        for item, column, size in zip(
+            *(each.tolist() for each in (items, columns, self.sizes[items, columns])), strict=True
+        ):
+            needs[item].append((column, size))
+        return needs
 
     @cached_property
     def allowed_types(self) -> Mask:
@@ -164,7 +175,10 @@ class Problem:
     def types_that_hold(self, loads: Ints, devices: Ints, pieces: Ints) -> Mask:
         """The types large enough for each load, which has so many `pieces` on so many `devices`."""
         holders: Mask = np.minimum(devices, pieces)[:, None] * UNIT <= self.capacity[: self.types, GPU_COLUMN]
-        for column in range(GPU_COLUMN + 1, loads.shape[1]):
+        # Most columns, such as those of strict spreads, rule out no type.
+        deciding = loads.max(axis=0, initial=0) > self.capacity[: self.types].min(axis=0, initial=MAX_AMOUNT)
+        deciding[GPU_COLUMN] = False
+        for column in deciding.nonzero()[0].tolist():
             holders &= loads[:, column, None] <= self.capacity[: self.types, column]
         return holders
 
