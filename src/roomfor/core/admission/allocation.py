@@ -108,7 +108,7 @@ class Allocation:
     def placements(self) -> list[Placement]:
         """Of the copies on ready nodes."""
         return [
-            Placement(nodes, as_holds(cast(Iterable[tuple[Tag, int]], tagged), self.work), node=entry.name)
+            Placement(nodes, as_holds(cast("Iterable[tuple[Tag, int]]", tagged), self.work), node=entry.name)
             for entry, nodes, tagged in (self.room.loads() if self.on_ready else ())
         ]
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from msgspec import Struct
+
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Plan
 from roomfor.model.constraints import Selector
@@ -39,8 +41,7 @@ class Removal:
     count: int
 
 
-@dataclass(frozen=True, slots=True)
-class Kept:
+class Kept(Struct, frozen=True):
     node: Node
     count: int
     reason: Keep
@@ -98,7 +99,7 @@ def may_be_starting_on(snapshot: Snapshot) -> set[str]:
         accounted_for = each.trouble is not None and (each.trouble.node or each.trouble.reason == "setup_failing")
         if each.state == "starting" and not each.resources and not accounted_for:
             selectors.update(each.need.selectors)
-    return {node.name for node in snapshot.nodes if any(selector.matches(node.labels) for selector in selectors)}
+    return {node.name for selector in selectors for node in snapshot.nodes if selector.matches(node.labels)}
 
 
 def _reasons_to_stay(

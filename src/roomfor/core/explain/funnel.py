@@ -82,19 +82,22 @@ class Sieve:
     def __init__(self, cluster: Cluster, filtered: Filtered, need: Need, owner: Owner | None) -> None:
         self._cluster, self._filtered, self.need, self.owner = cluster, filtered, need, owner
         pool = filtered.pool
-        offer = pool.free if need.gpu_share else pool.for_one_request
-        self.offered = {name: offer(name) for name in need.resources}
-        self.distance = np.zeros(len(pool.rows))  # the parts of the need that a node lacks, added up
+        self._offered = {name: pool.offered(name, not need.gpu_share) for name in need.resources}
+        self._distance = np.zeros(len(pool.rows))  # the parts of the need that a node lacks, added up
         self._too_small = np.zeros(len(pool.rows), bool)
         self._nodes_short = {}
         for name, amount in need.resources.items():
-            lacking = np.maximum(amount - self.offered[name], 0)
-            self.distance += lacking / amount
-            self._nodes_short[name] = pool.nodes(lacking > 0)
+            lacking = float(amount) - self._offered[name]
+            is_short = lacking > 0
+            self._nodes_short[name] = pool.nodes(is_short)
+            lacking *= is_short
+            lacking /= amount
+            self._distance += lacking
             if amount > pool.least_when_empty(name):
                 self._too_small |= pool.when_empty(name) < amount
-        # Nodes that could never hold the need come last.
-        self._order = self.distance + self._too_small * float(len(need.resources))
+        self._order = self._distance
+        if self._too_small.any():  # nodes that could never hold the need come last
+            self._order = self._distance + self._too_small * float(len(need.resources))
 
     def misses(self) -> Iterator[Miss]:
         """Among the nearest nodes, closest first."""
@@ -104,8 +107,14 @@ class Sieve:
         """None unless the closest node of all is one."""
         return next(self._misses_at(np.array([self._order.argmin()])), None) if len(self._order) else None
 
-    def shortfall(self, position: int) -> Resources:
-        return Resources({name: need - self.offered[name].item(position) for name, need in self.need.resources.items()})
+    def largest_that_fits(self) -> Resources | None:
+        """It keeps some of every resource: a GPU task without its GPU is no smaller version of itself."""
+        keeps_all = self._distance > 0
+        for offered in self._offered.values():
+            keeps_all &= offered > 0
+        if not len(positions := keeps_all.nonzero()[0]):
+            return None
+        return self.need.resources - Resources(self._shortfall(positions.item(self._distance[positions].argmin())))
 
     def funnel(self) -> Funnel:
         seen, excluded, pool = self._filtered
@@ -115,17 +124,22 @@ class Sieve:
             seen,
             excluded,
             tuple((name, nodes) for name, nodes in short if nodes),
-            pool.nodes(self.distance == 0),
+            pool.nodes(self._distance == 0),
             None if closest is None else self._cluster.node_at(pool.rows[closest]),
-            NOTHING if closest is None else self.shortfall(closest),
+            NOTHING if closest is None else Resources(self._shortfall(closest)),
         )
 
+    def _shortfall(self, position: int) -> dict[str, int]:
+        short = {}
+        for name, amount in self.need.resources.items():
+            if (offered := self._offered[name].item(position)) < amount:
+                short[name] = amount - int(offered)
+        return short
+
     def _misses_at(self, positions: Ints) -> Iterator[Miss]:
-        rows, needed = self._filtered.pool.rows, self.need.resources.items()
         for at in positions.tolist():
-            if (distance := self.distance.item(at)) and not self._too_small.item(at):
-                short = {name: lacks for name, amount in needed if (lacks := amount - self.offered[name].item(at)) > 0}
-                yield Miss(self._cluster.node_at(rows.item(at)), short, distance)
+            if (distance := self._distance.item(at)) and not self._too_small.item(at):
+                yield Miss(self._cluster.node_at(self._filtered.pool.rows.item(at)), self._shortfall(at), distance)
 
     @Lazy
     def _nearest(self) -> Ints:

@@ -23,9 +23,10 @@ class Pool:
     def nodes(self, chosen: Mask) -> int:
         return int(np.count_nonzero(chosen) if self._one_node_a_row else self.counts @ chosen)
 
-    def for_one_request(self, resource: str) -> Ints:
-        """What is free, but of GPUs only what one request could get: whole devices, or else the rest of one."""
-        return self._largest_gpu_request if resource == GPU else self.free(resource)
+    @remembered
+    def offered(self, resource: str, in_one_piece: bool) -> NDArray[np.float64]:
+        """What is free. Of GPUs `in_one_piece`, only what one request could get: whole devices, or the rest of one."""
+        return (self._largest_gpu_request() if in_one_piece and resource == GPU else self._free(resource)).astype(float)
 
     def free_in_total(self, resources: Resources) -> Resources:
         """Of each of these resources."""
@@ -38,14 +39,12 @@ class Pool:
     def _one_node_a_row(self) -> bool:
         return bool((self.counts == 1).all())
 
-    @Lazy
     def _largest_gpu_request(self) -> Ints:
         devices = self._room.devices()[self.rows]
         largest: Ints = np.maximum((devices == UNIT).sum(axis=1) * UNIT, devices.max(axis=1, initial=0))
         return largest
 
-    @remembered
-    def free(self, resource: str) -> Ints:
+    def _free(self, resource: str) -> Ints:
         return self._room.free(resource)[self.rows]
 
     @remembered
@@ -54,7 +53,7 @@ class Pool:
 
     @remembered
     def most_on_one_node(self, resource: str) -> Amount:
-        return int(self.for_one_request(resource).max(initial=0))
+        return int(self.offered(resource, True).max(initial=0))
 
     @remembered
     def least_when_empty(self, resource: str) -> Amount:
@@ -62,7 +61,7 @@ class Pool:
 
     @remembered
     def _free_in_total(self, resource: str) -> Amount:
-        return int(self.free(resource) @ self.counts)
+        return int(self._free(resource) @ self.counts)
 
     @remembered
     def _installed(self, resource: str) -> Amount:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-import numpy as np
 from msgspec.structs import replace
 
 from roomfor.core.admission.quotas import Ledger
@@ -150,19 +149,9 @@ def _edits(cluster: Cluster, sieve: Sieve, work: Work, found: Sequence[causes.Ca
     if isinstance(work, Gang):
         if work.strategy in (Strategy.STRICT_PACK, Strategy.STRICT_SPREAD):
             yield ChangeStrategy(Strategy(work.strategy.removeprefix("STRICT_")))
-    elif smaller := _largest_that_fits(sieve):
+    elif smaller := sieve.largest_that_fits():
         yield Shrink(smaller)
     yield from map(DropTerm, sieve.need.selectors[0].terms)
-
-
-def _largest_that_fits(sieve: Sieve) -> Resources | None:
-    """It keeps some of every resource: a GPU task without its GPU is no smaller version of itself."""
-    keeps_all = sieve.distance > 0
-    for offered in sieve.offered.values():
-        keeps_all &= offered > 0
-    if not keeps_all.any():
-        return None
-    return sieve.need.resources - sieve.shortfall(int(np.where(keeps_all, sieve.distance, np.inf).argmin()))
 
 
 def _by_making_room(

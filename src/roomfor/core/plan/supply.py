@@ -105,7 +105,7 @@ class Supply:
 
     def placed_directly(self, row: int) -> list[tuple[Tag, int]]:
         """All that `occupy`, `place_gang` and `place_spanning` put on a row."""
-        return list(cast(Sequence[tuple[Tag, int]], self.room.holds(row)))
+        return list(cast("Sequence[tuple[Tag, int]]", self.room.holds(row)))
 
     def allowed(self, work: Work, need: Need) -> Mask:
         """The offers that one part of the work may use. To be asked once nothing more is placed directly."""

@@ -102,11 +102,9 @@ class _Rows:
     def fill(self, item: int, wanted: int, matching: bool) -> int:
         """Place what fits on the nodes that are open, and return how many are left."""
         free = self._free[:, self._problem.types : len(self._nodes)]
-        fits = np.ones(free.shape[1], bool)
+        fits = free[_WIDEST_GPU] >= self._piece[item]
         for column, size in self._needs[item]:
             fits &= free[column] >= size
-        if self._piece[item]:
-            fits &= free[_WIDEST_GPU] >= self._piece[item]
         rows = fits.nonzero()[0]
         rows = rows[self._problem.allowed[item][free[_OFFER, rows]]]
         if matching and len(rows) > 1:
