@@ -35,7 +35,9 @@ install-check:
 fuzz: .venv/dev-ready
 	$(INSTALL) atheris
 	$(BIN)/python fuzz/run.py words 60
-	$(BIN)/python fuzz/run.py documents 60 examples/cluster.yaml tests/sources/snapshot-v1.yaml $(ARGS)
+	$(BIN)/python fuzz/run.py documents 60 $(addprefix examples/,cluster.yaml kubectl.yaml kueue.yaml queues.yaml what-if.yaml) \
+	  tests/sources/snapshot-v1.yaml $(ARGS)
+	$(BIN)/python fuzz/run.py configs 60 examples/process.yaml examples/simulate-large.yaml
 
 generated: .venv/dev-ready
 	$(BIN)/python -m grpc_tools.protoc -I$(RAY_PROTO) --descriptor_set_out=$(RAY_PROTO)/gcs.binpb gcs.proto

@@ -15,9 +15,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.planner import cases
+
 ROOT = Path(__file__).parent.parent
 MIB = 2**20
-POOLS, HOLDERS_ON_A_NODE = 10, 10
+POOLS = 10
 TYPES = [
     {"name": f"c{cores}-g{gpus}-m{gib}", "price": round(0.03 * cores + 0.003 * gib + 0.7 * gpus, 3)}
     | {"resources": {"CPU": cores, "GPU": gpus, "memory": gib * 1024 * MIB}, "labels": {"pool": f"pool-{number}"}}
@@ -25,6 +27,18 @@ TYPES = [
         (cores, gpus, cores * ratio) for ratio in (4, 5) for cores, gpus in ((32, 0), (48, 4), (64, 8), (96, 0))
     )
 ]
+DECISION = """
+import sys, time
+from roomfor.core.decide import decide
+from roomfor.sources.files import FileSource
+snapshot = FileSource([sys.argv[1]]).observe()
+started = time.process_time()
+report = decide(snapshot, "fast")
+report.retention
+launch = time.process_time() - started
+report.verdicts
+print([launch, time.process_time() - started])
+"""
 
 
 def request(rng):
@@ -35,17 +49,17 @@ def request(rng):
     }
 
 
-def busy_node(rng, number, jobs):
+def busy_node(rng, number, jobs, holders_on_a_node):
     """A node that is nearly full, and what runs on it."""
     kind, name = TYPES[number % len(TYPES)], f"node-{number}"
-    size, share = kind["resources"], rng.uniform(0.85, 1) / HOLDERS_ON_A_NODE
+    size, share = kind["resources"], rng.uniform(0.85, 1) / holders_on_a_node
     held = [
         {
             "CPU": int(size["CPU"] * share * rng.uniform(0.9, 1) * 4) / 4,
             "GPU": int(place < size["GPU"] and rng.random() < 0.9),
             "memory": int(size["memory"] * share * rng.uniform(0.8, 1) / MIB) * MIB,
         }
-        for place in range(HOLDERS_ON_A_NODE)
+        for place in range(holders_on_a_node)
     ]
     free = {resource: total - sum(each[resource] for each in held) for resource, total in size.items()}
     labels = {"host": name, "pool": f"pool-{rng.randrange(POOLS)}"}
@@ -56,10 +70,10 @@ def busy_node(rng, number, jobs):
     return {"name": name, "type": kind["name"], "available": free, "labels": labels}, holders
 
 
-def cluster(nodes, shapes, gangs, bundles, unequal=False):
+def cluster(nodes, shapes, gangs, bundles, unequal=False, holders_on_a_node=10):
     rng = random.Random(7)
     jobs = [{"id": f"job-{number}", "user": f"user-{number % 50}"} for number in range(nodes // 2)]
-    busy = [busy_node(rng, number, jobs) for number in range(nodes)]
+    busy = [busy_node(rng, number, jobs, holders_on_a_node) for number in range(nodes)]
     demands = [
         {"name": f"task-{number}", "resources": request(rng), "count": rng.randint(1, 5)}
         | {"waiting_seconds": rng.randint(1, 900), "selector": {} if number % 3 else {"pool": f"pool-{number % POOLS}"}}
@@ -74,6 +88,11 @@ def cluster(nodes, shapes, gangs, bundles, unequal=False):
     return {"node_types": TYPES, "jobs": jobs, "demands": demands, "gangs": groups} | running
 
 
+def compile_all(source):
+    """So that no run pays for compiling, as none does after an installation."""
+    subprocess.run([sys.executable, "-m", "compileall", "-q", source], check=True)
+
+
 def run(source, arguments):
     """CPU seconds and peak MiB."""
     command = [sys.executable, "-c", "from roomfor.cli.main import main; main()", *arguments]
@@ -84,10 +103,22 @@ def run(source, arguments):
     return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
+def time_decision(source, path):
+    """CPU seconds of a `fast` decision: until a launch can be made, and with every reason and remedy."""
+    environment = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
+    return json.loads(subprocess.check_output([sys.executable, "-c", DECISION, path], env=environment))
+
+
 def write_cases(folder, scale):
     nodes, shapes, gangs = (int(size * scale) for size in (5000, 2000, 200))
     Path(folder, "busy").write_text(json.dumps(cluster(nodes, shapes, gangs, 8)))
     Path(folder, "gangs").write_text(json.dumps(cluster(nodes, shapes // 10, gangs, 32, unequal=True)))
+    Path(folder, "million").write_text(json.dumps(cases.large(2 * nodes)))
+
+
+def medians(turns):
+    """For each tree, of each figure."""
+    return [list(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*turns, strict=True)]
 
 
 def main():
@@ -102,14 +133,19 @@ def main():
         # A child's peak starts at its parent's size, so the cases are made in a process of their own.
         making = f"from benchmarks.busy import write_cases; write_cases({folder!r}, {options.scale})"
         subprocess.run([sys.executable, "-c", making], cwd=ROOT, check=True)
+        trees = [Path(tree, "src") for tree in (ROOT, folder)]
+        for tree in trees:
+            compile_all(tree)
         print(f"| Case | Command | Now | {options.beside} |\n|---|---|--:|--:|")
         commands = ("status", "plan", "why task-7", "why", "why --json")
         for case, command in (*(("busy", each) for each in commands), ("gangs", "status")):
             arguments = [*command.split(), "--file", str(Path(folder, case))]
-            turns = [[run(Path(tree, "src"), arguments) for tree in (ROOT, folder)] for _ in range(options.runs)]
-            medians = [map(statistics.median, zip(*runs, strict=True)) for runs in zip(*turns, strict=True)]
-            cells = " | ".join(f"{seconds:.1f} s, {mib:.0f} MiB" for seconds, mib in medians)
+            turns = [[run(tree, arguments) for tree in trees] for _ in range(options.runs)]
+            cells = " | ".join(f"{seconds:.1f} s, {mib:.0f} MiB" for seconds, mib in medians(turns))
             print(f"| {case} | `{command}` | {cells} |", flush=True)
+        turns = [[time_decision(tree, Path(folder, "million")) for tree in trees] for _ in range(options.runs)]
+        for what, ours, theirs in zip(("until a launch", "with every reason"), *medians(turns), strict=True):
+            print(f"| million | A `fast` decision, {what} | {ours:.2f} s | {theirs:.2f} s |")
 
 
 if __name__ == "__main__":

@@ -2,13 +2,19 @@
 
 python fuzz/run.py TARGET SECONDS [SAMPLE...]
 
-TARGET is words (quantities, selectors, requests, times, workloads, mountinfo) or documents, which damages the given
-samples of any kind that --file reads, value by value. Each kind of fault is printed once.
+TARGET is one of:
+  words      quantities, selectors, requests, times, workloads, mountinfo and scraps of YAML
+  documents  samples of any kind that --file reads, and the snapshot of each, damaged value by value
+  configs    the same for cluster configs and KubeRay manifests. Give none for AWS, since reading one calls EC2
+
+Each kind of fault is printed once, and any fault makes the exit code 1.
 """
 
 import copy
 import json
+import os
 import sys
+import tempfile
 import time
 import traceback
 from contextlib import suppress
@@ -19,6 +25,7 @@ import atheris
 with atheris.instrument_imports(include=["roomfor"]):
     import roomfor.sources.kubernetes.saved
     import roomfor.sources.yarn.saved  # noqa: F401
+    from roomfor import config
     from roomfor.clients.ray.settings import gcs_target
     from roomfor.clients.server_address import ServerAddress
     from roomfor.core.decide import decide
@@ -31,6 +38,8 @@ with atheris.instrument_imports(include=["roomfor"]):
     from roomfor.simulation import workload
     from roomfor.sources import snapshot_file
     from roomfor.sources.files import read_documents
+    from roomfor.views import config as config_view
+    from roomfor.views.answer import to_json
     from roomfor.views.plan.answer import plan_answer
     from roomfor.views.plan.text import plan_text
     from roomfor.views.queues.answer import queues_answer
@@ -149,11 +158,32 @@ def documents(data):
     except RoomforError:
         return
     report = decide(snapshot, "fast")
-    status_text(status_answer(report), verbose=True)
-    why_text(why_answer(report))
-    queues_text(queues_answer(report))
-    plan_text(plan_answer(report))
+    for answer, text in (
+        (status_answer(report), lambda status: status_text(status, verbose=True)),
+        (why_answer(report), why_text),
+        (queues_answer(report), queues_text),
+        (plan_answer(report), plan_text),
+    ):
+        text(answer).encode()
+        to_json(answer)
     snapshot_file.read(Document("what was saved", snapshot_file.to_text(snapshot).encode()))
+
+
+def configs(data):
+    source = atheris.FuzzedDataProvider(data * 8)
+    with tempfile.NamedTemporaryFile("w") as file, suppress(RoomforError):
+        json.dump(damaged(source.PickValueInList(samples), source), file, default=str)
+        file.flush()
+        config_view.text(config_view.answer(config.load(file.name))).encode()
+
+
+def samples_in(path):
+    document = Document.read(path)
+    values = document.values
+    yield values[0] if len(values) == 1 else {"kind": "List", "items": values}
+    if target is documents:
+        with suppress(RoomforError):
+            yield json.loads(snapshot_file.to_text(read_documents([document])))
 
 
 def noting_faults(data):
@@ -168,20 +198,22 @@ def noting_faults(data):
                 *(f"{Path(each.filename).name}:{each.lineno}" for each in ours[-3:]),
                 flush=True,
             )
+    if time.monotonic() > deadline:
+        print(f"{len(faults)} kinds of fault", flush=True)
+        os._exit(1 if faults else 0)  # libFuzzer takes any exception, even SystemExit, for a crash
 
 
 if __name__ == "__main__":
-    target = {"words": words, "documents": documents}[sys.argv[1]]
-    samples = [value for path in sys.argv[3:] for value in Document.read(path).values]
+    target = {"words": words, "documents": documents, "configs": configs}[sys.argv[1]]
+    samples = [sample for path in sys.argv[3:] for sample in samples_in(path)]
+    deadline = time.monotonic() + float(sys.argv[2])
     atheris.Setup(
         [
             sys.argv[0],
-            f"-max_total_time={sys.argv[2]}",
             "-timeout=30",
             "-max_len=200",
             "-len_control=0",
             "-verbosity=0",
-            "-print_final_stats=1",
         ],
         noting_faults,
     )

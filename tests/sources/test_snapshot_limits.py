@@ -99,6 +99,26 @@ def test_what_cannot_be_read_safely_is_refused_with_its_cause(text, cause):
         snapshot(text)
 
 
+@given(st.lists(st.text(':ab\\"', max_size=2), max_size=4), st.sampled_from([":", "\\u003a", "\\u003A"]))
+def test_a_repeated_key_in_json_is_refused_whatever_colons_the_text_has(keys, colon):
+    pairs = ", ".join(f"{json.dumps(key)}: {json.dumps(key)}".replace("a", colon) for key in keys)
+    text = f'{{"source": "{colon}", "nodes": [{{"resources": {{}}, "labels": {{{pairs}}}}}]}}'
+    distinct = {key.replace("a", ":") for key in keys}
+    if len(distinct) == len(keys):
+        assert dict(snapshot(text).nodes[0].labels) == {key: key for key in distinct}
+    else:
+        with pytest.raises(InputError, match="given twice"):
+            snapshot(text)
+
+
+def test_a_fault_far_down_a_long_list_of_holders_is_named_by_its_place():
+    holders = [{"name": f"h{number}", "node": "n", "resources": {"CPU": 0.25}} for number in range(2500)]
+    assert [each.name for each in snapshot(json.dumps({"holders": holders})).holders] == [h["name"] for h in holders]
+    holders[2100]["resources"] = {"CPU": -1}
+    with pytest.raises(InputError, match=r"holders\[2100\].resources: CPU is -1"):
+        snapshot(json.dumps({"holders": holders}))
+
+
 def test_a_pair_of_surrogates_is_one_character():
     assert snapshot(json.dumps({"source": "\N{ROCKET}"})).source == "\N{ROCKET}"
 

@@ -195,3 +195,15 @@ gangs: [{{bundles: {[{"GPU": 1}] * bundles}}}]
 def test_jobs_that_run_the_same_script_are_told_apart_by_id():
     answer = why("jobs: [{id: '01', name: train.py}, {id: '02', name: train.py}]", "train.py")
     assert [job.message.partition(" has")[0] for job in answer.jobs] == ["job train.py 01", "job train.py 02"]
+
+
+def test_new_nodes_for_a_gang_count_room_for_its_large_bundle_that_is_listed_after_much_small_room():
+    (entry,) = why("""
+        node_types: [{name: gpu, resources: {CPU: 4, GPU: 1}, price: 1}]
+        nodes:
+          - {resources: {CPU: 1}}
+          - {resources: {CPU: 1}}
+          - {resources: {CPU: 1}}
+          - {resources: {CPU: 4, GPU: 1}}
+        gangs: [{bundles: [{CPU: 1}, {CPU: 4, GPU: 1}, {CPU: 4, GPU: 1}]}]""").waiting
+    assert entry.remedies == ["add 1 gpu node ($1.00/h)"]

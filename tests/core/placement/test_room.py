@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from roomfor.core.placement import gangs
+from roomfor.core.placement import room as room_module
 from roomfor.core.placement.room import Room
 from roomfor.core.plan.solver.problem import copies_on_new_nodes
 from roomfor.model.nodes import Node
@@ -65,6 +66,26 @@ def test_a_group_of_nodes_behaves_as_its_nodes_one_by_one():
         first, later = (need(CPU=rng.choice((0.5, 1, 3)), GPU=rng.choice((0, 0.3, 0.6, 1, 2))) for _ in range(2))
         for each, wanted in ((first, rng.randint(1, 9)), (later, 99)):
             assert grouped.take(each, wanted) == single.take(each, wanted), seed
+
+
+def _after_random_placements(seed):
+    rng = random.Random(seed)
+    sizes = (Resources.parse({"CPU": rng.randint(1, 9), "GPU": rng.randint(0, 3)}) for _ in range(4))
+    nodes = [Node(f"n{number}", size, size, count=rng.randint(1, 3)) for number, size in enumerate(sizes)]
+    needs = [need(CPU=rng.choice((0.5, 1, 3)), GPU=rng.choice((0, 0.3, 0.6, 1, 2))) for _ in range(3)]
+    used, rank = Room.of(nodes), np.array(rng.sample(range(4), 4))
+    for tag in range(5):
+        each, wanted = rng.choice(needs), rng.randint(1, 9)
+        before, untouched = used.places(each), used.fork()
+        placed = used.take(each, wanted, tag, rank)
+        assert (placed, used.places(each), untouched.places(each)) == (min(wanted, before), before - placed, before)
+    return used.loads(), [used.copies(each).tolist() for each in needs]
+
+
+def test_copies_land_in_the_same_places_whether_put_in_turn_or_all_at_once(monkeypatch):
+    in_turn = [_after_random_placements(seed) for seed in range(200)]
+    monkeypatch.setattr(room_module, "_FEW_COPIES", 0)
+    assert [_after_random_placements(seed) for seed in range(200)] == in_turn
 
 
 def test_the_planners_matrix_agrees_with_the_fit_rule():

@@ -315,3 +315,10 @@ def test_only_the_first_host_of_a_slice_has_its_head_resource(plan, demands, mos
     v4 = f"{{name: v4, resources: {{TPU: 4}}, first_host: {{head: 1}}, step: 2, max_workers: {most}}}"
     result = plan(f"node_types: [{v4}]\ndemands: [{demands}]")
     assert (result.launch, left(result)) == ({"v4": hosts}, waiting)
+
+
+def test_hundreds_of_strict_spreads_each_stay_spread_and_still_share_nodes(plan):
+    spreads = ["{strategy: STRICT_SPREAD, bundles: [{CPU: 1}, {CPU: 1}, {CPU: 1}]}"] * 600
+    result = plan(f"{{node_types: [{{name: t, resources: {{CPU: 100}}}}], gangs: [{', '.join(spreads)}]}}")
+    assert (result.launch, result.unplaced) == ({"t": 18}, ())
+    assert {hold.count for each in result.placements for hold in each.holds} == {1}
