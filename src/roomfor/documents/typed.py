@@ -7,7 +7,7 @@ import msgspec
 
 from roomfor.errors import InputError
 from roomfor.model.constraints import Labels, Selector
-from roomfor.model.resources import Amounts
+from roomfor.model.resources import MAX_AMOUNT, Amounts, countable
 from roomfor.spelling import near_spelling
 
 Typed = TypeVar("Typed")
@@ -42,6 +42,8 @@ def from_written(kind: Any, value: object) -> object:
 def to_written(value: object) -> object:
     """msgspec's `enc_hook` for the model: the inverse of `from_written`."""
     if isinstance(value, Amounts):
+        if any(amount > MAX_AMOUNT for _, amount in value.items()):  # a sum may be, and could not be read again
+            return Amounts({name: countable(name, amount) for name, amount in value.items()}).numbers()
         return value.numbers()
     if isinstance(value, Selector):
         return value.written()

@@ -42,6 +42,11 @@ def scale(resource: str) -> int:
     return 1 if is_bytes(resource) else UNIT
 
 
+def countable(resource: str, amount: Amount) -> Amount:
+    """Schedulers accept amounts that roomfor cannot count or save. No node has the most that it can, so that does."""
+    return min(amount, MAX_AMOUNT - MAX_AMOUNT % scale(resource))
+
+
 def display_order(resource: str) -> tuple[int, str]:
     return _DISPLAY_ORDER.get(resource, len(_DISPLAY_ORDER)), resource
 

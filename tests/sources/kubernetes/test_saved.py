@@ -9,8 +9,9 @@ import yaml
 from roomfor.documents import Document
 from roomfor.errors import InputError
 from roomfor.model.resources import UNIT
+from roomfor.sources import snapshot_file
 from roomfor.sources.files import FileSource, read_documents
-from tests.sources.kubernetes.manifests import dump, node, pod, quota, waiting
+from tests.sources.kubernetes.manifests import dump, node, pod, quota, read, waiting
 from tests.support import roomfor_json, shared
 
 NODES = [node("a", {"rack": "7", "spot": "true"})]
@@ -134,3 +135,10 @@ def test_real_users_dumps(name, usable_cores, gpus, held_cores, states):
     assert sum(each.resources.of("GPU") for each in snapshot.nodes) / UNIT == gpus
     assert sum(each.resources.of("CPU") for each in snapshot.holders) / UNIT == held_cores
     assert [each.state for each in snapshot.demands] == states
+
+
+def test_pods_that_ask_for_absurd_amounts_leave_a_snapshot_that_opens_again():
+    absurd = {"cpu": "2E", "nvidia.com/gpu": "2E"}
+    cluster = read(node("a"), pod("x", on="a", **absurd), pod("y", on="a", **absurd), pod("waits", **absurd))
+    again = snapshot_file.read(Document("saved", snapshot_file.to_text(cluster).encode()))
+    assert (again.demands, again.holders) == (cluster.demands, cluster.holders)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roomfor.clients.ray.gcs import Message
 from roomfor.model.constraints import ANYWHERE, Selector, Term
-from roomfor.model.resources import MAX_AMOUNT, Resources, from_number, scale
+from roomfor.model.resources import Resources, countable, from_number
 
 # A placement group renames what it holds: CPU_group_ID in all, CPU_group_INDEX_ID per bundle.
 _IN_GROUP = re.compile(r"(.+?)_group_(?:(\d+)_)?([0-9a-f]{36})")
@@ -36,13 +36,8 @@ def by_part(amounts: Mapping[str, float]) -> dict[Part, Resources]:
             name, part = match[1], (match[3], int(match[2]) if match[2] else None)
         held = parts.setdefault(part, {})
         if part == OUTSIDE_GROUPS or name != _GROUP_MARKER:
-            held[name] = min(from_number(name, number), _most(name))
+            held[name] = countable(name, from_number(name, number))
     return {part: Resources(held) for part, held in parts.items()}
-
-
-def _most(resource: str) -> int:
-    """Ray accepts amounts that roomfor cannot count or save. No node has the most that it can, so that will do."""
-    return MAX_AMOUNT - MAX_AMOUNT % scale(resource)
 
 
 def shape_of(amounts: Mapping[str, float], selectors: Iterable[Selector]) -> Shape:
