@@ -102,6 +102,7 @@ class Amounts(Mapping[str, Amount]):
     """An immutable, hashable mapping from resource to amount."""
 
     __slots__ = ("_amounts", "_hash")
+    _KEEPS_ZERO = True
 
     def __init__(self, amounts: Mapping[str, Amount] | None = None) -> None:
         self._amounts = dict(amounts.items()) if amounts else {}
@@ -114,21 +115,15 @@ class Amounts(Mapping[str, Amount]):
             raise ValueError(f"expected resources such as {{CPU: 4, memory: 16Gi}}, not {written!r:.60}")
         amounts = {}
         for name, value in written.items():
-            resource = str(name)
+            resource = name if type(name) is str else str(name)
             # A large file has a hundred thousand of these, and nearly all are numbers that need no rounding.
             exact = value * scale(resource) if type(value) is int or type(value) is float else -1
-            is_plain = 0 <= exact <= MAX_AMOUNT and not exact % 1
-            amounts[resource] = int(exact) if is_plain else parse_amount(resource, value)
-        return cls._adopting(amounts)
-
-    @classmethod
-    def _adopting(cls, amounts: dict[str, Amount]) -> Self:
-        """Without a copy, so the caller must not keep the dict."""
-        if amounts and min(amounts.values()) <= 0:
-            return cls(amounts)
-        new = object.__new__(cls)
-        new._amounts, new._hash = amounts, None
-        return new
+            amount = int(exact) if 0 <= exact <= MAX_AMOUNT and not exact % 1 else parse_amount(resource, value)
+            if amount or cls._KEEPS_ZERO:
+                amounts[resource] = amount
+        parsed = object.__new__(cls)  # which spares a copy of the dict
+        parsed._amounts, parsed._hash = amounts, None
+        return parsed
 
     @classmethod
     def from_numbers(cls, numbers: Mapping[str, float]) -> Self:
@@ -141,7 +136,7 @@ class Amounts(Mapping[str, Amount]):
         for resources, count in counted:
             for name, amount in resources._amounts.items():
                 sums[name] = sums.get(name, 0) + amount * count
-        return cls._adopting(sums)
+        return cls(sums)
 
     @classmethod
     def least(cls, bounds: Iterable["Amounts"]) -> Self:
@@ -199,6 +194,7 @@ class Resources(Amounts):
     """What something has or needs: absent and zero are the same, and nothing is negative."""
 
     __slots__ = ()
+    _KEEPS_ZERO = False
 
     def __init__(self, amounts: Mapping[str, Amount] | None = None) -> None:
         self._amounts = {name: amount for name, amount in amounts.items() if amount > 0} if amounts else {}

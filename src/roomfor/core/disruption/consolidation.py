@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from heapq import nlargest
 from typing import Literal
 
@@ -24,6 +24,7 @@ from roomfor.model.work import Demand, Need
 LEAST_GAIN = 0.1  # of the price of the node that goes
 # A review looks at the nodes that waste most, and plans for those that may save most: fewer in a large cluster.
 _MOST_LOOKED_AT, _MOST_PLANNED, _MOST_NODES_PLANNED_OVER = 200, 20, 10_000
+_TRIED_FIRST = 200
 _LIMIT_PER_NODE = "node:__internal_implicit_resource_"  # how Serve states max_replicas_per_node
 
 Blocker = Literal["unmovable", "unnamed", "reservation", "objects", "young", "minimum", "floor", "kept"]
@@ -184,15 +185,17 @@ class Review:
 
     def _worth_planning(self, sources: Sequence[Node], taken: Collection[str]) -> list[Node]:
         """A plan takes milliseconds, so each node is first priced by an estimate that takes microseconds."""
-        room = Room.of([node for node in self._snapshot.nodes if self._stays(node) and node.name not in taken])
-        entries = {node.name: entry for entry, node in enumerate(room.table.nodes)}
+        staying = [node for node in self._snapshot.nodes if self._stays(node) and node.name not in taken]
+        entries = {node.name: entry for entry, node in enumerate(staying)}
+        # In a large cluster, the first few nodes mostly have room enough.
+        rooms = [Room.of(staying[:most]) for most in dict.fromkeys((min(_TRIED_FIRST, len(staying)), len(staying)))]
 
-        @cache
-        def places(need: Need) -> int:
-            return int(room.openings(need).each.sum())
-
-        def places_on(node: Node, need: Need) -> int:
-            return room.copies(need).item(entries[node.name]) if node.name in entries else 0
+        def lacking(node: Node, need: Need, count: int) -> int:
+            for room in rooms:
+                rows, each = room.openings(need)
+                if (short := count - int(each[rows != entries.get(node.name, -1)].sum())) <= 0:
+                    return 0
+            return short
 
         hopes = []
         for node in sources:
@@ -203,8 +206,8 @@ class Review:
             # Each size that lacks room elsewhere needs new nodes, and all together cost at least what the dearest does.
             least_cost = 0.0
             for need, count in counts.items():
-                if (elsewhere := places(need) - places_on(node, need)) < count:
-                    least_cost = max(least_cost, self._least_price(need, count - elsewhere))
+                if short := lacking(node, need, count):
+                    least_cost = max(least_cost, self._least_price(need, short))
             price = self._prices[node.name] or 0
             if least_cost <= price * (1 - LEAST_GAIN):
                 hopes.append((self.blocker(node)[0] is not None, least_cost - price, node.name, node))
