@@ -5,12 +5,13 @@ from collections import Counter
 from itertools import combinations
 
 from roomfor.core.decide import decide
-from roomfor.core.explain.verdict import End
+from roomfor.core.explain.verdict import End, FreeUp
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand
+from tests.support import snapshot
 
 SIZE = Resources.parse({"CPU": 40, "disk": 40})
 
@@ -49,3 +50,15 @@ def test_the_remedy_stops_as_few_as_any_set_on_any_node_would():
         assert (len(stopped), need - node.available - total(stopped)) == (fewest, Resources()), seed
         sizes[fewest] += 1
     assert sizes.keys() >= {1, 2, 3, 4}
+
+
+def test_thousands_of_equal_holders_are_counted_exactly_and_a_billion_are_no_remedy():
+    def remedies(held, count, need):
+        text = f"""
+            nodes: [{{name: n, resources: {{CPU: 8, memory: 1G}}, available: {{}}}}]
+            holders: [{{name: h, node: n, resources: {held}, count: {count}}}]
+            demands: [{{resources: {need}}}]"""
+        return [each.change for each in decide(snapshot(text), "fast").verdicts[0].remedies]
+
+    assert [each.count for each in remedies("{CPU: 0.001}", 8000, "{CPU: 6.5}")[0].holders] == [6500]
+    assert remedies("{memory: 1}", 10**9, "{memory: 500M}")[0] == FreeUp("n", Resources.parse({"memory": "500M"}))

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.explain.pools import Pool
+from roomfor.core.lazy import latest_remembered
 from roomfor.core.placement.gangs import parts_of, place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
@@ -22,7 +23,6 @@ from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
 from roomfor.model.work import Demand, Gang, Need, Work
 
-POOLS_REMEMBERED = 32
 _PLENTY = 10**6
 
 
@@ -36,7 +36,6 @@ class Cluster:
         self.room = allocation.room  # what is free after the work that fits has been given its places
         self.table, self.entry_named = self.room.table, allocation.entry_named
         self._emptied_kinds: dict[Hashable, Room] = {}
-        self._pool = lru_cache(POOLS_REMEMBERED)(self._make_pool)
         self._last_tried_on_emptied: tuple[Work, bool] | None = None
 
     @cached_property
@@ -264,7 +263,8 @@ class Cluster:
         needs = (work,) if isinstance(work, Need) else (need for need, _ in work.members)
         return self._pool(frozenset([Need(NOTHING, need.selectors, need.tolerations, need.rules) for need in needs]))
 
-    def _make_pool(self, needs: Iterable[Need]) -> Pool:
+    @latest_remembered
+    def _pool(self, needs: Iterable[Need]) -> Pool:
         allowed = np.logical_or.reduce([self._may_use(need) for need in needs])
         return Pool(self.room, self.emptied, (self.room.by_row(allowed) & (self.room.counts > 0)).nonzero()[0])
 

@@ -21,6 +21,8 @@ from roomfor.model.resources import GPU, UNIT, Amount, Resources
 _SETS_TRIED = 500  # of each size; past it, the greedy answer stands
 _LARGEST_SET_TRIED = 10
 _MOST_SUMMED = 256
+_MOST_STOPPED = 100_000  # on one node; more is no remedy
+_TAKEN_SINGLY = 16
 
 Floats = NDArray[np.float64]
 Shortfall = Mapping[str, Amount]
@@ -67,10 +69,9 @@ class Candidates:
         if beat == 2:
             return []
         chosen = self._greedy_cover(short)
-        # With one resource, largest first is the smallest set.
-        for size in range(
-            max(least, 2), min(len(chosen), beat or len(chosen), _LARGEST_SET_TRIED + 1) if len(short) > 1 else 0
-        ):
+        if len(short) == 1:  # then largest first is the smallest set
+            return [self.each[row] for row in chosen]
+        for size in range(max(least, 2), min(len(chosen), beat or len(chosen), _LARGEST_SET_TRIED + 1)):
             if found := self._any_cover(short, size):
                 chosen = found
                 break
@@ -104,13 +105,18 @@ class Candidates:
         frees, lacking, left = self._frees(tuple(short)), _amounts(short), self._times().copy()
         if (left @ frees < lacking).any():
             return []
-        chosen = []
+        chosen: list[int] = []
         while (open_columns := lacking > 0).any():
             rows = left.nonzero()[0]
             row = int(rows[_by_usefulness(frees[rows][:, open_columns], lacking[open_columns])[0]])
-            chosen.append(row)
-            lacking -= frees[row]
-            left[row] -= 1
+            # While very many equal ones are wanted, the choice stays the same, so they are taken in handfuls.
+            helps = open_columns & (frees[row] > 0)
+            times = max(int(min(left[row], (lacking[helps] / frees[row, helps]).min() // _TAKEN_SINGLY)), 1)
+            if len(chosen) + times > _MOST_STOPPED:
+                return []
+            chosen += [row] * times
+            lacking -= frees[row] * times
+            left[row] -= times
         return chosen
 
     def _any_cover(self, short: Shortfall, size: int) -> list[int]:

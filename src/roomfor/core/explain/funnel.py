@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from roomfor.core.explain.cluster import POOLS_REMEMBERED, Cluster
+from roomfor.core.explain.cluster import Cluster
 from roomfor.core.explain.pools import Pool
 from roomfor.core.explain.verdict import Filter, Funnel
-from roomfor.core.lazy import Lazy
+from roomfor.core.lazy import Lazy, latest_remembered
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
 from roomfor.model.holders import Owner
 from roomfor.model.nodes import Node
@@ -39,13 +38,13 @@ class Miss(NamedTuple):
 class Sieves:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._filtered = lru_cache(POOLS_REMEMBERED)(self._filter)
 
     def of(self, need: Need, owner: Owner | None) -> "Sieve":
         constraints = Need(NOTHING, need.selectors, need.tolerations, need.rules)
         return Sieve(self._cluster, self._filtered(constraints), need, owner)
 
-    def _filter(self, need: Need) -> Filtered:
+    @latest_remembered
+    def _filtered(self, need: Need) -> Filtered:
         cluster, room = self._cluster, self._cluster.room
         excluded: list[tuple[Filter, int]] = list(self._unusable.items())
         left = room.counts > 0

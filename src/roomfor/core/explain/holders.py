@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from itertools import islice
 
 from msgspec.structs import replace
 
-from roomfor.core.explain.cluster import POOLS_REMEMBERED, Cluster, hosts
+from roomfor.core.explain.cluster import Cluster, hosts
 from roomfor.core.explain.covers import Candidate, Candidates
 from roomfor.core.explain.funnel import NODES_SEARCHED, Miss, Sieve
 from roomfor.core.explain.verdict import End
-from roomfor.core.lazy import remembered
+from roomfor.core.lazy import latest_remembered, remembered
 from roomfor.model.holders import Holder, Owner, Reservation
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Gang
@@ -24,7 +23,6 @@ class Holdings:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._whole_holders = lru_cache(POOLS_REMEMBERED)(self._find_whole_holders)
 
     def largest(self, sieve: Sieve) -> tuple[Holder | Reservation, ...]:
         """Those on the closest nodes first."""
@@ -68,7 +66,8 @@ class Holdings:
         singly = (replace(who, count=1) for who, _, times in largest if isinstance(who, Holder) for _ in range(times))
         return list(islice(singly, _MOST_LISTED))
 
-    def _find_whole_holders(self, nodes: tuple[str, ...], owner: Owner | None) -> Candidates:
+    @latest_remembered
+    def _whole_holders(self, nodes: tuple[str, ...], owner: Owner | None) -> Candidates:
         """Nobody says which device a fraction is on, so ending one may free no whole GPU."""
         return Candidates(
             Candidate(holder, holder.resources, holder.count)
