@@ -1,5 +1,6 @@
 """`why` and `plan` read one decision."""
 
+import gc
 import json
 import random
 from collections import Counter
@@ -12,13 +13,15 @@ from roomfor.core.explain.causes import NEVER
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.verdict import AddNodes
 from roomfor.core.placement.loads import whole_copies
+from roomfor.model.nodes import Node
 from roomfor.model.resources import Resources
 from roomfor.sources import snapshot_file
+from roomfor.sources.files import FileSource
 from roomfor.views.answer import to_plain
 from roomfor.views.plan.answer import plan_answer
 from roomfor.views.why.answer import why_answer
 from tests.core.plan.test_properties import random_cluster
-from tests.support import snapshot
+from tests.support import ROOT, snapshot
 
 
 @pytest.fixture(params=["fast", "best"])
@@ -178,3 +181,24 @@ def test_merging_nodes_that_look_alike_does_not_change_whether_a_gang_would_fit_
             assert fits == (how_many(cluster.emptied, gang) > 0), (seed, gang.name)
             seen[fits] += 1
     assert min(seen[True], seen[False]) > 10
+
+
+@pytest.mark.parametrize("example", ["cluster.yaml", "kubectl.yaml", "kueue.yaml"])
+def test_a_snapshot_is_freed_with_its_report_and_waits_for_no_collection(example):
+    """A server collects seldom, so a cycle would keep a dozen large snapshots alive."""
+
+    def nodes_alive():
+        return sum(type(each) is Node for each in gc.get_objects())
+
+    def explain():
+        why_answer(decide(FileSource([str(ROOT / "examples" / example)]).observe(), "fast"))
+
+    explain()  # which fills the caches that last
+    gc.collect()
+    gc.disable()
+    try:
+        before = nodes_alive()
+        explain()
+        assert nodes_alive() == before
+    finally:
+        gc.enable()

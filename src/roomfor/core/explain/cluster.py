@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.explain.pools import Pool
-from roomfor.core.lazy import latest_remembered
 from roomfor.core.placement.gangs import parts_of, place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
 from roomfor.core.placement.vacating import held_by
 from roomfor.core.plan.limits import Allowance
+from roomfor.lazy import latest_remembered
 from roomfor.model.constraints import Taint, Term
 from roomfor.model.holders import Holder, Owner, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState

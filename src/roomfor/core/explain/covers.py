@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roomfor.core.lazy import remembered
 from roomfor.core.placement.node_table import Ints
+from roomfor.lazy import remembered
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.resources import GPU, UNIT, Amount, Resources
 

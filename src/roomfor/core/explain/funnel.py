@@ -9,8 +9,8 @@ import numpy as np
 from roomfor.core.explain.cluster import Cluster
 from roomfor.core.explain.pools import Pool
 from roomfor.core.explain.verdict import Filter, Funnel
-from roomfor.core.lazy import Lazy, latest_remembered
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
+from roomfor.lazy import Lazy, latest_remembered
 from roomfor.model.holders import Owner
 from roomfor.model.nodes import Node
 from roomfor.model.resources import NOTHING, Resources, in_display_order

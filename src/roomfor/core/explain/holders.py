@@ -10,7 +10,7 @@ from roomfor.core.explain.cluster import Cluster, hosts
 from roomfor.core.explain.covers import Candidate, Candidates
 from roomfor.core.explain.funnel import NODES_SEARCHED, Miss, Sieve
 from roomfor.core.explain.verdict import End
-from roomfor.core.lazy import latest_remembered, remembered
+from roomfor.lazy import latest_remembered, remembered
 from roomfor.model.holders import Holder, Owner, Reservation
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Gang

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from roomfor.core.lazy import Lazy, remembered
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
+from roomfor.lazy import Lazy, remembered
 from roomfor.model.resources import GPU, UNIT, Amount, Resources
 
 

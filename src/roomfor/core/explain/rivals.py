@@ -6,7 +6,6 @@ So room counts only if enough of it is left however the pods of the same or a hi
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
 from roomfor.core.placement.vacating import Rules, domain_of
+from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
@@ -73,11 +73,9 @@ class Rivals:
         self._priorities = np.array([rival.priority for rival in self._all], float)
         self._preempts = np.array([rival.preempts for rival in self._all], bool)
         self._resources = {name for rival in self._all for name in rival.need.resources}
-        self._asked = cache(self._column)
         constraints = [each.need._replace(resources=Resources(), rules=_lasting(each.need)) for each in self._all]
         self._constraints = {each: code for code, each in enumerate(dict.fromkeys(constraints))}
         self._codes = np.array([self._constraints[each] for each in constraints], np.int64)
-        self._allowed_on = cache(self._allowed)
 
     def worst(
         self,
@@ -151,10 +149,12 @@ class Rivals:
                 rival = rival._replace(copies=rival.copies - own, entries=entries)
         return rival
 
-    def _column(self, resource: str) -> Ints:
+    @remembered
+    def _asked(self, resource: str) -> Ints:
         return np.array([rival.need.resources.of(resource) for rival in self._all], np.int64)
 
-    def _allowed(self, node: Node) -> Mask:
+    @remembered
+    def _allowed_on(self, node: Node) -> Mask:
         passes = [
             any(selector.matches(node.labels) for selector in need.selectors)
             and not untolerated(node.taints, need.tolerations)

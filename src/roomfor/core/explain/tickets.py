@@ -1,7 +1,6 @@
 """Why a job that its queue admits whole, such as a Kueue Workload, has not been admitted."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
 
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.admission.cohorts import Account, Key
@@ -10,6 +9,7 @@ from roomfor.core.admission.line import Applicant, Line, Lines
 from roomfor.core.explain import causes
 from roomfor.core.explain.ticket_remedies import TicketRemedies
 from roomfor.core.explain.verdict import Verdict
+from roomfor.lazy import remembered
 from roomfor.model.holders import Holder
 from roomfor.model.resources import Resources
 from roomfor.model.work import Ticket
@@ -49,9 +49,6 @@ def judge_tickets(allocation: Allocation, wants_evidence: Callable[[int], bool])
 class _Judge:
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
-        self._holding, self._borrowers = cache(self._jobs_holding), cache(self._queues_borrowing)
-        self._unadmitted, self._near = cache(self._still_waiting), cache(self._near_queue)
-        self._positions = cache(self._positions_in)
 
     def causes_of(self, index: int, ticket: Ticket) -> list[causes.Cause]:
         lines = self._lines
@@ -86,7 +83,8 @@ class _Judge:
         keys = tuple(each.key for each in refusal.shortfalls if not each.is_lasting)
         return causes.ShortOfShare(turn, refusal, self._borrowers(line.accounts[turn.queue.name], keys))
 
-    def _queues_borrowing(self, own: Account, keys: tuple[Key, ...]) -> tuple[tuple[str, Resources], ...]:
+    @remembered
+    def _borrowers(self, own: Account, keys: tuple[Key, ...]) -> tuple[tuple[str, Resources], ...]:
         found = []
         for account in own.root.subtree():
             if account.queue.policy and account is not own and any(map(account.borrowed, keys)):
@@ -94,7 +92,8 @@ class _Judge:
                 found.append((account.name, Resources.total(parts)))
         return tuple(sorted(found, key=lambda each: -sum(each[1].values()))[:_BORROWERS_NAMED])
 
-    def _jobs_holding(self, queue: str, key: Key) -> tuple[Holder, ...]:
+    @remembered
+    def _holding(self, queue: str, key: Key) -> tuple[Holder, ...]:
         """The largest in its own queue and in those that borrow. Each stands on its queue, as a pod does on a node."""
         own = self._lines.line(queue).accounts[queue]
         accounts = (each for each in own.root.subtree() if each is own or each.borrowed(key))
@@ -112,14 +111,17 @@ class _Judge:
             for held, job, account in jobs[:_HOLDERS_LISTED]
         )
 
-    def _still_waiting(self, queue: str) -> list[Applicant]:
+    @remembered
+    def _unadmitted(self, queue: str) -> list[Applicant]:
         line = self._lines.line(queue)
         return [each for each in line.waiting[queue] if each.number not in line.offers]
 
-    def _positions_in(self, queue: str) -> dict[int, int]:
+    @remembered
+    def _positions(self, queue: str) -> dict[int, int]:
         return {each.number: position for position, each in enumerate(self._lines.line(queue).waiting[queue], start=1)}
 
-    def _near_queue(self, wanted: str) -> str | None:
+    @remembered
+    def _near(self, wanted: str) -> str | None:
         namespace, _, name = wanted.partition("/")
         beside = [each.partition("/")[2] for each in self._lines.queues if each.startswith(f"{namespace}/")]
         near = nearest(name, beside) or (beside[0] if len(beside) == 1 else None)

@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from roomfor.core.placement.node_table import Ints, NodeTable
+from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
@@ -55,13 +56,14 @@ class Reclaimable:
         self._entries = np.array([entry_named[holder.node] for holder in self._holders], np.int64)
         self._priorities = np.array([holder.priority for holder in self._holders], float)
         self.levels: list[int] = sorted({holder.priority for holder in self._holders})
-        self._amounts, self.up_to = cache(self._column), cache(self._up_to)
 
-    def _up_to(self, priority: int, resource: str) -> Ints:
+    @remembered
+    def up_to(self, priority: int, resource: str) -> Ints:
         held = self._amounts(resource) * (self._priorities <= priority)
         return np.bincount(self._entries, held, self._size).astype(np.int64)
 
-    def _column(self, resource: str) -> Ints:
+    @remembered
+    def _amounts(self, resource: str) -> Ints:
         return np.array([holder.resources.of(resource) * holder.count for holder in self._holders], np.int64)
 
 
@@ -70,8 +72,6 @@ class Rules:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self.members, self._listed = cache(self._members), cache(lambda rule: dict(rule.room))
-        self.member_names = cache(lambda rule: frozenset(rule.members))
 
     def room(self, rule: DomainRule, node: Node, ended: Collection[Holder] = ()) -> int:
         """How many copies the rule lets the node's domain take once these have ended. A spread's may be negative."""
@@ -92,13 +92,22 @@ class Rules:
         most = max((listed.get(other, 0) + count for other, count in gone.items()), default=0)
         return before + gone[domain] - (max(most - rule.default, 0) if rule.levels else 0)
 
-    def _members(self, rule: DomainRule) -> Mapping[str | None, Sequence[Holder]]:
+    @remembered
+    def members(self, rule: DomainRule) -> Mapping[str | None, Sequence[Holder]]:
         """By domain."""
         found = defaultdict(list)
         for name in rule.members:
             if holder := self._holders.get(name):
                 found[self._domain(rule, holder)].append(holder)
         return dict(found)
+
+    @remembered
+    def member_names(self, rule: DomainRule) -> frozenset[str]:
+        return frozenset(rule.members)
+
+    @remembered
+    def _listed(self, rule: DomainRule) -> dict[str | None, int]:
+        return dict(rule.room)
 
     def _domain(self, rule: DomainRule, holder: Holder) -> str | None:
         node = self._nodes.get(holder.node)

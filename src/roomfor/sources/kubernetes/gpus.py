@@ -1,8 +1,8 @@
 """What counts as a GPU: a whole card, under any vendor's name. Slices and shares of a card do not."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 
+from roomfor.lazy import remembered
 from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, Resources
 
@@ -40,7 +40,6 @@ class GpuNames:
         self._installed = {name for node in nodes for name in (*node.resources, *node.withdrawn) if name in VENDORS}
         self._divided = {node.name for node in nodes if _NVIDIA in node.resources and _part(node, _NVIDIA)}
         self._ambiguous = {_NVIDIA} if self._divided else set()
-        self.unified = cache(self._unified)
 
     @property
     def aliases(self) -> tuple[tuple[str, str], ...]:
@@ -55,7 +54,8 @@ class GpuNames:
         """What a node has, or what a pod holds there."""
         return self.unified(resources, node not in self._divided)
 
-    def _unified(self, resources: Resources, on_whole_cards: bool = False) -> Resources:
+    @remembered
+    def unified(self, resources: Resources, on_whole_cards: bool = False) -> Resources:
         names = VENDORS if on_whole_cards else VENDORS - self._ambiguous
         if not (cards := sum(amount for name, amount in resources.items() if name in names)):
             return resources

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 
+from roomfor.lazy import remembered
 from roomfor.model.holders import Holder, Owner
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.budgets import budgets_by_pod
@@ -24,9 +24,9 @@ class Owners:
         self._workloads = {
             Parent(each.metadata.namespace, kind, each.metadata.name): each for kind, each in inventory.workloads
         }
-        self.of = cache(self._of)
 
-    def _of(self, parent: Parent | None, is_queued: bool) -> Owner | None:
+    @remembered
+    def of(self, parent: Parent | None, is_queued: bool) -> Owner | None:
         if parent is None or parent.kind in ("pod", "Workload"):  # plain pods, which only go by that name
             return None
         workload = self._workloads.get(parent)

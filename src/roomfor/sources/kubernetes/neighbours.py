@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule, Selector, Toleration
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.nodes import NodeSummary
@@ -45,14 +46,6 @@ class Neighbours:
         self._bound = [pod for pod in pods if pod.node in self._nodes]
         self._bound_or_waiting = self._bound + [pod for pod in pods if pod.pending and not pod.node]
         self._namespaces = namespaces
-        self._domain_of = cache(self._domains)
-        self._pods_by_value = cache(self._by_value)
-        self._eligible_nodes = cache(self._eligible)
-        self._port_rule = cache(self._port)
-        self._avoiding_rule = cache(self._avoiding)
-        self._avoided_rule = cache(self._avoided)
-        self._joining_rules = cache(self._joining)
-        self._spread_rule = cache(self._spread)
 
     def rules(self, pod: PodSummary, spec: PodSpec) -> tuple[DomainRule, ...]:
         rules = [self._port_rule(port) for port in pod.ports]
@@ -70,7 +63,8 @@ class Neighbours:
         if keys - {_NAMESPACE_NAME} and not self._namespaces:
             yield "the labels of namespaces that were not read"
 
-    def _port(self, port: HostPort) -> DomainRule:
+    @remembered
+    def _port_rule(self, port: HostPort) -> DomainRule:
         users = [
             pod
             for address, pod in self._port_users.get((port.number, port.protocol), ())
@@ -86,12 +80,14 @@ class Neighbours:
             members=_names(users),
         )
 
-    def _avoiding(self, term: PodTerm, itself: bool) -> DomainRule:
+    @remembered
+    def _avoiding_rule(self, term: PodTerm, itself: bool) -> DomainRule:
         others = self._matching(term, waiting_too=True)
         description = f"its anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
         return self._keeping_out(description, term.topology_key, others, 1 if itself else MAX_COUNT)
 
-    def _avoided(self, term: PodTerm) -> DomainRule:
+    @remembered
+    def _avoided_rule(self, term: PodTerm) -> DomainRule:
         others = self._repellers[term]
         description = f"another pod's anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
         return self._keeping_out(description, term.topology_key, others, MAX_COUNT)
@@ -103,7 +99,8 @@ class Neighbours:
             description, self._label(key), room, default, unlabelled=MAX_COUNT, members=bound, contenders=waiting
         )
 
-    def _joining(self, terms: tuple[PodTerm, ...], itself: bool) -> list[DomainRule]:
+    @remembered
+    def _joining_rules(self, terms: tuple[PodTerm, ...], itself: bool) -> list[DomainRule]:
         """A pod counts only if it matches every term. The first of a set that attracts itself may go anywhere."""
         others = [pod for pod in self._matching(terms[0]) if all(self._covers(term, pod) for term in terms[1:])]
         near = {term: self._count(term.topology_key, others) for term in terms}
@@ -132,7 +129,8 @@ class Neighbours:
             usable = eligibility._replace(selectors=node_selectors(spec), tolerated=tolerations(spec.tolerations))
             yield self._spread_rule(term, itself, spread.max_skew, spread.min_domains, eligibility, usable)
 
-    def _spread(
+    @remembered
+    def _spread_rule(
         self, term: PodTerm, itself: bool, skew: int, min_domains: int, eligibility: Eligibility, usable: Eligibility
     ) -> DomainRule:
         """Domains count if they have an eligible node, even one that the pod itself cannot use."""
@@ -189,7 +187,8 @@ class Neighbours:
         crowded = tuple((domain, 0) for domain, count in counts.items() if count > most)
         return replace(rule, room=crowded, default=MAX_COUNT, effect="anchor"), counts
 
-    def _eligible(self, eligibility: Eligibility) -> dict[str, NodeSummary]:
+    @remembered
+    def _eligible_nodes(self, eligibility: Eligibility) -> dict[str, NodeSummary]:
         keys, selectors, tolerated = eligibility
         return {
             name: node
@@ -227,12 +226,14 @@ class Neighbours:
     def _label(self, key: str) -> str | None:
         return None if key == _HOSTNAME and self._hostnames_differ else key
 
-    def _domains(self, key: str) -> dict[str, str]:
+    @remembered
+    def _domain_of(self, key: str) -> dict[str, str]:
         if self._label(key) is None:
             return {name: name for name in self._nodes}
         return {name: node.empty.labels[key] for name, node in self._nodes.items() if key in node.empty.labels}
 
-    def _by_value(self, key: str) -> dict[str | None, list[PodSummary]]:
+    @remembered
+    def _pods_by_value(self, key: str) -> dict[str | None, list[PodSummary]]:
         pods = defaultdict(list)
         for pod in self._bound_or_waiting:
             if key in pod.labels:

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
+from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule, Selector, Term
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.events import Events
@@ -35,8 +36,6 @@ class Volumes:
         }
         self._volumes: dict[str, Volume] = inventory.by_name(VOLUME)
         self._classes: dict[str, StorageClass] = inventory.by_name(STORAGE_CLASS)
-        self._attach_rule = cache(self._attaching)
-        self._where = cache(lambda description, selectors: only_where(description, selectors, self._nodes))
 
     def examine(self, pod: PodSummary, said: str, found: Findings) -> None:
         """`said` is the scheduler's message, which tells a claim that is missing from one that was not saved."""
@@ -64,6 +63,10 @@ class Volumes:
             found.cannot_tell("how many volumes a node can attach", CSI_NODE.plural)
         if "enough free storage" in said:
             found.unmodelled.append("the free capacity of its storage driver")
+
+    @remembered
+    def _where(self, description: str, selectors: tuple[Selector, ...]) -> DomainRule:
+        return only_where(description, selectors, self._nodes)
 
     def _missing(self, namespace: str, name: str, said: str, found: Findings) -> None:
         if self._inventory.has(CLAIM) or f'persistentvolumeclaim "{name}" not found' in said:
@@ -147,7 +150,8 @@ class Volumes:
         storage_class = self._classes.get(claim.spec.storage_class_name)
         return storage_class.provisioner if storage_class else ""
 
-    def _attaching(self, driver: str, wanted: int, in_use: frozenset[ClaimKey]) -> DomainRule:
+    @remembered
+    def _attach_rule(self, driver: str, wanted: int, in_use: frozenset[ClaimKey]) -> DomainRule:
         """A volume that is attached to a node already needs no further place there."""
         attached = self._attached[driver]
         room = []

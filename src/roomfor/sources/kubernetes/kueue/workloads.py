@@ -6,6 +6,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from roomfor.lazy import remembered
 from roomfor.model.queues import AdmittedJob
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand, Gang, PodSet, Ticket, Work
@@ -33,7 +34,6 @@ class Workloads:
     def __init__(self, context: Context, links: Links, ranges: LimitRanges) -> None:
         self._context, self._links, self._ranges = context, links, ranges
         self._local_queues = context.inventory.by_name(LOCAL_QUEUE)
-        self._quota_names = cache(self._renamed)
         self._shared_pod_set = cache(PodSet)  # equal ones are then compared by identity
         self._unread = [kind.plural for kind in (CLUSTER_QUEUE, LOCAL_QUEUE, FLAVOR) if not context.inventory.has(kind)]
         self.held_pods: set[str] = set()  # their Workload's entry speaks for them
@@ -184,7 +184,8 @@ class Workloads:
                 held[flavor][self._context.gpus.exact(name)] += used.of(name) * left // count
         return {flavor: Resources(amounts) for flavor, amounts in held.items()}
 
-    def _renamed(self, size: Resources) -> Resources:
+    @remembered
+    def _quota_names(self, size: Resources) -> Resources:
         return Resources({self._context.gpus.exact(name): amount for name, amount in size.items()})
 
     def _job(self, workload: Workload) -> str | None:
