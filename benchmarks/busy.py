@@ -6,6 +6,7 @@ The other commit's code runs in the same environment, taking turns with this che
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import random
@@ -19,6 +20,7 @@ from benchmarks.planner import cases
 
 ROOT = Path(__file__).parent.parent
 MIB = 2**20
+LIBRARIES = ("click", "highspy", "msgspec", "numpy", "yaml")  # which `make test` installs without compiling
 POOLS = 10
 TYPES = [
     {"name": f"c{cores}-g{gpus}-m{gib}", "price": round(0.03 * cores + 0.003 * gib + 0.7 * gpus, 3)}
@@ -90,7 +92,8 @@ def cluster(nodes, shapes, gangs, bundles, unequal=False, holders_on_a_node=10):
 
 def compile_all(source):
     """So that no run pays for compiling, as none does after an installation."""
-    subprocess.run([sys.executable, "-m", "compileall", "-q", source], check=True)
+    libraries = [Path(importlib.util.find_spec(name).origin).parent for name in LIBRARIES]
+    subprocess.run([sys.executable, "-m", "compileall", "-q", source, *libraries], check=True)
 
 
 def run(source, arguments):
