@@ -2,10 +2,11 @@
 
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from benchmarks.planner import cases
 
@@ -29,6 +30,11 @@ def _in_a_new_process(path, effort):
     return json.loads(subprocess.run(command, capture_output=True, check=True, env=environment).stdout)
 
 
+def _peak_mib():
+    """Not from getrusage, whose peak starts at the size of the parent process."""
+    return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+
+
 if __name__ == "__main__":
     from roomfor.core.decide import decide
     from roomfor.documents import Document
@@ -38,4 +44,4 @@ if __name__ == "__main__":
     started = time.process_time()
     report = decide(snapshot, sys.argv[2])
     _ = report.verdicts, report.retention  # each is worked out when it is first read
-    print(json.dumps([time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024]))
+    print(json.dumps([time.process_time() - started, _peak_mib()]))
