@@ -118,6 +118,7 @@ class Demand(Request, frozen=True):
     kind: str = "request"  # a singular noun: task, actor, pod, container
     group: str | None = None  # the reservation, made or still waiting, that it must run in
     bundle: int | None = None
+    imminent: bool = False  # it is held only for moments, and will then compete for room that comes free
 
     @property
     def need(self) -> Need:

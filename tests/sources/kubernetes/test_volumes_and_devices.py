@@ -81,6 +81,48 @@ def test_only_a_node_that_can_mount_the_volume_is_cleared(items):
     assert "with 0 of 4 CPU left" in entry.message
 
 
+def with_metadata(made, **fields):
+    return made | {"metadata": made["metadata"] | fields}
+
+
+def being_made_for(node_name):
+    annotations = {"volume.kubernetes.io/selected-node": node_name}
+    return [with_metadata(claim("data", storageClassName="fast"), annotations=annotations), storage_class("fast")]
+
+
+BEING_BOUND = [claim("data", "Pending", volumeName="v"), volume("v")]
+IMMEDIATE = [claim("data", storageClassName="fast"), storage_class("fast", volumeBindingMode="Immediate")]
+
+
+@pytest.mark.parametrize(
+    ("items", "created", "spec", "is_ahead"),
+    [
+        (BEING_BOUND, "10:09", {}, True),
+        (BEING_BOUND, "10:00", {}, False),
+        (BEING_BOUND, "10:09", {"schedulingGates": [{"name": "review"}]}, False),
+        (BEING_BOUND, "10:09", mounting("data", "missing"), False),
+        ([claim("data", "Pending", volumeName="v"), volume("v", ZONE, "b")], "10:09", {}, False),
+        ([claim("data", "Pending", volumeName="v"), volume("v", claimRef={"name": "another"})], "10:09", {}, False),
+        (being_made_for("a1"), "10:09", {}, True),
+        (being_made_for("b1"), "10:09", {}, False),
+        ([*IMMEDIATE, volume("earlier", storageClassName="fast")], "10:09", {}, True),
+        (IMMEDIATE, "10:09", {}, False),
+    ],
+)
+def test_a_pod_whose_volume_is_on_its_way_may_take_the_room_first(items, created, spec, is_ahead):
+    other = with_metadata(
+        pod("other", spec=mounting("data") | spec, cpu=2), creationTimestamp=f"2026-01-10T{created}:00Z"
+    )
+    mine = with_metadata(
+        pod("mine", spec={"nodeSelector": {ZONE: "a"}}, cpu=2), creationTimestamp="2026-01-10T10:10:00Z"
+    )
+    snapshot = read(*ZONES, *items, pod("h1", on="a1", cpu=2), pod("h2", on="a1", cpu=2), other, mine)
+    (held,), (entry,) = waiting(snapshot, "other"), waiting(snapshot, "mine")
+    assert held.reason == "held"
+    assert entry.ahead == (["default/other"] if is_ahead else None)
+    assert entry.remedies[0].count("pod default/h") == (2 if is_ahead else 1)
+
+
 def test_a_node_attaches_only_so_many_volumes():
     volumes = [each for name in ("old", "data") for each in (claim(name, volumeName=name), volume(name))]
     entry = verdict(node("a"), attach_limit("a", 1), *volumes, pod("h", on="a", spec=mounting("old")), MINE)

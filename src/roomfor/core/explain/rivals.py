@@ -60,9 +60,11 @@ class Rivals:
         waiting = [(work, allocation.left(index)) for index, work in allocation.work.items()]
         unshown: tuple[Work, ...] = snapshot.unshown_demands + snapshot.unshown_gangs
         waiting += [(work, work.count) for work in unshown]
+        waiting = [(work, count) for work, count in waiting if work.wants_a_node]
+        waiting += [(work, work.count) for work in snapshot.demands + snapshot.unshown_demands if work.imminent]
         alike = defaultdict(list)
         for work, count in waiting:
-            if count and work.is_contested and work.wants_a_node and allocation.ledger.admits(work, 1):
+            if count and work.is_contested and allocation.ledger.admits(work, 1):
                 for need, each in work.members:
                     alike[need, work.priority, bool(work.preempts)].append((work, count * each))
         self._all = [

@@ -23,6 +23,7 @@ from roomfor.sources.kubernetes.troubles import starting_note, trouble_of
 from roomfor.sources.kubernetes.volumes import Volumes
 
 _UNSEEN = "the requests of pods that cannot be seen"
+_LONGEST_WAIT_FOR_A_VOLUME = 120  # seconds; a pod that has been held for longer is no longer expected at any moment
 
 
 class Demands:
@@ -68,10 +69,12 @@ class Demands:
             found.rules.append(only_on(f"its DaemonSet, which pins it to {node}", [node]))
             selector, fallbacks = ANYWHERE, []
         passed_over = scheduled.reason == "Unschedulable"
+        is_new = pod.created_at is not None and self._context.now - pod.created_at <= _LONGEST_WAIT_FOR_A_VOLUME
         return replace(
             self._bare(pod),
             state="held" if found.waits_for else "waiting",
             note="; and for ".join(found.waits_for) or scheduled.message or None,
+            imminent=is_new and found.all_is_on_its_way and not spec.scheduling_gates and not pod.scheduler,
             passed_over=passed_over,
             selector=selector,
             fallbacks=tuple(fallbacks),

@@ -13,7 +13,16 @@ class Findings:
     rules: list[DomainRule] = field(default_factory=list)
     waits_for: list[str] = field(default_factory=list)  # each completes "It waits for ..."
     unmodelled: list[str] = field(default_factory=list)
+    on_their_way: int = 0  # how many of `waits_for` a controller is seeing to
     unread: set[str] = field(default_factory=set)  # the kinds, in the plural, that would have told
+
+    def expects(self, what: str, *, on_its_way: bool) -> None:
+        self.waits_for.append(what)
+        self.on_their_way += on_its_way
+
+    @property
+    def all_is_on_its_way(self) -> bool:
+        return 0 < self.on_their_way == len(self.waits_for)
 
     def cannot_tell(self, what: str, plural: str) -> None:
         self.unmodelled.append(f"{what} (no {plural} were read)")

@@ -32,9 +32,8 @@ class Refusals:
             pod = self._demands.devices.added(replace(pod, parent=parent))
             started = workload.status.replicas or workload.status.active or workload.status.succeeded
             since = None if started else pod.created_at  # nothing records when a started workload came to want more
-            demand = replace(
-                self._demands.constrained(pod, whole), count=missing, waiting_seconds=self._context.age(since)
-            )
+            of_one = self._demands.constrained(pod, whole)
+            demand = replace(of_one, count=missing, waiting_seconds=self._context.age(since), imminent=False)
             if workload.spec.suspend:
                 yield replace(demand, state="held", note=suspension(self._context, parent.kind, workload.metadata))
             elif refused := self._refused(demand, pod, whole.spec, refusal or ""):

@@ -82,11 +82,14 @@ class Volumes:
             found.cannot_tell(f"where the volume of its claim {name} is", VOLUME.plural)
         elif volume is None:
             found.waits_for.append(f"the PersistentVolume {wanted} of its claim {name}, which does not exist")
-        elif claim.status.phase == "Pending":
-            found.waits_for.append(f"its volume claim {name} to be bound to {wanted}")
-        elif all(selectors := _reach(volume)):
-            place = " or ".join(map(str, selectors))
-            found.rules.append(self._where(f"its volume claim {name}, whose volume needs {place}", selectors))
+        else:
+            if claim.status.phase == "Pending":
+                taken_by = volume.spec.claim_ref
+                is_free = taken_by is None or taken_by.name == name
+                found.expects(f"its volume claim {name} to be bound to {wanted}", on_its_way=is_free)
+            if all(selectors := _reach(volume)):
+                place = " or ".join(map(str, selectors))
+                found.rules.append(self._where(f"its volume claim {name}, whose volume needs {place}", selectors))
 
     def _unbound(self, claim: VolumeClaim, said: str, found: Findings) -> None:
         metadata, class_name = claim.metadata, claim.spec.storage_class_name
@@ -99,7 +102,8 @@ class Volumes:
             if storage_class.volume_binding_mode == "WaitForFirstConsumer":
                 self._bound_with_the_pod(claim, storage_class, complaint, found)
             else:
-                found.waits_for.append(f"{waiting} by StorageClass {class_name}{_quoted(complaint)}")
+                works = not complaint and class_name in self._classes_that_made_a_volume
+                found.expects(f"{waiting} by StorageClass {class_name}{_quoted(complaint)}", on_its_way=works)
         elif self._inventory.has(STORAGE_CLASS) or f'"{class_name}" not found' in complaint:
             near = nearest(class_name, self._classes)
             found.waits_for.append(f"{waiting}. Its StorageClass {class_name} does not exist{_but(near)}")
@@ -113,7 +117,9 @@ class Volumes:
         """WaitForFirstConsumer: the pod needs a node that has a free volume, or for which one can be made."""
         name = claim.metadata.name
         if node := claim.metadata.annotations.selected_node:
-            found.waits_for.append(f"the volume of its claim {name} to be made for {node}{_quoted(complaint)}")
+            being_made = f"the volume of its claim {name} to be made for {node}{_quoted(complaint)}"
+            found.expects(being_made, on_its_way=not complaint)
+            found.rules.append(only_on(f"its volume claim {name}, whose volume is being made for {node}", [node]))
             return
         selectors = [each for volume in self._free_for(claim) for each in _reach(volume)]
         if kind.provisioner != _NO_PROVISIONER:
@@ -191,6 +197,12 @@ class Volumes:
                 if driver.allocatable.count is not None:
                     limits[driver.name][node.metadata.name] = driver.allocatable.count
         return dict(limits)
+
+    @cached_property
+    def _classes_that_made_a_volume(self) -> set[str]:
+        """A provisioner that nobody runs leaves no complaint, so only its volumes show that it works."""
+        in_use = {volume.spec.storage_class_name for volume in self._volumes.values()}
+        return {name for name in in_use & self._classes.keys() if self._classes[name].provisioner != _NO_PROVISIONER}
 
     @cached_property
     def _free_volumes(self) -> dict[str, list[Volume]]:
