@@ -93,6 +93,25 @@ def test_no_remedy_lets_a_higher_priority_evict_pods_that_would_come_back_ahead_
     assert not stops(mine(*cluster, ranked("vip", 5, cpu=4)))
 
 
+@pytest.mark.parametrize(("priority", "policy"), [(50, "Never"), (5, "PreemptLowerPriority")])
+@pytest.mark.parametrize(("others_policy", "is_ahead"), [("PreemptLowerPriority", True), ("Never", False)])
+def test_a_pod_of_no_higher_priority_may_take_the_room_by_preempting_a_third(priority, policy, others_policy, is_ahead):
+    holders = ranked("card", 99, "a", gpu=1), ranked("humble", 1, "a", cpu=4)
+    other = ranked("other", 5, spec={"preemptionPolicy": others_policy}, cpu=4, gpu=1)
+    entry = mine(node("a", gpu=1), *holders, other, ranked("mine", priority, spec={"preemptionPolicy": policy}, gpu=1))
+    assert stops(entry) == [
+        f"{'hold back the waiting default/other, and ' if is_ahead else ''}stop pod default/card on a"
+    ]
+
+
+def test_a_pod_that_fits_since_the_scheduler_refused_it_is_not_blamed_on_an_unknown_rule():
+    message = "0/1 nodes are available: 1 node(s) didn't satisfy existing pods anti-affinity rules."
+    refused = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+    entry = mine(node("a"), pod("mine", status={"phase": "Pending", "conditions": [refused]}, cpu=1))
+    assert entry.reason == "fits"
+    assert "Either it has not tried again since room came free, which can take 5 minutes, or" in entry.message
+
+
 def test_equal_pods_are_each_told_to_hold_the_other_back():
     first, second = waiting(read(node("a"), pod("h", on="a", cpu=4), pod("x", cpu=4), pod("y", cpu=4)))
     assert stops(first) == ["hold back the waiting default/y, and stop pod default/h on a"]

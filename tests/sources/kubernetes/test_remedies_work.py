@@ -58,7 +58,11 @@ def stop(cluster, ending, snapshot):
     for holder in ending.holders:
         if not holder.comes_back:  # by eviction, which a disruption budget refuses
             path = "/api/v1/namespaces/{namespace}/pods/{name}/eviction".format(**m.named(holder.name))
-            plane.client.request("POST", path, m.resource("policy/v1", "Eviction", holder.name))
+            try:
+                plane.client.request("POST", path, m.resource("policy/v1", "Eviction", holder.name))
+            except ApiError as error:
+                if error.status != 404:  # an earlier step may have let the scheduler preempt it
+                    raise
 
 
 def hold_back(cluster, work, name, snapshot):
@@ -125,6 +129,16 @@ def bound(cluster, prefix):
     return sum(f"{each['metadata']['name']}-".startswith(f"{prefix}-") and "nodeName" in each["spec"] for each in pods)
 
 
+def history(cluster, prefix):
+    """What the scheduler did with the pods, which tells one that never bound from one that was preempted."""
+    events = cluster.plane.get("/api/v1/events")["items"]
+    return "\n".join(
+        f"{each['involvedObject']['name']}: {each['reason']}: {each['message']}"
+        for each in events
+        if f"{each['involvedObject']['name']}-".startswith(f"{prefix}-")
+    )
+
+
 def can_be_followed(work, change):
     """Pods that a quota refuses have no spec to copy, and here a Job's pods cannot be held back on their own."""
     is_edit = not isinstance(change, changes.End | changes.AddNodes | changes.Restore | changes.RaiseQuotas)
@@ -158,7 +172,11 @@ def try_one(cluster, report, tally):
             cluster.wake_controllers()
             time.sleep(3)
             after = cluster.settle(20)
-        problem = None if bound(cluster, prefix) >= wanted else why_text(why_answer(after))
+        problem = (
+            None
+            if bound(cluster, prefix) >= wanted
+            else f"{why_text(why_answer(after))}\n--- events\n{history(cluster, prefix)}"
+        )
     except ApiError as error:
         after, problem = cluster.settle(), str(error)
     tally[type(remedy.change).__name__] += 1

@@ -74,6 +74,7 @@ class Rivals:
         self._own = {(id(work), kind): count for kind, entries in alike.items() for work, count in entries}
         self._priorities = np.array([rival.priority for rival in self._all], float)
         self._preempts = np.array([rival.preempts for rival in self._all], bool)
+        self._highest_that_preempts = self._priorities[self._preempts].max(initial=-np.inf)
         self._resources = {name for rival in self._all for name in rival.need.resources}
         constraints = [each.need._replace(resources=Resources(), rules=_lasting(each.need)) for each in self._all]
         self._constraints = {each: code for code, each in enumerate(dict.fromkeys(constraints))}
@@ -97,7 +98,7 @@ class Rivals:
         reach = self._reach(work, need, spots, without)
         if len(reach) > _MOST_KINDS:
             return Outcome(0, tuple(rival for rival, _ in reach), board.left())
-        return board.worst(reach, places, work.priority)
+        return board.worst(reach, places)
 
     def would_displace(self, work: Work, spot: Spot) -> bool:
         """Whether a higher priority could preempt pods there that would then come back, and be ahead of the work."""
@@ -108,7 +109,7 @@ class Rivals:
         outright = np.ones(len(self._all), bool)
         for name in self._resources:
             outright &= self._asked(name) <= spot.free.of(name)
-            by_preempting &= self._asked(name) <= spot.free.of(name) + self._preemptible(work, spot, name)
+            by_preempting &= self._asked(name) <= spot.free.of(name) + self._preemptible(spot, name)
         return bool((by_preempting & ~outright).any())
 
     def on_new_node(self, work: Work, need: Need, node: Node) -> list[Rival]:
@@ -124,7 +125,7 @@ class Rivals:
         for position, spot in enumerate(spots):
             fits = ranked & self._allowed_on(spot.node)
             for name in self._resources:
-                fits &= self._asked(name) <= spot.free.of(name) + self._preemptible(work, spot, name)
+                fits &= self._asked(name) <= spot.free.of(name) + self._preemptible(spot, name)
             for index in np.flatnonzero(fits).tolist():
                 usable[index].append(position)
         found = []
@@ -135,13 +136,13 @@ class Rivals:
                 found.append((rival, positions))
         return found
 
-    def _preemptible(self, work: Work, spot: Spot, resource: str) -> Ints | int:
-        """For each rival of a higher priority, what it could take from the node's other holders."""
-        if not spot.staying or not (higher := self._priorities > work.priority).any():
+    def _preemptible(self, spot: Spot, resource: str) -> Ints | int:
+        """For each rival, what it could take from the node's other holders."""
+        if all(each.priority >= self._highest_that_preempts for each in spot.staying):
             return 0
         priorities = np.array([each.priority for each in spot.staying], float)
         held = np.array([each.resources.of(resource) for each in spot.staying], np.int64)
-        taken: Ints = (self._priorities[:, None] > priorities) @ held * (higher & self._preempts)
+        taken: Ints = (self._priorities[:, None] > priorities) @ held * self._preempts
         return taken
 
     def _less(self, rival: Rival, left_out: Iterable[Work]) -> Rival:
@@ -212,7 +213,7 @@ class _Board:
             total = min(total, max(allowed, default=0) if rule.gathers else sum(allowed))
         return total
 
-    def worst(self, reach: Sequence[tuple[Rival, list[int]]], wanted: int, priority: int) -> Outcome:
+    def worst(self, reach: Sequence[tuple[Rival, list[int]]], wanted: int) -> Outcome:
         ahead = tuple(rival for rival, _ in reach)
         for rival, positions in reach:  # as if each rival went to every spot: what survives that is safe
             for position in positions:
@@ -239,7 +240,7 @@ class _Board:
                     if (
                         further not in seen
                         and (self._room or self._places_on(position))
-                        and self._takes(rival, position, priority)
+                        and self._takes(rival, position)
                     ):
                         seen.add(further)
                         self._put(rival, position, 1)
@@ -257,9 +258,9 @@ class _Board:
             min((free.get(name, 0) // amount for name, amount in self._need.resources.items()), default=MAX_COUNT), 0
         )
 
-    def _takes(self, rival: Rival, position: int, priority: int) -> bool:
-        free, may_preempt = self._free[position], rival.preempts and rival.priority > priority
-        below = [each for each in self._spots[position].staying if may_preempt and each.priority < rival.priority]
+    def _takes(self, rival: Rival, position: int) -> bool:
+        free = self._free[position]
+        below = [each for each in self._spots[position].staying if rival.preempts and each.priority < rival.priority]
         return all(
             free.get(name, 0) + sum(each.resources.of(name) for each in below) >= amount
             for name, amount in rival.need.resources.items()

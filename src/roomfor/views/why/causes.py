@@ -214,6 +214,12 @@ def _fits(cause: causes.Fits, work: Work) -> str:
         return f"{room} This is uncertain: the GPUs there are shared, and the free amount may be split over devices."
     if work.unmodelled:
         return f"{room} The scheduler may be obeying {words.listed(work.unmodelled)}, which roomfor does not model."
+    if work.passed_over and work.is_contested:
+        # kube-scheduler overlooks some changes, such as the end of a pod that repelled this one, until its next sweep.
+        return (
+            f"{room} The scheduler has passed it over. Either it has not tried again since room came free, "
+            "which can take 5 minutes, or it obeys a rule that roomfor does not model."
+        )
     if work.passed_over:
         return f"{room} The scheduler has passed it over, so it obeys a rule that roomfor does not model."
     return f"{room} The scheduler has not acted yet."
