@@ -155,3 +155,40 @@ def test_a_deployment_that_carries_a_failure_waits_though_its_replicasets_were_n
         NODE, quota("q", {"cpu": "4"}, {"cpu": "2"}), workload("Deployment", "web", 2, cpu=1) | {"status": status}
     )
     assert entry.reason == "quota" and "Short by 1 CPU" in entry.message
+
+
+def advice_beside_a_backlog(*items, holder="ml/h", owner=None):
+    """For a pod that needs the room of one of two holders, on a full node."""
+    holders = pod(holder, on="a", owner=owner, cpu=2), pod("ml/vip", on="a", spec={"priority": 9}, cpu=2)
+    (entry,) = waiting(read(node("a"), *holders, *items, pod("mine", cpu=2)), "mine")
+    return entry
+
+
+@pytest.mark.parametrize(
+    ("holder", "hard", "cpu", "is_ahead"),
+    [("ml/h", 4, 2, True), ("web/h", 2, 2, False), ("ml/h", 3, 2, False), ("ml/h", 4, 1, True)],
+)
+def test_pods_that_a_quota_refuses_are_ahead_if_the_victim_gives_them_enough_quota(holder, hard, cpu, is_ahead):
+    backlog = quota("ml/q", {"cpu": str(hard)}), workload("Job", "ml/backlog", 50, cpu=cpu)
+    entry = advice_beside_a_backlog(*backlog, holder=holder)
+    assert entry.ahead == (["ml/backlog"] if is_ahead else None)
+    assert (entry.remedies[0] == f"stop pod {holder} on a") is not is_ahead
+
+
+def test_only_as_many_refused_pods_are_ahead_as_the_victims_quota_lets_in():
+    spare = pod("web/spare", on="a", cpu=2)
+    items = node("a", gpu=1), pod("ml/h", on="a", cpu=2, gpu=1), spare, quota("ml/q", {"cpu": "2"})
+    (entry,) = waiting(read(*items, workload("Job", "ml/backlog", 50, cpu=1), pod("mine", cpu=2, gpu=1)), "mine")
+    assert entry.remedies[0] == "stop pod ml/h and pod web/spare on a"
+
+
+def test_refused_pods_of_the_victims_owner_go_with_it():
+    entry = advice_beside_a_backlog(quota("ml/q", {"cpu": "4"}), workload("Job", "ml/j", 5, cpu=2), owner="Job/j")
+    assert (entry.ahead, entry.remedies[0]) == (None, "suspend Job ml/j (which ends ml/h on a)")
+
+
+@pytest.mark.parametrize(("said", "ahead"), [("exceeded quota: q", ["ml/j"]), ("a webhook denied it", None)])
+def test_a_pod_that_a_quota_refused_but_now_has_room_for_is_ahead(said, ahead):
+    subject = {"kind": "Job", "name": "j", "namespace": "ml"}
+    event = resource("v1", "Event", "ml/e", reason="FailedCreate", message=said, involvedObject=subject)
+    assert advice_beside_a_backlog(quota("ml/q", {"cpu": "9"}), workload("Job", "ml/j", 1, cpu=2), event).ahead == ahead

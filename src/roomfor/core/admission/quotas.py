@@ -24,6 +24,16 @@ class Ledger:
                     wanted = min(wanted, wanted * copies if quota.per_request else copies)
         return wanted
 
+    def admits_after(self, work: Work, wanted: int, given_back: Resources) -> int:
+        """At most, once so much is given back. A charge that no node counts, such as a pod's limit, may all be."""
+        for quota, short in self.shortfalls(work):
+            if quota.per_request:
+                return 0
+            cost = cost_to(quota, work)
+            for name in short.keys() & cost.keys() & work.resources.keys():
+                wanted = min(wanted, max((given_back.of(name) - short[name]) // cost[name] + 1, 0))
+        return wanted
+
     def charge(self, work: Work, count: int) -> None:
         """A negative count gives quota back."""
         for quota in self._binding(work):

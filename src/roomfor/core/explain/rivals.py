@@ -13,14 +13,14 @@ import numpy as np
 
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
-from roomfor.core.placement.vacating import Rules, domain_of
+from roomfor.core.placement.vacating import Rules, domain_of, held_by
 from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
-from roomfor.model.work import Need, Work
+from roomfor.model.work import Demand, Need, Work
 
 MOST_NAMED = 10
 _MOST_KINDS = 30  # with more kinds of rival than this, no room is taken to be safe
@@ -62,15 +62,22 @@ class Rivals:
         waiting += [(work, work.count) for work in unshown]
         waiting = [(work, count) for work, count in waiting if work.wants_a_node]
         waiting += [(work, work.count) for work in snapshot.demands + snapshot.unshown_demands if work.imminent]
-        alike = defaultdict(list)
+        alike, refused = defaultdict(list), []
         for work, count in waiting:
             if count and work.is_contested and allocation.ledger.admits(work, 1):
                 for need, each in work.members:
                     alike[need, work.priority, bool(work.preempts)].append((work, count * each))
+            elif count and work.is_contested and isinstance(work, Demand):
+                refused.append(Rival(work.need, work.priority, bool(work.preempts), count, (work,)))
         self._all = [
             Rival(*kind, sum(count for _, count in entries), tuple(work for work, _ in entries))
             for kind, entries in alike.items()
         ]
+        self._ledger, self._admitted = allocation.ledger, len(self._all)
+        self._refused_in: defaultdict[str | None, list[int]] = defaultdict(list)  # by queue, their places in `_all`
+        for index, rival in enumerate(refused, start=self._admitted):
+            self._refused_in[rival.entries[0].queue].append(index)
+        self._all += refused
         self._own = {(id(work), kind): count for kind, entries in alike.items() for work, count in entries}
         self._priorities = np.array([rival.priority for rival in self._all], float)
         self._preempts = np.array([rival.preempts for rival in self._all], bool)
@@ -95,17 +102,18 @@ class Rivals:
         )
         if not (places := min(board.places(), wanted)):
             return Outcome(0, (), board.left())
-        reach = self._reach(work, need, spots, without)
+        reach = self._reach(work, need, spots, ended, without)
         if len(reach) > _MOST_KINDS:
             return Outcome(0, tuple(rival for rival, _ in reach), board.left())
         return board.worst(reach, places)
 
-    def would_displace(self, work: Work, spot: Spot) -> bool:
+    def would_displace(self, work: Work, spot: Spot, ended: Collection[Holder]) -> bool:
         """Whether a higher priority could preempt pods there that would then come back, and be ahead of the work."""
         returning = [each.priority for each in spot.staying if each.comes_back and each.priority >= work.priority]
         if not returning:
             return False
         by_preempting = self._preempts & (self._priorities > min(returning)) & self._allowed_on(spot.node)
+        by_preempting &= self._existing(self._let_in(ended))
         outright = np.ones(len(self._all), bool)
         for name in self._resources:
             outright &= self._asked(name) <= spot.free.of(name)
@@ -113,14 +121,16 @@ class Rivals:
         return bool((by_preempting & ~outright).any())
 
     def on_new_node(self, work: Work, need: Need, node: Node) -> list[Rival]:
-        return [rival for rival, _ in self._reach(work, need, [Spot(node, node.resources)], ())]
+        return [rival for rival, _ in self._reach(work, need, [Spot(node, node.resources)], (), ())]
 
     def _reach(
-        self, work: Work, need: Need, spots: Sequence[Spot], without: Collection[Work]
+        self, work: Work, need: Need, spots: Sequence[Spot], ended: Collection[Holder], without: Collection[Work]
     ) -> list[tuple[Rival, list[int]]]:
         """Each rival that matters, with the spots that it could use."""
         # A lower priority that got there first would be preempted, unless the work never preempts.
         ranked = self._priorities >= work.priority if work.preempts else np.ones(len(self._all), bool)
+        let_in = self._let_in(ended)
+        ranked &= self._existing(let_in)
         usable: defaultdict[int, list[int]] = defaultdict(list)
         for position, spot in enumerate(spots):
             fits = ranked & self._allowed_on(spot.node)
@@ -132,9 +142,33 @@ class Rivals:
         for index, positions in sorted(usable.items()):
             rival = self._all[index]
             own = [work] if rival.need == need else []
-            if (rival := self._less(rival, [*own, *without])).copies and _competes(rival, need):
+            if index not in let_in:
+                rival = self._less(rival, [*own, *without])
+            else:
+                is_left_out = any(rival.entries[0] is each for each in (*own, *without))
+                rival = rival._replace(copies=0 if is_left_out else let_in[index])
+            if rival.copies and _competes(rival, need):
                 found.append((rival, positions))
         return found
+
+    def _let_in(self, ended: Collection[Holder]) -> dict[int, int]:
+        """Pods that end give quota back, so some that it refused are then made: how many, by their place in `_all`."""
+        let_in = {}
+        for queue in {holder.queue for holder in ended} & self._refused_in.keys():
+            gone = [holder for holder in ended if holder.queue == queue]
+            for index in self._refused_in[queue]:
+                rival = self._all[index]
+                (work,) = rival.entries
+                is_scaled_down = work.owner is not None and any(work.owner.is_same(each.owner) for each in gone)
+                if not is_scaled_down and (copies := self._ledger.admits_after(work, rival.copies, held_by(gone))):
+                    let_in[index] = copies
+        return let_in
+
+    def _existing(self, let_in: Collection[int]) -> Mask:
+        """The rivals that no quota keeps from being made."""
+        existing = np.arange(len(self._all)) < self._admitted
+        existing[list(let_in)] = True
+        return existing
 
     def _preemptible(self, spot: Spot, resource: str) -> Ints | int:
         """For each rival, what it could take from the node's other holders."""

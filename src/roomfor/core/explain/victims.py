@@ -128,7 +128,7 @@ class _Search:
         """On any node that the remedy touches. Where the pods that are then evicted would go is not foreseen."""
         entries = {self._cluster.entry_named.get(holder.node) for holder in ended}
         nodes = (self._cluster.table.nodes[entry] for entry in entries if entry is not None)
-        return any(self._shared.rivals.would_displace(self._work, self._spot(node, ended)) for node in nodes)
+        return any(self._shared.rivals.would_displace(self._work, self._spot(node, ended), ended) for node in nodes)
 
     def _ended(self, victims: Sequence[Holder]) -> list[Holder]:
         leaving = (holder for name in self._nodes for holder in self._stoppable.leaving[name])

@@ -55,7 +55,11 @@ class Refusals:
         charge += self._quotas.charge_in(said) - charge
         if (not said or "exceeded quota" in said) and any(refuses(quota, charge) for quota in binding):
             return replace(demand, quotas=tuple(quota.name for quota in binding), charge=charge)
-        return replace(demand, state="held", note=f'{maker}. The last try was refused: "{said}"') if said else None
+        if not said:
+            return None
+        # The quota has room by now, so its controller's next try will do.
+        imminent = "exceeded quota" in said and bool(binding) and demand.wants_a_node
+        return replace(demand, state="held", note=f'{maker}. The last try was refused: "{said}"', imminent=imminent)
 
     def _pod(self, workload: Workload) -> Pod:
         """As the API server would fill it in. The claims of ephemeral volumes are made only with the pod."""
