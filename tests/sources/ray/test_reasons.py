@@ -74,22 +74,37 @@ def test_a_group_is_counted_once_and_named_when_it_holds_room_unused(ray):
     assert usage["GPU"] == {"used": 1, "total": 8, "free": 2, "reserved": 6, "reserved_used": 1}
     assert set(usage) == {"CPU", "GPU", "memory", "object_store_memory", "disk"}
 
+    # Ray 2.40's raylet can abort if a job ends while a group's bundle is in use, which would fail later tests.
+    ray.run("ray.cancel(keep[2], force=True)")
+    eventually(lambda: "inside" not in [each.name for each in ray.snapshot().demands])
+    ray.run("ray.kill(keep[0])")
+    eventually(lambda: not ray.snapshot().holders)
+    eventually(lambda: roomfor_json("status", env=ray.cluster.env)["usage"]["GPU"]["used"] == 0)
+
 
 def test_parents_that_each_wait_for_a_child_deadlock_but_busy_parents_only_queue(ray, tmp_path):
     ray.run(f"""
         import os
 
         @ray.remote(num_gpus=4)
-        def parent():
-            while ray.available_resources().get("GPU"):
+        def parent(number):
+            # A child that came before the other parent had its node could take that node.
+            open(f"{tmp_path}/started-{{number}}", "w").close()
+            while not os.path.exists(f"{tmp_path}/started-{{1 - number}}"):
                 time.sleep(0.2)
             child = task("child", num_gpus=1)
             while not os.path.exists("{tmp_path}/block"):
                 time.sleep(0.2)
             ray.get(child)
-        parents = [parent.remote() for _ in range(2)]
+        parents = [parent.remote(number) for number in range(2)]
     """)
-    eventually(lambda: sum(each.count for each in ray.why().waiting if each.name == "child") == 2)
+
+    def both_children_wait():
+        waiting = ray.why().waiting
+        assert sum(each.count for each in waiting if each.name == "child") == 2, waiting
+        return True
+
+    eventually(both_children_wait)
     assert "deadlock" not in ray.waiting("child", "full").blockers
     (tmp_path / "block").touch()
     child = eventually(lambda: (entry := ray.waiting("child", "deadlock")).count == 2 and entry)
