@@ -124,9 +124,13 @@ def follow(cluster, report, work, change):
     return (work.job or work.name).partition("/")[2]
 
 
+def is_named_after(name, prefix):
+    return f"{name}-".startswith(f"{prefix}-")
+
+
 def bound(cluster, prefix):
     pods = (each for each in cluster.listed("Pod") if not each["metadata"].get("deletionTimestamp"))
-    return sum(f"{each['metadata']['name']}-".startswith(f"{prefix}-") and "nodeName" in each["spec"] for each in pods)
+    return sum(is_named_after(each["metadata"]["name"], prefix) and "nodeName" in each["spec"] for each in pods)
 
 
 def history(cluster, prefix):
@@ -135,7 +139,7 @@ def history(cluster, prefix):
     return "\n".join(
         f"{each['involvedObject']['name']}: {each['reason']}: {each['message']}"
         for each in events
-        if f"{each['involvedObject']['name']}-".startswith(f"{prefix}-")
+        if is_named_after(each["involvedObject"]["name"], prefix)
     )
 
 
@@ -162,7 +166,7 @@ def try_one(cluster, report, tally):
     own = (entry.job or entry.name).partition("/")[2]
     # By the report, since a pod whose volume was being bound at that moment may have got its node since.
     before = sum(
-        f"{each.name.partition('/')[2]}-".startswith(f"{own}-") for each in report.snapshot.holders if not each.leaving
+        is_named_after(each.name.partition("/")[2], own) for each in report.snapshot.holders if not each.leaving
     )
     try:
         prefix = follow(cluster, report, entry, remedy.change)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roomfor.core.admission.allocation import Allocation
+from roomfor.core.explain.holders import is_sibling
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
 from roomfor.core.placement.vacating import Rules, domain_of, held_by
 from roomfor.lazy import remembered
@@ -62,23 +63,24 @@ class Rivals:
         waiting += [(work, work.count) for work in unshown]
         waiting = [(work, count) for work, count in waiting if work.wants_a_node]
         waiting += [(work, work.count) for work in snapshot.demands + snapshot.unshown_demands if work.imminent]
-        alike, refused = defaultdict(list), []
+        alike = defaultdict(list)
+        refused: list[tuple[tuple[Need, int, bool], list[tuple[Work, int]]]] = []
         for work, count in waiting:
             if count and work.is_contested and allocation.ledger.admits(work, 1):
                 for need, each in work.members:
                     alike[need, work.priority, bool(work.preempts)].append((work, count * each))
             elif count and work.is_contested and isinstance(work, Demand):
-                refused.append(Rival(work.need, work.priority, bool(work.preempts), count, (work,)))
+                refused.append(((work.need, work.priority, bool(work.preempts)), [(work, count)]))
+        groups = [*alike.items(), *refused]
         self._all = [
             Rival(*kind, sum(count for _, count in entries), tuple(work for work, _ in entries))
-            for kind, entries in alike.items()
+            for kind, entries in groups
         ]
-        self._ledger, self._admitted = allocation.ledger, len(self._all)
+        self._ledger, self._admitted = allocation.ledger, len(alike)
         self._refused_in: defaultdict[str | None, list[int]] = defaultdict(list)  # by queue, their places in `_all`
-        for index, rival in enumerate(refused, start=self._admitted):
-            self._refused_in[rival.entries[0].queue].append(index)
-        self._all += refused
-        self._own = {(id(work), kind): count for kind, entries in alike.items() for work, count in entries}
+        for index in range(self._admitted, len(self._all)):
+            self._refused_in[self._all[index].entries[0].queue].append(index)
+        self._own = {(id(work), index): count for index, (_, entries) in enumerate(groups) for work, count in entries}
         self._priorities = np.array([rival.priority for rival in self._all], float)
         self._preempts = np.array([rival.preempts for rival in self._all], bool)
         self._highest_that_preempts = self._priorities[self._preempts].max(initial=-np.inf)
@@ -140,15 +142,9 @@ class Rivals:
                 usable[index].append(position)
         found = []
         for index, positions in sorted(usable.items()):
-            rival = self._all[index]
-            own = [work] if rival.need == need else []
-            if index not in let_in:
-                rival = self._less(rival, [*own, *without])
-            else:
-                is_left_out = any(rival.entries[0] is each for each in (*own, *without))
-                rival = rival._replace(copies=0 if is_left_out else let_in[index])
-            if rival.copies and _competes(rival, need):
-                found.append((rival, positions))
+            own = [work] if self._all[index].need == need else []
+            if (rival := self._less(index, [*own, *without])).copies and _competes(rival, need):
+                found.append((rival._replace(copies=let_in.get(index, rival.copies)), positions))
         return found
 
     def _let_in(self, ended: Collection[Holder]) -> dict[int, int]:
@@ -156,11 +152,12 @@ class Rivals:
         let_in = {}
         for queue in {holder.queue for holder in ended} & self._refused_in.keys():
             gone = [holder for holder in ended if holder.queue == queue]
+            given_back = held_by(gone)
             for index in self._refused_in[queue]:
                 rival = self._all[index]
                 (work,) = rival.entries
-                is_scaled_down = work.owner is not None and any(work.owner.is_same(each.owner) for each in gone)
-                if not is_scaled_down and (copies := self._ledger.admits_after(work, rival.copies, held_by(gone))):
+                is_scaled_down = any(is_sibling(holder, work.owner) for holder in gone)
+                if not is_scaled_down and (copies := self._ledger.admits_after(work, rival.copies, given_back)):
                     let_in[index] = copies
         return let_in
 
@@ -179,9 +176,10 @@ class Rivals:
         taken: Ints = (self._priorities[:, None] > priorities) @ held * self._preempts
         return taken
 
-    def _less(self, rival: Rival, left_out: Iterable[Work]) -> Rival:
+    def _less(self, index: int, left_out: Iterable[Work]) -> Rival:
+        rival = self._all[index]
         for work in left_out:
-            if own := self._own.get((id(work), rival[:3])):
+            if own := self._own.get((id(work), index)):
                 entries = tuple(each for each in rival.entries if each is not work)
                 rival = rival._replace(copies=rival.copies - own, entries=entries)
         return rival
