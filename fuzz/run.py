@@ -23,7 +23,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["roomfor"]):
-    import roomfor.sources.kubernetes.saved
+    import roomfor.sources.kubernetes.reading.saved
     import roomfor.sources.yarn.saved  # noqa: F401
     from roomfor import config
     from roomfor.clients.ray.settings import gcs_target

@@ -14,7 +14,7 @@ import httpx
 import pytest
 import yaml
 
-from roomfor.sources.kubernetes.inventory import LIVE_KINDS
+from roomfor.sources.kubernetes.reading.inventory import LIVE_KINDS
 from tests.rigs.kuberay import group, install_definition, ray_cluster
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster, free_port

@@ -4,8 +4,8 @@ import msgspec
 import pytest
 
 from roomfor.runtime.ray_on_kubernetes import with_pending_pods
-from roomfor.sources.kubernetes import objects
-from roomfor.sources.kubernetes.inventory import KINDS, Inventory
+from roomfor.sources.kubernetes.objects import core
+from roomfor.sources.kubernetes.reading.inventory import KINDS, Inventory
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster
 from tests.sources.kubernetes import kueue_manifests as k
@@ -30,7 +30,7 @@ def layered(*pods, more_nodes=""):
     kept = defaultdict(list)
     for item in (TAINTED, *pods):
         kind = next(each for each in KINDS if each.name == item["kind"])
-        kept[kind].append(kind.keep(objects.decode(msgspec.json.encode(item), kind.type)))
+        kept[kind].append(kind.keep(core.decode(msgspec.json.encode(item), kind.type)))
     return with_pending_pods(snapshot(RAY.replace("MORE", more_nodes)), Inventory(kept), 0)
 
 

@@ -12,11 +12,11 @@ from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Work
 from roomfor.sources.base import Source
-from roomfor.sources.kubernetes.inventory import Inventory
-from roomfor.sources.kubernetes.pods import PodSummary
-from roomfor.sources.kubernetes.ray_pods import future_node, is_worker, ray_clusters
+from roomfor.sources.kubernetes.pods.summary import PodSummary
+from roomfor.sources.kubernetes.reading.inventory import Inventory
 from roomfor.sources.kubernetes.reduce import snapshot_of
 from roomfor.sources.kubernetes.source import KubernetesSource
+from roomfor.sources.kubernetes.workloads.ray_pods import future_node, is_worker, ray_clusters
 from roomfor.views import words
 from roomfor.views.why.answer import Waiting, waiting_entries
 from roomfor.views.why.wording import Wording

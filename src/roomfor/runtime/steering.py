@@ -10,7 +10,7 @@ from roomfor.core.scaling.overlay import AUTOSCALER
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.controls import Control, Order, in_force
 from roomfor.model.nodes import Node, NodeState
-from roomfor.sources.ray.controls import read_controls, write_controls
+from roomfor.sources.ray.scaling.controls import read_controls, write_controls
 from roomfor.sources.ray.source import RaySource
 from roomfor.spelling import near_spelling
 from roomfor.views.controls import describe_control, describe_harm, describe_lifting

@@ -46,7 +46,7 @@ def read_documents(documents: Sequence[Document], user_label: str | None = None)
         mixed = " and ".join(f"{name} ({kind})" for kind, name in kinds.items())
         raise InputError(f"{mixed} describe different clusters. Give files of one kind.")
     if "kubernetes" in kinds:
-        from roomfor.sources.kubernetes.saved import read as read_dump
+        from roomfor.sources.kubernetes.reading.saved import read as read_dump
 
         snapshot = read_dump(documents, user_label)
     elif "yarn" in kinds:

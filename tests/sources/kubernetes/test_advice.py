@@ -5,7 +5,7 @@ import pytest
 from roomfor.core.decide import decide
 from roomfor.documents import Document
 from roomfor.sources import snapshot_file
-from roomfor.sources.kubernetes import saved
+from roomfor.sources.kubernetes.reading import saved
 from roomfor.views.why.answer import why_answer
 from tests.sources.kubernetes.manifests import (
     HOST,

@@ -12,8 +12,8 @@ from roomfor.views.queues.text import queues_text
 from roomfor.views.why.answer import why_answer
 from roomfor.views.why.text import why_text
 from tests.sources.kubernetes import kueue_manifests as k
+from tests.sources.kubernetes.kueue.test_against_kueue import random_groups, random_policies
 from tests.sources.kubernetes.manifests import namespace, node, read
-from tests.sources.kubernetes.test_against_kueue import random_groups, random_policies
 from tests.sources.kubernetes.test_against_scheduler import random_node, random_pod
 
 

@@ -8,10 +8,10 @@ from roomfor.clients.ray.gcs import message_type
 from roomfor.core.decide import decide
 from roomfor.errors import SourceError
 from roomfor.sources import snapshot_file
-from roomfor.sources.ray import records
 from roomfor.sources.ray.names import with_names
+from roomfor.sources.ray.reading import records
+from roomfor.sources.ray.reading.state import ClusterState
 from roomfor.sources.ray.source import RaySource
-from roomfor.sources.ray.state import ClusterState
 from tests.support import snapshot
 
 NOW, JOB, RUNNING, IDLE = 1000, b"\x01\0\0\0", 1, 3

@@ -10,10 +10,10 @@ from roomfor.model.nodes import Node
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.ray.rivals import CLAIM_KEY, Rivals
 from roomfor.runtime.ray.stock_status import v1_report, v2_report
-from roomfor.sources.ray import published
-from roomfor.sources.ray.controls import CLOSED_BY_US, write_controls
-from roomfor.sources.ray.state import ClusterState
-from roomfor.sources.ray.stock_autoscaler import V1_KEY
+from roomfor.sources.ray.reading.state import ClusterState
+from roomfor.sources.ray.scaling import published
+from roomfor.sources.ray.scaling.controls import CLOSED_BY_US, write_controls
+from roomfor.sources.ray.scaling.stock_autoscaler import V1_KEY
 
 _IDLE_TERMINATION, _PREEMPTION = 1, 2
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from roomfor.clients.ray.gcs import Gcs
 from roomfor.clients.ray.processes import MonitorProcess, local_monitor
-from roomfor.sources.ray.state import SILENT_SECONDS, ClusterState
-from roomfor.sources.ray.stock_autoscaler import v1_scales, v1_status, v2_scales
+from roomfor.sources.ray.reading.state import SILENT_SECONDS, ClusterState
+from roomfor.sources.ray.scaling.stock_autoscaler import v1_scales, v1_status, v2_scales
 
 CLAIM_KEY = "roomfor_claim"
 _WATCH_SECONDS = 12.0  # two of an autoscaler's rounds

@@ -1,10 +1,10 @@
 """What all steps from one inventory to its snapshot share."""
 
-from roomfor.sources.kubernetes.events import Events
 from roomfor.sources.kubernetes.gpus import GpuNames
-from roomfor.sources.kubernetes.inventory import EVENT, Inventory
-from roomfor.sources.kubernetes.jobs import Jobs
+from roomfor.sources.kubernetes.pods.events import Events
 from roomfor.sources.kubernetes.queue_names import QueueNames
+from roomfor.sources.kubernetes.reading.inventory import EVENT, Inventory
+from roomfor.sources.kubernetes.workloads.jobs import Jobs
 
 
 class Context:

@@ -5,10 +5,10 @@ from msgspec import Struct
 from roomfor.model.constraints import Labels, Taint
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources
-from roomfor.sources.kubernetes import objects
 from roomfor.sources.kubernetes.gpus import is_gpu
-from roomfor.sources.kubernetes.quantities import resources
-from roomfor.sources.kubernetes.selectors import NODE_NAME
+from roomfor.sources.kubernetes.objects import core
+from roomfor.sources.kubernetes.objects.quantities import resources
+from roomfor.sources.kubernetes.objects.selectors import NODE_NAME
 
 _CORDON = Taint("node.kubernetes.io/unschedulable")
 _NOT_READY = {"False": Taint("node.kubernetes.io/not-ready"), "Unknown": Taint("node.kubernetes.io/unreachable")}
@@ -34,10 +34,10 @@ class NodeSummary(Struct, frozen=True):
     has_kubelet: bool
 
 
-def summary(node: objects.Node) -> NodeSummary:
+def summary(node: core.Node) -> NodeSummary:
     metadata, status = node.metadata, node.status
     taints = tuple(Taint(t.key, t.value, t.effect) for t in node.spec.taints if t.effect in ("NoSchedule", "NoExecute"))
-    ready = objects.condition(status.conditions, "Ready") or objects.Condition()
+    ready = core.condition(status.conditions, "Ready") or core.Condition()
     out_of_service = [taint for taint in taints if taint.key in _AILING or taint.key in _LEAVING]
     out_of_service += [_NOT_READY[ready.status]] if ready.status in _NOT_READY else []
     out_of_service += [_CORDON] if node.spec.unschedulable else []
@@ -60,6 +60,4 @@ def summary(node: objects.Node) -> NodeSummary:
         address=next((each.address for each in status.addresses if each.type == "InternalIP"), None),
         note=", ".join(_AILING.get(key) or _LEAVING[key] for key in keys) + report or None,
     )
-    return NodeSummary(
-        empty, taints, objects.seconds(ready.last_heartbeat_time), bool(status.node_info.kubelet_version)
-    )
+    return NodeSummary(empty, taints, core.seconds(ready.last_heartbeat_time), bool(status.node_info.kubelet_version))

@@ -1,7 +1,7 @@
 """One name for each queue, though a namespace, a ClusterQueue and a cohort may share theirs."""
 
-from roomfor.sources.kubernetes.inventory import CLUSTER_QUEUE, COHORT, VOLCANO_QUEUE, Inventory
-from roomfor.sources.kubernetes.pods import PodSummary
+from roomfor.sources.kubernetes.pods.summary import PodSummary
+from roomfor.sources.kubernetes.reading.inventory import CLUSTER_QUEUE, COHORT, VOLCANO_QUEUE, Inventory
 
 
 class QueueNames:

@@ -10,25 +10,25 @@ from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, PriorityClass, Work
+from roomfor.sources.kubernetes.constraints.devices import Devices
 from roomfor.sources.kubernetes.context import Context
-from roomfor.sources.kubernetes.demands import Demands, needs_pod_slots, with_pod_slot
-from roomfor.sources.kubernetes.devices import Devices
+from roomfor.sources.kubernetes.gangs.pod_groups import PodGroups
 from roomfor.sources.kubernetes.gpus import divided_cards
-from roomfor.sources.kubernetes.holders import Owners, holders
-from roomfor.sources.kubernetes.inventory import LIMIT_RANGE, PRIORITY_CLASS, QUOTA, Inventory
 from roomfor.sources.kubernetes.kueue.links import Links
 from roomfor.sources.kubernetes.kueue.queues import QueueTree
 from roomfor.sources.kubernetes.kueue.unlisted import operated_jobs
 from roomfor.sources.kubernetes.kueue.workloads import Workloads
-from roomfor.sources.kubernetes.limit_ranges import LimitRanges
-from roomfor.sources.kubernetes.namespaces import namespace_queues
-from roomfor.sources.kubernetes.objects import seconds
-from roomfor.sources.kubernetes.pod_groups import PodGroups
-from roomfor.sources.kubernetes.pods import PodSummary, parent_of
-from roomfor.sources.kubernetes.quotas import Quotas
-from roomfor.sources.kubernetes.refusals import Refusals, priority_classes
-from roomfor.sources.kubernetes.users import name_users, with_users_pods_as_jobs
-from roomfor.sources.kubernetes.workloads import Wanted, wanted_pods
+from roomfor.sources.kubernetes.namespaces.limit_ranges import LimitRanges
+from roomfor.sources.kubernetes.namespaces.queues import namespace_queues
+from roomfor.sources.kubernetes.namespaces.quotas import Quotas
+from roomfor.sources.kubernetes.namespaces.refusals import Refusals, priority_classes
+from roomfor.sources.kubernetes.objects.core import seconds
+from roomfor.sources.kubernetes.pods.demands import Demands, needs_pod_slots, with_pod_slot
+from roomfor.sources.kubernetes.pods.holders import Owners, holders
+from roomfor.sources.kubernetes.pods.summary import PodSummary, parent_of
+from roomfor.sources.kubernetes.reading.inventory import LIMIT_RANGE, PRIORITY_CLASS, QUOTA, Inventory
+from roomfor.sources.kubernetes.workloads.missing_pods import Wanted, wanted_pods
+from roomfor.sources.kubernetes.workloads.users import name_users, with_users_pods_as_jobs
 
 
 def snapshot_of(inventory: Inventory, now: float) -> Snapshot:

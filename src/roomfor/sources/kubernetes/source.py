@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.kubernetes.inventory import (
+from roomfor.sources.kubernetes.reading.inventory import (
     EVENT,
     KINDS,
     LIMIT_RANGE,
@@ -24,7 +24,7 @@ from roomfor.sources.kubernetes.inventory import (
     Inventory,
     Kind,
 )
-from roomfor.sources.kubernetes.mirror import Mirror
+from roomfor.sources.kubernetes.reading.mirror import Mirror
 from roomfor.sources.kubernetes.reduce import snapshot_of
 from roomfor.spelling import near_spelling
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from roomfor.clients.ray.gcs import Message
 from roomfor.model.holders import Job
-from roomfor.sources.ray.clock import Clock
-from roomfor.sources.ray.details import Details
-from roomfor.sources.ray.records import Tables, Unit
+from roomfor.sources.ray.reading.clock import Clock
+from roomfor.sources.ray.reading.details import Details
+from roomfor.sources.ray.reading.records import Tables, Unit
 
 ENTRYPOINT = "entrypoint"
 _SUPERVISOR_PREFIX = "_ray_internal_job_actor_"

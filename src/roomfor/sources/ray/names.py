@@ -10,22 +10,22 @@ from roomfor.clients.ray.gcs import Message
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Gang, Strategy
-from roomfor.sources.ray import records
-from roomfor.sources.ray.callers import with_callers
-from roomfor.sources.ray.clock import Clock
-from roomfor.sources.ray.crashes import crash_loops
-from roomfor.sources.ray.demands import REPORT_LAG_SECONDS, NamedDemand
-from roomfor.sources.ray.details import Details
-from roomfor.sources.ray.inference import with_blocking, with_gpu_layout
+from roomfor.sources.ray.demands.crashes import crash_loops
+from roomfor.sources.ray.demands.inference import with_blocking, with_gpu_layout
+from roomfor.sources.ray.demands.troubles import Troubles
+from roomfor.sources.ray.demands.waiting import REPORT_LAG_SECONDS, NamedDemand
 from roomfor.sources.ray.jobs import ENTRYPOINT, live_jobs
-from roomfor.sources.ray.libraries import HELPERS, REPLICA, GroupRole, name_library_work
-from roomfor.sources.ray.records import GROUP_WAITING, Tables, Unit
-from roomfor.sources.ray.shapes import shape_of, written_selector
-from roomfor.sources.ray.state import ClusterState, merged
-from roomfor.sources.ray.survival import Survival, comes_back, ends
-from roomfor.sources.ray.train_history import TrainHistory, asked_at
-from roomfor.sources.ray.troubles import Troubles
-from roomfor.sources.ray.version import NEWEST, RayVersion
+from roomfor.sources.ray.libraries.callers import with_callers
+from roomfor.sources.ray.libraries.owners import HELPERS, REPLICA, GroupRole, name_library_work
+from roomfor.sources.ray.libraries.survival import Survival, comes_back, ends
+from roomfor.sources.ray.libraries.train_history import TrainHistory, asked_at
+from roomfor.sources.ray.reading import records
+from roomfor.sources.ray.reading.clock import Clock
+from roomfor.sources.ray.reading.details import Details
+from roomfor.sources.ray.reading.records import GROUP_WAITING, Tables, Unit
+from roomfor.sources.ray.reading.shapes import shape_of, written_selector
+from roomfor.sources.ray.reading.state import ClusterState, merged
+from roomfor.sources.ray.reading.version import NEWEST, RayVersion
 
 
 def with_names(

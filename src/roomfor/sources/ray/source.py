@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from roomfor.clients.ray.gcs import Gcs, Message
 from roomfor.errors import SourceError
 from roomfor.model.snapshot import Snapshot
-from roomfor.sources.ray import records
-from roomfor.sources.ray.details import Details
 from roomfor.sources.ray.names import with_names
-from roomfor.sources.ray.scaling_state import is_v2, v1_floor, with_scaling_state
-from roomfor.sources.ray.state import ClusterState
-from roomfor.sources.ray.version import NEWEST, RayVersion
+from roomfor.sources.ray.reading import records
+from roomfor.sources.ray.reading.details import Details
+from roomfor.sources.ray.reading.state import ClusterState
+from roomfor.sources.ray.reading.version import NEWEST, RayVersion
+from roomfor.sources.ray.scaling.scaling_state import is_v2, v1_floor, with_scaling_state
 
 
 class RaySource:

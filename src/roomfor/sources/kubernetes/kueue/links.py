@@ -5,10 +5,10 @@ from dataclasses import replace as with_fields
 
 from msgspec.structs import replace
 
-from roomfor.sources.kubernetes.inventory import KUEUE_WORKLOAD, POD, Inventory
 from roomfor.sources.kubernetes.kueue.objects import Workload
-from roomfor.sources.kubernetes.objects import DatedCondition, condition
-from roomfor.sources.kubernetes.pods import Parent, PodSummary
+from roomfor.sources.kubernetes.objects.core import DatedCondition, condition
+from roomfor.sources.kubernetes.pods.summary import Parent, PodSummary
+from roomfor.sources.kubernetes.reading.inventory import KUEUE_WORKLOAD, POD, Inventory
 
 _JOBSET = "jobset.sigs.k8s.io/jobset-name"
 _POD_GROUP = "kueue.x-k8s.io/pod-group-name"

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import field
 
 from roomfor.model.record import Count
-from roomfor.sources.kubernetes.objects import (
+from roomfor.sources.kubernetes.objects.core import (
     Condition,
     DatedCondition,
     LabelSelector,
@@ -17,8 +17,8 @@ from roomfor.sources.kubernetes.objects import (
     Template,
     Toleration,
 )
-from roomfor.sources.kubernetes.quantities import Quantity, amount, resources
-from roomfor.sources.kubernetes.requests import requests_of
+from roomfor.sources.kubernetes.objects.quantities import Quantity, amount, resources
+from roomfor.sources.kubernetes.pods.requests import requests_of
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 

@@ -10,7 +10,6 @@ from roomfor.model.constraints import Labels, Selector, Taint, Term
 from roomfor.model.queues import AdmittedJob, Flavor, Policy, Queue
 from roomfor.model.resources import Limits, Resources
 from roomfor.sources.kubernetes.context import Context
-from roomfor.sources.kubernetes.inventory import CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, NAMESPACE
 from roomfor.sources.kubernetes.kueue.objects import (
     ClusterQueue,
     FlavorQuotas,
@@ -18,9 +17,10 @@ from roomfor.sources.kubernetes.kueue.objects import (
     LocalQueue,
     QueueStatus,
 )
-from roomfor.sources.kubernetes.objects import condition
-from roomfor.sources.kubernetes.quantities import limits
-from roomfor.sources.kubernetes.selectors import label_selector, matches, tolerations
+from roomfor.sources.kubernetes.objects.core import condition
+from roomfor.sources.kubernetes.objects.quantities import limits
+from roomfor.sources.kubernetes.objects.selectors import label_selector, matches, tolerations
+from roomfor.sources.kubernetes.reading.inventory import CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, NAMESPACE
 
 _WITHIN: dict[str, Literal["lower", "lower_or_newer"]] = {
     "LowerPriority": "lower",

@@ -5,10 +5,10 @@ from collections.abc import Container, Iterator
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
 from roomfor.sources.kubernetes.context import Context
-from roomfor.sources.kubernetes.inventory import KUEUE_WORKLOAD, OPERATED
 from roomfor.sources.kubernetes.kueue.objects import QUEUE_LABEL
-from roomfor.sources.kubernetes.objects import Metadata, seconds
-from roomfor.sources.kubernetes.pods import Parent, parent_of
+from roomfor.sources.kubernetes.objects.core import Metadata, seconds
+from roomfor.sources.kubernetes.pods.summary import Parent, parent_of
+from roomfor.sources.kubernetes.reading.inventory import KUEUE_WORKLOAD, OPERATED
 
 
 def suspension(context: Context, kind: str, metadata: Metadata) -> str:

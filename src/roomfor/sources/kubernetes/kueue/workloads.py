@@ -11,18 +11,18 @@ from roomfor.model.queues import AdmittedJob
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand, Gang, PodSet, Ticket, Work
 from roomfor.sources.kubernetes.context import Context
-from roomfor.sources.kubernetes.demands import names_of
-from roomfor.sources.kubernetes.gangs import are_alike, as_gang
-from roomfor.sources.kubernetes.inventory import CLUSTER_QUEUE, FLAVOR, LOCAL_QUEUE
+from roomfor.sources.kubernetes.gangs.gang import are_alike, as_gang
 from roomfor.sources.kubernetes.kueue import objects
 from roomfor.sources.kubernetes.kueue.links import Links, holds_true, owner_of
 from roomfor.sources.kubernetes.kueue.objects import Workload
-from roomfor.sources.kubernetes.limit_ranges import LimitRanges
-from roomfor.sources.kubernetes.objects import condition, seconds
-from roomfor.sources.kubernetes.pods import PodSummary
-from roomfor.sources.kubernetes.quantities import resource_name, resources
-from roomfor.sources.kubernetes.requests import requests_of
-from roomfor.sources.kubernetes.selectors import node_selectors, tolerations
+from roomfor.sources.kubernetes.namespaces.limit_ranges import LimitRanges
+from roomfor.sources.kubernetes.objects.core import condition, seconds
+from roomfor.sources.kubernetes.objects.quantities import resource_name, resources
+from roomfor.sources.kubernetes.objects.selectors import node_selectors, tolerations
+from roomfor.sources.kubernetes.pods.demands import names_of
+from roomfor.sources.kubernetes.pods.requests import requests_of
+from roomfor.sources.kubernetes.pods.summary import PodSummary
+from roomfor.sources.kubernetes.reading.inventory import CLUSTER_QUEUE, FLAVOR, LOCAL_QUEUE
 
 _MOST_PODS_LISTED = 100_000  # of one pod set. Its quota is judged by its full count
 _BACKS_OFF = ("PodsReadyTimeout", "AdmissionCheck")  # these evictions also send a Workload to the back of its queue

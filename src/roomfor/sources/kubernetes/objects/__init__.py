@@ -1,0 +1,1 @@
+"""The fields of Kubernetes objects that roomfor reads, and the grammar of their quantities and selectors."""

@@ -1,0 +1,97 @@
+"""Bound pods as holders, with what it would take to stop each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from roomfor.lazy import remembered
+from roomfor.model.holders import Holder, Owner
+from roomfor.model.record import MAX_COUNT
+from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.pods.budgets import budgets_by_pod
+from roomfor.sources.kubernetes.pods.summary import Parent, PodSummary, parent_of
+from roomfor.sources.kubernetes.pods.troubles import trouble_of
+from roomfor.sources.kubernetes.reading.inventory import BUDGET, Inventory
+
+_SYSTEM_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical; no user's class reaches it
+_SCALED = ("Deployment", "ReplicaSet", "StatefulSet")
+_UNENDING = (*_SCALED, "DaemonSet")
+
+
+class Owners:
+    """Who would make a pod again, and how it is told not to."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._workloads = {
+            Parent(each.metadata.namespace, kind, each.metadata.name): each for kind, each in inventory.workloads
+        }
+
+    @remembered
+    def of(self, parent: Parent | None, is_queued: bool) -> Owner | None:
+        if parent is None or parent.kind in ("pod", "Workload"):  # plain pods, which only go by that name
+            return None
+        workload = self._workloads.get(parent)
+        above = parent_of(workload.metadata) if workload else None
+        if above and above.kind != "CronJob":  # an operator, which would undo any change to what it made
+            return Owner(above.kind, f"{above.namespace}/{above.name}")
+        name = f"{parent.namespace}/{parent.name}"
+        if parent.kind in _SCALED:
+            return Owner(parent.kind, name, "replicas", workload.spec.replicas if workload else None)
+        # Kueue resumes a Job that it has admitted.
+        return Owner(parent.kind, name, "spec.suspend" if parent.kind == "Job" and not is_queued else None)
+
+
+def holders(context: Context, owners: Owners) -> Iterator[Holder]:
+    bound = [pod for pod in context.inventory.pods if pod.node]
+    budgets = budgets_by_pod(context.inventory.kept[BUDGET], bound)
+    gone_at = _sizes_without(bound)
+    for pod in bound:
+        name, parent = pod.full_name, pod.parent
+        stuck = (pod.pending or pod.crashing) is not None and trouble_of(pod, context.events) is not None
+        owner = owners.of(parent, name in context.queues.of_pod)
+        context.jobs.running[parent] += not (pod.pending or pod.terminating or stuck)
+        yield Holder(
+            name,
+            pod.node,
+            context.gpus.on(pod.node, pod.requests),
+            "terminating pod"
+            if pod.terminating
+            else "failing pod"
+            if stuck
+            else "starting pod"
+            if pod.pending
+            else "pod",
+            ids=(pod.name, f"pod/{pod.name}"),
+            job=context.jobs.id(parent),
+            queue=context.queues.of(pod),
+            age_seconds=context.age(pod.created_at),
+            priority=pod.priority,
+            owner=owner,
+            ends=not (pod.static or (parent and parent.kind in _UNENDING)),
+            comes_back=owner is not None,
+            fixed=pod.static or pod.is_daemon,
+            critical=pod.priority >= _SYSTEM_CRITICAL,
+            leaving=pod.terminating,
+            stuck=stuck,
+            budget=budgets.get(name),
+            gone_at=gone_at.get(name) if owner and owner.setting == "replicas" else None,
+        )
+
+
+def _sizes_without(bound: Sequence[PodSummary]) -> Mapping[str, int]:
+    """For each replica, the largest size to which its owner can be scaled so that it goes."""
+    siblings = defaultdict(list)
+    for pod in bound:
+        if pod.parent and pod.parent.kind in _SCALED and not pod.terminating:
+            siblings[pod.parent].append(pod)
+    sizes: dict[str, int] = {}
+    for parent, pods in siblings.items():
+        if parent.kind == "StatefulSet":  # the highest ordinals go first
+            ordinals = ((pod, pod.name.rpartition("-")[2]) for pod in pods)
+            sizes |= {pod.full_name: min(int(n), MAX_COUNT) for pod, n in ordinals if n.isdecimal()}
+        elif len({pod.labels.get("pod-template-hash") for pod in pods}) == 1:  # a rollout scales both its halves
+            # Pods that have not started go first, then those that are not ready. Among equals, the user can choose.
+            health = [0 if pod.pending else 1 + pod.ready for pod in pods]
+            counts = Counter(health)
+            kept = {level: sum(n for other, n in counts.items() if other >= level) - 1 for level in counts}
+            sizes |= {pod.full_name: kept[level] for pod, level in zip(pods, health, strict=True)}
+    return sizes

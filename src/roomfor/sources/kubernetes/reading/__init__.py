@@ -1,0 +1,1 @@
+"""Getting the objects: listed and watched from an API server, or read from dumps."""

@@ -1,0 +1,141 @@
+"""The kinds of object that roomfor reads, and all that was read of one cluster."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from roomfor.sources.kubernetes import nodes
+from roomfor.sources.kubernetes.kueue import objects as kueue_objects
+from roomfor.sources.kubernetes.namespaces import quotas
+from roomfor.sources.kubernetes.objects import core, dra, pod_groups, storage
+from roomfor.sources.kubernetes.objects.quantities import resources
+from roomfor.sources.kubernetes.pods import budgets, events
+from roomfor.sources.kubernetes.pods.requests import limits_of, requests_of
+from roomfor.sources.kubernetes.pods.summary import PodSummary, summarize_pod
+from roomfor.sources.kubernetes.workloads import operated
+
+
+def _whole(read: core.Object) -> core.Object:
+    return read
+
+
+def _checked(workload: core.Workload) -> core.Workload:
+    """A bad quantity is met now, while the file and the item can still be named."""
+    requests_of(workload.spec.template.spec)
+    limits_of(workload.spec.template.spec)
+    return workload
+
+
+def _checked_limits(limit_range: core.LimitRange) -> core.LimitRange:
+    for each in limit_range.spec.limits:
+        for written in (each.default, each.default_request, each.min, each.max, each.max_limit_request_ratio):
+            resources(written)
+    return limit_range
+
+
+class Kind(NamedTuple):
+    name: str
+    plural: str
+    type: type[core.Object]
+    keep: Callable[[Any], object | None] = _whole  # what is kept of one; raises ValueError
+    group: str = ""
+    namespaced: bool = True
+    only: str = ""  # a field selector, which spares the server what would be dropped here
+    versions: tuple[str, ...] = ("v1",)  # that can be read, the preferred one first
+
+
+def _of_kueue(name: str, type: type[core.Object], namespaced: bool = False) -> Kind:
+    return Kind(name, f"{name.lower()}s", type, _whole, "kueue.x-k8s.io", namespaced, versions=("v1beta2", "v1beta1"))
+
+
+def _of_dra(name: str, plural: str, type: type[core.Object], namespaced: bool = False) -> Kind:
+    return Kind(name, plural, type, _whole, "resource.k8s.io", namespaced, versions=("v1", "v1beta2", "v1beta1"))
+
+
+POD = Kind("Pod", "pods", core.Pod, summarize_pod, only="status.phase!=Succeeded,status.phase!=Failed")
+NODE = Kind("Node", "nodes", core.Node, nodes.summary, namespaced=False)
+NAMESPACE = Kind("Namespace", "namespaces", core.Object, namespaced=False)
+QUOTA = Kind("ResourceQuota", "resourcequotas", core.ResourceQuota, quotas.summary)
+LIMIT_RANGE = Kind("LimitRange", "limitranges", core.LimitRange, _checked_limits)
+EVENT = Kind("Event", "events", core.Event, events.if_telling, only=events.WANTED)
+WORKLOADS = (
+    Kind("Job", "jobs", core.Workload, _checked, "batch"),
+    Kind("Deployment", "deployments", core.Workload, _checked, "apps"),
+    Kind("ReplicaSet", "replicasets", core.Workload, _checked, "apps"),
+    Kind("StatefulSet", "statefulsets", core.Workload, _checked, "apps"),
+)
+PRIORITY_CLASS = Kind(
+    "PriorityClass", "priorityclasses", core.PriorityClass, group="scheduling.k8s.io", namespaced=False
+)
+BUDGET = Kind("PodDisruptionBudget", "poddisruptionbudgets", budgets.DisruptionBudget, group="policy")
+
+CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims", storage.VolumeClaim)
+VOLUME = Kind("PersistentVolume", "persistentvolumes", storage.Volume, namespaced=False)
+STORAGE_CLASS = Kind("StorageClass", "storageclasses", storage.StorageClass, group="storage.k8s.io", namespaced=False)
+CSI_NODE = Kind("CSINode", "csinodes", storage.CsiNode, group="storage.k8s.io", namespaced=False)
+
+DEVICE_CLASS = _of_dra("DeviceClass", "deviceclasses", dra.DeviceClass)
+SLICE = _of_dra("ResourceSlice", "resourceslices", dra.ResourceSlice)
+DEVICE_CLAIM = _of_dra("ResourceClaim", "resourceclaims", dra.ResourceClaim, namespaced=True)
+CLAIM_TEMPLATE = _of_dra("ResourceClaimTemplate", "resourceclaimtemplates", dra.ClaimTemplate, True)
+
+CLUSTER_QUEUE = _of_kueue("ClusterQueue", kueue_objects.ClusterQueue)
+COHORT = _of_kueue("Cohort", kueue_objects.ClusterQueue)
+FLAVOR = _of_kueue("ResourceFlavor", kueue_objects.ResourceFlavor)
+LOCAL_QUEUE = _of_kueue("LocalQueue", kueue_objects.LocalQueue, namespaced=True)
+KUEUE_WORKLOAD = _of_kueue("Workload", kueue_objects.Workload, namespaced=True)
+KUEUE = (CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, KUEUE_WORKLOAD)
+
+_VOLCANO = "scheduling.volcano.sh"
+VOLCANO_QUEUE = Kind("Queue", "queues", pod_groups.Queue, _whole, _VOLCANO, False, versions=("v1beta1",))
+VOLCANO_GROUP = Kind("PodGroup", "podgroups", pod_groups.PodGroup, group=_VOLCANO, versions=("v1beta1",))
+PLUGIN_GROUP = Kind("PodGroup", "podgroups", pod_groups.PodGroup, group="scheduling.x-k8s.io", versions=("v1alpha1",))
+
+LIVE_KINDS = (
+    *(NAMESPACE, POD, NODE, QUOTA, LIMIT_RANGE, *WORKLOADS, EVENT, PRIORITY_CLASS, BUDGET),
+    *(CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, DEVICE_CLASS, SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE),
+    *(*KUEUE, VOLCANO_QUEUE, VOLCANO_GROUP, PLUGIN_GROUP),
+)
+# A dump may hold these without the Workloads that speak for them in a live cluster.
+OPERATED = tuple(
+    Kind(name, f"{name.lower()}s", operated.Operated, operated.if_suspended, group)
+    for group, names in operated.KINDS.items()
+    for name in names
+)
+KINDS = (*LIVE_KINDS, *OPERATED)
+
+
+@dataclass
+class Inventory:
+    kept: dict[Kind, list[Any]]
+    shown: frozenset[str] = frozenset()  # the namespaces whose work is wanted; with none, all
+    all_pods: bool = True  # False: other pods, which could not be read, may fill the nodes
+    warnings: list[str] = field(default_factory=list)
+    unread: frozenset[Kind] = frozenset()  # forbidden, or not in the dump: there may be objects of these
+    is_dump: bool = False
+    user_label: str | None = None  # the label of a pod that names its user
+
+    @property
+    def pods(self) -> list[PodSummary]:
+        return self.kept[POD]
+
+    @property
+    def nodes(self) -> list[nodes.NodeSummary]:
+        return self.kept[NODE]
+
+    @property
+    def workloads(self) -> Iterable[tuple[str, core.Workload]]:
+        return ((kind.name, workload) for kind in WORKLOADS for workload in self.kept[kind])
+
+    def shows(self, namespace: str) -> bool:
+        return not self.shown or namespace in self.shown
+
+    def has(self, kind: Kind) -> bool:
+        """Whether an object of this kind that is not here does not exist."""
+        return kind not in self.unread
+
+    def by_name(self, kind: Kind) -> dict[str, Any]:
+        """As namespace/name, for a kind that has namespaces."""
+        if kind.namespaced:
+            return {f"{each.metadata.namespace}/{each.metadata.name}": each for each in self.kept[kind]}
+        return {each.metadata.name: each for each in self.kept[kind]}

@@ -1,0 +1,1 @@
+"""The controllers that own pods: Jobs, Deployments, StatefulSets and operators."""

@@ -1,0 +1,1 @@
+"""What Serve, Train, Tune and Data own, and what their settings mean for that work."""

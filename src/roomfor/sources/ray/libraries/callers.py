@@ -1,0 +1,77 @@
+"""Who is likely to have called `request_resources()`. Ray keeps only the sum, with no caller."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from roomfor.clients.ray.gcs import Message
+from roomfor.model.holders import Job, Owner
+from roomfor.model.resources import Resources
+from roomfor.model.work import Demand
+from roomfor.sources.ray.libraries.owners import OPERATOR, POOL, TRAIN_RUN, GroupRole
+from roomfor.sources.ray.libraries.train_history import TrainHistory, bundle_counts
+from roomfor.sources.ray.reading.records import Unit
+from roomfor.sources.ray.reading.state import ClusterState
+
+_COORDINATORS = ("AutoscalingCoordinator", "AutoscalingRequester")  # the actors through which Data and Train ask
+_ENDED = "the Train run that seems to have asked for it has ended, and Ray drops the request within minutes"
+_NO_GROUP = "it seems to be for a Train worker group that is about to be asked for"
+# Their coordinator keeps overwriting the request, so while it lives nobody else's lasts.
+_EITHER: dict[str, Any] = {"owner": Owner("library", "Data or Train")}
+
+
+class _Claim(NamedTuple):
+    bundles: Counter[Resources]
+    fields: dict[str, Any]  # for the part of the floor that these bundles explain
+
+
+def with_callers(
+    state: ClusterState,
+    units: Sequence[Unit],
+    groups: Iterable[tuple[Message, GroupRole]],
+    train: TrainHistory,
+    jobs: Mapping[str, Job],
+) -> tuple[Demand, ...]:
+    """Train asks for exactly its bundles, so those are set apart. What is left is Data's, if a dataset is running.
+
+    Train's part is held while its group is not in the report, since only the group shows whether it could start.
+    """
+    floor = state.floor
+    if not floor or not any(unit.alias in _COORDINATORS for unit in units):
+        return floor
+    reported = {gang.ids[0] for gang in state.gangs} | {each.id for each in state.reservations}
+    claims = []
+    for group, role in groups:
+        if role.owner.kind == TRAIN_RUN:
+            fields = {} if group.placement_group_id.hex() in reported else _held(_NO_GROUP)
+            claims.append(
+                _Claim(bundle_counts(group), fields | {"owner": role.owner, "job": group.creator_job_id.hex()})
+            )
+    claims += [_Claim(bundles, _held(_ENDED if ended else _NO_GROUP)) for bundles, ended in train.unmet_bundles()]
+
+    left = Counter({index: request.count for index, request in enumerate(floor)})
+    position = {request.resources: index for index, request in enumerate(floor)}
+    parts = []
+    for claim in claims:
+        if all(bundle in position and left[position[bundle]] >= count for bundle, count in claim.bundles.items()):
+            for bundle, count in claim.bundles.items():
+                left[position[bundle]] -= count
+                parts.append(replace(floor[position[bundle]], count=count, **claim.fields))
+    rest = _data_caller(units, jobs) or (_held(_NO_GROUP) if train.about_to_ask() else _EITHER)
+    return (*parts, *(replace(floor[index], count=count, **rest) for index, count in left.items() if count))
+
+
+def _held(note: str) -> dict[str, Any]:
+    return {"owner": Owner(TRAIN_RUN, "Train"), "state": "held", "note": note}
+
+
+def _data_caller(units: Iterable[Unit], jobs: Mapping[str, Job]) -> dict[str, Any]:
+    callers = {unit.job for unit in units if unit.owner and unit.owner.kind in (OPERATOR, POOL) and unit.job in jobs}
+    if not callers:
+        return {}
+    if len(callers) > 1:
+        return {"owner": Owner("dataset", f"Data in {len(callers)} jobs")}
+    job = jobs[callers.pop()]
+    return {"owner": Owner("dataset", f"Data in {job.name or f'job {job.id}'}"), "job": job.id}

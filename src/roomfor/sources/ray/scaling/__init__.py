@@ -1,0 +1,1 @@
+"""What autoscalers and operators have left in the GCS."""
