@@ -18,7 +18,9 @@ nodes:
 
 def test_a_version_1_file_opens_whole():
     text = Path(__file__).with_name("snapshot-v1.yaml").read_text()
-    assert yaml.safe_load(snapshot_file.to_text(snapshot(text))) == yaml.safe_load(text)
+    assert yaml.safe_load(snapshot_file.to_text(snapshot(text))) == yaml.safe_load(text) | {
+        "version": snapshot_file.FORMAT_VERSION
+    }
 
 
 def test_what_a_person_leaves_out_is_filled_in():

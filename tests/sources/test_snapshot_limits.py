@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from roomfor.documents import Document
 from roomfor.errors import InputError
-from roomfor.sources import snapshot_file
 from roomfor.sources.files import read_documents
 from tests.support import ROOMFOR, snapshot
 
@@ -135,13 +134,3 @@ def test_a_strict_pack_of_very_many_gpus_is_answered_in_bounded_memory(command):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9,) * 2),
     )
     assert "too_large" in result.stdout, result.stderr
-
-
-def test_a_snapshot_is_written_in_the_lowest_version_that_holds_it():
-    old = "gangs: [{name: g, bundles: [{GPU: 1}, {GPU: 2}]%s}]"
-    assert snapshot_file.to_plain(snapshot(old % ""))["version"] == 1
-    newer = snapshot(old % ", priority: 5, state: held, note: a gate")
-    assert snapshot(snapshot_file.to_text(newer)) == newer and snapshot_file.to_plain(newer)["version"] == 2
-    for_old_reader = snapshot(json.dumps(snapshot_file.to_plain(newer, 1)))
-    assert [(each.state, each.resources.numbers()) for each in for_old_reader.demands] == [("held", {"GPU": 3})]
-    assert not for_old_reader.gangs and "Upgrade" in for_old_reader.warnings[0]

@@ -36,8 +36,7 @@ def recall_waits(choice: SourceChoice, history: str | None, who: str) -> list[Pa
         from roomfor.sources.server import ServerSource
 
         with closing(ServerSource(choice.server)) as server:
-            waits = server.ask("waits", PastWaits, who=who)
-        return waits.earlier if waits else []
+            return server.ask("waits", PastWaits, who=who).earlier
     # Nobody asked for this file, so it must neither fail the answer nor slow it down.
     with suppress(HistoryError):
         if not (found := History(default_path(choice.cluster_key()))).needs_migration():

@@ -14,8 +14,13 @@ from roomfor.sources import snapshot_file
 
 _TIMEOUT_SECONDS = 10
 _QUESTION_TIMEOUT_SECONDS = 60  # the server works the answer out, perhaps from an old snapshot
+_ANSWER_VERSION = 1
 
 Reply = TypeVar("Reply")
+
+
+class _Versioned(msgspec.Struct):
+    version: int
 
 
 class ServerSource:
@@ -28,17 +33,18 @@ class ServerSource:
         self._client = httpx.Client(base_url=str(self._address), headers=headers)
 
     def observe(self, *, names: bool = False) -> Snapshot:
-        reply = self._get("snapshot", _TIMEOUT_SECONDS, {"at": self._at, "version": snapshot_file.FORMAT_VERSION})
-        snapshot = snapshot_file.read(self._document(reply))
+        document = self._document(self._get("snapshot", _TIMEOUT_SECONDS, {"at": self._at}))
+        # An older server leaves out what its oldest clients cannot read, so its snapshot would give wrong answers.
+        self._check_version(document, snapshot_file.FORMAT_VERSION)
+        snapshot = snapshot_file.read(document)
         return replace(snapshot, source=f"{snapshot.source}, through {self._address}")
 
-    def ask(self, route: str, kind: type[Reply], **parameters: object) -> Reply | None:
-        """What only the server knows. None from a server that is too old to have the route."""
-        reply = self._get(route, _QUESTION_TIMEOUT_SECONDS, parameters)
-        if reply.status_code == httpx.codes.NOT_FOUND:
-            return None
+    def ask(self, route: str, kind: type[Reply], **parameters: object) -> Reply:
+        """What only the server knows."""
+        document = self._document(self._get(route, _QUESTION_TIMEOUT_SECONDS, parameters))
+        self._check_version(document, _ANSWER_VERSION)
         try:
-            return msgspec.json.decode(self._document(reply).data, type=kind)
+            return msgspec.json.decode(document.data, type=kind)
         except msgspec.DecodeError as error:
             raise SourceError(f"{self._address} gave an answer that this roomfor cannot read: {error}.") from error
 
@@ -61,7 +67,19 @@ class ServerSource:
 
     def _document(self, reply: httpx.Response) -> Document:
         document = Document(str(self._address), reply.content)
+        if reply.status_code == httpx.codes.NOT_FOUND:
+            raise SourceError(f"{self._address} has no {reply.url.path}. If it is a roomfor server, upgrade it.")
         if not reply.is_success:
             failure = InputError if reply.status_code == httpx.codes.BAD_REQUEST else SourceError
             raise failure(f"{self._address}: {dict(document.single()).get('error', reply.reason_phrase)}")
         return document
+
+    def _check_version(self, document: Document, wanted: int) -> None:
+        try:
+            version = msgspec.json.decode(document.data, type=_Versioned).version
+        except msgspec.DecodeError as error:
+            raise SourceError(f"{self._address} is not a roomfor server: {error}.") from error
+        if version < wanted:
+            raise SourceError(f"{self._address} runs an older roomfor than this one. Upgrade the server.")
+        if version > wanted:
+            raise SourceError(f"{self._address} runs a newer roomfor than this one. Upgrade roomfor here.")

@@ -15,7 +15,6 @@ from roomfor.model.nodes import Node, NodeType
 from roomfor.model.resources import GPU, UNIT, to_number
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import check_request
-from roomfor.sources.snapshot_versions import as_version_1
 from roomfor.spelling import near_spelling
 
 FORMAT_VERSION = 2
@@ -31,14 +30,8 @@ _DEFAULT_NAMES = {
 }
 
 
-def to_plain(snapshot: Snapshot, version: int | None = None) -> dict[str, Any]:
-    """For a reader of that `version`. With none given, in the lowest version that loses nothing."""
-    whole = msgspec.to_builtins(snapshot, enc_hook=to_written)
-    if version is None or version < FORMAT_VERSION:
-        older = as_version_1(whole)
-        if version is not None or older == whole:
-            return {"version": 1, **older}
-    return {"version": FORMAT_VERSION, **whole}
+def to_plain(snapshot: Snapshot) -> dict[str, Any]:
+    return {"version": FORMAT_VERSION, **msgspec.to_builtins(snapshot, enc_hook=to_written)}
 
 
 def to_text(snapshot: Snapshot, *, as_yaml: bool = False) -> str:

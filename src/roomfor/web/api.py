@@ -132,21 +132,16 @@ def api_routes(readings: Readings) -> APIRouter:
         return Response(text, media_type="text/csv", headers=saved_as)
 
     @routes.get("/api/v1/snapshot")
-    async def snapshot(request: Request, at: str | None = None, version: Annotated[int, Query(ge=1)] = 1) -> Response:
-        """The snapshot file, now or at an earlier time. `version` is the newest format that the client reads."""
-        version = min(version, snapshot_file.FORMAT_VERSION)
+    async def snapshot(request: Request, at: str | None = None) -> Response:
+        """The snapshot file, now or at an earlier time."""
         if at:
             moment = parse_time(at, time.time())
-            return await from_history(
-                request, lambda: snapshot_file.to_plain(readings.history.snapshot_at(moment), version)
-            )
+            return await from_history(request, lambda: snapshot_file.to_plain(readings.history.snapshot_at(moment)))
         # It is never a round behind, so that a command with --server sees what the server has just read.
-        latest, key = readings.latest(), f"snapshot in version {version}"
+        latest, key = readings.latest(), "snapshot"
 
         def build() -> bytes:
-            return latest.once(
-                key, lambda: msgspec.json.encode(snapshot_file.to_plain(latest.report.snapshot, version))
-            )
+            return latest.once(key, lambda: msgspec.json.encode(snapshot_file.to_plain(latest.report.snapshot)))
 
         return marked_if_stale(latest.ready(key) or await readings.lanes.run(Lane.MONITORING, key, build))
 

@@ -9,7 +9,6 @@ import jinja2
 from markupsafe import Markup
 
 from roomfor.model.resources import CPU, GPU, MEMORY
-from roomfor.sources.snapshot_file import FORMAT_VERSION
 from roomfor.views import cost, histograms, inquiry, words
 from roomfor.views.machine.measured import measured_text
 from roomfor.views.plan.text import purposes
@@ -66,7 +65,7 @@ _templates.filters |= {
     "past_title": inquiry.past_title,
     "sentence": lambda text: text[:1].upper() + text[1:],
 }
-_templates.globals |= {"bars": histograms.bars, "fraction": fraction, "link": link, "SNAPSHOT_VERSION": FORMAT_VERSION}
+_templates.globals |= {"bars": histograms.bars, "fraction": fraction, "link": link}
 
 
 def render(template: str, /, **context: object) -> str:

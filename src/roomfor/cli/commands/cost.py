@@ -55,8 +55,6 @@ def command(
     if choice.server:
         with closing(ServerSource(choice.server)) as server:
             cost = server.ask("cost", Cost, by=by, since=None if start is None else f"{time.time() - start:f}s")
-        if cost is None:
-            raise InputError(f"{choice.server} runs an older roomfor, which records no cost. Upgrade it.")
     elif history or choice.names_a_cluster or default_address():
         path = Path(history) if history else default_path(choice.cluster_key())
         cost = cost_answer(History(path).bill(by, start, time.time()), by)
