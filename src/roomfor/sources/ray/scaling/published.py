@@ -42,8 +42,8 @@ def publish(gcs: Gcs, snapshot: Snapshot) -> None:
     stuck = tuple(replace(each, ids=(), parents=()) for each in snapshot.demands if each.failed_on or each.passed_over)
     fields = {name: getattr(snapshot, name) for name in _FIELDS}
     ours = Snapshot(taken_at=snapshot.taken_at, nodes=starting + adopted, demands=stuck, **fields)
-    for version, key in _KEYS.items():
-        gcs.put(key, msgspec.json.encode(to_plain(ours, version)))
+    for key in _KEYS.values():
+        gcs.put(key, msgspec.json.encode(to_plain(ours)))
 
 
 def withdraw(gcs: Gcs) -> None:
