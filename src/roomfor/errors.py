@@ -1,5 +1,7 @@
 """Failures that are shown to the user as one message, with no traceback."""
 
+from roomfor.masking import mask
+
 
 class RoomforError(Exception):
     """The message names the file, field or address, the cause and the way out."""
@@ -14,7 +16,10 @@ class InputError(RoomforError):
 
 
 class SourceError(RoomforError):
-    """The cluster could not be read."""
+    """The cluster could not be read. The message may quote it, and so is cleared of secrets."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(mask(message))
 
 
 class MissingExtraError(RoomforError):

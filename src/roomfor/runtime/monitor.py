@@ -11,6 +11,8 @@ from roomfor.core.decide import Report, decide
 from roomfor.core.reporting.estimates import Estimator
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import RoomforError
+from roomfor.masking import mask
+from roomfor.model.masked import masked
 from roomfor.runtime.measurements import Measurements
 from roomfor.runtime.scaler import RoundResult, Scaler
 from roomfor.sources.base import Source
@@ -64,7 +66,7 @@ class Monitor:
         except RoomforError as failure:
             error = str(failure)
         except Exception as bug:
-            error = f"A fault in roomfor ended this round: {bug!r}. Please report it, with the log."
+            error = f"A fault in roomfor ended this round: {mask(repr(bug))}. Please report it, with the log."
             if error != earlier.error:
                 _log.exception("A round failed")
         decisions = (*_change_of_health(earlier.error, error), *(done.decisions if done else ()))
@@ -93,7 +95,7 @@ class Monitor:
         return self.latest
 
     def _observe_and_act(self) -> RoundResult:
-        observed, now = self._source.observe(names=True), time.time()
+        observed, now = masked(self._source.observe(names=True)), time.time()
         # What only a long-running process knows: agents' measurements, boot times and the rate at which work starts.
         snapshot = self.measurements.annotate(self._estimator.annotate(observed, now), now)
         return self._scaler.round(snapshot) if self._scaler else RoundResult(decide(snapshot, "fast"))

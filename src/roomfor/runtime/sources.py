@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from roomfor.clients.ray.settings import default_address, gcs_target
 from roomfor.errors import InputError
+from roomfor.model.masked import masked
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.base import AlteredSource, Source
 
@@ -72,7 +73,7 @@ class SourceChoice:
 
     def read(self, *, names: bool, config_path: str | None = None) -> Snapshot:
         with closing(self.open(config_path)) as source:
-            return source.observe(names=names)
+            return masked(source.observe(names=names))
 
     def open(self, config_path: str | None = None) -> Source:
         """With a config's node types laid over it, if one is given."""

@@ -15,6 +15,7 @@ from roomfor.core.reporting.metering import Meter
 from roomfor.core.reporting.past_waits import Waits
 from roomfor.documents import Document
 from roomfor.errors import InputError
+from roomfor.model.masked import masked
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
 from roomfor.storage import ledger, waits
@@ -41,7 +42,8 @@ def pack(snapshot: Snapshot) -> bytes:
 
 
 def unpack(compressed: bytes) -> Snapshot:
-    return snapshot_file.read(Document("A snapshot in the history", zlib.decompress(compressed)))
+    """Earlier releases stored outside text as it came."""
+    return masked(snapshot_file.read(Document("A snapshot in the history", zlib.decompress(compressed))))
 
 
 def create(database: sqlite3.Connection) -> None:
