@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roomfor.core.admission.submission import in_queue
 from roomfor.core.decide import decide
 from roomfor.core.reporting.room_for import room_for
+from roomfor.core.schedulers.kubernetes.submission import in_queue
 from roomfor.errors import InputError
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand

@@ -6,9 +6,9 @@ from roomfor.core.admission.allocation import Allocation, allocate
 from roomfor.core.disruption.retention import Retention, review_nodes
 from roomfor.core.explain import Evidence, Verdict, explain
 from roomfor.core.explain.awaited import with_awaited
+from roomfor.core.explain.lookup import look_up
 from roomfor.core.plan import plan_capacity
 from roomfor.core.plan.result import Effort, Plan
-from roomfor.core.reporting.lookup import look_up
 from roomfor.lazy import Lazy
 from roomfor.model.snapshot import Snapshot
 

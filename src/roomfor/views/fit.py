@@ -9,8 +9,8 @@ from roomfor.views.page import Page
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import ScalingAnswer, Waiting, waiting_entries
 from roomfor.views.why.causes import describe_victims
+from roomfor.views.why.schedulers.kueue import describe_offer
 from roomfor.views.why.text import add_details, reason_colour
-from roomfor.views.why.tickets import describe_offer
 from roomfor.views.why.wording import Wording, shape
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from roomfor.core.reporting.usage import histograms
+from roomfor.core.placement.usage import histograms
 from roomfor.model.nodes import Node
 from roomfor.model.resources import from_number, is_bytes, scale, to_number
 from roomfor.views import words

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec.structs import asdict, replace
 
 from roomfor.core.decide import Report
-from roomfor.core.reporting.lookup import look_up
+from roomfor.core.explain.lookup import look_up
 from roomfor.core.reporting.selection import Selection
 from roomfor.spelling import near_spelling
 from roomfor.views import words

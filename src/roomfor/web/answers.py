@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable, Sequence
 from threading import Lock
 from typing import Any, TypeVar
 
-from roomfor.core.admission.submission import in_queue
 from roomfor.core.decide import Report, decide, decide_about
+from roomfor.core.explain.lookup import look_up
 from roomfor.core.plan.result import Effort
-from roomfor.core.reporting.lookup import look_up
 from roomfor.core.reporting.room_for import room_for
+from roomfor.core.schedulers.kubernetes.submission import in_queue
 from roomfor.model.holders import Job
 from roomfor.parsing.requests import parse_request
 from roomfor.views.controls import control_entries

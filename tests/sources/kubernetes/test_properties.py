@@ -2,9 +2,9 @@
 
 import random
 
-from roomfor.core.admission.flavors import Assigner
 from roomfor.core.decide import decide
 from roomfor.core.explain.verdict import End
+from roomfor.core.schedulers.kueue.flavor_assigner import Assigner
 from roomfor.documents import Document
 from roomfor.sources import snapshot_file
 from roomfor.views.queues.answer import queues_answer

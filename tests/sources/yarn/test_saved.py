@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from roomfor.core.admission.submission import in_queue
 from roomfor.core.decide import decide
 from roomfor.core.reporting.room_for import room_for
+from roomfor.core.schedulers.kubernetes.submission import in_queue
 from roomfor.errors import InputError
 from roomfor.parsing.requests import parse_request
 from roomfor.sources.files import FileSource

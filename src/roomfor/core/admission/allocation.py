@@ -14,13 +14,13 @@ import numpy as np
 
 from roomfor.core.admission.maxima import Maxima
 from roomfor.core.admission.order import in_turn, turn
-from roomfor.core.admission.preemption import Eviction, Preemptions
-from roomfor.core.admission.quotas import Ledger
+from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.placement.gangs import place, single_node_needs
 from roomfor.core.placement.loads import Placement, Tag, as_holds, occupy, whole_copies
 from roomfor.core.placement.node_order import staying_first
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
+from roomfor.core.schedulers.kubernetes.preemption import Eviction, Preemptions
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import CPU, GPU, MEMORY
 from roomfor.model.snapshot import Snapshot
@@ -74,7 +74,9 @@ class Allocation:
         self.snapshot = snapshot
         maxima = Maxima(snapshot)
         self.work = {index: maxima.bound(work) for index, work in in_turn(snapshot).items()}
-        self.ledger = Ledger([*snapshot.quotas, *maxima.quotas])  # charged for every copy that has a place of any kind
+        self.quotas = QuotaUsage(
+            [*snapshot.quotas, *maxima.quotas]
+        )  # charged for every copy that has a place of any kind
         self.usable = [node for node in snapshot.nodes if node.count and node.usable]
         self.starting = [node for node in snapshot.nodes if node.count and node.state is NodeState.STARTING]
         self.on_ready: dict[int, Grant] = {}
@@ -128,10 +130,10 @@ class Allocation:
             self.keep_nominated_room(work)
             # A copy that is charged already, for a node to come, takes no further quota by starting now.
             charged = self.on_new[index] + self.on_starting.get(index, _NO_GRANT).copies
-            if not (admitted := charged + self.ledger.admits(work, left - charged)):
+            if not (admitted := charged + self.quotas.admits(work, left - charged)):
                 continue
             if placed := self._give(index, admitted):
-                self.ledger.charge(work, max(placed - charged, 0))
+                self.quotas.charge(work, max(placed - charged, 0))
                 self._release(index, min(placed, charged))
             evicting = self._preempt(index, admitted - charged - placed)
             # Only a spread gains room as other work is placed.
@@ -156,7 +158,7 @@ class Allocation:
             found.append(eviction)
         if found:
             self.evictions[index] = found
-            self.ledger.charge(work, len(found))
+            self.quotas.charge(work, len(found))
         return len(found)
 
     def give_out_what_is_sure(self) -> None:
@@ -177,7 +179,7 @@ class Allocation:
     def after(self, placements: Sequence[Placement]) -> Self:
         """A copy that has taken in a plan's placements, which include this allocation's own."""
         later = copy(self)
-        later.ledger, later.room, later.planned = self.ledger.fork(), self.room.fork(), placements
+        later.quotas, later.room, later.planned = self.quotas.fork(), self.room.fork(), placements
         later.on_ready, later.on_starting, later.on_new = dict(self.on_ready), {}, Counter()
         later._offered, later.evictions = set(self._offered), dict(self.evictions)
         later.preemptions = self.preemptions.fork()
@@ -188,7 +190,7 @@ class Allocation:
     def _take_in(self, placements: Sequence[Placement]) -> None:
         placed = whole_copies(placements, self.work)
         for index, copies in placed.items():
-            self.ledger.charge(self.work[index], copies - self.on_ready.get(index, _NO_GRANT).copies)
+            self.quotas.charge(self.work[index], copies - self.on_ready.get(index, _NO_GRANT).copies)
         nodes = {node.name: node for node in self.room.table.nodes}
         existing = [each for each in placements if each.node is not None]
         self._take_in_ready([each for each in existing if nodes[str(each.node)].usable], placed)

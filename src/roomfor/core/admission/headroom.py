@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roomfor.core.admission.cohorts import Account, accounts_of, summed
 from roomfor.core.admission.queues import lineage, parents_among
 from roomfor.core.placement.node_table import NodeTable
-from roomfor.core.reporting.usage import usage
+from roomfor.core.placement.usage import usage
+from roomfor.core.schedulers.kueue.quota_tree import Account, accounts_of, summed
 from roomfor.model.constraints import ANYWHERE, Selector
 from roomfor.model.nodes import Node
 from roomfor.model.queues import Queue, Share

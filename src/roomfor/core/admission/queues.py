@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from roomfor.core.admission.cohorts import Account, accounts_of, summed
-from roomfor.core.reporting.usage import usage
+from roomfor.core.placement.usage import usage
+from roomfor.core.schedulers.kueue.quota_tree import Account, accounts_of, summed
 from roomfor.errors import InputError
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Resources

@@ -9,12 +9,12 @@ from roomfor.model.resources import Amount, Resources
 from roomfor.model.work import Gang, Work
 
 
-class Ledger:
+class QuotaUsage:
     def __init__(self, quotas: Sequence[Quota]) -> None:
         self._quotas = {quota.name: quota for quota in quotas}
 
-    def fork(self) -> "Ledger":
-        return Ledger(list(self._quotas.values()))
+    def fork(self) -> "QuotaUsage":
+        return QuotaUsage(list(self._quotas.values()))
 
     def admits(self, work: Work, wanted: int) -> int:
         for quota in self._binding(work):

@@ -1,7 +1,7 @@
 """Why each piece of work is waiting."""
 
 from roomfor.core.admission.allocation import Allocation
-from roomfor.core.explain.judge import Evidence, judge
+from roomfor.core.explain.explainer import Evidence, judge
 from roomfor.core.explain.outlook import with_outlook
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.plan.result import Plan

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar, get_args
 
-from roomfor.core.admission.flavors import Offer, Refusal
-from roomfor.core.admission.preemption import Eviction
+from roomfor.core.schedulers.kubernetes.preemption import Eviction
+from roomfor.core.schedulers.kueue.flavor_assigner import Offer, Refusal
 from roomfor.model.constraints import DomainRule, Taint, Term
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.nodes import Node, NodeType

@@ -13,8 +13,8 @@ from roomfor.core.explain.pools import Pool
 from roomfor.core.placement.gangs import parts_of, place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
-from roomfor.core.placement.vacating import held_by
 from roomfor.core.plan.limits import Allowance
+from roomfor.core.schedulers.kubernetes.vacating import held_by
 from roomfor.lazy import latest_remembered
 from roomfor.model.constraints import Taint, Term
 from roomfor.model.holders import Holder, Owner, Reservation, Slot

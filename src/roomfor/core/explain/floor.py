@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from roomfor.core.explain.judge import judge
+from roomfor.core.explain.explainer import judge
 from roomfor.model.snapshot import Snapshot
 
 

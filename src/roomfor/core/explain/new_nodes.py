@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.explain.verdict import AddNodes, Remedy, Verdict
-from roomfor.core.explain.victims import Victims
 from roomfor.core.placement.gangs import as_one, place, single_node_needs
 from roomfor.core.placement.room import Room
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Limit
+from roomfor.core.schedulers.kubernetes.victims import Victims
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import MAX_GPUS_PER_NODE, Node, NodeType
 from roomfor.model.record import MAX_COUNT

@@ -5,15 +5,13 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from roomfor.core.admission.quotas import Ledger
+from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import Cluster, how_many
-from roomfor.core.explain.deadlock import out_of_deadlock
 from roomfor.core.explain.funnel import Sieve
 from roomfor.core.explain.holders import Holdings, ending_of, is_sibling, short_in_total
 from roomfor.core.explain.new_nodes import by_adding_nodes
 from roomfor.core.explain.resizing import by_asking_for_fewer
-from roomfor.core.explain.rivals import Spot
 from roomfor.core.explain.verdict import (
     Change,
     ChangeStrategy,
@@ -29,10 +27,12 @@ from roomfor.core.explain.verdict import (
     Tolerate,
     Verdict,
 )
-from roomfor.core.explain.victims import Victims
 from roomfor.core.placement.gangs import place
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.placement.room import Room
+from roomfor.core.schedulers.kubernetes.competitors import Spot
+from roomfor.core.schedulers.kubernetes.victims import Victims
+from roomfor.core.schedulers.ray.deadlock import out_of_deadlock
 from roomfor.model.constraints import Selector, Toleration
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
@@ -40,7 +40,7 @@ from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 
-def with_remedies(victims: Victims, holdings: Holdings, ledger: Ledger, sieve: Sieve, verdict: Verdict) -> Verdict:
+def with_remedies(victims: Victims, holdings: Holdings, ledger: QuotaUsage, sieve: Sieve, verdict: Verdict) -> Verdict:
     cluster = victims.cluster
     ahead: tuple[Work, ...] = ()
     work, count, found = cluster.allocation.work[verdict.work], verdict.count, (verdict.cause, *verdict.blockers)
@@ -74,7 +74,7 @@ def with_remedies(victims: Victims, holdings: Holdings, ledger: Ledger, sieve: S
     return replace(verdict, remedies=tuple(offer for offer in offers if offer.starts), ahead=ahead)
 
 
-def _by_raising_quotas(cluster: Cluster, ledger: Ledger, work: Work) -> Iterator[Remedy]:
+def _by_raising_quotas(cluster: Cluster, ledger: QuotaUsage, work: Work) -> Iterator[Remedy]:
     """Controllers retry refused pods in no order, so a namespace's quota must grow for all of them."""
     room = cluster.room
     if work.is_contested:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from roomfor.core.explain.causes import Cause, Fragmented, Full, NeedsNode, Reserved
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
-from roomfor.core.explain.deadlock import Deadlocks
 from roomfor.core.placement.gangs import single_node_needs
 from roomfor.core.placement.room import Room
+from roomfor.core.schedulers.ray.deadlock import Deadlocks
 from roomfor.model.constraints import DomainRule
 from roomfor.model.resources import GPU, Resources, display_order, in_display_order
 from roomfor.model.work import Need, Work

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from roomfor.core.admission.allocation import Allocation, allocate
-from roomfor.core.admission.quotas import Ledger
+from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.placement.node_order import staying_first
 from roomfor.core.plan.floor import hold_floor, mirrored_gangs
 from roomfor.core.plan.limits import Allowance
@@ -74,13 +74,13 @@ def _within_quotas(
     bound = [index for index in left if allocation.work[index].quotas]
     asking = dict(left) | {index: 0 for index in bound if not packer.supply(start).could_hold(allocation.work[index])}
     for _ in range(_QUOTA_ROUNDS):
-        admitted = _admit(allocation.work, asking, allocation.ledger.fork())
+        admitted = _admit(allocation.work, asking, allocation.quotas.fork())
         draft = packer.by_priority(start, admitted)
         unused = {index: draft.placed[index] for index in bound if draft.placed[index] < admitted[index]}
         if not unused or all(admitted[index] == asking[index] for index in bound):
             break
         asking |= unused
-    ledger = allocation.ledger.fork()
+    ledger = allocation.quotas.fork()
     for index in bound:
         ledger.charge(allocation.work[index], draft.placed[index])
     return draft, dict(left) | {
@@ -89,7 +89,7 @@ def _within_quotas(
     }
 
 
-def _admit(work: Mapping[int, Work], asking: Mapping[int, int], ledger: Ledger) -> dict[int, int]:
+def _admit(work: Mapping[int, Work], asking: Mapping[int, int], ledger: QuotaUsage) -> dict[int, int]:
     admitted = {}
     for index, count in asking.items():
         admitted[index] = ledger.admits(work[index], count)

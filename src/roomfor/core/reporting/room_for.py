@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from roomfor.core.admission.allocation import Allocation
-from roomfor.core.admission.flavors import Offer, doubts_about, in_flavors
-from roomfor.core.admission.line import Line, Lines
-from roomfor.core.admission.preemption import Eviction
 from roomfor.core.decide import Report, decide
 from roomfor.core.explain import causes
 from roomfor.core.placement.availability import as_pods, is_uncertain
 from roomfor.core.placement.gangs import place
 from roomfor.core.placement.room import Room
-from roomfor.core.placement.vacating import without_holders
+from roomfor.core.schedulers.kubernetes.preemption import Eviction
+from roomfor.core.schedulers.kubernetes.vacating import without_holders
+from roomfor.core.schedulers.kueue.admission import Line, Lines
+from roomfor.core.schedulers.kueue.flavor_assigner import Offer, doubts_about, in_flavors
 from roomfor.model.constraints import Toleration
 from roomfor.model.queues import Queue
 from roomfor.model.record import MAX_COUNT
@@ -46,11 +46,11 @@ def room_for(snapshot: Snapshot, work: Work) -> RoomFor:
     allocation.keep_nominated_room(work)
     room = allocation.room
     work = as_pods(room, allocation.work.get(0, work))
-    fits_now = allocation.ledger.admits(work, place(room.fork(), work, MAX_COUNT)[1]) if work.wants_a_node else 0
+    fits_now = allocation.quotas.admits(work, place(room.fork(), work, MAX_COUNT)[1]) if work.wants_a_node else 0
     rivals = (each for each in snapshot.demands if each.wants_a_node and each.resources.keys() & work.resources.keys())
     ahead = sum(each.count for each in rivals if room.copies(each.need).any())
     report = decide(_alone(snapshot, work), "fast")
-    is_refused = not (work.wants_a_node and allocation.ledger.admits(work, 1))
+    is_refused = not (work.wants_a_node and allocation.quotas.admits(work, 1))
     return RoomFor(
         work,
         fits_now,

@@ -5,8 +5,8 @@ from heapq import nlargest
 
 from roomfor.core.admission.queues import all_queues
 from roomfor.core.decide import Report
+from roomfor.core.placement.usage import usage
 from roomfor.core.reporting.queue_waits import backlogs
-from roomfor.core.reporting.usage import usage
 from roomfor.model.resources import CPU, GPU
 
 WAITING = "waiting"

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from roomfor.core.admission.borrowing import Borrowing, Starvation
-from roomfor.core.admission.cohorts import Account, Key, accounts_of
 from roomfor.core.admission.headroom import Headrooms, Selectors
 from roomfor.core.admission.queues import all_queues, find_queue, lineage, parents_among
 from roomfor.core.decide import Report
 from roomfor.core.explain import Verdict
 from roomfor.core.reporting.queue_waits import backlogs, users
+from roomfor.core.schedulers.kueue.queues import Borrowing, Starvation
+from roomfor.core.schedulers.kueue.quota_tree import Account, Key, accounts_of
 from roomfor.model.holders import Job
 from roomfor.model.queues import Flavor, Queue
 from roomfor.model.resources import Amounts, Resources

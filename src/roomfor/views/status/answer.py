@@ -6,7 +6,7 @@ from functools import lru_cache
 import msgspec
 
 from roomfor.core.decide import Report
-from roomfor.core.reporting.usage import Use, usage
+from roomfor.core.placement.usage import Use, usage
 from roomfor.model.holders import Reservation
 from roomfor.model.measurement import Measurement
 from roomfor.model.nodes import Node, NodeState

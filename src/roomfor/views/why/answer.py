@@ -7,9 +7,9 @@ from functools import cache
 from roomfor.core.decide import Report
 from roomfor.core.explain import causes
 from roomfor.core.explain.awaited import with_awaited
-from roomfor.core.explain.rivals import MOST_NAMED
+from roomfor.core.explain.lookup import Found, look_up
 from roomfor.core.explain.verdict import Filter, Funnel, Verdict
-from roomfor.core.reporting.lookup import Found, look_up
+from roomfor.core.schedulers.kubernetes.competitors import MOST_NAMED
 from roomfor.errors import InputError
 from roomfor.model.constraints import DomainRule, Taint, Term
 from roomfor.model.holders import Holder, Job, Reservation
@@ -23,7 +23,7 @@ from roomfor.views.warnings import warnings_about
 from roomfor.views.why.causes import describe
 from roomfor.views.why.floor import FloorEntry, floor_entries
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
-from roomfor.views.why.tickets import remarks_on_ticket
+from roomfor.views.why.schedulers.kueue import remarks_on_ticket
 from roomfor.views.why.wording import Wording, shape
 
 _IDS_LISTED = 10

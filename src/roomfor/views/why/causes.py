@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from roomfor.core.admission.preemption import Eviction
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Verdict
+from roomfor.core.schedulers.kubernetes.preemption import Eviction
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.queues import Quota
@@ -14,7 +14,7 @@ from roomfor.model.resources import ACCELERATOR_TYPE, GPU, UNIT, Resources, disp
 from roomfor.model.work import Demand, Gang, Strategy, Trouble, Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
-from roomfor.views.why.tickets import describe_ticket
+from roomfor.views.why.schedulers.kueue import describe_ticket
 from roomfor.views.why.wording import Wording, shape
 
 

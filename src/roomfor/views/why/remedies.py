@@ -10,7 +10,7 @@ from roomfor.core.plan.result import Limit
 from roomfor.model.holders import Holder
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
-from roomfor.views.why.tickets import describe_queue_change
+from roomfor.views.why.schedulers.kueue import describe_queue_change
 from roomfor.views.why.wording import Wording
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from roomfor.core.explain.lookup import look_up
 from roomfor.core.reporting.cost import job_of
-from roomfor.core.reporting.lookup import look_up
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources
 from roomfor.model.snapshot import Snapshot

@@ -11,10 +11,10 @@ from functools import partial
 import pytest
 
 from roomfor.clients.kubernetes.client import ApiError
-from roomfor.core.admission.submission import in_queue
 from roomfor.core.decide import decide
 from roomfor.core.explain import verdict as changes
 from roomfor.core.reporting.room_for import room_for
+from roomfor.core.schedulers.kubernetes.submission import in_queue
 from roomfor.model.resources import CPU, UNIT
 from roomfor.parsing.requests import parse_request
 from roomfor.sources.kubernetes.source import KubernetesSource

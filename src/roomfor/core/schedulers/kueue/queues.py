@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from roomfor.core.admission.cohorts import Key, summed
-from roomfor.core.admission.flavors import Refusal
 from roomfor.core.admission.headroom import Headroom
-from roomfor.core.admission.line import Lines
 from roomfor.core.admission.queues import parents_among
+from roomfor.core.schedulers.kueue.admission import Lines
+from roomfor.core.schedulers.kueue.flavor_assigner import Refusal
+from roomfor.core.schedulers.kueue.quota_tree import Key, summed
 from roomfor.model.queues import Queue
 from roomfor.model.resources import GPU, NOTHING, Resources, display_order
 from roomfor.model.snapshot import Snapshot

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from roomfor.core.placement.room import Room
-from roomfor.core.placement.vacating import Reclaimable, Rules, held_by, overdraft
+from roomfor.core.schedulers.kubernetes.vacating import Reclaimable, Rules, held_by, overdraft
 from roomfor.model.constraints import Toleration
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node

@@ -5,9 +5,9 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from roomfor.core.admission.cohorts import Account, Usage, accounts_of
-from roomfor.core.admission.flavors import Assigner, Offer, Refusal
-from roomfor.core.admission.reclaiming import Claimant
+from roomfor.core.schedulers.kueue.flavor_assigner import Assigner, Offer, Refusal
+from roomfor.core.schedulers.kueue.preemption import Claimant
+from roomfor.core.schedulers.kueue.quota_tree import Account, Usage, accounts_of
 from roomfor.model.queues import AdmittedJob, Queue
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import PodSet, Work

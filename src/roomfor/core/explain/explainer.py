@@ -6,21 +6,21 @@ from collections.abc import Hashable, Iterator
 from msgspec.structs import replace
 
 from roomfor.core.admission.allocation import Allocation, allocate, same_case
-from roomfor.core.admission.quotas import Ledger, cost_to
+from roomfor.core.admission.quotas import QuotaUsage, cost_to
 from roomfor.core.explain import causes, groups
 from roomfor.core.explain.awaited import Awaited
 from roomfor.core.explain.cluster import Cluster, how_many
-from roomfor.core.explain.deadlock import Deadlocks
 from roomfor.core.explain.funnel import Sieves
 from roomfor.core.explain.holders import Holdings, ending_of
 from roomfor.core.explain.impossible import lasting_causes
 from roomfor.core.explain.remedies import with_remedies
 from roomfor.core.explain.shortage import hardest_need, passing_causes
-from roomfor.core.explain.tickets import judge_tickets
 from roomfor.core.explain.verdict import AddNodes, End, Verdict
-from roomfor.core.explain.victims import Victims
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.plan import plan_capacity
+from roomfor.core.schedulers.kubernetes.victims import Victims
+from roomfor.core.schedulers.kueue.explain import judge_tickets
+from roomfor.core.schedulers.ray.deadlock import Deadlocks
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
@@ -148,7 +148,7 @@ def _parts_left(allocation: Allocation, index: int) -> list[tuple[int, int]]:
     Copies that take the last of a quota wait for their nodes, while the others wait for that quota.
     """
     left, bought = allocation.left(index), allocation.on_new[index]
-    if 0 < bought < left and not allocation.ledger.admits(allocation.work[index], 1):
+    if 0 < bought < left and not allocation.quotas.admits(allocation.work[index], 1):
         return [(bought, bought), (left - bought, 0)]
     return [(left, bought)]
 
@@ -163,7 +163,7 @@ class _Hearing:
 
     def verdict(self, index: int, count: int, bought: int, evidence: bool) -> Verdict:
         cluster = self.cluster
-        work, ledger = cluster.allocation.work[index], cluster.allocation.ledger
+        work, ledger = cluster.allocation.work[index], cluster.allocation.quotas
         if bought and work.quotas:
             ledger = ledger.fork()
             ledger.charge(work, -bought)  # its own share of a quota does not stand in its way
@@ -188,7 +188,7 @@ class _Hearing:
         return verdict if sees_no_node else with_remedies(self._victims, self._holdings, ledger, sieve, verdict)
 
 
-def _refusals(ledger: Ledger, work: Work) -> Iterator[causes.OverQuota | causes.TooLarge]:
+def _refusals(ledger: QuotaUsage, work: Work) -> Iterator[causes.OverQuota | causes.TooLarge]:
     """The quotas that would not admit one more copy."""
     for quota, short in ledger.shortfalls(work):
         if quota.per_request:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Self
 
-from roomfor.core.admission.cohorts import Account, Key, Usage
+from roomfor.core.schedulers.kueue.quota_tree import Account, Key, Usage
 from roomfor.model.queues import AdmittedJob
 from roomfor.model.resources import Amount
 from roomfor.model.work import Work

@@ -14,7 +14,7 @@ import numpy as np
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.explain.holders import is_sibling
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
-from roomfor.core.placement.vacating import Rules, domain_of, held_by
+from roomfor.core.schedulers.kubernetes.vacating import Rules, domain_of, held_by
 from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule
 from roomfor.model.holders import Holder
@@ -66,7 +66,7 @@ class Rivals:
         alike = defaultdict(list)
         refused: list[tuple[tuple[Need, int, bool], list[tuple[Work, int]]]] = []
         for work, count in waiting:
-            if count and work.is_contested and allocation.ledger.admits(work, 1):
+            if count and work.is_contested and allocation.quotas.admits(work, 1):
                 for need, each in work.members:
                     alike[need, work.priority, bool(work.preempts)].append((work, count * each))
             elif count and work.is_contested and isinstance(work, Demand):
@@ -76,7 +76,7 @@ class Rivals:
             Rival(*kind, sum(count for _, count in entries), tuple(work for work, _ in entries))
             for kind, entries in groups
         ]
-        self._ledger, self._admitted = allocation.ledger, len(alike)
+        self._ledger, self._admitted = allocation.quotas, len(alike)
         self._refused_in: defaultdict[str | None, list[int]] = defaultdict(list)  # by queue, their places in `_all`
         for index in range(self._admitted, len(self._all)):
             self._refused_in[self._all[index].entries[0].queue].append(index)

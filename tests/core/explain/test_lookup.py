@@ -1,6 +1,6 @@
 import pytest
 
-from roomfor.core.reporting.lookup import look_up
+from roomfor.core.explain.lookup import look_up
 from tests.support import snapshot
 
 CLUSTER = snapshot("""

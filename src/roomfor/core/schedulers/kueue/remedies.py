@@ -7,9 +7,6 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from roomfor.core.admission.allocation import Allocation
-from roomfor.core.admission.cohorts import Key
-from roomfor.core.admission.flavors import Offer, Refusal, Shortfall, doubts_about, in_flavors
-from roomfor.core.admission.line import Applicant, Line, Lines
 from roomfor.core.explain import causes
 from roomfor.core.explain.cluster import how_many
 from roomfor.core.explain.verdict import (
@@ -23,7 +20,10 @@ from roomfor.core.explain.verdict import (
     Remedy,
     Requeue,
 )
-from roomfor.core.placement.vacating import without_holders
+from roomfor.core.schedulers.kubernetes.vacating import without_holders
+from roomfor.core.schedulers.kueue.admission import Applicant, Line, Lines
+from roomfor.core.schedulers.kueue.flavor_assigner import Offer, Refusal, Shortfall, doubts_about, in_flavors
+from roomfor.core.schedulers.kueue.quota_tree import Key
 from roomfor.model.holders import Holder
 from roomfor.model.queues import AdmittedJob, Queue
 from roomfor.model.resources import Amount, Limits

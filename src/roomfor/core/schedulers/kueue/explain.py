@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from roomfor.core.admission.allocation import Allocation
-from roomfor.core.admission.cohorts import Account, Key
-from roomfor.core.admission.flavors import Offer, Refusal, doubts_about
-from roomfor.core.admission.line import Applicant, Line, Lines
 from roomfor.core.explain import causes
-from roomfor.core.explain.ticket_remedies import TicketRemedies
 from roomfor.core.explain.verdict import Verdict
+from roomfor.core.schedulers.kueue.admission import Applicant, Line, Lines
+from roomfor.core.schedulers.kueue.flavor_assigner import Offer, Refusal, doubts_about
+from roomfor.core.schedulers.kueue.quota_tree import Account, Key
+from roomfor.core.schedulers.kueue.remedies import TicketRemedies
 from roomfor.lazy import remembered
 from roomfor.model.holders import Holder
 from roomfor.model.resources import Resources

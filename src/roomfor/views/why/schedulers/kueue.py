@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from roomfor.core.admission.flavors import Offer, Refusal, Shortfall, doubts_about
 from roomfor.core.explain import causes
 from roomfor.core.explain import verdict as changes
+from roomfor.core.schedulers.kueue.flavor_assigner import Offer, Refusal, Shortfall, doubts_about
 from roomfor.model.resources import Resources
 from roomfor.model.work import Work
 from roomfor.spelling import did_you_mean

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from roomfor.core.admission.cohorts import Key, Usage
-from roomfor.core.admission.reclaiming import Claimant, Victim, most_reclaimable, victims_for
 from roomfor.core.placement.node_table import untolerated
+from roomfor.core.schedulers.kueue.preemption import Claimant, Victim, most_reclaimable, victims_for
+from roomfor.core.schedulers.kueue.quota_tree import Key, Usage
 from roomfor.model.constraints import Selector, Taint, Term
 from roomfor.model.queues import Flavor, Policy, Queue
 from roomfor.model.resources import PODS, UNIT, Amount

@@ -8,10 +8,10 @@ import numpy as np
 
 from roomfor.core.explain.cluster import Cluster
 from roomfor.core.explain.holders import fewest_entries, is_sibling
-from roomfor.core.explain.rivals import Outcome, Rivals, Spot, others_among
-from roomfor.core.explain.stoppable import Stoppable
 from roomfor.core.explain.verdict import End, Remedy
-from roomfor.core.placement.vacating import Reclaimable, Rules, domain_of, held_by, overdraft
+from roomfor.core.schedulers.kubernetes.competitors import Outcome, Rivals, Spot, others_among
+from roomfor.core.schedulers.kubernetes.stoppable import Stoppable
+from roomfor.core.schedulers.kubernetes.vacating import Reclaimable, Rules, domain_of, held_by, overdraft
 from roomfor.model.constraints import DomainRule
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node

@@ -1,0 +1,1 @@
+"""Kueue, which admits whole Workloads to quota, in front of kube-scheduler."""

@@ -1,0 +1,1 @@
+"""Ray's scheduler, under which running work can wait for work that it has submitted."""

@@ -1,0 +1,1 @@
+"""Each scheduler's wording: its own causes and remedies, and the commands that carry remedies out."""
