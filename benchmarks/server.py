@@ -24,6 +24,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.monitor import Monitor
 from roomfor.sources.files import FileSource
 from roomfor.storage.history import History
+from roomfor.storage.history_writer import HistoryWriter
 from roomfor.views.cost import cost_answer
 from roomfor.web.options import DashboardOptions
 from roomfor.web.server import serving
@@ -132,7 +133,7 @@ def latency(folder):
 def a_months_bill(folder):
     """The busy cluster, with 150 new jobs running each day. A reading stands for an hour, which the totals allow."""
     snapshot = FileSource([str(busy_cluster(folder / "busy.json"))]).observe()
-    history, meter, start = History(folder / "month.sqlite"), Meter(), time.time() - 30 * 86400
+    history, meter, start = HistoryWriter(folder / "month.sqlite"), Meter(), time.time() - 30 * 86400
     began = time.process_time()
     for hour in range(30 * 24 + 1):
         if hour % 24 == 0:
@@ -144,7 +145,7 @@ def a_months_bill(folder):
     history.book(meter.periods, meter.lives)
     history.record(time.time(), Snapshot(), {})
     began = time.process_time()
-    cost = cost_answer(history.bill("job", start, time.time()), "job")
+    cost = cost_answer(History(history.path).bill("job", start, time.time()), "job")
     seconds, mebibytes = time.process_time() - began, history.path.stat().st_size / 2**20
     print(f"  The month takes {mebibytes:.1f} MiB, and its bill of {len(cost.rows):,} jobs {seconds:.2f} s of CPU.")
 

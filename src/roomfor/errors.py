@@ -9,17 +9,21 @@ class RoomforError(Exception):
     exit_code = 1
 
 
-class InputError(RoomforError):
+class _QuotingError(RoomforError):
+    """Its message may quote a file or a cluster, and so is cleared of secrets."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(mask(message))
+
+
+class InputError(_QuotingError):
     """A file, flag or argument is wrong."""
 
     exit_code = 2
 
 
-class SourceError(RoomforError):
-    """The cluster could not be read. The message may quote it, and so is cleared of secrets."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(mask(message))
+class SourceError(_QuotingError):
+    """The cluster could not be read."""
 
 
 class MissingExtraError(RoomforError):

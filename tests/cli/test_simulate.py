@@ -20,3 +20,12 @@ def test_configs_are_compared_and_drawn(tmp_path):
 def test_a_bad_workload_gets_one_message():
     result = roomfor("simulate", "-", "--config", EXAMPLES / "simulate-small.yaml", stdin="arrival,CPU\n0,1\n")
     assert (result.returncode, result.stderr) == (2, "Error: standard input, line 2: duration is missing.\n")
+
+
+def test_a_config_that_drops_work_is_not_said_to_save(tmp_path):
+    (cpus := tmp_path / "cpus.yaml").write_text(
+        "provider: {type: process, prices: {c: 0.1}}\navailable_node_types: {c: {resources: {CPU: 8}}}"
+    )
+    configs = ("--config", EXAMPLES / "simulate-large.yaml", "--config", cpus)
+    text = roomfor("simulate", "-", *configs, stdin="arrival,duration,CPU,GPU\n0,60,1,0\n0,2h,1,1\n").stdout
+    assert "did not run the same tasks" in text and "saves" not in text and "%)" not in text

@@ -55,9 +55,9 @@ def running(plane, spec, root):
     for mount in (each for each in main["volumeMounts"] if each["name"] != "tmp"):
         (root / mount["name"]).mkdir()
         swaps[mount["mountPath"]] = str(root / mount["name"])
-        if source := volumes[mount["name"]].get("configMap"):
-            for name, text in plane.get(f"/api/v1/namespaces/ops/configmaps/{source['name']}")["data"].items():
-                (root / mount["name"] / name).write_text(text)
+        if source := volumes[mount["name"]].get("secret"):
+            for name, text in plane.get(f"/api/v1/namespaces/ops/secrets/{source['secretName']}")["data"].items():
+                (root / mount["name"] / name).write_bytes(base64.b64decode(text))
 
     def here(text):
         return next((text.replace(old, new) for old, new in swaps.items() if old in text), text)
@@ -136,6 +136,35 @@ def test_an_upgrade_keeps_the_token(plane):
     before = token_of(plane, "again-roomfor")
     install(plane, "again", "--set", "replicas=2")
     assert token_of(plane, "again-roomfor") == before
+
+
+def test_the_record_is_on_a_claim_that_outlives_a_change_of_replicas_and_the_release(plane):
+    def claims():
+        found = plane.get("/api/v1/namespaces/ops/persistentvolumeclaims")["items"]
+        alive = (each["metadata"] for each in found if "deletionTimestamp" not in each["metadata"])
+        return {each["name"]: each["uid"] for each in alive if "kept" in each["name"]}
+
+    (state,) = (volume for volume in install(plane, "kept")["volumes"] if volume["name"] == "state")
+    first = claims()
+    assert list(first) == [state["persistentVolumeClaim"]["claimName"]]
+    install(plane, "kept", "--set", "replicas=2")
+    both = eventually(lambda: len(claims()) == 2 and claims())
+    install(plane, "kept", "--set", "replicas=1")
+    plane.helm("uninstall", "kept", "-n", "ops")
+    assert first.items() < both.items() and claims() == both
+
+
+def test_a_manifests_secrets_are_only_in_a_secret(plane, tmp_path):
+    (tmp_path / "ray.yaml").write_text(
+        json.dumps(RAY_CLUSTER | {"metadata": {"name": "a", "annotations": {"k": "hunter2"}}})
+    )
+    rendered = plane.helm("template", CHART, "--set-file", f"autoscale.manifest={tmp_path}/ray.yaml")
+    (data,) = (
+        each["data"]
+        for each in yaml.safe_load_all(rendered)
+        if each["metadata"]["name"].endswith("-manifest") and each["kind"] == "Secret"
+    )
+    assert "hunter2" not in rendered and b"hunter2" in base64.b64decode(data["raycluster.yaml"])
 
 
 def test_the_autoscalers_role_is_enough_to_take_the_lease_and_scale_its_one_cluster(plane, tmp_path):

@@ -1,23 +1,27 @@
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
 from tests.support import ROOT, require
 
-RELEASE = "b51ad36"
-
 
 @pytest.fixture(scope="session")
-def released_code(tmp_path_factory):
-    """The environment in which `roomfor` is the released one."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE, "src"], capture_output=True)
-    require(archive.returncode == 0, f"a clone that has commit {RELEASE}")
-    folder = tmp_path_factory.mktemp("released")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    env = {"PYTHONPATH": str(folder / "src")}
-    where = subprocess.check_output(
-        [sys.executable, "-c", "import roomfor; print(roomfor.__file__)"], env=env, text=True
-    )
-    assert where.startswith(str(folder))
-    return env
+def released(tmp_path_factory):
+    """Runs Python code with the roomfor of a release, so that what it stores is the real thing."""
+
+    @cache
+    def source_of(commit):
+        archive = subprocess.run(["git", "-C", ROOT, "archive", commit, "src"], capture_output=True)
+        require(archive.returncode == 0, f"a clone that has commit {commit}")
+        folder = tmp_path_factory.mktemp(commit)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        return folder / "src"
+
+    def run(commit, code):
+        source = str(source_of(commit))
+        first = f"import sys; sys.path.insert(0, {source!r}); import roomfor; assert {source!r} in roomfor.__file__\n"
+        subprocess.run([sys.executable, "-c", first + code], check=True)
+
+    return run

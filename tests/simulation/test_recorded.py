@@ -3,7 +3,7 @@ import pytest
 from roomfor.core.reporting.metering import Meter
 from roomfor.errors import InputError
 from roomfor.simulation import recorded
-from roomfor.storage.history import History
+from roomfor.storage.history_writer import HistoryWriter
 from tests.support import snapshot
 
 START = 1_800_000_000
@@ -11,7 +11,7 @@ NODES = "nodes: [{name: head, head: true, resources: {CPU: 2}}, {name: w, resour
 
 
 def replayed(folder, moments):
-    history, meter = History(folder / "h"), Meter()
+    history, meter = HistoryWriter(folder / "h"), Meter()
     for second, text in moments.items():
         history.record(START + second, snapshot(NODES + text), {})
         meter.observe(snapshot(NODES + text), START + second)

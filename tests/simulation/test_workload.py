@@ -7,7 +7,7 @@ from roomfor.simulation.workload import Tasks, read
 
 
 def workload(text):
-    return read(Document("jobs", text.encode())).tasks
+    return read(Document("jobs", text.encode()), {"disk"}).tasks
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,10 @@ def test_every_way_of_writing_it_reads_the_same(text):
         ("arrival,duration,CPU\n0,1,0,5", "has 4 cells, but the header has 3"),
         ("arrival,duration,CPU,cpu\n0,1,1,2", "CPU is given twice"),
         ("arrival,duration,CPU,disk\n0,1,1,2\n0,1,1,n/a", "line 3: disk holds both text and amounts"),
+        (
+            "job_id,arrival,duration,CPU\n1001,0,1,1",
+            "line 2: job_id holds numbers, but no node type has such a resource",
+        ),
         ("arrival,duration,GPU\n0,1,n/a", "GPU is 'n/a', not an amount"),
         ("arrival;duration;CPU\n0;1;1,500", "CPU is '1,500', not an amount .* Write a decimal point"),
         ("arrival,duration,CPU\n0,500ms,1", "duration is '500ms', not a time"),

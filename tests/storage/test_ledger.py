@@ -6,6 +6,7 @@ import pytest
 from roomfor.core.reporting.metering import Meter
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history import History
+from roomfor.storage.history_writer import HistoryWriter
 from roomfor.views.cost import cost_answer, cost_csv, cost_text
 from tests.support import snapshot
 
@@ -25,24 +26,24 @@ def record(history, seconds, cluster=TWO_TRAINS):
 
 
 def cost(history, by="job", since=None, until=0):
-    return cost_answer(history.bill(by, None if since is None else START + since, START + until), by)
+    return cost_answer(History(history.path).bill(by, None if since is None else START + since, START + until), by)
 
 
 @pytest.fixture
 def history(tmp_path):
-    return History(tmp_path / "h")
+    return HistoryWriter(tmp_path / "h")
 
 
 def test_two_users_jobs_of_one_name_are_two_rows(history):
     record(history, range(0, HOUR + 1, 20))
-    answer = cost(history)
+    answer = cost(history, until=HOUR)
     assert [(row.name, row.user, row.usd, row.gpu_hours) for row in answer.rows] == [
         ("train", "ann", 2, 2),
         ("train", "bob", 1, 1),
     ]
     assert (answer.usd, answer.idle_usd, answer.idle_share, answer.gpu_hours, answer.warnings) == (4, 1, 0.25, 4, [])
     assert [(row.name, row.usd) for row in cost(history, "queue").rows] == [("q", 3)]
-    life = history.life_of("w")
+    life = History(history.path).life_of("w")
     assert (life.last - life.first, life.usd_per_hour, round(life.usd, 6)) == (HOUR, 4, 4)
     assert [(job.user, round(hours, 6)) for job, hours in life.held_by.items()] == [("ann", 0.5), ("bob", 0.25)]
 
@@ -57,14 +58,59 @@ def test_unobserved_time_is_reported_and_costs_nothing(history):
     assert (later.observed_seconds, later.unobserved_seconds) == (HOUR / 2 - 15, HOUR)
 
 
-def test_two_servers_that_share_a_history_do_not_bill_twice(history):
-    record(history, range(0, HOUR + 1, 30))
-    record(history, range(HOUR // 2 + 10, HOUR + 911, 30))
-    assert cost(history).usd == pytest.approx(4 * (HOUR + 910) / HOUR) == history.life_of("w").usd
+@pytest.mark.parametrize("zone_hours", [-8, 5.5, 5.75])
+def test_the_sum_since_a_local_midnight_is_the_same_once_that_day_is_merged(history, zone_hours):
+    midnight = (-zone_hours * HOUR) % DAY
+    free = snapshot("nodes: [{name: w, type: gpu, resources: {GPU: 4}, price: 0}]")
+    record(history, [0, midnight - HOUR], free)
+    record(history, range(int(midnight - HOUR), int(midnight + HOUR / 2 + 1), 50))
+    record(history, [midnight + HOUR / 2, DAY], free)
+    fresh = cost(history, since=midnight, until=DAY)
+    record(history, [DAY, 10 * DAY], free)
+    history.record(START + 10 * DAY, Snapshot(), {})
+    merged = cost(history, since=midnight, until=10 * DAY)
+    assert (fresh.usd, fresh.idle_usd) == pytest.approx((2, 0.5)) == (merged.usd, merged.idle_usd)
+    assert not fresh.warnings and "The sum is exact" in merged.warnings[0]
+
+
+def test_at_the_largest_size_the_cheapest_jobs_are_merged_whole_and_the_rest_keep_their_totals(tmp_path):
+    history = HistoryWriter(tmp_path / "h", mebibytes=1)
+    held = ", ".join(f"{{name: t, node: w, job: {'long' * 50}-{n}, resources: {{CPU: {n}}}}}" for n in range(1, 1501))
+    record(
+        history,
+        [0, 1800],
+        snapshot(f"nodes: [{{name: w, resources: {{CPU: 2000000}}, price: 4000000}}]\nholders: [{held}]"),
+    )
+    before = cost(history)
+    record(history, [DAY, DAY + 60], Snapshot())
+    history.record(START + DAY + 60, Snapshot(), {})
+    *jobs, merged = (after := cost(history)).rows
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2**20
+    assert merged.name == "(merged to save space)" and after.usd == pytest.approx(before.usd)
+    assert len(jobs) > 300 and [row.usd for row in jobs] == pytest.approx(range(1500, 1500 - len(jobs), -1))
+
+
+def test_work_on_nodes_without_a_price_is_unknown_and_never_zero(history):
+    cluster = snapshot("""
+    nodes: [{name: a, type: cpu, resources: {CPU: 2}, price: 2}, {name: b, type: gpu, resources: {GPU: 2}}]
+    holders: [{name: t, node: a, job: both, resources: {CPU: 2}}, {name: t, node: b, job: both, resources: {GPU: 1}},
+              {name: t, node: b, job: train, resources: {GPU: 0.5}}]
+    """)
+    record(history, [0, HOUR], cluster)
+    answer = cost(history, until=HOUR)
+    assert [(row.name, row.usd, row.unpriced_node_hours) for row in answer.rows] == [
+        ("both", 2, 0.5),
+        ("train", None, 0.25),
+    ]
+    assert (answer.usd, answer.idle_usd, answer.unpriced_node_hours) == (2, None, 1)
+    text = cost_text(answer)
+    assert "At least $2.00" in text and "unknown" in text and "$0.00" not in text and " 0%" not in text
+    by_type = list(csv.DictReader(cost_csv(cost(history, "type")).splitlines()))
+    assert [(row["name"], row["usd"], row["idle_usd"]) for row in by_type[:2]] == [("cpu", "2", "0"), ("gpu", "", "")]
 
 
 def test_a_months_bill_outlives_the_snapshots_in_a_small_file(tmp_path):
-    history, chance = History(tmp_path / "h", days=1, mebibytes=1), random.Random(1)
+    history, chance = HistoryWriter(tmp_path / "h", days=1, mebibytes=1), random.Random(1)
     for day in range(31):
         held = ", ".join(f"{{name: t, node: w, job: j{day}-{n}, resources: {{CPU: 1}}}}" for n in range(40))
         cluster = snapshot(f"nodes: [{{name: w, resources: {{CPU: 80}}, price: 1}}]\nholders: [{held}]")
@@ -73,7 +119,7 @@ def test_a_months_bill_outlives_the_snapshots_in_a_small_file(tmp_path):
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 2**20
     month = cost(history, since=DAY, until=31 * DAY)
     assert (month.usd, month.idle_usd, month.unobserved_seconds) == pytest.approx((720, 360, 0), abs=1e-4)
-    assert {"(merged to save space)", "j30-0"} <= {row.name for row in month.rows}
+    assert [row.usd for row in month.rows] == pytest.approx([0.3] * 1200)
 
 
 def test_without_prices_there_are_resource_hours(history):
@@ -93,6 +139,8 @@ def test_without_prices_there_are_resource_hours(history):
         ("=1+1", "'=1+1"),
         ("@SUM(A1)", "'@SUM(A1)"),
         ("02000000", "'02000000"),
+        ("x;=1+1", "x;'=1+1"),
+        (" +1", "' +1"),
         ("1e10", "'1e10"),
         ('a,"b"', 'a,"b"'),
         ("7b-llm", "7b-llm"),

@@ -40,7 +40,18 @@ def test_the_openapi_document_is_valid_and_only_agents_may_post(server):
 
 
 @pytest.mark.parametrize(
-    "route", ["fit?GPU=lots", "fit?GPU=1&count=x", "fit", "why?who=nobody", "queues?name=x", "why?at=soon"]
+    "route",
+    [
+        "fit?GPU=lots",
+        "fit?GPU=1&count=x",
+        "fit",
+        "why?who=nobody",
+        "queues?name=x",
+        "why?at=soon",
+        "why?at=9999-12-31T23:59-23:59",
+        "fit?GPU=1&queue=none",
+        pytest.param(f"fit?CPU={'+' * 20_000}x", id="20,000 spaces"),
+    ],
 )
 def test_bad_input_is_a_400_with_a_message(server, route):
     reply = server.client.get(f"/api/v1/{route}")
@@ -117,11 +128,8 @@ def test_why_at_an_earlier_time_survives_a_restart(live, change, tmp_path):
         assert "nothing for" in roomfor("why", "--at", "3d ago", "--server", live.url).stderr
 
 
-def test_a_damaged_history_is_set_aside_and_an_unwritable_one_is_only_a_warning(live, tmp_path):
-    live.history.write_text("not a database, " * 100)
-    with live:
-        eventually(lambda: live.client.get("/api/v1/why?at=0s").is_success)
-    assert [path.read_text()[:14] for path in tmp_path.glob("*.damaged-*")] == ["not a database"]
-    with Server(tmp_path, "--file", CLUSTER, "--history", "/dev/full") as server:
+def test_a_history_that_cannot_be_written_is_only_a_warning(tmp_path):
+    (tmp_path / "file").touch()
+    with Server(tmp_path, "--file", CLUSTER, "--history", tmp_path / "file" / "history") as server:
         eventually(lambda: "Monitoring goes on" in server.client.get("/").text)
         assert server.client.get("/readyz").is_success

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from roomfor.model.snapshot import Snapshot
-from roomfor.storage.history import History
+from roomfor.storage.history_writer import HistoryWriter
 from tests.web.conftest import ZONE_SECONDS
 
 pytestmark = pytest.mark.real
@@ -131,9 +131,10 @@ demands: [{{name: d{name}, job: j, queue: q{name}, resources: {{GPU: 2}}}}]
 
 
 def test_a_chart_has_axes_in_the_readers_zone_values_under_the_pointer_and_gaps(page, live):
-    now, history = time.time(), History(live.history)
+    now, history = time.time(), HistoryWriter(live.history)
     for minutes in (*range(58, 40, -2), *range(20, 0, -2)):
         history.record(now - 60 * minutes, Snapshot(), {"waiting": 7})
+    history.close()
     with live:
         page.goto(live.ready().url)
         chart = page.locator(".chart").first

@@ -4,12 +4,13 @@ import csv
 import html
 import re
 import time
+from contextlib import closing
 
 import pytest
 
 from roomfor.core.scaling.decisions import Decision
 from roomfor.model.snapshot import Snapshot
-from roomfor.storage.history import History
+from roomfor.storage.history_writer import HistoryWriter
 from tests.rigs.server import Server
 from tests.support import eventually, roomfor, roomfor_json, shared
 from tests.web.busy import busy_cluster
@@ -47,7 +48,8 @@ def busy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("busy")
     now = time.time()
     decisions = [Decision(now - 500 + number, "removed", "cpu32", nodes=(f"old-{number}",)) for number in range(250)]
-    History(folder / "history.sqlite").record(now - 200, Snapshot(), {}, decisions)
+    with closing(HistoryWriter(folder / "history.sqlite")) as history:
+        history.record(now - 200, Snapshot(), {}, decisions)
     with Server(folder, "--file", busy_cluster(folder / "busy.json"), "--interval", 3) as server:
         yield server.ready()
 

@@ -24,7 +24,12 @@ replicas: 1
 # A Secret with the dashboard's token under the key `token`. Without one, a token is generated.
 existingSecret: ""
 
-# A PersistentVolumeClaim for the history and the journal, for one replica. Without one, they end with the pod.
+# A volume for each replica's bill, history and journal. It outlives the release.
+persistence:
+  enabled: true # with false, they end with the pod
+  storageClass: "" # the cluster's default
+  size: 2Gi
+# A PersistentVolumeClaim of your own in its place, for one replica.
 existingClaim: ""
 
 extraArgs: []

@@ -28,11 +28,15 @@ _SERVER_OPTIONS = (
     ),
     click.option("--history", metavar="FILE", help="Default: a file for this cluster in ~/.local/state/roomfor."),
     click.option(
-        "--history-days", type=click.FloatRange(0, 3650), default=7.0, show_default=True, help="0 keeps no history."
+        "--history-days",
+        type=click.FloatRange(0, 3650),
+        help="Days of recording to keep; 0 keeps no history. Default: as last given for that file, else 7.",
     ),
-    click.option("--history-mib", type=click.IntRange(1), default=256, show_default=True, help="Its largest size."),
-    # The demo opens the dashboard's socket before it moves to a private network.
+    click.option("--history-mib", type=click.IntRange(1), help="Its largest size. Default: as last given, else 256."),
+    click.option("--adopt-history", is_flag=True, help="Go on with --history although the cluster's address is new."),
+    # The demo opens the dashboard's sockets before it moves to a private network.
     click.option("--listen-fd", type=int, hidden=True),
+    click.option("--socket-table-fd", type=int, hidden=True),
 )
 server_options = flag_group("dashboard", DashboardOptions, _SERVER_OPTIONS)
 

@@ -1,6 +1,8 @@
 """The address of a running `roomfor serve`, and the tokens that it takes."""
 
+import ipaddress
 import os
+import re
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
@@ -32,6 +34,28 @@ class ServerAddress(NamedTuple):
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"http{'s' * self.secure}://{host}:{self.port}{self.path}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def is_this_machine(host: str) -> bool:
+    """Such a host is never reached through `http_proxy`, which would be sent its token and could not reach it."""
+    return is_loopback(host) or host.strip("[]") in ("0.0.0.0", "::") or host.lower().endswith(".localhost")
+
+
+def without_proxy(*hosts: str) -> dict[str, None]:
+    """As the `mounts` of an httpx client."""
+    return {f"all://[{host}]" if ":" in host else f"all://{host}": None for host in hosts if is_this_machine(host)}
+
+
+def split_urls(written: str) -> list[str]:
+    """At commas, unless that could be one in a password."""
+    return re.split(r",(?=\s*https?://)" if "@" in written else ",", written)
 
 
 def token_from(variable: str) -> str | None:

@@ -24,6 +24,7 @@ from roomfor.views.status.answer import status_answer
 from roomfor.views.status.text import status_text
 from roomfor.views.why.answer import why_answer
 from roomfor.views.why.text import why_text
+from roomfor.web.peers import socket_table
 
 _HERE = Path(__file__).parent
 _PATIENCE_SECONDS = 240
@@ -43,9 +44,10 @@ def run_demo(listener: socket.socket, duration: float | None, stop: threading.Ev
     ray = ray_program()
     if ray is None or find_spec("ray") is None:
         raise MissingExtraError("The demo", "ray")
+    table = socket_table()  # of the network that the dashboard's readers are in
     with suppress(_OverError), staged() as stage, closing(RaySource(stage.address)) as source:
         story = _Story(stage, source, stop, time.monotonic() + (duration or float("inf")), 20 if watched else 0)
-        story.set_up(ray, listener)
+        story.set_up(ray, listener, table)
         story.tell()
         while watched or duration:
             story.say("That is the whole story. It starts again in half a minute; Ctrl-C ends the demo.")
@@ -63,14 +65,16 @@ class _Story:
         self._last_words: dict[str, str] = {}
         self._steps_done = 0
 
-    def set_up(self, ray: str, listener: socket.socket) -> None:
+    def set_up(self, ray: str, listener: socket.socket, table: socket.socket | None) -> None:
         self.say("Starting a private Ray head with no workers, and `roomfor autoscale` in place of Ray's autoscaler.")
         address = self._stage.address
         self._start("Ray's head", [ray, "start", f"--port={address.rpartition(':')[2]}", *_HEAD_FLAGS.split()])
         self._until(lambda snapshot: bool(snapshot.nodes))
-        autoscale = f"-m roomfor autoscale --ray {address} --interval 1 --listen-fd {listener.fileno()} --config"
-        command = [sys.executable, *autoscale.split(), str(_HERE / "cluster.yaml")]
-        self._stage.polite.append(self._start("autoscale", command, pass_fds=[listener.fileno()]))
+        sockets = {"--listen-fd": listener.fileno()} | ({"--socket-table-fd": table.fileno()} if table else {})
+        autoscale = f"-m roomfor autoscale --ray {address} --interval 1 --config".split()
+        command = [sys.executable, *autoscale, str(_HERE / "cluster.yaml")]
+        command += [f"{flag}={descriptor}" for flag, descriptor in sockets.items()]
+        self._stage.polite.append(self._start("autoscale", command, pass_fds=list(sockets.values())))
         self._start("the job", [sys.executable, "-P", str(_HERE / "workload.py")], stdin=subprocess.PIPE)
         self._until(lambda snapshot: bool(snapshot.node_types))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

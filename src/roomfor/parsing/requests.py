@@ -12,7 +12,7 @@ from roomfor.model.work import Demand, Gang, Strategy, Work, check_request
 MAX_BUNDLES = 10_000
 _NAME = "this request"
 _REPEATED = re.compile(r"(?:\s*([0-9]{1,9})\s*[*×])?(.*)", re.DOTALL)
-_BETWEEN_PAIRS = re.compile(r"[,\s]+(?=[^,\s=()]+\s*!?=)")
+_BETWEEN_PAIRS = re.compile(r"(?<![,\s])[,\s]++(?=[^,\s=()]++\s*+!?=)")  # each run of spaces is read once
 
 
 def parse_request(

@@ -7,8 +7,10 @@ from pathlib import Path
 from roomfor.core.decide import decide_about
 from roomfor.errors import InputError
 from roomfor.parsing.times import parse_time
+from roomfor.runtime.history_place import history_of
 from roomfor.runtime.sources import SourceChoice
-from roomfor.storage.history import History, HistoryError, default_path
+from roomfor.storage.history import History
+from roomfor.storage.history_file import HistoryError
 from roomfor.views.inquiry import PAST_WAITS_SHOWN, PastWait, PastWaits
 from roomfor.views.why.answer import why_answer
 
@@ -39,7 +41,7 @@ def recall_waits(choice: SourceChoice, history: str | None, who: str) -> list[Pa
             return server.ask("waits", PastWaits, who=who).earlier
     # Nobody asked for this file, so it must neither fail the answer nor slow it down.
     with suppress(HistoryError):
-        if not (found := History(default_path(choice.cluster_key()))).needs_migration():
+        if (found := history_of(choice, None)).version() > 1:  # format 1 has to be read through for its waits
             return past_waits(found, who)
     return []
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from roomfor.core.decide import Report
 from roomfor.core.reporting import trends
 from roomfor.core.reporting.metering import Meter
-from roomfor.core.reporting.past_waits import Waits
+from roomfor.core.reporting.past_waits import Wait, Waits
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import RoomforError
 from roomfor.runtime.monitor import Monitor, Reading
-from roomfor.storage.history import History, HistoryError
 from roomfor.storage.history_format import SNAPSHOT_SECONDS
+from roomfor.storage.history_writer import HistoryWriter, TakenError
 
 OUTAGES = "outage"  # a series with a point where observing began again, whose value is when it had stopped, or 0
 DECISIONS_HELD = 5000
@@ -25,7 +25,7 @@ _REST_PER_SECOND_OF_WORK = 9  # so that on a large cluster recording takes a ten
 _LONGEST_REST_SECONDS = 30
 _LONGEST_STEP_SECONDS = 120  # that one reading stands for, beyond the loop's interval
 _FEW_MACHINES = 100
-_PERIODS_HELD = 60  # while the history cannot be written
+_PERIODS_HELD = 100  # while the history cannot be written; then they are merged
 _log = logging.getLogger("roomfor")
 
 
@@ -38,10 +38,12 @@ class _Observed(NamedTuple):
 class Recorder:
     """Records a snapshot twice a minute, and sooner when a reason changes or something is decided."""
 
-    def __init__(self, monitor: Monitor, history: History | None) -> None:
-        self.history, self._interval = history, monitor.interval
+    def __init__(self, monitor: Monitor, writer: HistoryWriter | None) -> None:
+        self._writer, self._interval = writer, monitor.interval
         self.meter, self._waits = Meter(), Waits()
         self.unwritten: deque[Decision] = deque(maxlen=DECISIONS_HELD)  # oldest first
+        self._unwritten_waits: dict[tuple[str, str | None, float], Wait] = {}
+        self._other_writer: str | None = None
         self.problem: str | None = None
         self._latest: _Observed | None = None
         self._last_round_failed = False
@@ -71,20 +73,22 @@ class Recorder:
         try:
             if latest is not self._metered:
                 self._meter(latest)
-            if self.history is None:
+            if self._writer is None:
                 self.meter.clear()
             elif self._is_due(latest):
                 self._written = latest
-                self._write_or_begin_again(self.history, latest)
+                try:
+                    self._write(self._writer, latest)
+                except TakenError as taken:
+                    self._leave_to(taken.writer, self._writer)
                 self.problem = None
         except Exception as error:
             is_expected = isinstance(error, RoomforError | OSError)
             cause = error if is_expected else f"A fault in roomfor stopped the recording: {error!r}."
-            if self.problem != (problem := f"{cause} Monitoring goes on without it."):
+            if self.problem != (problem := f"{cause} Monitoring goes on, and its cost is booked once that is mended."):
                 _log.warning(problem, exc_info=not is_expected)
             self.problem = problem
-            if len(self.meter.periods) > _PERIODS_HELD:
-                self.meter.clear()
+            self.meter.coarsen(_PERIODS_HELD)
 
     def _follow(self, reading: Reading) -> None:
         """Runs in the loop's thread, so it only takes note."""
@@ -101,7 +105,7 @@ class Recorder:
         before, self._metered = self._metered.at if self._metered else 0, latest
         after_gap = before < latest.unbroken_since or latest.at - before > self._interval + _LONGEST_STEP_SECONDS
         self.meter.observe(latest.report.snapshot, latest.at, after_gap=after_gap)
-        if self.history:
+        if self._writer:
             self._waits.observe(latest.report.snapshot, latest.report.verdicts, latest.at)
         if after_gap:
             self._outage.setdefault(OUTAGES, before)
@@ -113,32 +117,45 @@ class Recorder:
             return bool(self.unwritten) and self.problem is None
         return not self._written or abs(latest.at - self._written.at) >= _SHORTEST_PAUSE_SECONDS
 
-    def _write_or_begin_again(self, history: History, latest: _Observed) -> None:
-        try:
-            self._write(history, latest)
-        except HistoryError as error:
-            if not error.damaged:
-                raise
-            _log.warning("%s It is now %s, and a new one begins.", error, history.set_aside(time.time()))
-            self._write(history, latest)
+    def _leave_to(self, other: str, writer: HistoryWriter) -> None:
+        """The other server books the same cluster's cost, so only this one's decisions are news."""
+        if other != self._other_writer:
+            _log.info("%s is writing the history in %s. This server takes over when that ends.", other, writer.path)
+        self._other_writer = other
+        self.meter.clear()
+        self._unwritten_waits.clear()
+        if decisions := list(self.unwritten):
+            writer.add_decisions(decisions)
+            self._forget(decisions)
 
-    def _write(self, history: History, latest: _Observed) -> None:
-        report, decisions, waits = latest.report, list(self.unwritten), []
+    def _write(self, writer: HistoryWriter, latest: _Observed) -> None:
+        report, decisions = latest.report, list(self.unwritten)
         work = report.snapshot.work
         gist = frozenset((work[each.work].name, work[each.work].job, each.reason) for each in report.verdicts)
         has_news = decisions or self._outage or gist != self._gist or self._is_stopping
-        if has_news or abs(latest.at - self._snapshot_at) >= SNAPSHOT_SECONDS:
+        takes_snapshot = has_news or abs(latest.at - self._snapshot_at) >= SNAPSHOT_SECONDS
+        if takes_snapshot:
+            self._unwritten_waits |= {(wait.name, wait.job, wait.since): wait for wait in self._waits.take()}
+        self._book(writer, latest)  # first, since it alone cannot be had again
+        if takes_snapshot:
             self._points = trends.figures(report, self._points)
-            history.record(latest.at, report.snapshot, self._points | self._outage, decisions)
-            self._snapshot_at, self._gist, self._outage, waits = latest.at, gist, {}, self._waits.take()
-            for _ in decisions:
-                self.unwritten.popleft()
+            writer.record(latest.at, report.snapshot, self._points | self._outage, decisions)
+            self._snapshot_at, self._gist, self._outage = latest.at, gist, {}
+            self._forget(decisions)
+
+    def _book(self, writer: HistoryWriter, latest: _Observed) -> None:
         # Each machine is a row, so a large fleet's would be most of what is written.
         lives = self.meter.lives
-        if self._is_stopping or len(lives) <= _FEW_MACHINES or abs(latest.at - self._lives_at) >= SNAPSHOT_SECONDS:
-            history.book(self.meter.periods, lives, waits)
+        with_lives = (
+            self._is_stopping or len(lives) <= _FEW_MACHINES or abs(latest.at - self._lives_at) >= SNAPSHOT_SECONDS
+        )
+        writer.book(self.meter.periods, lives if with_lives else {}, self._unwritten_waits.values())
+        self.meter.periods.clear()
+        self._unwritten_waits.clear()
+        if with_lives:
             self.meter.clear()
             self._lives_at = latest.at if lives else 0
-        else:
-            history.book(self.meter.periods, {}, waits)
-            self.meter.periods.clear()
+
+    def _forget(self, written: list[Decision]) -> None:
+        for _ in written:
+            self.unwritten.popleft()

@@ -1,13 +1,11 @@
 """Which source the user's flags choose. Each is imported only when chosen."""
 
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from roomfor.clients.ray.settings import default_address, gcs_target
+from roomfor.clients.ray.settings import default_address
 from roomfor.errors import InputError
 from roomfor.model.masked import masked
 from roomfor.model.snapshot import Snapshot
@@ -45,31 +43,20 @@ class SourceChoice:
     @property
     def wants_kubernetes(self) -> bool:
         for_all = self.all_namespaces and not (self.files or self.server)
-        return bool(self.kube or self.context or self.kubeconfig or self._chosen_namespaces or for_all)
+        return bool(self.kube or self.context or self.kubeconfig or self.chosen_namespaces or for_all)
 
     @property
     def names_a_cluster(self) -> bool:
         return bool(self.ray or self.files or self.yarn or self.server or self.wants_kubernetes)
 
     @property
-    def _chosen_namespaces(self) -> Sequence[str]:
+    def chosen_namespaces(self) -> Sequence[str]:
         return () if self.all_namespaces else self.namespaces
 
     def ray_address(self) -> str:
         if (address := default_address() if self.ray in (None, "auto") else self.ray) is None:
             raise InputError(_CHOICES)
         return address
-
-    def cluster_key(self) -> str:
-        """The same text whenever the flags name the same cluster, to file its history under."""
-        if self.files or self.yarn or self.server:
-            return " ".join(
-                [*(str(Path(file).resolve()) for file in self.files), *sorted(self.yarn), self.server or ""]
-            )
-        if self.wants_kubernetes and not self.ray:
-            kubeconfig = self.kubeconfig or os.environ.get("KUBECONFIG", "")
-            return " ".join([kubeconfig, "kube", self.context or "", *self._chosen_namespaces])
-        return f"ray {gcs_target(self.ray_address())}"
 
     def read(self, *, names: bool, config_path: str | None = None) -> Snapshot:
         with closing(self.open(config_path)) as source:
@@ -119,6 +106,6 @@ class SourceChoice:
         return KubernetesSource(
             context=self.context,
             kubeconfig=self.kubeconfig,
-            namespaces=self._chosen_namespaces,
+            namespaces=self.chosen_namespaces,
             user_label=self.user_label,
         )

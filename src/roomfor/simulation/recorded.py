@@ -8,14 +8,14 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from roomfor.core.reporting.cost import UNKNOWN, Account, total
+from roomfor.core.reporting.cost import UNKNOWN
 from roomfor.errors import InputError
 from roomfor.model.resources import GPU, OBJECT_STORE, PODS, UNIT, Resources, is_marker
 from roomfor.model.snapshot import Snapshot
 from roomfor.simulation.workload import MAX_TASKS, Tasks, Workload
 from roomfor.storage.history import History
 from roomfor.views import words
-from roomfor.views.cost import dollars
+from roomfor.views.cost import cost_answer, spent
 
 _NOTABLE_SHARE = 0.01
 
@@ -169,17 +169,16 @@ def _replayed(resources: Resources) -> Resources:
 
 def _coarseness(history: History, times: list[float], unobserved: float) -> Iterator[str]:
     step = words.duration(median(later - earlier for earlier, later in pairwise(times)))
-    accounts = history.bill("job", times[0], times[-1]).accounts
-    spent = total([spend for account, spend in accounts.items() if account.by in ("type", "idle")])
+    cost = cost_answer(history.bill("job", times[0], times[-1]), "job")
     yield (
         f"The recording has {words.counted(len(times), 'snapshot')} over {words.duration(times[-1] - times[0])}, "
         f"typically {step} apart. Starts and ends are known only to that step, and shorter tasks are missed or run "
         "together. Gangs are replayed as separate tasks, and labels are ignored."
     )
-    if spent.priced_node_hours:
-        yield f"The recorded fleet cost {dollars(spent.usd)} in that time."
+    if cost.usd is not None:
+        yield f"The recorded fleet cost {spent(cost.usd, cost.unpriced_node_hours)} in that time."
     if unobserved:
         yield f"{words.duration(unobserved)} of it were not observed, and nothing is replayed for that time."
-    unknown = accounts.get(Account("job", UNKNOWN))
-    if unknown and (share := unknown.node_hours / spent.node_hours) >= _NOTABLE_SHARE:
+    unknown = next((row for row in cost.rows if row.name == UNKNOWN), None)
+    if unknown and (share := unknown.node_hours / cost.node_hours) >= _NOTABLE_SHARE:
         yield f"{share:.0%} of the fleet was used by work that the source did not list, which is not replayed."

@@ -14,10 +14,10 @@ _PERCENTILES = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
 
 def summarise(outcomes: Sequence[tuple[str, Outcome]], warnings: Sequence[str] = ()) -> Simulation:
     own = [warning for name, outcome in outcomes for warning in _warnings(name, outcome)]
-    return Simulation([_run(name, outcome) for name, outcome in outcomes], [*warnings, *own])
+    return Simulation([_run(name, outcome, outcomes[0][1]) for name, outcome in outcomes], [*warnings, *own])
 
 
-def _run(name: str, outcome: Outcome) -> Run:
+def _run(name: str, outcome: Outcome, first: Outcome) -> Run:
     ledger = outcome.ledger
     resources = sorted({resource for shape in ledger.task_seconds for resource in shape}, key=display_order)
     usd, waits = ledger.usd(), _PERCENTILES if ledger.waits else {}
@@ -26,7 +26,7 @@ def _run(name: str, outcome: Outcome) -> Run:
         config=name,
         tasks=ledger.done,
         never_started=outcome.unstarted + sum(tasks.copies for tasks in outcome.impossible),
-        usd=None if usd is None else round(usd, 4),
+        usd=None if usd is None or not ledger.done else round(usd, 4),
         node_hours=round(sum(ledger.node_seconds.values()) / 3600, 4),
         wait_seconds={key: round(float(np.percentile(ledger.waits, rank)), 3) for key, rank in waits.items()} | mean,
         utilisation={resource: round(ledger.utilisation(resource) or 0, 4) for resource in resources},
@@ -34,6 +34,8 @@ def _run(name: str, outcome: Outcome) -> Run:
         peak_nodes=max(sample.nodes for sample in ledger.samples),
         finished_seconds=round(ledger.last_finish, 3),
         moves=ledger.moves,
+        same_work=outcome is first
+        or (outcome.impossible == first.impossible and not (outcome.unstarted or first.unstarted)),
     )
 
 

@@ -1,6 +1,7 @@
 """The workload file, with one row for each batch of equal tasks."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from roomfor.documents import Document
@@ -31,12 +32,13 @@ class Workload(NamedTuple):
     warnings: list[str]
 
 
-def read(document: Document) -> Workload:
+def read(document: Document, offered: Container[str] = ()) -> Workload:
+    """`offered` has the custom resources of the node types that the workload will be tried on."""
     rows, batches, total = Rows(document.data.decode()), [], 0
     holds_text: dict[str, bool] = {}  # for each field that is not one of ours
     try:
         for row in rows:
-            batches.append(_tasks(_without_text(row, holds_text)))
+            batches.append(_tasks(_without_text(row, holds_text), offered))
             if (total := total + batches[-1].copies) > MAX_TASKS:
                 raise ValueError(f"over the limit of {MAX_TASKS:,} tasks. Replay a part of the workload")
     except ValueError as error:
@@ -64,7 +66,7 @@ def _without_text(row: Row, holds_text: dict[str, bool]) -> Row:
     return {name: value for name, value in row.items() if not holds_text.get(name)} if any(holds_text.values()) else row
 
 
-def _tasks(row: Row) -> Tasks:
+def _tasks(row: Row, offered: Container[str]) -> Tasks:
     for required in REQUIRED:
         if required not in row:
             near = nearest(required, row)
@@ -80,7 +82,14 @@ def _tasks(row: Row) -> Tasks:
     nested = Resources.parse(rest.pop("resources", {}))
     if twice := nested.keys() & rest.keys():
         raise ValueError(f"{min(twice)} is given twice")
-    if not (resources := nested + Resources.parse(rest)):
+    columns = Resources.parse(rest)
+    for name in columns:
+        if name.lower() not in FIELDS and name not in offered:
+            raise ValueError(
+                f"{name} holds numbers, but no node type has such a resource. "
+                "Remove that field, or add the resource to a config"
+            )
+    if not (resources := nested + columns):
         raise ValueError("the task asks for no resources. Give it CPU, GPU or memory")
     check_request(resources, "the task")
     return Tasks(arrival, duration, resources, int(count), _YES_OR_NO[movable])

@@ -6,7 +6,7 @@ import httpx
 import msgspec
 from msgspec.structs import replace
 
-from roomfor.clients.server_address import READER_TOKEN, ServerAddress, token_from
+from roomfor.clients.server_address import READER_TOKEN, ServerAddress, token_from, without_proxy
 from roomfor.documents import Document
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
@@ -30,7 +30,9 @@ class ServerSource:
         self._address, self._at = ServerAddress.parse(url), at
         token = token_from(READER_TOKEN)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._client = httpx.Client(base_url=str(self._address), headers=headers)
+        self._client = httpx.Client(
+            base_url=str(self._address), headers=headers, mounts=without_proxy(self._address.host)
+        )
 
     def observe(self, *, names: bool = False) -> Snapshot:
         document = self._document(self._get("snapshot", _TIMEOUT_SECONDS, {"at": self._at}))

@@ -9,6 +9,7 @@ import msgspec
 import yaml
 
 from roomfor.documents import Document, convert, to_written
+from roomfor.documents.json_text import for_terminal
 from roomfor.errors import InputError
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeType
@@ -37,7 +38,7 @@ def to_plain(snapshot: Snapshot) -> dict[str, Any]:
 def to_text(snapshot: Snapshot, *, as_yaml: bool = False) -> str:
     if as_yaml:
         return yaml.dump(to_plain(snapshot), Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
-    return msgspec.json.format(msgspec.json.encode(to_plain(snapshot))).decode() + "\n"
+    return for_terminal(msgspec.json.format(msgspec.json.encode(to_plain(snapshot)))).decode() + "\n"
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -1,122 +1,101 @@
-"""The history's tables of cost. They are small, and outlive the snapshots."""
+"""The history's tables of cost. They are small, and outlive the snapshots.
+
+`periods` and `costs` have a row for each job, user, queue and type, so they are merged into hours and days as they
+age. `totals` has only the whole fleet's figures, and keeps them by the quarter hour: every time zone's day begins on
+one, so the sum since a date stays the same however old that date becomes.
+"""
 
 import sqlite3
 from collections.abc import Mapping
-from heapq import nlargest
 
-import msgspec
+from roomfor.core.reporting.cost import NO_SPEND, Account, Grouping, Spend, total
+from roomfor.core.reporting.metering import DAY, HOUR, QUARTER, Bill, Period, Rate, Slot
 
-from roomfor.core.reporting.cost import NO_SPEND, Account, Grouping, Spend
-from roomfor.core.reporting.metering import PERIOD_SECONDS, Bill, Life, Period, Rate
+FIGURES = Spend._fields  # these are columns, so a change to them needs a new format
+SUMS = ", ".join(f"sum({name})" for name in FIGURES)
+_ADD_FIGURES = ", ".join(f"{name} = {name} + excluded.{name}" for name in FIGURES)
+_WIDEN = "first = min(first, excluded.first), last = max(last, excluded.last)"
+# What an insert does where the table has that row already.
+INTO_PERIOD = f"ON CONFLICT DO UPDATE SET {_WIDEN}, observed = observed + excluded.observed"
+INTO_COST = f"ON CONFLICT DO UPDATE SET {_ADD_FIGURES}"
+INTO_TOTAL = f"ON CONFLICT DO UPDATE SET {_WIDEN}, {_ADD_FIGURES}"
 
-MERGED = "(merged to save space)"
-DAYS_KEPT = 400
-_HOUR, _DAY = 3600, 86400
-_COARSER = ((PERIOD_SECONDS, 2 * _HOUR, _HOUR), (_HOUR, 8 * _DAY, _DAY))  # a length, until what age, and the next
-_JOBS_PER_MACHINE = 20
-_ROW_BYTES = 90  # of a row of `costs`, without its text
+_FIGURE_COLUMNS = ", ".join(f"{name} REAL NOT NULL" for name in FIGURES)
+PERIODS = """periods (
+    start INTEGER, length INTEGER, first REAL NOT NULL, last REAL NOT NULL, observed REAL NOT NULL,
+    PRIMARY KEY (start, length)
+) WITHOUT ROWID"""
+COSTS = f"""costs (
+    start INTEGER, length INTEGER, grouping TEXT, name TEXT, id TEXT, user TEXT, {_FIGURE_COLUMNS},
+    PRIMARY KEY (start, length, grouping, name, id, user)
+) WITHOUT ROWID"""
+# `grouping` is 'type' for all that work held, and 'idle' for the rest.
+TOTALS = f"""totals (
+    start INTEGER, length INTEGER, grouping TEXT, first REAL NOT NULL, last REAL NOT NULL, {_FIGURE_COLUMNS},
+    PRIMARY KEY (start, length, grouping)
+) WITHOUT ROWID"""
 
-_FIGURES = Spend._fields  # these are columns, so a change to them needs a new format
-_SUMS = ", ".join(f"sum({name})" for name in _FIGURES)
-_ADDING_UP = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{name} = {name} + excluded.{name}" for name in _FIGURES)
-_WIDENING = """ON CONFLICT DO UPDATE SET
-    first = min(first, excluded.first), last = max(last, excluded.last), observed = observed + excluded.observed"""
-
-TABLES = (
-    """periods (
-        start INTEGER, length INTEGER, first REAL NOT NULL, last REAL NOT NULL, observed REAL NOT NULL,
-        PRIMARY KEY (start, length)
-    ) WITHOUT ROWID""",
-    f"""costs (
-        start INTEGER, length INTEGER, grouping TEXT, name TEXT, id TEXT, user TEXT,
-        {", ".join(f"{name} REAL NOT NULL" for name in _FIGURES)},
-        PRIMARY KEY (start, length, grouping, name, id, user)
-    ) WITHOUT ROWID""",
-    """machines (
-        key TEXT PRIMARY KEY, name TEXT NOT NULL, type TEXT, usd_per_hour REAL, first REAL NOT NULL,
-        last REAL NOT NULL, usd REAL NOT NULL, node_hours REAL NOT NULL, held_by TEXT NOT NULL,
-        idle_node_hours REAL NOT NULL
-    )""",
-)
+_IN_SPAN = "last > :since AND first < :until"
+_PART_IN_SPAN = "(min(last, :until) - max(first, :since)) / (last - first)"
+_SUMS_OF_PARTS = ", ".join(f"sum({name} * part)" for name in FIGURES)
 
 
-def book(database: sqlite3.Connection, periods: Mapping[int, Period], lives: Mapping[str, Life]) -> None:
-    """Time that is booked already is not booked again, so two servers may share one history."""
-    for start, period in periods.items():
-        (booked,) = database.execute("SELECT max(last) FROM periods WHERE first < ?", (period.last,)).fetchone()
-        if part := _part_after(booked, period.first, period.last):
-            span = max(period.first, booked or 0), period.last, period.observed_seconds * part
-            database.execute(f"INSERT INTO periods VALUES (?, ?, ?, ?, ?) {_WIDENING}", (start, PERIOD_SECONDS, *span))
-            database.executemany(
-                f"INSERT INTO costs VALUES ({', '.join('?' * (6 + len(_FIGURES)))}) {_ADDING_UP}",
-                (
-                    (start, PERIOD_SECONDS, *account, *NO_SPEND.plus(spend, part))
-                    for account, spend in period.accounts.items()
-                ),
-            )
-    for key, life in lives.items():
-        row = database.execute("SELECT * FROM machines WHERE key = ?", (key,)).fetchone()
-        whole = _extended(_life(row), life) if row else life
-        held_by = msgspec.json.encode(nlargest(_JOBS_PER_MACHINE, whole.held_by.items(), key=lambda pair: pair[1]))
-        figures = whole.usd_per_hour, whole.first, whole.last, whole.usd, whole.node_hours
+def book(database: sqlite3.Connection, periods: Mapping[Slot, Period]) -> None:
+    figures = ", ".join("?" * len(FIGURES))
+    for slot, period in periods.items():
+        span = period.first, period.last
         database.execute(
-            "INSERT OR REPLACE INTO machines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (key, whole.name, whole.type, *figures, held_by.decode(), whole.idle_node_hours),
+            f"INSERT INTO periods VALUES (?, ?, ?, ?, ?) {INTO_PERIOD}", (*slot, *span, period.observed_seconds)
+        )
+        database.executemany(
+            f"INSERT INTO costs VALUES (?, ?, ?, ?, ?, ?, {figures}) {INTO_COST}",
+            ((*slot, *account, *spend) for account, spend in period.accounts.items()),
+        )
+        database.executemany(
+            f"INSERT INTO totals VALUES (?, ?, ?, ?, ?, {figures}) {INTO_TOTAL}",
+            (
+                (*slot.within(QUARTER), account.by, *span, *spend)
+                for account, spend in period.accounts.items()
+                if account.by in ("type", "idle")
+            ),
         )
 
 
-def age(database: sqlite3.Connection, now: float, days: float) -> None:
-    """Minutes become hours, hours become days, and what is past keeping goes."""
-    for length, oldest, longer in _COARSER:
-        old = f"length = {length} AND start < {int((now - oldest) // longer * longer)}"
-        if database.execute(f"SELECT 1 FROM periods WHERE {old}").fetchone():
-            period = f"start / {longer} * {longer}, {longer}"
-            database.execute(
-                f"INSERT INTO periods SELECT {period}, min(first), max(last), sum(observed) FROM periods "
-                f"WHERE {old} GROUP BY 1 {_WIDENING}"
-            )
-            database.execute(
-                f"INSERT INTO costs SELECT {period}, grouping, name, id, user, {_SUMS} FROM costs "
-                f"WHERE {old} GROUP BY 1, 3, 4, 5, 6 {_ADDING_UP}"
-            )
-            for table in ("periods", "costs"):
-                database.execute(f"DELETE FROM {table} WHERE {old}")
-    earliest = now - max(days, DAYS_KEPT) * _DAY
-    for table in ("periods", "costs"):
-        database.execute(f"DELETE FROM {table} WHERE start < ?", (earliest - _DAY,))
-    database.execute("DELETE FROM machines WHERE last < ?", (earliest,))
-
-
-def shrink(database: sqlite3.Connection, most_bytes: float) -> bool:
-    """One step towards that size, which gives up detail and never a total. False if none is needed or possible."""
-    machines, size = database.execute(
-        "SELECT count(*), total(length(key || name || held_by) + 100) FROM machines"
-    ).fetchone()
-    if size > most_bytes / 4:
-        oldest = "SELECT key FROM machines ORDER BY last LIMIT ?"
-        database.execute(f"DELETE FROM machines WHERE key IN ({oldest})", (machines // 10 + 1,))
-        return True
-    (size,) = database.execute(f"SELECT total(length(name || id || user) + {_ROW_BYTES}) FROM costs").fetchone()
-    return size > most_bytes * 3 / 4 and any(_merge_oldest(database, by) for by in ("job", "user", "queue"))
+def derive_totals(database: sqlite3.Connection) -> None:
+    """For a ledger that had none. They are only as fine as its periods still are."""
+    length = f"max(length, {QUARTER})"
+    database.execute(
+        f"INSERT INTO totals SELECT start / {length} * {length}, {length}, grouping, min(first), max(last), {SUMS} "
+        "FROM periods CROSS JOIN costs USING (start, length) WHERE grouping IN ('type', 'idle') GROUP BY 1, 2, 3"
+    )
 
 
 def bill(database: sqlite3.Connection, by: Grouping, since: float, until: float) -> Bill:
-    """A period that lies partly outside the span counts in proportion."""
-    periods = """(
-        SELECT *, (min(last, :until) - max(first, :since)) / (last - first) AS part
-        FROM periods WHERE last > :since AND first < :until
-    )"""
+    """A period that lies partly outside the span counts in proportion, and is then brought to the span's totals."""
     given = {"since": since, "until": until, "by": by}
-    # CROSS JOIN fixes the order, so that each period's rows are found by their key.
-    joined = f"{periods} CROSS JOIN costs USING (start, length)"
+    periods = f"(SELECT *, {_PART_IN_SPAN} AS part FROM periods WHERE {_IN_SPAN})"
     (observed,) = database.execute(f"SELECT total(observed * part) FROM {periods}", given).fetchone()
-    rows = database.execute(
-        f"SELECT grouping, name, id, user, {', '.join(f'sum({name} * part)' for name in _FIGURES)} FROM {joined} "
-        "WHERE grouping IN (:by, 'type', 'idle') GROUP BY 1, 2, 3, 4",
+    whole: dict[Account, Spend] = {}
+    cut: dict[Account, Spend] = {}
+    # CROSS JOIN fixes the order, so that each period's rows are found by their key.
+    for is_cut, *row in database.execute(
+        f"SELECT part < 1 AND length > {QUARTER}, grouping, name, id, user, {_SUMS_OF_PARTS} "
+        f"FROM {periods} CROSS JOIN costs USING (start, length) WHERE grouping IN (:by, 'type', 'idle') "
+        "GROUP BY 1, 2, 3, 4, 5",
         given,
+    ):
+        (cut if is_cut else whole)[Account(*row[:4])] = Spend(*row[4:])
+    if cut:
+        _add_cut_periods(whole, cut, _totals(database, since, until))
+    return Bill(
+        since,
+        until,
+        observed,
+        whole,
+        _rates(database, since, until),
+        rows_estimated=_cuts(database, "periods", DAY, since, until),
+        sum_estimated=_cuts(database, "totals", HOUR, since, until),
     )
-    accounts = {Account(*row[:4]): Spend(*row[4:]) for row in rows}
-    return Bill(since, until, observed, accounts, _rates(database, since, until))
 
 
 def extent(database: sqlite3.Connection) -> tuple[float, float] | None:
@@ -124,60 +103,47 @@ def extent(database: sqlite3.Connection) -> tuple[float, float] | None:
     return None if first is None else (first, last)
 
 
-def life_of(database: sqlite3.Connection, name: str) -> Life | None:
-    """Of the last machine that had this name."""
-    row = database.execute("SELECT * FROM machines WHERE name = ? ORDER BY last DESC LIMIT 1", (name,)).fetchone()
-    return _life(row) if row else None
+def _totals(database: sqlite3.Connection, since: float, until: float) -> dict[str, Spend]:
+    rows = database.execute(
+        f"SELECT grouping, {_SUMS_OF_PARTS} FROM (SELECT *, {_PART_IN_SPAN} AS part FROM totals WHERE {_IN_SPAN}) "
+        "GROUP BY grouping",
+        {"since": since, "until": until},
+    )
+    return {grouping: Spend(*figures) for grouping, *figures in rows}
+
+
+def _add_cut_periods(accounts: dict[Account, Spend], cut: dict[Account, Spend], totals: dict[str, Spend]) -> None:
+    """They get what the whole periods leave of the totals, each row by its share."""
+
+    def sum_of(rows: dict[Account, Spend], grouping: str) -> Spend:
+        return total([spend for account, spend in rows.items() if account.by == grouping])
+
+    factors = {}
+    for grouping in ("type", "idle"):
+        left = totals.get(grouping, NO_SPEND).plus(sum_of(accounts, grouping), -1)
+        pairs = zip(left, sum_of(cut, grouping), strict=True)
+        factors[grouping] = [max(wanted, 0) / estimate if estimate else 0 for wanted, estimate in pairs]
+    for account, spend in cut.items():
+        pairs = zip(spend, factors["idle" if account.by == "idle" else "type"], strict=True)
+        accounts[account] = accounts.get(account, NO_SPEND).plus(Spend(*[figure * factor for figure, factor in pairs]))
+
+
+def _cuts(database: sqlite3.Connection, table: str, length: int, since: float, until: float) -> bool:
+    """Whether an end of the span lies inside one of the table's rows of that length or more."""
+    query = f"SELECT 1 FROM {table} WHERE length >= {length} AND {_IN_SPAN} AND (first < :since OR last > :until)"
+    return database.execute(query, {"since": since, "until": until}).fetchone() is not None
 
 
 def _rates(database: sqlite3.Connection, since: float, until: float) -> list[Rate]:
+    given = {"since": since, "until": until}
     rows = database.execute(
-        f"SELECT first, last, observed, grouping, {_SUMS} FROM periods CROSS JOIN costs USING (start, length) "
-        "WHERE last > ? AND first < ? AND grouping IN ('type', 'idle') GROUP BY start, length, grouping",
-        (since, until),
+        f"SELECT first, observed, grouping, {SUMS} FROM periods CROSS JOIN costs USING (start, length) "
+        f"WHERE {_IN_SPAN} AND grouping IN ('type', 'idle') GROUP BY start, length, grouping",
+        given,
     )
-    spent = {(row[0], row[3]): NO_SPEND.plus(Spend(*row[4:]), _HOUR / row[2]) for row in rows}
+    spent = {(first, by): NO_SPEND.plus(Spend(*figures), HOUR / observed) for first, observed, by, *figures in rows}
     rates = []
-    for first, last in database.execute(
-        "SELECT first, last FROM periods WHERE last > ? AND first < ? ORDER BY 1", (since, until)
-    ):
+    for first, last in database.execute(f"SELECT first, last FROM periods WHERE {_IN_SPAN} ORDER BY 1", given):
         held, idle = (spent.get((first, by), NO_SPEND) for by in ("type", "idle"))
         rates.append(Rate(max(first, since), min(last, until), held.plus(idle), idle))
     return rates
-
-
-def _life(row: sqlite3.Row) -> Life:
-    _, name, node_type, price, first, last, usd, node_hours, held_by, idle = row
-    jobs = dict(msgspec.json.decode(held_by, type=list[tuple[Account, float]]))
-    return Life(name, node_type, price, first, last, usd, node_hours, jobs, idle)
-
-
-def _extended(life: Life, more: Life) -> Life:
-    part = _part_after(life.last, more.first, more.last)
-    life.name, life.usd_per_hour, life.last = more.name, more.usd_per_hour, max(life.last, more.last)
-    life.usd += more.usd * part
-    life.node_hours += more.node_hours * part
-    life.idle_node_hours += more.idle_node_hours * part
-    for job, hours in more.held_by.items():
-        life.held_by[job] = life.held_by.get(job, 0) + hours * part
-    return life
-
-
-def _part_after(moment: float | None, first: float, last: float) -> float:
-    return 1 if moment is None else max(last - max(first, moment), 0) / (last - first)
-
-
-def _merge_oldest(database: sqlite3.Connection, by: str) -> bool:
-    """Makes one row of all the rows in the oldest tenth of the periods that still have their own."""
-    query = "SELECT DISTINCT start FROM costs WHERE grouping = ? AND name != ? ORDER BY 1"
-    if not (starts := database.execute(query, (by, MERGED)).fetchall()):
-        return False
-    old, given = "grouping = :by AND name != :merged AND start <= :last", {"by": by, "merged": MERGED}
-    last = {"last": starts[len(starts) // 10][0]}
-    database.execute(
-        f"INSERT INTO costs SELECT start, length, :by, :merged, '', '', {_SUMS} FROM costs "
-        f"WHERE {old} GROUP BY 1, 2 {_ADDING_UP}",
-        given | last,
-    )
-    database.execute(f"DELETE FROM costs WHERE {old}", given | last)
-    return True

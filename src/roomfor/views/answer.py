@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from roomfor.documents.json_text import for_terminal
 from roomfor.errors import InputError
 
 JSON_VERSION = 1
@@ -27,6 +28,6 @@ def _with_version(answer: Answer) -> bytes:
 
 def to_json(answer: Answer, *, one_line: bool = False) -> str:
     try:
-        return msgspec.json.format(_with_version(answer), indent=-1 if one_line else 2).decode()
+        return for_terminal(msgspec.json.format(_with_version(answer), indent=-1 if one_line else 2)).decode()
     except UnicodeEncodeError as error:  # from an argument or a file name
         raise InputError(f"{error.object!a:.80} is not valid text, so it cannot go into JSON.") from error

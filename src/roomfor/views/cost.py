@@ -3,9 +3,10 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from datetime import datetime
 
-from roomfor.core.reporting.cost import NO_SPEND, UNKNOWN, UNPRICED_HEAD, Account, Grouping, Spend, total
+from roomfor.core.reporting.cost import MERGED, NO_SPEND, UNKNOWN, UNPRICED_HEAD, Account, Grouping, Spend, total
 from roomfor.core.reporting.metering import Bill
 from roomfor.views import words
 from roomfor.views.answer import Answer
@@ -14,12 +15,17 @@ from roomfor.views.page import Page
 IDLE = "(idle)"
 _ROWS_SHOWN = 25
 _DECIMALS = 8
-_NOT_TEXT_TO_A_SPREADSHEET = re.compile(r"\s*[=+\-@]|[\t\r]|[\d\s.,:/%eE+\-]*\d[\d\s.,:/%eE+\-]*$")
+_LATER_COLUMNS = ("id", "user", "idle_usd", "unpriced_node_hours")
+_NEGLIGIBLE_HOURS = 1e-7
+_FORMULA = r"""[\s"]*+[=+\-@\uff1d\uff0b\uff0d\uff20]"""
+_NUMBER_OR_DATE = re.compile(r"[\s.,:/%eE+\-]*+\d[\d\s.,:/%eE+\-]*+")
+# Where a comma is the decimal mark, a spreadsheet begins a new cell at each semicolon.
+_BEFORE_A_FORMULA = re.compile(rf"(?:^|(?<=;))(?={_FORMULA})")
 
 
 class CostRow(Answer, frozen=True):
     name: str
-    usd: float | None  # None: no node has a price
+    usd: float | None  # None: none of its nodes has a price
     gpu_hours: float
     cpu_hours: float
     memory_gib_hours: float
@@ -28,6 +34,7 @@ class CostRow(Answer, frozen=True):
     user: str | None = None
     idle_usd: float | None = None  # of a node type. It is not part of `usd`
     unused_gpu_hours: float | None = None  # reserved, and seen by an agent to do nothing
+    unpriced_node_hours: float | None = None  # which `usd` leaves out, where other nodes have prices
 
 
 class Cost(Answer, frozen=True):
@@ -38,7 +45,7 @@ class Cost(Answer, frozen=True):
     unobserved_seconds: float  # for which nothing is counted
     usd: float | None  # the rows and `idle_usd` together
     idle_usd: float | None
-    idle_share: float | None  # of the dollars, or without prices of the node hours
+    idle_share: float | None  # of the dollars where all are known, and else of the node hours
     gpu_hours: float  # held or idle, as are the next three
     cpu_hours: float
     memory_gib_hours: float
@@ -47,6 +54,7 @@ class Cost(Answer, frozen=True):
     rows: list[CostRow]  # dearest first
     warnings: list[str]
     unused_gpu_hours: float | None = None
+    unpriced_node_hours: float | None = None
 
 
 def cost_answer(bill: Bill, by: Grouping) -> Cost:
@@ -55,21 +63,34 @@ def cost_answer(bill: Bill, by: Grouping) -> Cost:
     whole = total([*held.values(), left])
     priced = whole.priced_node_hours > 0
 
-    def row(account: Account, spend: Spend) -> CostRow:
+    # A head that has no price is left out of the dollars. That alone does not make them incomplete.
+    head = held.get(UNPRICED_HEAD, NO_SPEND), idle.get(UNPRICED_HEAD, NO_SPEND)
+
+    def usd(spend: Spend, besides: Spend = NO_SPEND) -> float | None:
+        is_known = priced and (spend.priced_node_hours > 0 or _unpriced(spend.plus(besides, -1)) is None)
+        return round(spend.usd, _DECIMALS) if is_known else None
+
+    def row(account: Account, spend: Spend, besides: Spend = NO_SPEND) -> CostRow:
         return CostRow(
             account.name,
-            round(spend.usd, _DECIMALS) if priced else None,
+            usd(spend, besides),
             *_hours(spend),
             id=account.id or None,
             user=account.user or None,
-            idle_usd=round(idle[account.name].usd, _DECIMALS) if priced and account.by == "type" else None,
+            idle_usd=usd(idle.get(account.name, NO_SPEND)) if account.by == "type" else None,
             unused_gpu_hours=round(spend.unused_gpu_hours, _DECIMALS) if spend.measured_gpu_hours else None,
+            unpriced_node_hours=_unpriced(spend.plus(besides, -1)) if priced else None,
         )
 
     own = [(account, spend) for account, spend in bill.accounts.items() if account.by == by]
-    rows = [row(*pair) for pair in sorted(own, key=lambda pair: (-pair[1].usd, -pair[1].node_hours, pair[0]))]
-    idle_row, everything = row(Account("idle", IDLE), left), row(Account("idle", ""), whole)
-    part, of = (left.usd, whole.usd) if whole.usd else (left.node_hours, whole.node_hours)
+    own.sort(key=lambda pair: (pair[0].name == MERGED, -pair[1].usd, -pair[1].node_hours, pair[0]))
+    rows = [row(*pair) for pair in own]
+    idle_row, everything = row(Account("idle", IDLE), left, head[1]), row(Account("idle", ""), whole, total(head))
+    part, of = (
+        (left.usd, whole.usd)
+        if whole.usd and not everything.unpriced_node_hours
+        else (left.node_hours, whole.node_hours)
+    )
     unobserved = round(max(bill.until - bill.since - bill.observed_seconds, 0), 3)
     return Cost(
         by,
@@ -85,11 +106,16 @@ def cost_answer(bill: Bill, by: Grouping) -> Cost:
         rows,
         _warnings(bill, by, unobserved, priced),
         everything.unused_gpu_hours,
+        everything.unpriced_node_hours,
     )
 
 
 def dollars(usd: float) -> str:
     return f"${usd:,.{4 if 0 < usd < 0.1 else 2}f}"
+
+
+def spent(usd: float | None, unpriced_node_hours: float | None) -> str:
+    return "unknown" if usd is None else f"{'at least ' if unpriced_node_hours else ''}{dollars(usd)}"
 
 
 def hours(figure: float) -> str:
@@ -103,8 +129,8 @@ def cost_text(cost: Cost, verbose: bool = False) -> str:
         page.line(f"No node was observed {span}." if cost.until > cost.since else "Nothing has been recorded yet.")
         page.warnings(cost.warnings)
         return str(page)
-    spent = f"{hours(cost.node_hours)} node hours" if cost.usd is None else dollars(cost.usd)
-    page.heading(f"{spent} {span}, of which {cost.idle_share:.0%} stood idle.")
+    in_all = f"{hours(cost.node_hours)} node hours" if cost.usd is None else spent(cost.usd, cost.unpriced_node_hours)
+    page.heading(f"{in_all.capitalize()} {span}, of which {cost.idle_share:.0%} stood idle.")
     if cost.gpu_hours:
         page.line(f"{hours(cost.gpu_hours)} GPU hours, of which no work held {hours(cost.idle.gpu_hours)}.")
     if cost.unused_gpu_hours is not None:
@@ -118,7 +144,9 @@ def cost_text(cost: Cost, verbose: bool = False) -> str:
         right=range(1, len(table[0]) + 1),
     )
     if rest := cost.rows[len(shown) :]:
-        worth = "" if cost.usd is None else f", worth {dollars(sum(each.usd or 0 for each in rest))}"
+        known = [each.usd for each in rest if each.usd is not None]
+        unpriced = sum(each.unpriced_node_hours or 0 for each in rest)
+        worth = f", worth {spent(sum(known), unpriced)}" if known else ""
         page.line(f"And {words.counted(len(rest), 'more row')}{worth}. Add -v to see all.", 1)
     page.warnings(cost.warnings)
     return str(page)
@@ -131,10 +159,12 @@ def label(row: CostRow) -> str:
 
 def cells(cost: Cost, row: CostRow) -> dict[str, str]:
     """A row's figures under their headings. Every row of an answer has the same headings."""
-    figures = {"Node hours": hours(row.node_hours)} if row.usd is None else {"Cost": dollars(row.usd)}
+    figures = {} if cost.usd is None else {"Cost": spent(row.usd, row.unpriced_node_hours)}
+    if cost.usd is None or cost.unpriced_node_hours:
+        figures["Node hours"] = hours(row.node_hours)
     figures["Share"] = f"{share(cost, row):.0%}"
     if cost.by == "type" and cost.usd is not None:
-        figures["Idle besides"] = "" if row.idle_usd is None else dollars(row.idle_usd)
+        figures["Idle besides"] = "" if row is cost.idle else spent(row.idle_usd, None)
     if cost.gpu_hours:
         figures["GPU hours"] = hours(row.gpu_hours)
     if cost.unused_gpu_hours is not None:
@@ -143,13 +173,17 @@ def cells(cost: Cost, row: CostRow) -> dict[str, str]:
 
 
 def share(cost: Cost, row: CostRow) -> float:
-    return (row.usd or 0) / cost.usd if cost.usd else row.node_hours / (cost.node_hours or 1)
+    """Of the dollars where all are known, and else of the node hours."""
+    if cost.usd and row.usd is not None and not cost.unpriced_node_hours:
+        return row.usd / cost.usd
+    return row.node_hours / (cost.node_hours or 1)
 
 
 def cost_csv(cost: Cost) -> str:
     """With a last row for what stood idle, so that a column's sum is its total."""
-    columns = [name for name in CostRow.__struct_fields__ if name not in ("id", "user", "idle_usd")]
+    columns = [name for name in CostRow.__struct_fields__ if name not in _LATER_COLUMNS]
     columns += {"job": ["id", "user"], "type": ["idle_usd"]}.get(cost.by, [])
+    columns.append("unpriced_node_hours")
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
@@ -161,7 +195,13 @@ def _cell(value: str | float | None) -> str:
     """A leading apostrophe keeps a spreadsheet from taking a name for a formula, a number or a date."""
     if not isinstance(value, str):
         return "" if value is None else f"{value:.{_DECIMALS}f}".rstrip("0").rstrip(".")
-    return f"'{words.printable(value)}" if _NOT_TEXT_TO_A_SPREADSHEET.match(value[:200]) else words.printable(value)
+    text = _BEFORE_A_FORMULA.sub("'", words.printable(value))
+    return f"'{text}" if _NUMBER_OR_DATE.fullmatch(text) else text
+
+
+def _unpriced(spend: Spend) -> float | None:
+    hours = spend.node_hours - spend.priced_node_hours
+    return round(hours, _DECIMALS) if hours > _NEGLIGIBLE_HOURS + 1e-9 * spend.node_hours else None
 
 
 def _grouped(bill: Bill, by: str) -> dict[str, Spend]:
@@ -184,17 +224,36 @@ def _warnings(bill: Bill, by: Grouping, unobserved: float, priced: bool) -> list
             warnings.append(f"{words.duration(unobserved)} of these {span} were not observed, and are not counted.")
     held = _grouped(bill, "type")
     types = {name: spend.plus(held.get(name, NO_SPEND)) for name, spend in _grouped(bill, "idle").items()}
-    unpriced = [name for name, spend in types.items() if spend.priced_node_hours < 0.999 * spend.node_hours]
+    unpriced = [name for name, spend in types.items() if _unpriced(spend)]
     if types and not priced:
         warnings.append("No node has a price, so there are only resource hours. `serve --config FILE` adds prices.")
     elif left_out := [name for name in unpriced if name != UNPRICED_HEAD]:
-        warnings.append(f"The dollars leave out nodes that had no price, of the type {words.listed(left_out)}.")
+        warnings.append(
+            f"The dollars leave out nodes that had no price, of the type {words.listed(left_out)}. "
+            "Shares are therefore of the node hours."
+        )
     if by != "type" and UNKNOWN in _grouped(bill, by):
         what = (
             "work whose user is not known" if by == "user" else "capacity in use by work that the cluster does not list"
         )
         warnings.append(f"The row {UNKNOWN} is {what}.")
-    return warnings
+    return [*warnings, *_doubts(bill, by)]
+
+
+def _doubts(bill: Bill, by: Grouping) -> Iterator[str]:
+    if bill.sum_estimated:
+        yield "The span begins inside an hour or day that is kept as one figure, which counts in proportion."
+    elif bill.rows_estimated:
+        yield (
+            "The span begins inside a UTC day that is kept as one figure for each row. The sum is exact, and that "
+            "day's part of it is shared among the rows in proportion."
+        )
+    if MERGED in _grouped(bill, by):
+        yield f"The row {MERGED} is the cheapest of the jobs that had ended when the history reached --history-mib."
+    if bill.dated_ahead:
+        yield f"Some of the record is dated as late as {_clock(bill.dated_ahead)}, so a clock was or is wrong."
+    if bill.damaged_at and bill.since < bill.damaged_at:
+        yield f"A part of the record was found damaged at {_clock(bill.damaged_at)}. Earlier figures may be too low."
 
 
 def _clock(at: float) -> str:

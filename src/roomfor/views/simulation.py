@@ -19,7 +19,7 @@ class Run(Answer, frozen=True):
     config: str
     tasks: int  # those that ran
     never_started: int
-    usd: float | None  # None: a type that ran has no price
+    usd: float | None  # None: a type that ran has no price, or no task ran
     node_hours: float
     wait_seconds: dict[str, float]
     utilisation: dict[str, float]  # of what was paid for, from 0 to 1
@@ -27,6 +27,7 @@ class Run(Answer, frozen=True):
     peak_nodes: int
     finished_seconds: float
     moves: int
+    same_work: bool  # it ran the very tasks that the first config ran, so that the two can be compared
 
 
 class Simulation(Answer, frozen=True):
@@ -57,7 +58,9 @@ def simulation_text(simulation: Simulation) -> str:
     ]
     page.table(rows, header=row("", lambda run: run.config), right=range(1, len(runs) + 1), indent=0)
     for run in runs[1:]:
-        if run.usd is not None and runs[0].usd is not None and run.tasks and runs[0].tasks:
+        if not run.same_work:
+            page.heading(f"{run.config} and {runs[0].config} did not run the same tasks, so they are not compared.")
+        elif run.usd is not None and runs[0].usd is not None:
             page.heading(_trade(run, runs[0], runs[0].usd - run.usd))
     page.warnings(simulation.warnings)
     return str(page)
@@ -72,6 +75,6 @@ def _trade(run: Run, first: Run, saved: float) -> str:
 
 def _cost(run: Run, first: Run) -> str:
     if run.usd is None:
-        return "no prices"
-    change = f" ({run.usd / first.usd - 1:+.1%})" if first.usd and run is not first else ""
+        return "no prices" if run.tasks else "-"
+    change = f" ({run.usd / first.usd - 1:+.1%})" if first.usd and run.same_work and run is not first else ""
     return f"${run.usd:,.2f}{change}"

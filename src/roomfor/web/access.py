@@ -3,7 +3,6 @@
 import base64
 import binascii
 import hmac
-import ipaddress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -11,12 +10,14 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from roomfor.clients.server_address import AGENT_TOKEN, READER_TOKEN, token_from
+from roomfor.clients.server_address import AGENT_TOKEN, READER_TOKEN, is_loopback, token_from
 from roomfor.errors import InputError
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
+from roomfor.web.peers import Peers
 from roomfor.web.rendering import render
 
 _PROBES = ("/healthz", "/readyz")  # they tell nothing about the cluster, and a kubelet has no token
+_METRICS = "/metrics"  # they name no job or user, and Prometheus runs under an account of its own
 _STYLE_OF_A_REFUSAL = ("/static/style.css", "/static/icon.svg")
 _SAFETY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -24,13 +25,6 @@ _SAFETY_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
 
 
 @dataclass(frozen=True)
@@ -52,8 +46,8 @@ class Tokens:
 
 
 class Access:
-    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
-        self._app, self._tokens = app, tokens
+    def __init__(self, app: ASGIApp, tokens: Tokens, peers: Peers) -> None:
+        self._app, self._tokens, self._peers = app, tokens, peers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -61,32 +55,43 @@ class Access:
                 MutableHeaders(scope=message).update(_SAFETY_HEADERS)
             await send(message)
 
-        refusal = self._refusal(scope["path"], Headers(scope=scope))
-        await (refusal or self._app)(scope, receive, send_safely)
+        await (await self._refusal(scope) or self._app)(scope, receive, send_safely)
 
-    def _refusal(self, path: str, headers: Headers) -> Response | None:
+    async def _refusal(self, scope: Scope) -> Response | None:
+        path, headers = scope["path"], Headers(scope=scope)
         if path in _PROBES or path in _STYLE_OF_A_REFUSAL:
             return None
         variable, wanted = (
             (AGENT_TOKEN, self._tokens.agent) if path == AGENT_ROUTE else (READER_TOKEN, self._tokens.reader)
         )
         if wanted is None and path != AGENT_ROUTE:
-            # Without a token, only the Host header stops a web page that has pointed its own name at loopback.
-            host = headers.get("host", "")
-            if is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]):
-                return None
-            return _refuse(path, headers, f"Use localhost as the host name, or set {READER_TOKEN}.", 403)
+            return await self._refusal_without_a_token(scope, headers)
         if wanted is not None and hmac.compare_digest(_offered(headers), wanted.encode()):
             return None
         message = f"Send the server's {variable} as a bearer token, or as the password with any user name."
-        return _refuse(path, headers, message, 401)
+        return _refuse(scope, "This dashboard needs its token", message, 401)
+
+    async def _refusal_without_a_token(self, scope: Scope, headers: Headers) -> Response | None:
+        # Only the Host header stops a web page, in the owner's own browser, that has pointed its name at loopback.
+        host = headers.get("host", "")
+        if not is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]):
+            message = f"Use localhost as the host name, or set {READER_TOKEN}."
+            return _refuse(scope, "This dashboard does not answer to that name", message, 403)
+        if scope["path"] == _METRICS or await self._peers.is_owner(scope["client"], scope["server"]):
+            return None
+        message = (
+            "This server answers only the account that started it. To share it, its owner starts it with "
+            f"{READER_TOKEN} set, for example to the output of `openssl rand -hex 16`, and gives you that token."
+        )
+        return _refuse(scope, "This dashboard is not shared", message, 403)
 
 
-def _refuse(path: str, headers: Headers, message: str, status: int) -> Response:
+def _refuse(scope: Scope, title: str, message: str, status: int) -> Response:
     """A browser gets a page, which tells nothing about the cluster."""
     challenge = {"WWW-Authenticate": 'Basic realm="roomfor"'} if status == 401 else {}
-    if "text/html" in headers.get("accept", "") and not path.startswith("/api/"):
-        return HTMLResponse(render("refused", message=message, asks_for_token=bool(challenge)), status, challenge)
+    if "text/html" in Headers(scope=scope).get("accept", "") and not scope["path"].startswith("/api/"):
+        page = render("refused", title=title, message=message, asks_for_token=bool(challenge))
+        return HTMLResponse(page, status, challenge)
     return JSONResponse({"error": message}, status, challenge)
 
 

@@ -4,19 +4,21 @@ from collections.abc import Callable, Hashable, Sequence
 from threading import Lock
 from typing import Any, TypeVar
 
-from roomfor.core.decide import Report, decide, decide_about
-from roomfor.core.explain.lookup import look_up
+import msgspec
+
+from roomfor.core.decide import Report, decide_about
 from roomfor.core.plan.result import Effort
-from roomfor.core.reporting.room_for import room_for
-from roomfor.core.schedulers.kubernetes.submission import in_queue
+from roomfor.core.reporting.lookup import look_up
 from roomfor.model.holders import Job
 from roomfor.parsing.requests import parse_request
+from roomfor.sources import snapshot_file
 from roomfor.views.controls import control_entries
-from roomfor.views.fit import Fit, fit_answer
+from roomfor.views.fit import Fit
 from roomfor.views.plan.answer import PlanAnswer, plan_answer
 from roomfor.views.queues.answer import Queues, queues_answer
 from roomfor.views.status.answer import Status, status_answer
 from roomfor.views.why.answer import Why, why_answer
+from roomfor.web import what_if
 
 _ANSWERS_KEPT = 200  # of those that depend on what a reader typed
 
@@ -24,8 +26,8 @@ Built = TypeVar("Built")
 
 
 class Answers:
-    def __init__(self, report: Report) -> None:
-        self.report = report
+    def __init__(self, report: Report, workers: what_if.Workers) -> None:
+        self.report, self._workers = report, workers
         self._built: dict[Hashable, Any] = {}
         self._building: dict[Hashable, Lock] = {}
 
@@ -76,23 +78,16 @@ class Answers:
 
     def plan(self, effort: Effort | None = None) -> PlanAnswer:
         """With no effort given, the loop's own plan."""
-        report = self.report
         if effort is None:
-            return self.once("plan", lambda: plan_answer(report))
-        return self.once(f"{effort} plan", lambda: plan_answer(decide(report.snapshot, effort, evidence=False)))
+            return self.once("plan", lambda: plan_answer(self.report))
+        return self.once(f"{effort} plan", lambda: self._workers.ask(self.snapshot_json(), what_if.plan, effort))
 
-    def fit(
-        self,
-        resources: Sequence[str],
-        count: int,
-        selectors: Sequence[str],
-        bundles: Sequence[str],
-        strategy: str | None,
-        tolerations: Sequence[str],
-        queue: str | None,
-        priority: str | None,
-    ) -> Fit:
-        snapshot = self.report.snapshot
-        asked = parse_request(resources, count, selectors, bundles, strategy, tolerations)
-        work = in_queue(asked, queue, snapshot, priority)
-        return self.once(("fit", work), lambda: fit_answer(room_for(snapshot, work)))
+    def fit(self, request: what_if.TypedRequest, queue: str | None, priority: str | None) -> Fit:
+        work = parse_request(*request)  # bad input is refused here, at once
+        return self.once(
+            ("fit", work, queue, priority),
+            lambda: self._workers.ask(self.snapshot_json(), what_if.fit, request, queue, priority),
+        )
+
+    def snapshot_json(self) -> bytes:
+        return self.once("snapshot", lambda: msgspec.json.encode(snapshot_file.to_plain(self.report.snapshot)))

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from roomfor.core.plan.result import Effort
 from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.selection import Selection
+from roomfor.documents.json_text import for_terminal
 from roomfor.errors import InputError
 from roomfor.model.measurement import AgentReport
 from roomfor.parsing.times import parse_time
@@ -52,7 +53,7 @@ def api_routes(readings: Readings) -> APIRouter:
             plain = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
             warnings = [staleness, *msgspec.json.decode(plain.get("warnings", b"[]"))]
             body = msgspec.json.encode({**plain, "warnings": warnings, **marks})
-        return Response(body, media_type=_JSON)
+        return Response(for_terminal(body), media_type=_JSON)
 
     async def answer(lane: Lane, key: Hashable, build: Callable[[Answers], Answer]) -> Response:
         body = await readings.cached(lane, key, lambda latest: msgspec.json.encode(to_plain(build(latest))))
@@ -60,7 +61,7 @@ def api_routes(readings: Readings) -> APIRouter:
 
     async def from_history(request: Request, plain: Callable[[], dict[str, Any]]) -> Response:
         body = await readings.lanes.run(Lane.PAST, _key(request), lambda: msgspec.json.encode(plain()))
-        return Response(body, media_type=_JSON)
+        return Response(for_terminal(body), media_type=_JSON)
 
     @routes.get("/api/v1/status", responses=_returns(Status))
     async def status() -> Response:
@@ -110,7 +111,9 @@ def api_routes(readings: Readings) -> APIRouter:
         return await answer(
             Lane.WHAT_IF,
             _key(request),
-            lambda latest: latest.fit(resources + pairs, count, selector, bundle, strategy, tolerate, queue, priority),
+            lambda latest: latest.fit(
+                (resources + pairs, count, selector, bundle, strategy, tolerate), queue, priority
+            ),
         )
 
     @routes.get("/api/v1/plan", responses=_returns(PlanAnswer))
@@ -138,12 +141,9 @@ def api_routes(readings: Readings) -> APIRouter:
             moment = parse_time(at, time.time())
             return await from_history(request, lambda: snapshot_file.to_plain(readings.history.snapshot_at(moment)))
         # It is never a round behind, so that a command with --server sees what the server has just read.
-        latest, key = readings.latest(), "snapshot"
-
-        def build() -> bytes:
-            return latest.once(key, lambda: msgspec.json.encode(snapshot_file.to_plain(latest.report.snapshot)))
-
-        return marked_if_stale(latest.ready(key) or await readings.lanes.run(Lane.MONITORING, key, build))
+        latest = readings.latest()
+        body = latest.ready("snapshot") or await readings.lanes.run(Lane.MONITORING, "snapshot", latest.snapshot_json)
+        return marked_if_stale(body)
 
     @routes.post(AGENT_ROUTE, status_code=204, openapi_extra={"requestBody": _described(AgentReport)})
     async def agent_report(request: Request) -> Response:

@@ -3,13 +3,15 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
+import msgspec
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
+from roomfor.documents.json_text import for_terminal
 from roomfor.errors import InputError, RoomforError
 from roomfor.web.access import Access, Tokens
 from roomfor.web.api import SCHEMAS, api_routes
@@ -17,15 +19,23 @@ from roomfor.web.lanes import BusyError
 from roomfor.web.metrics import exposition
 from roomfor.web.pages import framed, page_routes
 from roomfor.web.pages.page import Page
+from roomfor.web.peers import Peers
 from roomfor.web.readings import Readings
 from roomfor.web.rendering import notice
 
+LONGEST_PARAMETER = 2000  # characters
 _TITLES = {400: "That did not work", 404: "There is no such page", 503: "Nothing to show yet"}
 
 
-def create_app(readings: Readings, tokens: Tokens) -> Access:
+def create_app(readings: Readings, tokens: Tokens, peers: Peers) -> Access:
     # FastAPI's own documentation pages load scripts from a CDN.
-    app = FastAPI(title="roomfor", version=version("roomfor"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="roomfor",
+        version=version("roomfor"),
+        docs_url=None,
+        redoc_url=None,
+        dependencies=[Depends(_refuse_long_parameters)],
+    )
     app.include_router(api_routes(readings))
     app.include_router(page_routes(readings))
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
@@ -54,11 +64,19 @@ def create_app(readings: Readings, tokens: Tokens) -> Access:
             case _:
                 status, message = 400 if isinstance(error, InputError) else 503, str(error)
         if request.url.path.startswith("/api/"):
-            return JSONResponse({"error": message}, status)
+            return Response(
+                for_terminal(msgspec.json.encode({"error": message})), status, media_type="application/json"
+            )
         title = "The server is busy" if isinstance(error, BusyError) else _TITLES.get(status, _TITLES[400])
         return framed(readings, request, Page(title, notice(title, message), status))
 
     for kind in (RoomforError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refuse)
     app.openapi().setdefault("components", {}).setdefault("schemas", {}).update(SCHEMAS)
-    return Access(app, tokens)
+    return Access(app, tokens, peers)
+
+
+async def _refuse_long_parameters(request: Request) -> None:
+    for name, value in request.query_params.multi_items():
+        if len(name) + len(value) > LONGEST_PARAMETER:
+            raise InputError(f"The parameter {name:.40} is over the limit of {LONGEST_PARAMETER:,} characters.")

@@ -12,11 +12,13 @@ from roomfor.errors import InputError, RoomforError
 from roomfor.runtime.monitor import Monitor, Reading
 from roomfor.runtime.past import parse_since, past_waits
 from roomfor.runtime.recorder import Recorder
-from roomfor.storage.history import History, HistoryError
+from roomfor.storage.history import History
+from roomfor.storage.history_file import HistoryError
 from roomfor.views import words
 from roomfor.views.inquiry import PastWait
 from roomfor.web.answers import Answers
 from roomfor.web.lanes import BusyError, Lane, Lanes
+from roomfor.web.what_if import Workers
 
 _ROUNDS_UNTIL_STALE = 4
 _LEAST_STALE_SECONDS = 15
@@ -25,8 +27,9 @@ Built = TypeVar("Built")
 
 
 class Readings:
-    def __init__(self, monitor: Monitor, recorder: Recorder) -> None:
+    def __init__(self, monitor: Monitor, recorder: Recorder, history: History | None) -> None:
         self.monitor, self.recorder, self.lanes = monitor, recorder, Lanes()
+        self.workers, self._history = Workers(), history
         self._latest: Answers | None = None
         self._previous: Answers | None = None
         self._last_was_fresh = False
@@ -79,19 +82,23 @@ class Readings:
         return self._latest.pauses() if self._latest else []
 
     @property
+    def keeps_history(self) -> bool:
+        return self._history is not None
+
+    @property
     def history(self) -> History:
-        if self.recorder.history is None:
+        if self._history is None:
             raise InputError("This server keeps no history, since it was started with --history-days 0.")
-        return self.recorder.history
+        return self._history
 
     def if_recorded(self, ask: Callable[[History], Built], otherwise: Built) -> Built:
         """For what a page can do without. The recorder's banner says what is wrong with the history."""
         with suppress(HistoryError):
-            return ask(self.recorder.history) if self.recorder.history else otherwise
+            return ask(self._history) if self._history else otherwise
         return otherwise
 
     def recalled(self, at: float) -> Answers:
-        return Answers(decide(self.history.snapshot_at(at), "fast"))
+        return Answers(decide(self.history.snapshot_at(at), "fast"), self.workers)
 
     def past_waits(self, who: str) -> list[PastWait]:
         return self.if_recorded(lambda history: past_waits(history, who), [])
@@ -106,5 +113,5 @@ class Readings:
     def _follow(self, reading: Reading) -> None:
         if reading.report is not None and reading.fresh:
             self._previous = self._latest if self._last_was_fresh else None
-            self._latest = Answers(reading.report)
+            self._latest = Answers(reading.report, self.workers)
         self._last_was_fresh = reading.fresh

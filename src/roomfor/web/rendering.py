@@ -53,6 +53,7 @@ _templates.filters |= {
     "duration": lambda seconds: "–" if seconds is None else words.duration(seconds),
     "price": words.price,
     "dollars": cost.dollars,
+    "spent": cost.spent,
     "hours": cost.hours,
     "counted": words.counted,
     "number": words.number,

@@ -130,6 +130,11 @@ def test_a_bad_reply_names_its_cause_and_never_the_password(serve, monkeypatch, 
     assert "hunter2" not in str(raised.value)
 
 
+def test_bytes_that_are_not_text_are_named_and_never_replaced(serve):
+    with pytest.raises(SourceError, match="not UTF-8 at byte 15"):
+        observe(serve(lambda request: send(request, b'{"scheduler": "\xff"}')))
+
+
 @pytest.mark.parametrize("url", ["", "ftp://localhost", "http://", "localhost:port", "localhost:99999"])
 def test_a_wrong_url_is_bad_input(url):
     with pytest.raises(InputError, match="URL such as"):

@@ -26,3 +26,17 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 name: {{ $manifest.metadata.name | quote }}
 namespace: {{ $manifest.metadata.namespace | default .Release.Namespace | quote }}
 {{- end -}}
+
+{{/* Not empty if the state is on volumes that the chart asks for. */}}
+{{- define "roomfor.makesClaims" -}}
+{{- if and (ne (toString (.Values.persistence | default dict).enabled) "false") (not .Values.existingClaim) }}yes{{ end -}}
+{{- end -}}
+
+{{- define "roomfor.claim" -}}
+{{- $persistence := .Values.persistence | default dict -}}
+accessModes: [ReadWriteOnce]
+resources: {requests: {storage: {{ $persistence.size | default "2Gi" | quote }}}}
+{{- with $persistence.storageClass }}
+storageClassName: {{ quote . }}
+{{- end }}
+{{- end -}}

@@ -51,6 +51,7 @@ def command(
     with running_until_stopped() as stop:
         from roomfor import config
         from roomfor.runtime.autoscaler import autoscaling
+        from roomfor.runtime.history_place import cluster_of
         from roomfor.web.server import serving
 
         loaded, choice = config.load(path), SourceChoice(ray=ray, context=context, kubeconfig=kubeconfig)
@@ -58,7 +59,7 @@ def command(
             log.warning("Warning: %s", warning)
         with (
             autoscaling(loaded, choice, state_dir=state_dir, dry_run=dry_run, interval=interval) as monitor,
-            serving(monitor, dashboard, SourceChoice(ray=ray).cluster_key()),
+            serving(monitor, dashboard, cluster_of(SourceChoice(ray=ray)), scales=True),
         ):
             doing = "Dry run, which changes nothing, for" if dry_run else "Scaling"
             types = words.listed(loaded.types) or "no node types"

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import closing
-from pathlib import Path
+from datetime import UTC, datetime
 from typing import Literal
 
 import click
@@ -10,6 +10,7 @@ import click
 from roomfor.cli.options import json_option, show, source_options, verbose_option
 from roomfor.clients.ray.settings import default_address
 from roomfor.errors import InputError
+from roomfor.parsing.spans import parse_span
 from roomfor.runtime.sources import SourceChoice
 from roomfor.views.words import printable
 
@@ -42,9 +43,9 @@ def command(
       roomfor cost --since 30d --by user --server http://head:8266
       roomfor cost --history history.sqlite --csv
     """
+    from roomfor.runtime.history_place import history_of
     from roomfor.runtime.past import parse_since
     from roomfor.sources.server import ServerSource
-    from roomfor.storage.history import History, default_path
     from roomfor.views.cost import Cost, cost_answer, cost_csv, cost_text
 
     if as_csv and as_json:
@@ -54,10 +55,9 @@ def command(
     start = parse_since(since, time.time())
     if choice.server:
         with closing(ServerSource(choice.server)) as server:
-            cost = server.ask("cost", Cost, by=by, since=None if start is None else f"{time.time() - start:f}s")
+            cost = server.ask("cost", Cost, by=by, since=None if start is None else _for_server(str(since), start))
     elif history or choice.names_a_cluster or default_address():
-        path = Path(history) if history else default_path(choice.cluster_key())
-        cost = cost_answer(History(path).bill(by, start, time.time()), by)
+        cost = cost_answer(history_of(choice, history).bill(by, start, time.time()), by)
     else:
         raise InputError("Cost is recorded by `roomfor serve`. Name it with --server URL or --history FILE.")
     if as_csv:
@@ -66,3 +66,8 @@ def command(
             click.echo(f"Warning: {printable(warning)}", err=True)
     else:
         show(cost, as_json, lambda answer: cost_text(answer, verbose))
+
+
+def _for_server(written: str, start: float) -> str:
+    """A span is counted by the server's clock. A date is in this machine's zone, which the server may not share."""
+    return written if parse_span(written, needs_unit=True) else datetime.fromtimestamp(start, UTC).isoformat()

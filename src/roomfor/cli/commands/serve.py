@@ -23,6 +23,7 @@ def command(choice: SourceChoice, dashboard: DashboardOptions, interval: float, 
       roomfor serve --ray 10.0.0.5:6379 --port 8266
     """
     with running_until_stopped() as stop, closing(choice.open(config_path)) as source:
+        from roomfor.runtime.history_place import cluster_of
         from roomfor.runtime.monitor import Monitor
         from roomfor.web.server import serving
 
@@ -30,5 +31,5 @@ def command(choice: SourceChoice, dashboard: DashboardOptions, interval: float, 
             source.observe()
         monitor = Monitor(source, interval=interval)
         monitor.listeners.append(log_decisions)
-        with serving(monitor, dashboard, choice.cluster_key()):
+        with serving(monitor, dashboard, cluster_of(choice)):
             monitor.run(stop)

@@ -71,14 +71,17 @@ def command(
 
     if plot_path and (plot_path.suffix.lower() != ".svg" or not plot_path.parent.is_dir()):
         raise InputError(f"--plot {plot_path}: name a file that ends in .svg, in a folder that exists.")
+    policies = [(path, config.load(path).policy) for path in config_paths]
     if workload_path is not None and history is None:
-        tasks, warnings = workload.read(Document.read(workload_path))
+        types = (offering.node_type for _, policy in policies for offering in policy.offerings.values())
+        offered = {resource for node_type in types for resource in node_type.new_nodes().resources}
+        tasks, warnings = workload.read(Document.read(workload_path), offered)
     elif workload_path is None and history is not None:
         tasks, warnings = recorded.read(history)
     else:
         raise InputError("Give either a workload file or --history FILE.")
     total, outcomes = sum(each.copies for each in tasks), []
-    for path, policy in [(path, config.load(path).policy) for path in config_paths]:
+    for path, policy in policies:
         quiet = not sys.stderr.isatty()
         with click.progressbar(length=total, label=printable(path), file=sys.stderr, hidden=quiet) as bar:
             chosen = replace(policy, effort=effort or policy.effort)

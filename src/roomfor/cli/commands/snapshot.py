@@ -1,6 +1,10 @@
 """roomfor snapshot"""
 
+import os
+import stat
+import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -25,6 +29,11 @@ def command(choice: SourceChoice, output: str, as_json: bool, config_path: str |
     """
     from roomfor.sources.snapshot_file import to_text
 
+    for given in filter(None, (*choice.files, config_path, choice.kubeconfig, choice.yarn_ca)):
+        if output != "-" and _is_same_file(given, output):
+            raise InputError(
+                f"{output} is being read, and a snapshot holds less than it does. Name another file with -o."
+            )
     snapshot = choice.read(names=True, config_path=config_path)
     text = to_text(snapshot, as_yaml=not as_json and output.lower().endswith((".yaml", ".yml")))
     if output == "-":
@@ -40,11 +49,26 @@ def command(choice: SourceChoice, output: str, as_json: bool, config_path: str |
     )
 
 
+def _is_same_file(given: str, output: str) -> bool:
+    with suppress(OSError, ValueError):
+        read = os.fstat(sys.stdin.fileno()) if given == "-" else Path(given).stat()
+        return stat.S_ISREG(read.st_mode) and os.path.samestat(read, Path(output).stat())
+    return False
+
+
 def _replace(path: Path, text: str) -> None:
-    """A failed write leaves the old file whole."""
+    """A failed write leaves the old file whole, and a new one is open to nobody who could not read the old."""
     if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
         path.write_text(text, "utf-8")
         return
     with tempfile.TemporaryDirectory(dir=path.resolve().parent) as folder:
-        Path(folder, "new").write_text(text, "utf-8")
-        Path(folder, "new").replace(path.resolve())
+        new = Path(folder, "new")
+        new.write_text(text, "utf-8")
+        if path.exists():
+            old = path.stat()
+            new.chmod(stat.S_IMODE(old.st_mode))
+            try:
+                os.chown(new, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+            except PermissionError:
+                new.chmod(stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
+        new.replace(path.resolve())

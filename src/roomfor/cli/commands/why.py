@@ -3,7 +3,6 @@
 import time
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import click
 
@@ -67,13 +66,14 @@ def command(
 
 
 def _recalled(choice: SourceChoice, at: str | None, history: str | None) -> Snapshot:
+    from roomfor.model.masked import masked
     from roomfor.parsing.times import parse_time
+    from roomfor.runtime.history_place import history_of
     from roomfor.sources.server import ServerSource
-    from roomfor.storage.history import History, default_path
 
     moment = parse_time(at, time.time()) if at else None
     if choice.server:
         with closing(ServerSource(choice.server, moment)) as source:
-            return source.observe()
-    stored = History(Path(history) if history else default_path(choice.cluster_key()))
+            return masked(source.observe())
+    stored = history_of(choice, history)
     return stored.last_snapshot() if moment is None else stored.snapshot_at(moment)

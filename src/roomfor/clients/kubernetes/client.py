@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from roomfor.clients.kubernetes.kubeconfig import find_target
+from roomfor.clients.server_address import is_this_machine
 from roomfor.errors import InputError, MissingExtraError, SourceError
 
 try:
@@ -41,7 +42,7 @@ class Client:
         self.namespace = self._target.namespace
         self._http, self._lock = self._connect(), threading.Lock()
         self._open_requests, self._closed = 0, False
-        self.name = f"Kubernetes at {self._http.base_url.netloc.decode()} ({self._target.origin})"
+        self.name = self._target.name
 
     def request(
         self,
@@ -126,7 +127,8 @@ class Client:
             cluster = msgspec.convert(target.cluster, models.Cluster)
             user = msgspec.convert(target.credentials(), models.User)
             timeout = httpx2.Timeout(_REPLY_SECONDS, connect=_CONNECT_SECONDS)
-            parameters = client_adapter.ConnectionParams(timeout, proxy=target.cluster.get("proxy-url"))
+            is_remote = not is_this_machine(httpx2.URL(cluster.server).host)  # as in kubectl
+            parameters = client_adapter.ConnectionParams(timeout, is_remote, proxy=target.cluster.get("proxy-url"))
             http = client_adapter.Client(SingleConfig("", models.Context(""), cluster, user), parameters)
         except (ConfigError, OSError, ValueError, LookupError, TypeError, AttributeError, httpx2.InvalidURL) as error:
             cause = f"a certificate or key cannot be read ({error.strerror})" if isinstance(error, OSError) else error

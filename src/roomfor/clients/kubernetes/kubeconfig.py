@@ -16,6 +16,7 @@ from msgspec import Struct, field
 
 from roomfor.documents import Document, convert
 from roomfor.errors import InputError, SourceError
+from roomfor.masking import without_credentials
 from roomfor.spelling import near_spelling
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -47,6 +48,12 @@ class Target:
     namespace: str
     cluster: Settings
     user: Settings
+
+    @property
+    def name(self) -> str:
+        scheme, _, rest = without_credentials(str(self.cluster["server"])).rpartition("://")
+        host = rest.partition("/")[0].lower().removesuffix(":443" if scheme == "https" else ":80")
+        return f"Kubernetes at {host} ({self.origin})"
 
     def credentials(self) -> Settings:
         """`user`, after running its credential plug-in if it has one."""

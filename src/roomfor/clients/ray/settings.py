@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roomfor.errors import InputError
+from roomfor.masking import without_credentials
 
 _DEFAULT_PORT = 6379
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?", re.ASCII)
@@ -37,12 +38,15 @@ def ray_program() -> str | None:
 def gcs_target(address: str) -> str:
     if "://" in address:
         raise InputError(
-            f"{address.rpartition('@')[2]} is the address of Ray's dashboard or client server, but roomfor reads "
+            f"{without_credentials(address)} is the address of Ray's dashboard or client server, but roomfor reads "
             f"the GCS. Give --ray HOST:PORT with the head's own port, usually {_DEFAULT_PORT}."
         )
     match = _ADDRESS.fullmatch(address.strip())
     if match is None or not 0 < int(match["port"] or _DEFAULT_PORT) < 2**16:
-        raise InputError(f"'{address}' is not a Ray address. Write HOST:PORT, such as 127.0.0.1:{_DEFAULT_PORT}.")
+        raise InputError(
+            f"'{without_credentials(address)}' is not a Ray address. "
+            f"Write HOST:PORT, such as 127.0.0.1:{_DEFAULT_PORT}."
+        )
     return f"{match['host']}:{match['port'] or _DEFAULT_PORT}"
 
 

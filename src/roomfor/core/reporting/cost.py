@@ -16,6 +16,7 @@ from roomfor.model.snapshot import Snapshot
 Grouping = Literal["job", "user", "queue", "type"]
 
 UNKNOWN = "(unknown)"
+MERGED = "(merged to save space)"
 UNPRICED_HEAD = "(head)"
 _NO_JOB, _NO_TYPE = "(no job)", "(no type)"
 _NEGLIGIBLE_SHARE = 1e-6

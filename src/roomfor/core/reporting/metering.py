@@ -1,12 +1,24 @@
 """Adds up the cost of successive snapshots. Each stands for the time until the next, unless that went unobserved."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from roomfor.core.reporting.cost import NO_SPEND, Account, HourlyCost, NodeCost, Spend, hourly_cost
 from roomfor.model.nodes import Node
 from roomfor.model.snapshot import Snapshot
 
-PERIOD_SECONDS = 60
+MINUTE, QUARTER, HOUR, DAY = 60, 900, 3600, 86400
+
+
+class Slot(NamedTuple):
+    """The minute, hour or day under which a period is filed, in seconds since the epoch."""
+
+    start: int
+    length: int
+
+    def within(self, length: int) -> "Slot":
+        """The slot of that length around it, unless it is longer itself."""
+        return Slot(self.start // length * length, length) if length > self.length else self
 
 
 @dataclass(slots=True)
@@ -17,6 +29,12 @@ class Period:
     last: float
     observed_seconds: float = 0
     accounts: dict[Account, Spend] = field(default_factory=dict)
+
+    def add(self, first: float, last: float, observed: float, accounts: dict[Account, Spend], times: float) -> None:
+        self.first, self.last = min(self.first, first), max(self.last, last)
+        self.observed_seconds += observed
+        for account, spend in accounts.items():
+            self.accounts[account] = self.accounts.get(account, NO_SPEND).plus(spend, times)
 
 
 @dataclass(slots=True)
@@ -51,6 +69,10 @@ class Bill:
     observed_seconds: float
     accounts: dict[Account, Spend]
     rates: list[Rate]
+    rows_estimated: bool = False  # the span cuts a day that is kept as one figure for each row
+    sum_estimated: bool = False  # the same is true of the fleet's total
+    damaged_at: float | None = None  # when both copies of the record were found damaged
+    dated_ahead: float | None = None  # the time of the latest record, if that is in the future
 
 
 def machine_key(node: Node) -> str:
@@ -62,7 +84,7 @@ class Meter:
     """`periods` and `lives` hold what has been added since `clear`."""
 
     def __init__(self) -> None:
-        self.periods: dict[int, Period] = {}  # by the start of their minute
+        self.periods: dict[Slot, Period] = {}
         self.lives: dict[str, Life] = {}
         self.usd_so_far: dict[Account, float] = {}  # by type and queue. Replaced whole, for other threads to read
         self._last: tuple[float, HourlyCost] | None = None
@@ -77,19 +99,29 @@ class Meter:
     def clear(self) -> None:
         self.periods, self.lives = {}, {}
 
+    def coarsen(self, most_periods: int) -> None:
+        """Bounds the memory that periods take while they cannot be written. Every account keeps its total."""
+        for length in (QUARTER, HOUR, DAY, 32 * DAY):
+            if len(self.periods) <= most_periods:
+                return
+            earlier, self.periods = self.periods, {}
+            for slot, period in earlier.items():
+                merged = self.periods.setdefault(slot.within(length), Period(period.first, period.last))
+                merged.add(period.first, period.last, period.observed_seconds, period.accounts, 1)
+
     def _book(self, cost: HourlyCost, first: float, last: float) -> None:
-        hours = (last - first) / 3600
-        period = self.periods.setdefault(int(first // PERIOD_SECONDS * PERIOD_SECONDS), Period(first, last))
-        period.last = last
-        period.observed_seconds += last - first
-        for account, spend in cost.accounts.items():
-            period.accounts[account] = period.accounts.get(account, NO_SPEND).plus(spend, hours)
+        hours, start = (last - first) / HOUR, first
+        while start < last:  # no period crosses a quarter hour, since a day may begin there
+            end = min(last, (start // QUARTER + 1) * QUARTER)
+            period = self.periods.setdefault(Slot(int(start // MINUTE * MINUTE), MINUTE), Period(start, end))
+            period.add(start, end, end - start, cost.accounts, (end - start) / HOUR)
+            start = end
         for node in cost.nodes:
             self._extend_life(node, first, last)
         self._count_totals(cost, hours)
 
     def _extend_life(self, cost: NodeCost, first: float, last: float) -> None:
-        node, hours = cost.node, (last - first) / 3600
+        node, hours = cost.node, (last - first) / HOUR
         if (life := self.lives.get(machine_key(node))) is None:
             life = self.lives[machine_key(node)] = Life(node.name, node.type, cost.usd_per_hour, first, last)
         life.name, life.usd_per_hour, life.last = node.name, cost.usd_per_hour, last

@@ -7,8 +7,10 @@ from collections.abc import Generator, Mapping, Sequence
 
 import httpx
 
+from roomfor.clients.server_address import split_urls, without_proxy
 from roomfor.documents import Document
 from roomfor.errors import InputError, MissingExtraError, SourceError
+from roomfor.masking import without_credentials
 from roomfor.sources.yarn.replies import Reply, decode
 
 CONNECT_SECONDS = 5.0
@@ -22,7 +24,7 @@ _MOST_REDIRECTS = 3
 
 class Client:
     def __init__(self, urls: Sequence[str], user: str | None, ca: str | None, kerberos: bool) -> None:
-        self._bases = [_base(url.strip()) for written in urls for url in written.split(",") if url.strip()]
+        self._bases = [_base(url.strip()) for written in urls for url in split_urls(written) if url.strip()]
         if not self._bases:
             raise InputError("--yarn needs a URL such as http://rm.example.com:8088.")
         self._active = self._bases[0]
@@ -36,6 +38,7 @@ class Client:
         self._http = httpx.Client(
             headers={"Accept": "application/json"},
             verify=trust,
+            mounts=without_proxy(*(base.host for base in self._bases)),
             auth=_Negotiate() if kerberos else None,
             timeout=httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
         )
@@ -119,7 +122,7 @@ class Client:
         if not response.is_success:
             advice = " Is that the ResourceManager's web address?" if response.status_code == 404 else ""
             raise SourceError(f"{where} answered HTTP {response.status_code} {response.reason_phrase}.{advice}")
-        document = Document(where, body.decode(errors="replace").encode())
+        document = Document(where, body)
         if not document.is_json:
             start = body.lstrip()[:200].lower()
             found = "a web page, such as a login page" if b"html" in start else "XML" if start[:1] == b"<" else "text"
@@ -128,7 +131,10 @@ class Client:
                 "Give the ResourceManager's own address, or a proxy that passes the Accept header on."
             )
         try:
+            body.decode()
             return decode(document)
+        except UnicodeDecodeError as error:
+            raise SourceError(f"{where} is not UTF-8 at byte {error.start:,}. A proxy may have changed it.") from error
         except InputError as error:
             raise SourceError(str(error)) from error
 
@@ -162,10 +168,13 @@ def _base(written: str) -> httpx.URL:
         url = httpx.URL(written if "://" in written else f"http://{written}")
         if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
             raise httpx.InvalidURL(written)
-    except (httpx.InvalidURL, UnicodeError) as error:
+        if "@" in written and not url.userinfo:  # a part of the password has been taken for the host
+            raise httpx.InvalidURL(written)
+    except (httpx.InvalidURL, UnicodeError):
+        advice = " In a password, write / ? and # as %2F %3F and %23." if "@" in written else ""
         raise InputError(
-            f"--yarn {written.rpartition('@')[2]} is not a URL such as http://rm.example.com:8088."
-        ) from error
+            f"--yarn {without_credentials(written)} is not a URL such as http://rm.example.com:8088.{advice}"
+        ) from None
     path = f"{url.path}/"
     for page in ("/ws/v1/", "/cluster/", "/ui2/"):
         path = path.partition(page)[0] + "/"

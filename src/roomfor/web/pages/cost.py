@@ -7,7 +7,7 @@ from typing import Any, cast, get_args
 from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
 from roomfor.errors import InputError
-from roomfor.storage.history import HistoryError
+from roomfor.storage.history_file import HistoryError
 from roomfor.views import words
 from roomfor.views.cost import Cost, CostRow, cells, cost_answer, share
 from roomfor.web.charts import Chart, Step, chart
@@ -62,7 +62,8 @@ def _charts(bill: Bill, cost: Cost) -> list[tuple[str, Chart | None]]:
         return title, chart(title, steps, bill.until, worded, part_name="idle")
 
     count = partial(words.number, decimals=1)
-    first = over_time("Nodes", "node_hours", count) if cost.usd is None else over_time("Cost", "usd", _rate)
+    is_priced = cost.usd is not None and not cost.unpriced_node_hours
+    first = over_time("Cost", "usd", _rate) if is_priced else over_time("Nodes", "node_hours", count)
     return [first, over_time("GPUs", "gpu_hours", count) if cost.gpu_hours else over_time("CPUs", "cpu_hours", count)]
 
 

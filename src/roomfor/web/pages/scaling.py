@@ -32,7 +32,7 @@ def scaling_page(readings: Readings, latest: Answers, address: Address) -> Page:
         failures=listing(status.failures, address, name="failures_", size=FEW_ROWS),
         decisions=decisions(readings, address, address.typed("q")),
         held=DECISIONS_HELD,
-        keeps_history=readings.recorder.history is not None,
+        keeps_history=readings.keeps_history,
     )
     return Page("Scaling", content)
 

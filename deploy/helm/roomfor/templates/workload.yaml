@@ -4,15 +4,30 @@
 {{- if and .Values.existingClaim (gt (int .Values.replicas) 1) }}
 {{- fail "Replicas cannot share existingClaim. Use one replica, or no claim." }}
 {{- end }}
+{{- /* Only a StatefulSet can give each of several replicas its own volume. */}}
+{{- $ownClaims := and (include "roomfor.makesClaims" .) (gt (int .Values.replicas) 1) }}
+{{- $claim := .Values.existingClaim | default (and (include "roomfor.makesClaims" .) (printf "state-%s-0" (include "roomfor.name" .))) }}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ if $ownClaims }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   name: {{ include "roomfor.name" . }}
   labels: {{- include "roomfor.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if $ownClaims }}
+  serviceName: {{ include "roomfor.name" . }}
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec: {{- include "roomfor.claim" . | nindent 8 }}
+  {{- else }}
   strategy:
-    type: {{ ternary "RollingUpdate" "Recreate" (empty .Values.existingClaim) }}
+    {{- /* Two pods cannot share the volume. An upgrade may be refused if it changes the type to Recreate. */}}
+    type: RollingUpdate
+    {{- if $claim }}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- end }}
+  {{- end }}
   selector:
     matchLabels: {{- include "roomfor.selector" . | nindent 6 }}
   template:
@@ -32,6 +47,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: roomfor
@@ -93,15 +109,17 @@ spec:
             - {name: config, mountPath: /etc/roomfor, readOnly: true}
             {{- end }}
       volumes:
+        {{- if not $ownClaims }}
         - name: state
-          {{- if .Values.existingClaim }}
-          persistentVolumeClaim: {claimName: {{ quote .Values.existingClaim }}}
+          {{- if $claim }}
+          persistentVolumeClaim: {claimName: {{ quote $claim }}}
           {{- else }}
           emptyDir: {}
           {{- end }}
+        {{- end }}
         - name: tmp
           emptyDir: {}
         {{- if .Values.autoscale.manifest }}
         - name: config
-          configMap: {name: {{ include "roomfor.name" . }}}
+          secret: {secretName: {{ include "roomfor.name" . }}-manifest}
         {{- end }}
