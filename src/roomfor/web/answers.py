@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from roomfor.core.decide import Report, decide_about
+from roomfor.core.explain.lookup import look_up
 from roomfor.core.plan.result import Effort
-from roomfor.core.reporting.lookup import look_up
 from roomfor.model.holders import Job
 from roomfor.parsing.requests import parse_request
 from roomfor.sources import snapshot_file
