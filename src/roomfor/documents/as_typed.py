@@ -11,7 +11,7 @@ from roomfor.model.constraints import Labels, Selector
 
 _TEXT, _WHOLE_NUMBER, _NUMBER = (f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float"))
 _SURVIVES = re.compile(r"|true|false|0|-?[1-9][0-9]{0,30}|-?(0|[1-9][0-9]{0,8})\.(0|[0-9]{0,3}[1-9])")
-_OCTAL = re.compile(r"([+-]?)0[0_]*([0-9][0-9_]*)")
+_OCTAL = re.compile(r"([+-]?)0(?=[0-9_]*+$)[0_]*([0-9][0-9_]*)")
 _RESOLVER = yaml.resolver.Resolver()
 
 

@@ -15,7 +15,7 @@ from roomfor.sources.yarn.tree import Branch
 UNFINISHED = ("NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING")
 
 _CONTAINER = re.compile(r"container_(?:e\d+_)?(\d+_\d+)_(\d{1,6})_(\d+)")
-_AMOUNT = re.compile(r"([\w./-]+): ?(\d{1,18})")
+_AMOUNT = re.compile(r"(?<![\w./-])([\w./-]++): ?(\d{1,18})")
 
 
 class Ask(NamedTuple):

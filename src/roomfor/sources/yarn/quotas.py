@@ -13,7 +13,7 @@ from roomfor.sources.yarn.tree import Allotment, Branch, Tree
 APPLICATIONS = "applications"
 ONE_APPLICATION = Resources({APPLICATIONS: UNIT})
 
-_USER_AT_LIMIT = re.compile(r'The user ".*" has reached the maximum limit of runnable')
+_USER_AT_LIMIT = re.compile(r'The user "[^"]*" has reached the maximum limit of runnable')
 _SETTINGS = {  # the capacity scheduler's property, and the fair scheduler's element
     "queue_maximum": ("maximum-capacity", "maxResources"),
     "container_maximum": ("maximum-allocation", "maxContainerAllocation"),

@@ -15,8 +15,8 @@ from roomfor.sources.ray.reading.shapes import Shape, record_shape
 
 _SHOWN_SECONDS = 300
 _SLOW_PARTS = ("pip", "uv", "conda", "image_uri", "container", "working_dir", "py_modules")
-_ERROR_LINE = re.compile(r"^\s*((?:ERROR|error|[\w.]*(?:Error|Exception))\b.*)$", re.MULTILINE)
-_URL = re.compile(r"\w+://\S+")
+_ERROR_LINE = re.compile(r"^[ \t]*((?:ERROR|error|[\w.]*(?:Error|Exception))\b.*)$", re.MULTILINE)
+_URL = re.compile(r"\b\w++://\S+")
 _LONGEST_CAUSE = 200
 
 
