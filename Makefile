@@ -6,13 +6,42 @@ unexport PYTHONDONTWRITEBYTECODE
 COMMA := ,
 RAY_PROTO := src/roomfor/clients/ray
 
-.PHONY: demo test lint rigs bench install-check fuzz generated
+# What `make test` needs, from tests/rigs/install_NAME.sh. None of it is compiled.
+RIGS := kubernetes old_ray sshd browser prometheus
+
+# The suites of `make conformance`. Each runs the tests marked suite("NAME"), after installing NAME_RIGS.
+# NAME_FULL sets its full size, which SHORT=1 leaves out.
+SUITES := root yarn kuberay kueue remedies
+yarn_RIGS := yarn browser
+yarn_FULL := ROOMFOR_TEST_EVERY_HADOOP=1
+kuberay_RIGS := kubernetes kuberay
+kuberay_FULL := ROOMFOR_TEST_SEEDS=10
+kueue_RIGS := kubernetes kueue
+kueue_FULL := ROOMFOR_TEST_COHORTS=12
+remedies_RIGS := kubernetes
+remedies_FULL := ROOMFOR_TEST_REMEDIES=500
+
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+.PHONY: demo test conformance suites rigs lint bench install-check fuzz generated
 
 demo: .venv/demo-ready
 	@$(BIN)/roomfor demo $(ARGS)
 
-test: lint rigs
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+test: lint $(RIGS:%=rig-%)
+	$(PYTEST) $(ARGS)
+	@echo "Not run: the suites of 'make conformance' ($(SUITES)). Any test that was skipped is listed above."
+
+conformance: $(SUITES:%=conformance-%) install-check
+
+suites:
+	@echo $(SUITES)
+
+rigs: $(addprefix rig-,$(sort $(RIGS) $(foreach suite,$(SUITES),$($(suite)_RIGS))))
+
+.SECONDEXPANSION:
+conformance-%: .venv/dev-ready $$(addprefix rig-,$$($$*_RIGS))
+	$(if $(SHORT),,$($*_FULL)) $(PYTEST) --suite $* $(ARGS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
@@ -21,10 +50,8 @@ lint: .venv/dev-ready
 	$(BIN)/lint-imports
 
 # A server that cannot be installed here skips its tests. With CI set, it stops the run instead.
-rigs:
-	@for script in tests/rigs/install_*.sh; do \
-	  PYTHON=$(PYTHON) bash $$script || { echo "$$script failed"; [ -z "$$CI" ] || exit 1; }; \
-	done
+rig-%:
+	@PYTHON=$(PYTHON) bash tests/rigs/install_$*.sh || { echo "Could not install $*, so its tests are skipped."; [ -z "$$CI" ]; }
 
 bench: .venv/dev-ready
 	$(BIN)/python -m benchmarks.planner $(ARGS)
@@ -53,5 +80,6 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/dev-ready: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev$(if $(shell command -v krb5-config),$(COMMA)kerberos)]'
+	@echo "Installing roomfor, Ray and the test tools into .venv ..."
+	@$(INSTALL) --editable '.[dev$(if $(shell command -v krb5-config),$(COMMA)kerberos)]'
 	@touch $@ .venv/demo-ready

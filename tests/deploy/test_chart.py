@@ -167,6 +167,7 @@ def test_a_manifests_secrets_are_only_in_a_secret(plane, tmp_path):
     assert "hunter2" not in rendered and b"hunter2" in base64.b64decode(data["raycluster.yaml"])
 
 
+@pytest.mark.suite("kuberay")
 def test_the_autoscalers_role_is_enough_to_take_the_lease_and_scale_its_one_cluster(plane, tmp_path):
     install_definition(plane)
     eventually(lambda: plane.kubectl("apply", "-f", "-", stdin=json.dumps(RAY_CLUSTER)))

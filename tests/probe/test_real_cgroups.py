@@ -7,7 +7,7 @@ import pytest
 from tests.rigs.cgroup import Cgroup
 from tests.support import ROOMFOR, eventually
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.suite("root")]
 MIB = 2**20
 
 LOAD = """

@@ -20,7 +20,7 @@ from tests.rigs.ray import RayCluster
 from tests.runtime.autoscaling import Autoscaler
 from tests.support import ROOT, eventually, roomfor, roomfor_json
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.suite("kuberay")]
 
 SEEDS = int(os.environ.get("ROOMFOR_TEST_SEEDS", 2))
 API = "/apis/ray.io/v1/namespaces/default"

@@ -5,6 +5,7 @@ set -eu
 cd "$(dirname "$0")/../.."
 home=$PWD/.rigs/$1
 [ -d "$home/config" ] && exit
+echo "Compiling $1 into .rigs, which takes minutes ..."
 # Kueue needs Go 1.25, which is newer than Debian's.
 if ! { echo go1.25; go env GOVERSION 2>/dev/null || echo go0; } | sort --version-sort --check=quiet; then
   [ -x .rigs/go/bin/go ] || micromamba create --yes --quiet --prefix "$PWD/.rigs/go" --channel conda-forge 'go-nocgo>=1.25'

@@ -9,4 +9,5 @@ if [ "$(id -u)" = 0 ]; then
     PATH=$PATH:/usr/sbin useradd --system --no-create-home --home-dir /var/empty --shell /usr/sbin/nologin sshd
 fi
 [ -x .rigs/sshd/bin/rsync ] && exit
+echo "Installing sshd and rsync into .rigs ..."
 micromamba create --yes --quiet --prefix "$PWD/.rigs/sshd" --channel conda-forge openssh rsync

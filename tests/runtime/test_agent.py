@@ -48,6 +48,7 @@ def test_warnings_come_only_from_fresh_measurements(measurement, warning):
 
 
 @pytest.mark.real
+@pytest.mark.suite("root")
 def test_a_ray_worker_that_advertises_more_than_its_cgroup_is_caught_across_a_server_restart(tmp_path):
     token = {"ROOMFOR_AGENT_TOKEN": "secret"}
     with Cgroup(768, 1.5) as group, RayCluster("--no-monitor", **token) as ray:

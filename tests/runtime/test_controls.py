@@ -174,6 +174,7 @@ def test_an_operator_steers_a_scaler_that_was_started_before_its_head():
 
 
 @pytest.mark.real
+@pytest.mark.suite("root")
 def test_it_starts_on_a_full_disk_and_launches_once_there_is_room():
     with RayCluster("--no-monitor") as ray, ending_workers(ray):
         (disk := ray.folder / "disk").mkdir()

@@ -31,6 +31,8 @@ def as_another_account(server, path, *headers):
     return subprocess.check_output([sys.executable, "-c", AS_NOBODY, str(server.port), path, *headers], text=True)
 
 
+@pytest.mark.real
+@pytest.mark.suite("root")
 def test_another_account_is_told_how_it_can_be_shared_and_gets_only_probes_and_metrics(server):
     for path in ("/", "/api/v1/snapshot", "/api/v1/cost", "/waiting", "/openapi.json"):
         refusal = as_another_account(server, path)
@@ -40,12 +42,16 @@ def test_another_account_is_told_how_it_can_be_shared_and_gets_only_probes_and_m
         assert as_another_account(server, path).startswith("200")
 
 
+@pytest.mark.real
+@pytest.mark.suite("root")
 def test_a_proxys_headers_do_not_make_another_account_the_owner(server):
     with socket.create_connection(("127.0.0.1", server.port)) as owners:
         claim = f"X-Forwarded-For: 127.0.0.1:{owners.getsockname()[1]}"
         assert as_another_account(server, "/api/v1/status", claim).startswith("403")
 
 
+@pytest.mark.real
+@pytest.mark.suite("root")
 def test_a_token_shares_it_and_whoever_used_sudo_owns_it(tmp_path):
     with Server(tmp_path, "--file", CLUSTER, env={"ROOMFOR_TOKEN": "t"}) as server:
         assert as_another_account(server.ready(), "/api/v1/status", "Authorization: Bearer t").startswith("200")

@@ -99,6 +99,7 @@ def test_a_kubernetes_user_finds_their_pod_and_sees_it_start(page, tmp_path):
             says(page, re.compile(r"Where the hours went[\s\S]*bob"))
 
 
+@pytest.mark.suite("yarn")
 def test_a_yarn_queue_shows_who_waits_until_a_node_joins(page, tmp_path):
     with Yarn(tmp_path, VERSIONS[-1], "capacity") as yarn:
         yarn.configure_capacity({"root.queues": "ml", "root.ml.capacity": 100, "maximum-am-resource-percent": 1})

@@ -66,18 +66,20 @@ def cost_answer(bill: Bill, by: Grouping) -> Cost:
     # A head that has no price is left out of the dollars. That alone does not make them incomplete.
     head = held.get(UNPRICED_HEAD, NO_SPEND), idle.get(UNPRICED_HEAD, NO_SPEND)
 
-    def usd(spend: Spend, besides: Spend = NO_SPEND) -> float | None:
-        is_known = priced and (spend.priced_node_hours > 0 or _unpriced(spend.plus(besides, -1)) is None)
+    def usd(spend: Spend, of_its_type: Spend = NO_SPEND) -> float | None:
+        all_of_it = spend.plus(of_its_type)
+        is_known = priced and (all_of_it.priced_node_hours > 0 or _unpriced(all_of_it) is None)
         return round(spend.usd, _DECIMALS) if is_known else None
 
     def row(account: Account, spend: Spend, besides: Spend = NO_SPEND) -> CostRow:
+        idle_besides = idle.get(account.name, NO_SPEND) if account.by == "type" else NO_SPEND
         return CostRow(
             account.name,
-            usd(spend, besides),
+            usd(spend, idle_besides),
             *_hours(spend),
             id=account.id or None,
             user=account.user or None,
-            idle_usd=usd(idle.get(account.name, NO_SPEND)) if account.by == "type" else None,
+            idle_usd=usd(idle_besides, spend) if account.by == "type" else None,
             unused_gpu_hours=round(spend.unused_gpu_hours, _DECIMALS) if spend.measured_gpu_hours else None,
             unpriced_node_hours=_unpriced(spend.plus(besides, -1)) if priced else None,
         )

@@ -21,7 +21,7 @@ from tests.sources.kubernetes import manifests as m
 from tests.sources.kubernetes.busy_cluster import ACCELERATOR, POD, BusyCluster, prepare
 from tests.support import eventually
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.suite("remedies")]
 
 REMEDIES, FIRST_SEED = int(os.environ.get("ROOMFOR_TEST_REMEDIES", 12)), int(os.environ.get("ROOMFOR_TEST_SEED", 0))
 ON_EACH_CLUSTER = 20

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from tests.rigs.yarn import VERSIONS, Yarn, addresses
 from tests.support import eventually, require, roomfor, roomfor_json
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.suite("yarn")]
 
 
 def use_tls(yarn, authority):

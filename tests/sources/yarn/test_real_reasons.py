@@ -13,7 +13,7 @@ from roomfor.views.why.answer import why_answer
 from tests.rigs.yarn import VERSIONS, Yarn
 from tests.support import eventually, roomfor, roomfor_json
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.suite("yarn")]
 GIB = 2**30
 EVERY_PAIRING = [(scheduler, version) for scheduler in ("capacity", "fair") for version in VERSIONS]
 PAIRINGS = EVERY_PAIRING if os.environ.get("ROOMFOR_TEST_EVERY_HADOOP") else EVERY_PAIRING[::3]

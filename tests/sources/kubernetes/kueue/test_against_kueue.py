@@ -28,7 +28,7 @@ from tests.sources.kubernetes import manifests as m
 from tests.sources.kubernetes.kueue_manifests import KUEUE
 from tests.support import eventually, roomfor_json
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.suite("kueue")]
 
 COHORTS, FIRST_SEED = int(os.environ.get("ROOMFOR_TEST_COHORTS", 1)), int(os.environ.get("ROOMFOR_TEST_SEED", 0))
 WORKLOADS_EACH, REMEDIES_EACH = 25, 8

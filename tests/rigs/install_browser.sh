@@ -1,0 +1,3 @@
+#!/bin/sh
+# Chromium, which Playwright drives.
+command -v chromium-browser >/dev/null || exec sh "$(dirname "$0")/system_packages.sh" chromium:chromium
