@@ -14,6 +14,7 @@ from roomfor.model.resources import Amounts
 from roomfor.model.snapshot import Snapshot
 from roomfor.providers.registry import RAY_YAML_TYPES
 from roomfor.providers.schema import Settings
+from roomfor.sources.snapshot_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent.parent / "schemas"
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -50,8 +51,8 @@ def snapshot():
     for name, optional in FILLED_IN.items():
         parts[name]["required"] = [field for field in parts[name]["required"] if field not in optional]
     root = parts.pop("Snapshot")
-    root["properties"] = {"version": {"enum": [1, 2]}, **root["properties"]}
-    return DIALECT | root | {"title": "roomfor snapshot, versions 1 and 2", "$defs": parts}
+    root["properties"] = {"version": {"const": FORMAT_VERSION}, **root["properties"]}
+    return DIALECT | root | {"title": f"roomfor snapshot, version {FORMAT_VERSION}", "$defs": parts}
 
 
 def config():

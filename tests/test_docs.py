@@ -8,7 +8,7 @@ import click
 import pytest
 
 from roomfor.cli.main import main
-from roomfor.core.explain.causes import REASONS
+from roomfor.model.reasons import Reason
 from tests.support import ROOMFOR, ROOT, roomfor
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -88,7 +88,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page(page):
 
 
 def test_every_reason_is_documented():
-    assert [reason for reason in REASONS if f"| `{reason}` |" not in (ROOT / "docs/reasons.md").read_text()] == []
+    assert [reason for reason in Reason if f"| `{reason}` |" not in (ROOT / "docs/reasons.md").read_text()] == []
 
 
 def test_the_shell_completes_commands():

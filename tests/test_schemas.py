@@ -4,8 +4,9 @@ import jsonschema
 import pytest
 import yaml
 
+from roomfor.sources import snapshot_file
 from scripts import json_schemas
-from tests.support import ROOT
+from tests.support import ROOT, snapshot
 
 CONFIG = (
     "provider: {type: process, prices: {cpu: 0.2}}\navailable_node_types: {cpu: {resources: {CPU: 4, memory: 8Gi}}}"
@@ -26,12 +27,17 @@ def test_the_published_schemas_are_current():
     ("name", "path"),
     [
         ("snapshot", "examples/cluster.yaml"),
-        ("snapshot", "tests/sources/snapshot-v1.yaml"),
         ("config", "src/roomfor/demo/cluster.yaml"),
     ],
 )
 def test_files_that_roomfor_reads_are_valid(name, path):
     assert errors(name, (ROOT / path).read_text()) == []
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_snapshot_is_valid_once_it_is_saved_again(version):
+    stored = snapshot((ROOT / f"tests/sources/snapshot-v{version}.yaml").read_text())
+    assert errors("snapshot", snapshot_file.to_text(stored)) == []
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,8 @@ from typing import Any
 
 from roomfor.core.decide import decide, decide_about
 from roomfor.core.plan.result import Effort
-from roomfor.core.reporting.room_for import room_for
+from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.core.reporting.selection import Selection
-from roomfor.core.schedulers.kubernetes.submission import in_queue
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.requests import parse_request

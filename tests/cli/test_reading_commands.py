@@ -50,8 +50,8 @@ def test_a_name_cannot_drive_the_terminal(command):
 )
 def test_fit_counts_the_copies_that_start_now(arguments, fits_now, reason):
     answer = ask("fit", *arguments)
-    assert (answer["fits_now"], answer.get("reason")) == (fits_now, reason)
-    assert bool(answer.get("remedies")) == bool(reason)
+    assert (answer["fits_now"], answer["waiting"][-1]["reason"] if answer["waiting"] else None) == (fits_now, reason)
+    assert any(entry["remedies"] for entry in answer["waiting"]) == bool(reason)
 
 
 @pytest.mark.parametrize(

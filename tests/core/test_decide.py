@@ -9,11 +9,11 @@ import pytest
 
 from benchmarks.planner.check import check
 from roomfor.core.decide import decide, decide_about
-from roomfor.core.explain.causes import NEVER
+from roomfor.core.explain.changes import AddNodes
 from roomfor.core.explain.cluster import Cluster, how_many
-from roomfor.core.explain.verdict import AddNodes
 from roomfor.core.placement.loads import whole_copies
 from roomfor.model.nodes import Node
+from roomfor.model.reasons import Group
 from roomfor.model.resources import Resources
 from roomfor.sources import snapshot_file
 from roomfor.sources.files import FileSource
@@ -148,7 +148,9 @@ def test_why_and_plan_never_contradict_each_other(effort, seeds):
             for verdict in verdicts:
                 seen[verdict.reason] += 1
                 announced.update(verdict.scaling.launch)
-                assert not (verdict.bought and (verdict.reason == "quota" or isinstance(verdict.cause, NEVER))), seed
+                assert not (verdict.bought and (verdict.reason == "quota" or Group.NEVER in verdict.reason.groups)), (
+                    seed
+                )
                 allowed = [
                     r
                     for r in verdict.remedies
@@ -175,7 +177,7 @@ def test_asking_about_one_entry_gives_what_the_whole_answer_says_of_it():
 def test_merging_nodes_that_look_alike_does_not_change_whether_a_gang_would_fit_on_them_empty():
     seen = Counter()
     for seed in range(300):
-        cluster = Cluster(decide(shared_cluster(seed), "fast").allocation)
+        cluster = Cluster(decide(shared_cluster(seed), "fast").allocation, (), {})
         for gang in cluster.snapshot.gangs:
             fits = cluster.fits_emptied(gang)
             assert fits == (how_many(cluster.emptied, gang) > 0), (seed, gang.name)

@@ -1,7 +1,4 @@
-from pathlib import Path
-
 import pytest
-import yaml
 
 from roomfor.errors import InputError
 from roomfor.sources import snapshot_file
@@ -14,13 +11,6 @@ nodes:
   - {name: w1, type: gpu4, available: {GPU: 3}}
   - {type: gpu4, state: Starting, count: "2"}
 """
-
-
-def test_a_version_1_file_opens_whole():
-    text = Path(__file__).with_name("snapshot-v1.yaml").read_text()
-    assert yaml.safe_load(snapshot_file.to_text(snapshot(text))) == yaml.safe_load(text) | {
-        "version": snapshot_file.FORMAT_VERSION
-    }
 
 
 def test_what_a_person_leaves_out_is_filled_in():
@@ -78,7 +68,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (TYPED + "  - {name: w1, type: gpu4}", "the name 'w1' is used 2 times"),
         ("nodes: [{resources: {CPU: 1}, available: {CPU: 2}}]", "CPU is 2, but the node has 1"),
         ("nodes: []\nnodes: []", "'nodes' (line 2) is given twice"),
-        ("version: 3", "Upgrade roomfor"),
+        ("version: 4", "Upgrade roomfor"),
         ("", "is empty"),
         ("nodes:\n\t- {}", "line 2: not valid YAML: YAML is indented with spaces"),
         ('{"nodes": [{"name": "a', "cut off"),

@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roomfor.core.decide import decide
-from roomfor.core.reporting.room_for import room_for
-from roomfor.core.schedulers.kubernetes.submission import in_queue
+from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.errors import InputError
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
@@ -102,7 +101,7 @@ def test_the_largest_request_starts_and_one_more_gpu_does_not(free, most):
     cluster, largest = snapshot(text), queues(text)["q"].largest_request
 
     def fits(numbers):
-        return room_for(cluster, in_queue(Demand("x", Resources.parse(numbers)), "q", cluster)).fits_now
+        return room_for(cluster, in_queue(Demand("x", Resources.parse(numbers)), "q", cluster)).capacity.fits_now
 
     assert fits(largest)
     assert not fits({"GPU": largest.get("GPU", 0) + 1})
@@ -159,4 +158,4 @@ queues: [{name: org, maximum: {GPU: 3}}, {name: org.ml, parent: org, used: {GPU:
 demands: [{name: train, queue: org.ml, resources: {GPU: 1}, count: 2}]""")
     assert [(each.reason, each.count) for each in decide(cluster).verdicts] == [("fits", 1), ("quota", 1)]
     room = room_for(cluster, in_queue(parse_request(["GPU=1"], 2), "ml", cluster))
-    assert (room.fits_now, room.report.verdicts[-1].reason) == (1, "quota")
+    assert (room.capacity.fits_now, room.report.verdicts[-1].reason) == (1, "quota")

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from roomfor.core.admission.allocation import Allocation, allocate
+from roomfor.core.admission.allocation import Allocation
 from roomfor.core.disruption.retention import Retention, review_nodes
-from roomfor.core.explain import Evidence, Verdict, explain
 from roomfor.core.explain.awaited import with_awaited
+from roomfor.core.explain.explainer import Evidence
 from roomfor.core.explain.lookup import look_up
+from roomfor.core.explain.verdict import Verdict
 from roomfor.core.plan import plan_capacity
 from roomfor.core.plan.result import Effort, Plan
+from roomfor.core.schedulers.base import Scheduler
+from roomfor.core.schedulers.registry import scheduler_of
 from roomfor.lazy import Lazy
 from roomfor.model.snapshot import Snapshot
 
@@ -18,6 +21,7 @@ class Report:
     """The reasons are worked out when they are first asked for, so that a launch never waits for them."""
 
     snapshot: Snapshot
+    scheduler: Scheduler
     allocation: Allocation
     plan: Plan
     evidence: Evidence = True
@@ -29,16 +33,17 @@ class Report:
 
     @Lazy
     def verdicts(self) -> tuple[Verdict, ...]:
-        return explain(self.allocation, self.plan, self.evidence, self.about)
+        return tuple(self.scheduler.explain(self.allocation, self.plan, self.evidence, self.about))
 
 
 def decide(snapshot: Snapshot, effort: Effort = "best", *, evidence: Evidence = True) -> Report:
-    allocation = allocate(snapshot)
+    scheduler = scheduler_of(snapshot)
+    allocation = scheduler.allocate()
     plan = plan_capacity(snapshot, effort, allocation)
     if allocation.is_neglected_by(plan.placements):
         allocation.give_out_what_is_sure()
         plan = plan_capacity(snapshot, effort, allocation)
-    return Report(snapshot, allocation, plan, evidence)
+    return Report(snapshot, scheduler, allocation, plan, evidence)
 
 
 def decide_about(snapshot: Snapshot, who: str | None) -> Report:

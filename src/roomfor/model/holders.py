@@ -1,6 +1,12 @@
 """Who is using the cluster."""
 
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
 from roomfor.model.constraints import ANYWHERE, Selector, Toleration
+from roomfor.model.kubernetes import NO_BOUND_POD, BoundPod
+from roomfor.model.ray import NO_RUNNING_TASK, RunningTask
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import Resources
 
@@ -33,13 +39,6 @@ class Owner(Record, frozen=True):
         return other is not None and (self.kind, self.name) == (other.kind, other.name)
 
 
-class Budget(Record, frozen=True):
-    """How many of the holders that name it may be stopped now, as a PodDisruptionBudget says."""
-
-    name: str
-    allowed: Count = 0
-
-
 class Holder(Record, frozen=True, gc=False):
     """`count` equal pieces of running work on one node, each holding `resources`."""
 
@@ -53,8 +52,6 @@ class Holder(Record, frozen=True, gc=False):
     job: str | None = None
     queue: str | None = None
     group: str | None = None  # the reservation that it runs in, which is what holds the node
-    parent: str | None = None  # the holder that submitted it
-    blocked: bool | None = None  # whether it is waiting for other work; None: cannot be told
     age_seconds: NonNegative | None = None
     priority: int = 0
     owner: Owner | None = None
@@ -64,13 +61,18 @@ class Holder(Record, frozen=True, gc=False):
     comes_back: bool = False  # if it is stopped, its owner makes another
     movable: bool = False  # it is known to survive the closing of its node, and starts again elsewhere
     stop_cost: str | None = None  # what is lost if it is stopped, as a clause: "that trial fails"
-    fixed: bool = False  # it is part of its node, as a DaemonSet's pod is
-    critical: bool = False  # the cluster depends on it, so no remedy stops it
-    leaving: bool = False  # it has been told to end
-    stuck: bool = False  # it holds its room, but fails to start or keeps crashing
-    budget: Budget | None = None
-    # The largest size at which its owner can be without it. None: it goes only with all of the owner's work.
-    gone_at: Count | None = None
+
+    kubernetes: BoundPod = NO_BOUND_POD
+    ray: RunningTask = NO_RUNNING_TASK
+
+
+def held_by(holders: Iterable[Holder]) -> Resources:
+    return Resources.total((holder.resources, holder.count) for holder in holders)
+
+
+def each_with(holders: Sequence[Holder], more: Resources) -> tuple[Holder, ...]:
+    larger = {size: size + more for size in {holder.resources for holder in holders}}
+    return tuple(replace(holder, resources=larger[holder.resources]) for holder in holders)
 
 
 class Slot(Record, frozen=True):

@@ -14,5 +14,6 @@ NonNegative = Annotated[float, Meta(ge=0, le=1e18)]
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Immutable, and saved in a snapshot file under its own field names.
 
-    That makes each field name and default part of the file format: add fields, never rename them.
+    That makes each field name and default part of the file format. To change one, raise the format's version and
+    teach `sources/snapshot_upgrade.py` the old form.
     """

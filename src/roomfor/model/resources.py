@@ -47,6 +47,11 @@ def countable(resource: str, amount: Amount) -> Amount:
     return min(amount, MAX_AMOUNT - MAX_AMOUNT % scale(resource))
 
 
+def ceil_div(amount: int, size: int) -> int:
+    """How many of `size` it takes to hold `amount`. Floats would lose digits of an amount in bytes."""
+    return -(-amount // size)
+
+
 def display_order(resource: str) -> tuple[int, str]:
     return _DISPLAY_ORDER.get(resource, len(_DISPLAY_ORDER)), resource
 

@@ -1,17 +1,30 @@
 """Everything known about a cluster at one moment."""
 
 from collections import Counter
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec.structs import replace
 
 from roomfor.model.controls import Control, Order
 from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.kubernetes import NO_KUBERNETES_CLUSTER, KubernetesCluster
 from roomfor.model.lifetimes import Lifetimes
 from roomfor.model.nodes import Failure, Node, NodeType, count_by_type
 from roomfor.model.queues import Queue, Quota
 from roomfor.model.record import Count, NonNegative, Record
-from roomfor.model.work import Demand, Gang, PriorityClass, Work
+from roomfor.model.work import Demand, Gang, Work
+
+
+class SchedulerName(StrEnum):
+    RAY = "ray"
+    KUBERNETES = "kubernetes"
+    KUEUE = "kueue"  # in front of kube-scheduler
+    YARN = "yarn"
 
 
 class Snapshot(Record, frozen=True):
+    scheduler: SchedulerName = SchedulerName.RAY  # whose rules the answers follow
     source: str | None = None  # for people: "Ray at 10.0.0.5:6379"
     taken_at: NonNegative | None = None  # seconds since the epoch
 
@@ -40,7 +53,7 @@ class Snapshot(Record, frozen=True):
     unshown_demands: tuple[Demand, ...] = ()  # this and the next wait outside the view, and compete all the same
     unshown_gangs: tuple[Gang, ...] = ()
     aliases: tuple[tuple[str, str], ...] = ()  # other names of resources: nvidia.com/gpu for GPU
-    priority_classes: tuple[PriorityClass, ...] = ()  # the default one is also under the empty name
+    kubernetes: KubernetesCluster = NO_KUBERNETES_CLUSTER
 
     partial: bool = False  # some nodes or work could not be seen; `warnings` says which
     warnings: tuple[str, ...] = ()
@@ -49,6 +62,11 @@ class Snapshot(Record, frozen=True):
     def work(self) -> tuple[Work, ...]:
         """Plans and verdicts refer to work by its position here, since names may repeat."""
         return self.demands + self.gangs
+
+    def with_work(self, work: Sequence[Work]) -> "Snapshot":
+        """With these entries in place of `work`."""
+        demands = tuple(entry for entry in work if isinstance(entry, Demand))
+        return replace(self, demands=demands, gangs=tuple(entry for entry in work if isinstance(entry, Gang)))
 
     @property
     def workers(self) -> tuple[Node, ...]:

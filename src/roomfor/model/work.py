@@ -1,14 +1,19 @@
 """Work that is waiting, always as a shape and a count."""
 
 from collections import Counter
+from collections.abc import Hashable
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from roomfor.model.constraints import ANYWHERE, DomainRule, Selector, Toleration
 from roomfor.model.holders import Owner
+from roomfor.model.kubernetes import NO_PENDING_POD, PendingPod
+from roomfor.model.kueue import NO_KUEUE_WORK, KueueWork
+from roomfor.model.ray import NO_WAITING_TASK, WaitingTask
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.record import Count, NonNegative, Record
-from roomfor.model.resources import GPU, UNIT, Amount, Resources, to_number
+from roomfor.model.resources import GPU, UNIT, Amount, Resources, ceil_div, to_number
 
 
 class Need(NamedTuple):
@@ -25,43 +30,22 @@ class Need(NamedTuple):
         """The size of the pieces that must each sit on one device, and how many there are."""
         amount = self.resources.of(GPU)
         size = self.gpu_share or min(amount, UNIT)
-        return size, -(-amount // size) if amount else 0
+        return size, ceil_div(amount, size) if amount else 0
 
 
 class Trouble(Record, frozen=True):
     """Why work that has been given a node gets nowhere."""
 
-    reason: Literal["crashing", "setup_failing", "slow_setup", "initializing", "store_full"]
+    reason: Reason
     detail: str  # a clause: "its image cannot be pulled: not found"
     node: str | None = None
     attempts: Count | None = None  # that have failed
     calls_waiting: Count | None = None  # for an actor
     advice: tuple[str, ...] = ()  # what to look at or change. These are not proven to start it, as remedies are
 
-
-class PriorityClass(Record, frozen=True):
-    name: str
-    value: int
-    preempts: bool = True
-
-
-class PodSet(Record, frozen=True, cache_hash=True):
-    """`count` equal pods of a job, as its queue sees them."""
-
-    resources: Resources  # of one, under the names that the quota has
-    count: Count = 1
-    least: Count | None = None  # the job accepts being admitted with this many
-    selectors: tuple[Selector, ...] = (ANYWHERE,)
-    tolerations: tuple[Toleration, ...] = ()
-
-
-class Ticket(Record, frozen=True):
-    """A job's place in a queue that admits it whole, before any node is looked at: a Kueue Workload."""
-
-    queue: str  # the one that it names, which may not exist
-    pod_sets: tuple[PodSet, ...]
-    active: bool = True
-    evicted: str | None = None  # why it lost an earlier admission
+    def __post_init__(self) -> None:
+        if Group.TROUBLE not in self.reason.groups:
+            raise ValueError(f"{self.reason} is no reason for work that has a node")
 
 
 class Request(Record, frozen=True, kw_only=True):
@@ -75,7 +59,6 @@ class Request(Record, frozen=True, kw_only=True):
     note: str | None = None  # what starts or holds it, or else the scheduler's own words
     trouble: Trouble | None = None  # while it is starting
     waits_for: tuple[str, ...] = ()  # while it is held: ids of the work that must run first
-    parents: tuple[str, ...] = ()  # the holders that submitted it, and so may be waiting for it
     waiting_seconds: NonNegative | None = None  # of the oldest copy
     starts_per_second: tuple[NonNegative, NonNegative] | None = None  # the slowest and quickest observed
     stalled_seconds: NonNegative | None = None  # since a copy last started, once that is too long for the pace seen
@@ -83,11 +66,6 @@ class Request(Record, frozen=True, kw_only=True):
     failed_on: tuple[str, ...] = ()  # node types that were bought for it, and on which it did not start
 
     priority: int = 0  # higher is offered a free place first
-    preempts: bool | None = None  # whether it may evict lower priorities. None: its scheduler has no such rule
-    nominated: str | None = None  # the node on which the scheduler is making room for it
-    sidelined: bool = False  # something unknown keeps it from starting, so it takes no room from other work
-    ticket: Ticket | None = None
-    admitted_by: str | None = None  # the queue that has given it quota already
     queue: str | None = None
     quotas: tuple[str, ...] = ()  # those that must admit it
     charge: Resources | None = None  # what a copy costs those quotas, if not its resources
@@ -97,15 +75,19 @@ class Request(Record, frozen=True, kw_only=True):
     rules: tuple[DomainRule, ...] = ()
     unmodelled: tuple[str, ...] = ()  # its constraints that the fit rule does not know
 
+    kubernetes: PendingPod = NO_PENDING_POD
+    kueue: KueueWork = NO_KUEUE_WORK
+    ray: WaitingTask = NO_WAITING_TASK
+
     @property
     def wants_a_node(self) -> bool:
         """Whether more capacity could be what it lacks."""
         return self.state == "waiting"
 
     @property
-    def is_contested(self) -> bool:
-        """Whether room that comes free may go to any waiting work of its priority or higher, as a pod's may."""
-        return self.preempts is not None
+    def scheduler_fields(self) -> Hashable:
+        """For code that names no scheduler, and must still tell whether two entries are alike."""
+        return self.kubernetes, self.kueue, self.ray
 
 
 class Demand(Request, frozen=True):
@@ -118,7 +100,6 @@ class Demand(Request, frozen=True):
     kind: str = "request"  # a singular noun: task, actor, pod, container
     group: str | None = None  # the reservation, made or still waiting, that it must run in
     bundle: int | None = None
-    imminent: bool = False  # it is held only for moments, and will then compete for room that comes free
 
     @property
     def need(self) -> Need:

@@ -19,7 +19,6 @@ from roomfor.sources.kubernetes.source import KubernetesSource
 from roomfor.sources.kubernetes.workloads.ray_pods import future_node, is_worker, ray_clusters
 from roomfor.views import words
 from roomfor.views.why.answer import Waiting, waiting_entries
-from roomfor.views.why.wording import Wording
 
 
 class RayOnKubernetes:
@@ -91,7 +90,7 @@ def _explained(kubernetes: Snapshot, wanted: set[str]) -> Iterator[tuple[Work, l
     left = {index: [name for name in dict.fromkeys(each.ids) if name in wanted] for index, each in enumerate(work)}
     report = decide(kubernetes, "fast", evidence=frozenset(index for index, names in left.items() if names))
     verdicts = [verdict for verdict in report.verdicts if left[verdict.work]]
-    for verdict, waiting in zip(verdicts, waiting_entries(verdicts, report, Wording(kubernetes)), strict=True):
+    for verdict, waiting in zip(verdicts, waiting_entries(verdicts, report), strict=True):
         pods = verdict.count if isinstance(work[verdict.work], Demand) else len(left[verdict.work])
         members, left[verdict.work] = left[verdict.work][:pods], left[verdict.work][pods:]
         if members:

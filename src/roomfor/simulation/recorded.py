@@ -142,7 +142,7 @@ def _running(snapshot: Snapshot) -> Iterator[tuple[_Piece, int, float | None]]:
     """A reservation stands for the work inside it. What runs on the head, or on every node, needs no worker."""
     heads = {node.name for node in snapshot.nodes if node.head}
     for holder in snapshot.holders:
-        is_counted = holder.group is None and holder.node not in heads and not holder.fixed
+        is_counted = holder.group is None and holder.node not in heads and not holder.kubernetes.fixed
         if is_counted and (resources := _replayed(holder.resources)):
             piece = _Piece(_Shape(holder.job, resources), holder.node, holder.id or holder.name)
             yield piece, holder.count, holder.age_seconds

@@ -72,9 +72,15 @@ def _kind(document: Document) -> str:
         return "kubernetes" if isinstance(top, dict | list) else "snapshot"
     if top.keys() & _CONFIG_KEYS:
         raise InputError(f"{document.name} is a cluster config, not a cluster's state. Pass it with --config.")
+    if _is_text(top.get("scheduler")):  # a snapshot names its scheduler, where a ResourceManager describes it
+        return "snapshot"
     # A ResourceManager wraps its node list in an object, or gives null; a snapshot's is a plain list.
     yarn_nodes = document.is_json and top.keys() == {"nodes"} and not isinstance(document.single()["nodes"], list)
     return "yarn" if yarn_nodes or top.keys() & _YARN_KEYS else "snapshot"
+
+
+def _is_text(value: object) -> bool:
+    return bytes(memoryview(value)[:1]) == b'"' if isinstance(value, msgspec.Raw) else isinstance(value, str)
 
 
 def _top_level(document: Document) -> object:

@@ -16,9 +16,10 @@ from roomfor.model.nodes import Node, NodeType
 from roomfor.model.resources import GPU, UNIT, to_number
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import check_request
+from roomfor.sources.snapshot_upgrade import any_version, upgrade
 from roomfor.spelling import near_spelling
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _LATEST_TIME = 10**11
 _HOLDERS_AT_ONCE = 1000
@@ -32,7 +33,8 @@ _DEFAULT_NAMES = {
 
 
 def to_plain(snapshot: Snapshot) -> dict[str, Any]:
-    return {"version": FORMAT_VERSION, **msgspec.to_builtins(snapshot, enc_hook=to_written)}
+    fields = msgspec.to_builtins(snapshot, enc_hook=to_written)
+    return {"version": FORMAT_VERSION, "scheduler": snapshot.scheduler.value, **fields}
 
 
 def to_text(snapshot: Snapshot, *, as_yaml: bool = False) -> str:
@@ -47,18 +49,30 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def read(document: Document) -> Snapshot:
-    written = document.single_as_typed(Snapshot)
+    written = document.single_as_typed(any_version())
     try:
         if not isinstance(written, dict):
             raise ValueError("a snapshot is a mapping, with keys such as nodes and demands.")
         if document.repeated_keys:
             raise ValueError(f"the key {document.repeated_keys[0]} is given twice. Merge the two.")
+        written = _without_blanks(written)
+        if _take_version(written) != FORMAT_VERSION or "scheduler" not in written:
+            upgrade(written)
         _convert_holders_in_place(written.get("holders"))
         snapshot = convert(_with_defaults(written), Snapshot, document.name)
         _check(snapshot)
     except ValueError as error:
         raise InputError(f"{document.name}: {error}") from error
     return snapshot
+
+
+def _take_version(written: dict[str, Any]) -> int | None:
+    if (stated := written.pop("version", None)) is None:
+        return None
+    for version in range(1, FORMAT_VERSION + 1):
+        if str(stated) in (str(version), f"{version}.0"):
+            return version
+    raise ValueError(f"version {stated} is not one that this roomfor reads (1 to {FORMAT_VERSION}). Upgrade roomfor.")
 
 
 def _convert_holders_in_place(holders: object) -> None:
@@ -70,10 +84,7 @@ def _convert_holders_in_place(holders: object) -> None:
                 holders[part] = convert(holders[part], list[Holder], "holders")
 
 
-def _with_defaults(written: dict[str, Any]) -> dict[str, Any]:
-    filled = _without_blanks(written)
-    if str(version := filled.pop("version", FORMAT_VERSION)).removesuffix(".0") not in ("1", "2"):
-        raise ValueError(f"version {version} is not one that this roomfor reads (1 or 2). Upgrade roomfor.")
+def _with_defaults(filled: dict[str, Any]) -> dict[str, Any]:
     for section, noun in _DEFAULT_NAMES.items():
         entries = filled.get(section)
         if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
@@ -166,9 +177,11 @@ def joined(documents: Sequence[Document]) -> Document:
     """Several files as one, such as a saved cluster and a what-if: lists add up, and a later setting wins."""
     whole: dict[str, Any] = {}
     for document in documents:
-        if not isinstance(written := document.single_as_typed(Snapshot), dict) or document.repeated_keys:
+        if not isinstance(written := document.single_as_typed(any_version()), dict) or document.repeated_keys:
             read(document)  # which refuses it
         for key, value in _without_blanks(written).items():
             both_lists = isinstance(value, list) and isinstance(whole.get(key), list)
             whole[key] = whole[key] + value if both_lists else value
+    if whole.get("version") == FORMAT_VERSION:
+        del whole["version"]  # the other files may be of earlier versions
     return Document(" + ".join(document.name for document in documents), msgspec.json.encode(whole))

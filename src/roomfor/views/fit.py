@@ -1,17 +1,20 @@
 """The answer to `fit`."""
 
+from roomfor.core.explain.causes import Preempting
 from roomfor.core.reporting.room_for import RoomFor
+from roomfor.core.schedulers.new_work import Capacity
+from roomfor.model.reasons import Reason
 from roomfor.model.resources import LEAST_LIKELY_MEMORY, MEMORY
 from roomfor.model.work import Gang
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.page import Page
 from roomfor.views.warnings import warnings_about
-from roomfor.views.why.answer import ScalingAnswer, Waiting, waiting_entries
+from roomfor.views.why.answer import Waiting, waiting_entries
 from roomfor.views.why.causes import describe_victims
-from roomfor.views.why.schedulers.kueue import describe_offer
+from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.text import add_details, reason_colour
-from roomfor.views.why.wording import Wording, shape
+from roomfor.views.why.wording import shape
 
 
 class Fit(Answer, frozen=True):
@@ -23,10 +26,6 @@ class Fit(Answer, frozen=True):
     uncertain: bool
     waiting: list[Waiting]  # the copies that would wait
     warnings: list[str]
-    reason: str | None = None  # these four repeat the last of `waiting`
-    message: str | None = None
-    remedies: list[str] | None = None
-    scaling: ScalingAnswer | None = None
     answer: str | None = None  # yes, preempts (yes, by preempting), partly, no or unknown
     victims: list[str] | None = None  # what it would preempt
     admitted: bool | None = None  # by a queue that admits jobs whole, whether or not the nodes have room
@@ -34,63 +33,63 @@ class Fit(Answer, frozen=True):
 
 
 def fit_answer(room: RoomFor) -> Fit:
-    report, work = room.report, room.work
-    verdicts = [verdict for verdict in report.verdicts if verdict.reason not in ("fits", "preempting")]
-    waiting = waiting_entries(verdicts, report, Wording(report.snapshot))
-    last = {name: getattr(waiting[-1], name) for name in ("reason", "message", "remedies", "scaling") if waiting}
-    resources, described, count, fits_now = work.resources, shape(work), work.count, room.fits_now
-    if isinstance(work, Gang) and work.ticket and len(work.members) == 1:  # copies are its pods
+    report, capacity, work = room.report, room.capacity, room.capacity.work
+    verdicts = [verdict for verdict in report.verdicts if verdict.reason not in (Reason.FITS, Reason.PREEMPTING)]
+    resources, described, count, fits_now = work.resources, shape(work), work.count, capacity.fits_now
+    if capacity.as_one_job and isinstance(work, Gang) and len(work.members) == 1:  # the copies are its pods
         resources, count = work.bundles[0], len(work.bundles)
         described = words.resources(resources) + (f" with {work.selector}" if work.selector else "")
-    elif work.ticket:
+    elif capacity.as_one_job:
         fits_now = min(fits_now, 1)
-    victims = [each.name for eviction in room.evictions for each in eviction.victims]
-    victims += [each.job.name for each in room.offer.victims] if room.offer else []
-    if room.unknown:
+    if capacity.unknown:
         answer = "unknown"
-    elif not waiting:
-        answer = "preempts" if victims else "yes"
+    elif not verdicts:
+        answer = "preempts" if capacity.victims else "yes"
     else:
-        answer = "partly" if fits_now or room.evictions else "no"
+        answer = "partly" if fits_now or isinstance(capacity.terms, Preempting) else "no"
     return Fit(
         resources.numbers(),
         described,
         count,
         fits_now,
-        room.where,
-        room.uncertain or room.unknown,
-        waiting,
-        _warnings(room, answer),
-        **last,
+        capacity.where,
+        capacity.uncertain or capacity.unknown,
+        waiting_entries(verdicts, report),
+        warnings_about(report.snapshot) + _warnings(capacity, answer),
         answer=answer,
-        victims=victims or None,
-        admitted=room.offer is not None if work.ticket and (room.offer or not room.unknown) else None,
+        victims=list(capacity.victims) or None,
+        admitted=capacity.admitted,
         terms=_terms(room),
     )
 
 
 def _terms(room: RoomFor) -> str | None:
-    if room.offer and room.queue:
-        checks = room.queue.policy.checks if room.queue.policy else ()
-        then = f" It must then pass the admission check {words.listed(checks)}." if checks else ""
-        return describe_offer(f"ClusterQueue {room.queue.name}", room.offer) + then
-    if room.evictions:
-        copies = words.counted(len(room.evictions), "copy")
-        return f"At priority {room.work.priority}, {copies} would preempt {describe_victims(room.evictions)}."
-    return None
+    terms, work = room.capacity.terms, room.capacity.work
+    if isinstance(terms, Preempting):
+        copies = words.counted(len(terms.evictions), "copy")
+        return f"At priority {work.priority}, {copies} would preempt {describe_victims(terms.evictions)}."
+    return wording_of(room.report.snapshot).cause(terms, work) if terms else None
 
 
-def _warnings(room: RoomFor, answer: str) -> list[str]:
-    warnings = warnings_about(room.report.snapshot)
-    if 0 < room.work.resources.of(MEMORY) < LEAST_LIKELY_MEMORY:
+def _warnings(capacity: Capacity, answer: str) -> list[str]:
+    warnings = []
+    if 0 < capacity.work.resources.of(MEMORY) < LEAST_LIKELY_MEMORY:
         warnings.append("Memory without a unit is bytes. For GiB, write it as in memory=16Gi.")
-    if room.uncertain:
+    if capacity.uncertain:
         warnings.append("Uncertain: some GPUs are shared, and the cluster does not say how much is free on each.")
-    if room.ahead and room.fits_now:
-        warnings.append(f"{words.counted(room.ahead, 'request')} already waiting may take this room first.")
-    if room.work.ticket and answer == "partly":
-        warnings.append(f"Kueue admits a job whole. A job of {words.counted(room.fits_now, 'pod')} would start now.")
+    if capacity.ahead and (capacity.fits_now or capacity.victims):
+        warnings.append(f"{words.counted(capacity.ahead, 'request')} already waiting may take this room first.")
+    if capacity.as_one_job and answer == "partly":
+        warnings.append(
+            f"Kueue admits a job whole. A job of {words.counted(capacity.fits_now, 'pod')} would start now."
+        )
     return warnings
+
+
+def fit_colour(fit: Fit) -> str:
+    return (
+        "yellow" if fit.answer == "unknown" else reason_colour(fit.waiting[-1].reason if fit.waiting else Reason.FITS)
+    )
 
 
 def fit_headline(fit: Fit) -> str:
@@ -108,7 +107,7 @@ def fit_headline(fit: Fit) -> str:
 def fit_text(fit: Fit) -> str:
     page = Page()
     is_unknown = fit.answer == "unknown"
-    page.heading(fit_headline(fit), "yellow" if is_unknown else reason_colour(fit.reason or "fits"))
+    page.heading(fit_headline(fit), fit_colour(fit))
     if fit.terms:
         page.line(fit.terms, 2)
     if fit.where:

@@ -9,9 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from roomfor.core.admission.queues import DEFAULT_QUEUE
-from roomfor.core.explain.causes import REASONS
 from roomfor.core.reporting.cost import fleet_price
 from roomfor.model.controls import Order
+from roomfor.model.reasons import Reason
 from roomfor.model.resources import GPU
 from roomfor.views.machine.metrics import machine_metrics
 from roomfor.web.answers import Answers
@@ -123,7 +123,7 @@ def _queues(latest: Answers, resources: set[str]) -> Iterator[Metric]:
         each.name: each.parent for each in latest.report.snapshot.queues if each.parent in labels and each.parent
     }
     only = queues[0].name if len(queues) == 1 else None
-    waiting = Counter({(reason, only): 0 for reason in REASONS} if only else {})
+    waiting = Counter({(reason.value, only): 0 for reason in Reason} if only else {})
     longest: dict[str, float] = {}
     for entry in latest.status().demands:
         waiting[entry.reason, only or labels.get(entry.queue or DEFAULT_QUEUE, _OTHER_QUEUES)] += entry.count

@@ -16,8 +16,7 @@ from typing import TypeVar
 
 from roomfor.core.decide import decide
 from roomfor.core.plan.result import Effort
-from roomfor.core.reporting.room_for import room_for
-from roomfor.core.schedulers.kubernetes.submission import in_queue
+from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.documents import Document
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.snapshot import Snapshot

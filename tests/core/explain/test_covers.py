@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import combinations
 
 from roomfor.core.decide import decide
-from roomfor.core.explain.verdict import End, FreeUp
+from roomfor.core.explain.changes import End, FreeUp
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.resources import Resources

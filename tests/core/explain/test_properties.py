@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from roomfor.core.decide import decide
-from roomfor.core.explain import verdict as changes
-from roomfor.core.explain.causes import NEVER
+from roomfor.core.explain import changes
 from roomfor.core.explain.remedies import edit
 from roomfor.core.reporting.room_for import room_for
 from roomfor.documents import Document
@@ -14,6 +13,7 @@ from roomfor.model.constraints import Labels, Selector, Taint
 from roomfor.model.holders import Holder, Reservation, Slot
 from roomfor.model.nodes import Node, NodeState, NodeType
 from roomfor.model.queues import Quota
+from roomfor.model.reasons import Group
 from roomfor.model.resources import Limits, Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Strategy
@@ -108,13 +108,13 @@ def test_every_remedy_applied_makes_the_work_fit(snapshot):
     for remedy in (remedy for verdict in verdicts for remedy in verdict.remedies):
         changed, work = applied(snapshot, snapshot.work[0], remedy.change)
         unedited = work == snapshot.work[0]
-        assert room_for(changed, work).fits_now >= remedy.starts + fitted * unedited, remedy
+        assert room_for(changed, work).capacity.fits_now >= remedy.starts + fitted * unedited, remedy
 
 
 @given(clusters())
 def test_why_and_fit_agree(snapshot):
     fitted = sum(verdict.count for verdict in explain(snapshot) if verdict.reason == "fits")
-    assert fitted == min(snapshot.work[0].count, room_for(snapshot, snapshot.work[0]).fits_now)
+    assert fitted == min(snapshot.work[0].count, room_for(snapshot, snapshot.work[0]).capacity.fits_now)
 
 
 @given(clusters(entries=4))
@@ -125,7 +125,7 @@ def test_every_request_gets_one_reason_and_what_can_never_run_is_never_planned(s
         counts[verdict.work] += verdict.count
     assert counts == {index: work.count for index, work in enumerate(snapshot.work)}
     planned = {hold.work for placement in report.plan.placements for hold in placement.holds}
-    assert not planned & {verdict.work for verdict in report.verdicts if isinstance(verdict.cause, NEVER)}
+    assert not planned & {verdict.work for verdict in report.verdicts if Group.NEVER in verdict.reason.groups}
     assert all(work.name in why_text(why_answer(report)) for work in snapshot.work)
     assert "Pending Demands" in status_text(status_answer(report), verbose=True)
 

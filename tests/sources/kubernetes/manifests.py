@@ -3,8 +3,7 @@
 import json
 
 from roomfor.core.decide import decide
-from roomfor.core.reporting.room_for import room_for
-from roomfor.core.schedulers.kubernetes.submission import in_queue
+from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.documents import Document
 from roomfor.parsing.requests import parse_request
 from roomfor.sources.files import read_documents

@@ -3,8 +3,8 @@
 import random
 
 from roomfor.core.decide import decide
-from roomfor.core.explain.verdict import End
-from roomfor.core.schedulers.kueue.flavor_assigner import Assigner
+from roomfor.core.explain.changes import End
+from roomfor.core.schedulers.kueue.flavor_assigner import FlavorAssigner
 from roomfor.documents import Document
 from roomfor.sources import snapshot_file
 from roomfor.views.queues.answer import queues_answer
@@ -65,7 +65,7 @@ def test_every_workload_gets_a_reason_that_no_shortcut_and_no_saving_changes(mon
         assert why_text(why_answer(report)) and queues_text(queues_answer(report, "x"))
         assert snapshot_file.read(Document("saved", snapshot_file.to_text(snapshot).encode())) == snapshot
         with monkeypatch.context() as patched:
-            patched.setattr(Assigner, "is_hopeless", lambda *_: False)
+            patched.setattr(FlavorAssigner, "is_hopeless", lambda *_: False)
             assert why_answer(decide(snapshot, "fast")) == why_answer(report), seed
         seen |= {verdict.reason for verdict in report.verdicts}
     assert {"fits", "preempting", "quota", "queued", "too_large"} <= seen

@@ -10,12 +10,13 @@ from collections import Counter
 import pytest
 
 from roomfor.clients.kubernetes.client import ApiError
-from roomfor.core.explain import verdict as changes
+from roomfor.core.explain import changes
+from roomfor.core.schedulers.kubernetes.stoppable import StopPods
 from roomfor.model.resources import CPU, GPU, MEMORY, UNIT
 from roomfor.views.why.answer import why_answer
 from roomfor.views.why.remedies import describe_remedy
+from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.text import why_text
-from roomfor.views.why.wording import Wording
 from tests.rigs.kubernetes import ControlPlane
 from tests.sources.kubernetes import manifests as m
 from tests.sources.kubernetes.busy_cluster import ACCELERATOR, POD, BusyCluster, prepare
@@ -49,7 +50,7 @@ def stop(cluster, ending, snapshot):
     for work in ending.held_back:
         for name in (name for name in work.ids if name.count("/") == 1 and not name.startswith("pod/")):
             hold_back(cluster, work, name, snapshot)
-    for each in ending.shrinks:
+    for each in ending.scale_downs:
         for holder in each.first:
             cost = {"controller.kubernetes.io/pod-deletion-cost": "-1"}
             plane.patch(m.pod(holder.name), {"metadata": {"annotations": cost}})
@@ -160,13 +161,15 @@ def try_one(cluster, report, tally):
     if not offers:
         return report, None
     weights = [
-        {changes.End: 6, changes.AddNodes: 0.5, changes.Shrink: 0.7}.get(type(each.change), 3) for _, each in offers
+        {StopPods: 6, changes.AddNodes: 0.5, changes.Shrink: 0.7}.get(type(each.change), 3) for _, each in offers
     ]
     entry, remedy = cluster.rng.choices(offers, weights)[0]
     own = (entry.job or entry.name).partition("/")[2]
     # By the report, since a pod whose volume was being bound at that moment may have got its node since.
     before = sum(
-        is_named_after(each.name.partition("/")[2], own) for each in report.snapshot.holders if not each.leaving
+        is_named_after(each.name.partition("/")[2], own)
+        for each in report.snapshot.holders
+        if not each.kubernetes.leaving
     )
     try:
         prefix = follow(cluster, report, entry, remedy.change)
@@ -186,7 +189,7 @@ def try_one(cluster, report, tally):
     tally[type(remedy.change).__name__] += 1
     if problem is None:
         return after, None
-    said = describe_remedy(remedy, entry.count, Wording(report.snapshot))
+    said = describe_remedy(remedy, entry.count, wording_of(report.snapshot))
     return after, f"{entry.name}: {said}\n--- before\n{why_text(why_answer(report))}\n--- after\n{problem}"
 
 

@@ -59,7 +59,7 @@ def test_ray_starts_exactly_the_requests_that_fit(ray, seed):
     for wanted, zone in (random_request(chance) for _ in range(100)):
         zone = zone if ray.is_newest else None  # the older Ray has no label_selector
         work = parse_request([f"{name}={amount}" for name, amount in wanted.items()], 1, [f"zone={zone}"] * bool(zone))
-        answer = room_for(snapshot, work)
+        answer = room_for(snapshot, work).capacity
         if answer.uncertain:
             continue
         verdicts.append(answer.fits_now > 0)

@@ -175,8 +175,8 @@ def test_one_user_stalls_where_another_may_go_on(yarn):
 
 def test_fit_foresees_what_the_container_maximum_refuses(yarn):
     fit = roomfor_json("fit", "GPU=2", "--queue", "single", "--yarn", yarn.url)
-    assert (fit["fits_now"], fit["reason"]) == (0, "too_large")
-    assert "the container maximum of root.single allows at most 1 GPU" in fit["message"]
+    assert (fit["fits_now"], fit["waiting"][-1]["reason"]) == (0, "too_large")
+    assert "the container maximum of root.single allows at most 1 GPU" in fit["waiting"][-1]["message"]
     application = yarn.run("single", count=1, gpus=1)
     yarn.ask(application, gpus=2)
     eventually(lambda: "greater than maximum allowed allocation" in yarn.do("refusal", application))
@@ -236,7 +236,10 @@ def test_labels_ill_health_and_the_memory_only_calculator(tmp_path):
         assert queues["root.plain"].histograms["memory"] == {str(GIB): 1}
         yarn.ask(big, partition="unassigned")
         stuck(yarn, big, "quota", "the maximum of root.big on partition unassigned")
-        assert "disk 3 has failed" in roomfor_json("fit", "memory=12Gi", "--queue=big", "--yarn", yarn.url)["message"]
+        assert (
+            "disk 3 has failed"
+            in roomfor_json("fit", "memory=12Gi", "--queue=big", "--yarn", yarn.url)["waiting"][-1]["message"]
+        )
 
         yarn.do("decommission", "n1")
         eventually(lambda: "draining, decommissioning" in roomfor("status", "--yarn", yarn.url).stdout)

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from roomfor.core.decide import decide
-from roomfor.core.reporting.room_for import room_for
-from roomfor.core.schedulers.kubernetes.submission import in_queue
+from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.errors import InputError
 from roomfor.parsing.requests import parse_request
 from roomfor.sources.files import FileSource
@@ -96,7 +95,7 @@ def test_a_user_under_the_limit_gets_one_container_that_passes_it():
 def test_a_container_maximum_of_no_gpus_is_not_a_shortage():
     report = read(nodes(node("n", size(8192, 8, 4))), capacity(leaf(maximumAllocation=size(8192, 8, 0))))
     answer = fit(report, "GPU=1", "default")
-    assert (answer.reason, "at most 0 GPU" in answer.message) == ("too_large", True)
+    assert (answer.waiting[-1].reason, "at most 0 GPU" in answer.waiting[-1].message) == ("too_large", True)
 
 
 @pytest.mark.parametrize(("cores_in_limit", "reason", "copies"), [(1, "fits", 4), (2, "full", 0)])
@@ -201,7 +200,7 @@ def test_an_empty_node_list_means_that_no_nodemanager_is_registered():
 
 def test_without_a_node_list_fit_says_neither_yes_nor_no():
     answer = fit(read(capacity(leaf())), "memory=1Gi", "default")
-    assert (answer.answer, answer.remedies) == ("unknown", [])
+    assert (answer.answer, answer.waiting[-1].remedies) == ("unknown", [])
 
 
 def test_masters_past_a_limit_of_one_core_show_that_cores_are_not_counted():
@@ -215,5 +214,5 @@ def test_a_limit_on_a_partition_names_that_partitions_setting(percent, setting):
     parts = [{"partitionName": "blue", "absoluteCapacity": percent, "absoluteMaxCapacity": percent}]
     queue = leaf(nodeLabels=["*"], capacities={"queueCapacitiesByPartition": parts})
     report = read(nodes(node("n", size(8192, 8), nodeLabels=["blue"])), capacity(queue))
-    message = fit(report, "memory=4Gi", "default", ["partition=blue"]).message
+    message = fit(report, "memory=4Gi", "default", ["partition=blue"]).waiting[-1].message
     assert f"root.default.accessible-node-labels.blue.{setting}." in message

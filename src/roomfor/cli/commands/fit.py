@@ -45,8 +45,7 @@ def command(
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
       roomfor fit GPU=8 --kube --queue research --priority 1000
     """
-    from roomfor.core.reporting.room_for import room_for
-    from roomfor.core.schedulers.kubernetes.submission import in_queue
+    from roomfor.core.reporting.room_for import in_queue, room_for
     from roomfor.parsing.requests import parse_request
     from roomfor.views.fit import fit_answer, fit_text
 

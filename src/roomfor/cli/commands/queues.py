@@ -22,9 +22,13 @@ def command(choice: SourceChoice, name: str | None, verbose: bool, as_json: bool
       roomfor queues root.ml --yarn http://rm.example.com:8088
     """
     from roomfor.core.decide import decide
-    from roomfor.views.queues.answer import snapshot_queues
+    from roomfor.core.schedulers.registry import scheduler_of
+    from roomfor.views.queues.answer import queues_answer, scheduler_queues
     from roomfor.views.queues.text import queues_text
 
     snapshot = choice.read(names=True)
-    answer = snapshot_queues(snapshot, name, () if name is None else decide(snapshot, "fast", evidence=False).verdicts)
+    if name is None:  # which needs no verdicts, and so no allocation of the nodes
+        answer = scheduler_queues(scheduler_of(snapshot), None, ())
+    else:
+        answer = queues_answer(decide(snapshot, "fast", evidence=False), name)
     show(answer, as_json, lambda queues: queues_text(queues, verbose))

@@ -13,21 +13,20 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from roomfor.core.admission.maxima import Maxima
-from roomfor.core.admission.order import in_turn, turn
+from roomfor.core.admission.order import turn
 from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.placement.gangs import place, single_node_needs
 from roomfor.core.placement.loads import Placement, Tag, as_holds, occupy, whole_copies
 from roomfor.core.placement.node_order import staying_first
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
-from roomfor.core.schedulers.kubernetes.preemption import Eviction, Preemptions
+from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import CPU, GPU, MEMORY
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
 
 _NODES_NAMED = 5
-_MOST_EVICTIONS = 1000  # that are foreseen for one entry
 _MOST_CHECKED = 500  # nodes × entries
 
 
@@ -39,41 +38,34 @@ class Grant(NamedTuple):
     uncertain: bool = False  # it counts on shared GPUs whose per-device use is not known
 
 
+class Eviction(NamedTuple):
+    """How one copy gets its room by preempting."""
+
+    node: str
+    victims: tuple[Holder, ...]
+    under_way: bool = False
+
+
 _NO_GRANT = Grant(0, ())
-
-
-def allocate(snapshot: Snapshot) -> "Allocation":
-    allocation = Allocation(snapshot)
-    if not snapshot.node_types:
-        allocation.give_out(allocation.work)
-    elif not _may_be_packed_freely(list(allocation.work.values())):
-        allocation.give_out_what_is_sure()
-    return allocation
-
-
-def _may_be_packed_freely(work: Sequence[Work]) -> bool:
-    """Where nothing says who is first, the planner may share out the ready nodes in the cheapest way.
-
-    Not with a gang, though: room that was set aside for one that also needs a new node would be taken meanwhile.
-    """
-    return len(work) > 1 and len(set(map(turn, work))) == 1 and not any(isinstance(each, Gang) for each in work)
 
 
 def same_case(work: Work) -> Hashable:
     """Entries that are equal in this fit the same places, and meet the same obstacles."""
     if isinstance(work, Gang):
         return work
-    standing = (work.priority, work.preempts, work.nominated, bool(work.unmodelled))
-    return work.need, work.quotas, work.charge, work.parents, work.owner, standing
+    return work.need, work.quotas, work.charge, work.owner, work.priority, bool(work.unmodelled), work.scheduler_fields
 
 
 class Allocation:
-    """Work is known by its position in Snapshot.work."""
+    """Work is known by its position in Snapshot.work.
+
+    A scheduler with rules of its own overrides the methods from `turn` to `preempt`.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         maxima = Maxima(snapshot)
-        self.work = {index: maxima.bound(work) for index, work in in_turn(snapshot).items()}
+        self.work = {index: maxima.bound(work) for index, work in self._in_turn()}
         self.quotas = QuotaUsage(
             [*snapshot.quotas, *maxima.quotas]
         )  # charged for every copy that has a place of any kind
@@ -82,11 +74,33 @@ class Allocation:
         self.on_ready: dict[int, Grant] = {}
         self.on_starting: dict[int, Grant] = {}
         self.evictions: dict[int, list[Eviction]] = {}  # one for each copy that gets its room by preempting
-        self.preemptions = Preemptions(snapshot)
-        self._unshown_nominees = sorted((each for each in snapshot.unshown_demands if each.nominated), key=turn)
         self.on_new: Counter[int] = Counter()  # copies that the plan launches nodes for
         self.planned: Sequence[Placement] = ()
         self._offered: set[int] = set()  # those that have had their turn on ready nodes
+
+    def turn(self, work: Work) -> tuple[float, ...]:
+        """A sort key: lower is offered room first."""
+        return turn(work)
+
+    def before_turn(self, work: Work) -> None:
+        """Take out of `room` what the scheduler keeps from this work for the sake of other work."""
+
+    def takes_room(self, work: Work) -> bool:
+        """False if room that it fits should still be offered to the work behind it."""
+        return True
+
+    def may_preempt(self, work: Work) -> bool:
+        return False
+
+    def preempt(self, work: Work, wanted: int) -> list[Eviction]:
+        """Make room for up to `wanted` copies by evicting running work."""
+        return []
+
+    def _in_turn(self) -> list[tuple[int, Work]]:
+        waiting = [(index, work) for index, work in enumerate(self.snapshot.work) if work.count and work.wants_a_node]
+        if self.snapshot.node_types:  # so that a plan does not depend on the order in which work is listed
+            waiting.sort(key=lambda entry: entry[1].name)
+        return sorted(waiting, key=lambda entry: self.turn(entry[1]))
 
     @cached_property
     def room(self) -> Room:
@@ -117,7 +131,7 @@ class Allocation:
     def is_doubtful(self, work: Work) -> bool:
         """Room that seems to be there for it may not be, so a scaler does not count on that room."""
         in_doubt = GPU in work.resources and self._any_gpu_layout_unknown
-        return work.passed_over or work.sidelined or bool(work.failed_on) or not work.resources or in_doubt
+        return work.passed_over or not self.takes_room(work) or bool(work.failed_on) or not work.resources or in_doubt
 
     def give_out(self, indexes: Iterable[int]) -> None:
         """Offer these entries the room on ready nodes, one after another."""
@@ -127,7 +141,7 @@ class Allocation:
             work, left = self.work[index], self.work[index].count - self.on_ready.get(index, _NO_GRANT).copies
             if not left or index in self.evictions or (case := same_case(work)) in no_room:
                 continue
-            self.keep_nominated_room(work)
+            self.before_turn(work)
             # A copy that is charged already, for a node to come, takes no further quota by starting now.
             charged = self.on_new[index] + self.on_starting.get(index, _NO_GRANT).copies
             if not (admitted := charged + self.quotas.admits(work, left - charged)):
@@ -135,31 +149,12 @@ class Allocation:
             if placed := self._give(index, admitted):
                 self.quotas.charge(work, max(placed - charged, 0))
                 self._release(index, min(placed, charged))
-            evicting = self._preempt(index, admitted - charged - placed)
+            if evicting := self.preempt(work, admitted - charged - placed):
+                self.evictions[index] = evicting
+                self.quotas.charge(work, len(evicting))
             # Only a spread gains room as other work is placed.
             if not (placed or evicting) and isinstance(work, Demand) and not work.rules:
                 no_room.add(case)
-
-    def keep_nominated_room(self, against: Work) -> None:
-        """For work outside the view. Only a higher priority may take the room that is being made for it."""
-        while self._unshown_nominees and self._unshown_nominees[0].priority >= against.priority:
-            nominee, *self._unshown_nominees = self._unshown_nominees
-            for _ in range(nominee.count):
-                self.preemptions.awaited(self.room, nominee)
-
-    def _preempt(self, index: int, wanted: int) -> int:
-        work, found = self.work[index], []
-        if isinstance(work, Gang) or work.sidelined or not work.is_contested:
-            return 0
-        for _ in range(min(wanted, _MOST_EVICTIONS)):
-            awaited = self.preemptions.awaited(self.room, work) if work.nominated else None
-            if (eviction := awaited or self.preemptions.evict_for(self.room, work)) is None:
-                break
-            found.append(eviction)
-        if found:
-            self.evictions[index] = found
-            self.quotas.charge(work, len(found))
-        return len(found)
 
     def give_out_what_is_sure(self) -> None:
         self.give_out(index for index, work in self.work.items() if not self.is_doubtful(work))
@@ -182,7 +177,6 @@ class Allocation:
         later.quotas, later.room, later.planned = self.quotas.fork(), self.room.fork(), placements
         later.on_ready, later.on_starting, later.on_new = dict(self.on_ready), {}, Counter()
         later._offered, later.evictions = set(self._offered), dict(self.evictions)
-        later.preemptions = self.preemptions.fork()
         later._take_in(placements)
         later.give_out(index for index in self.work if index not in self._offered)
         return later
@@ -239,10 +233,10 @@ class Allocation:
         if GPU in work.resources and (in_doubt := self._gpu_layout_unknown[entries]).any():
             places = (sum(map(room.copies, needs)) * room.counts)[rows]
             sure = float(places[~in_doubt].astype(float).sum())
-        if work.sidelined:
-            placed = place(room.fork(), work, wanted)[1]
-        else:
+        if self.takes_room(work):
             self.room, placed = place(room, work, wanted, index, self._rank)
+        else:
+            placed = place(room.fork(), work, wanted)[1]
         if placed:
             uncertain = sure is not None and (isinstance(work, Gang) or sure < placed)
             nodes = {entry: room.table.nodes[entry] for entry in entries[:_NODES_NAMED].tolist()}
@@ -277,3 +271,22 @@ class Allocation:
         fullest = [nodes[entry] for entry in sorted(range(len(nodes)), key=keys.__getitem__)]
         position = {node.name: place for place, node in enumerate(staying_first(fullest, self.snapshot))}
         return np.array([position[node.name] for node in nodes])
+
+
+def allocate(snapshot: Snapshot, rules: type[Allocation] = Allocation) -> Allocation:
+    allocation = rules(snapshot)
+    if not snapshot.node_types:
+        allocation.give_out(allocation.work)
+    elif not _may_be_packed_freely(allocation):
+        allocation.give_out_what_is_sure()
+    return allocation
+
+
+def _may_be_packed_freely(allocation: Allocation) -> bool:
+    """Where nothing says who is first, the planner may share out the ready nodes in the cheapest way.
+
+    Not with a gang, though: room that was set aside for one that also needs a new node would be taken meanwhile.
+    """
+    waiting = allocation.work.values()
+    has_no_order = len(waiting) > 1 and len(set(map(allocation.turn, waiting))) == 1
+    return has_no_order and not any(isinstance(work, Gang) for work in waiting)

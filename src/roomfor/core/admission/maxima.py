@@ -1,4 +1,4 @@
-"""A queue's `maximum` as a quota, for snapshots that state it and no quota that stands for it."""
+"""A queue's `maximum` as a quota, unless the source has made quotas of it already."""
 
 from collections import defaultdict
 
@@ -15,10 +15,7 @@ class Maxima:
     def __init__(self, snapshot: Snapshot) -> None:
         self.quotas: list[Quota] = []
         self._binding: defaultdict[str | None, list[str]] = defaultdict(list)
-        of_namespaces = {quota.name for quota in snapshot.quotas if quota.kind == "resource_quota"}
-        bounded = {
-            queue.name for queue in snapshot.queues if _is_typed(queue) and of_namespaces.isdisjoint(queue.quotas)
-        }
+        bounded = {queue.name for queue in snapshot.queues if queue.maximum and not queue.maximum_in_quotas}
         if not bounded:
             return
         queues = all_queues(snapshot)
@@ -39,12 +36,6 @@ class Maxima:
     def bound(self, work: Work) -> Work:
         names = self._binding.get(work.queue)
         return replace(work, quotas=tuple(dict.fromkeys((*work.quotas, *names)))) if names else work
-
-
-def _is_typed(queue: Queue) -> bool:
-    """Kubernetes's queues have a kind, and YARN's a step and a count. Those sources make their own quotas."""
-    is_of_yarn = bool(queue.step) and queue.pending_containers is not None
-    return bool(queue.maximum) and queue.kind is None and not is_of_yarn
 
 
 def _name(queue: Queue) -> str:

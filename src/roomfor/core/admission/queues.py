@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from roomfor.core.placement.usage import usage
-from roomfor.core.schedulers.kueue.quota_tree import Account, accounts_of, summed
 from roomfor.errors import InputError
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Resources
@@ -20,7 +19,6 @@ DEFAULT_QUEUE = "default"
 def all_queues(snapshot: Snapshot) -> dict[str, Queue]:
     """Those listed and those that work names, by name. A source without any has one, which is the whole cluster."""
     queues = {queue.name: queue for queue in snapshot.queues}
-    queues |= {name: _with_flavors_summed(queues[name], each) for name, each in accounts_of(snapshot.queues).items()}
     named = {each.queue for group in (snapshot.work, snapshot.jobs, snapshot.holders) for each in group}
     if not queues and not any(named):
         uses = usage([node for node in snapshot.nodes if node.usable], snapshot.reservations)
@@ -49,11 +47,6 @@ def find_queue(name: str, queues: Iterable[Queue]) -> Queue:
     return known[found[0]]
 
 
-def parents_among(queues: Mapping[str, Queue]) -> set[str | None]:
-    """A LocalQueue is only a way into its ClusterQueue, which stays a leaf."""
-    return {queue.parent for queue in queues.values() if queue.kind != "LocalQueue"}
-
-
 def lineage(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
     """The queue, then its ancestors. A typed snapshot may hold a loop."""
     seen = set()
@@ -62,15 +55,3 @@ def lineage(queue: Queue, queues: Mapping[str, Queue]) -> Iterator[Queue]:
         seen.add(current.name)
         yield current
         current = queues.get(current.parent or "")
-
-
-def _with_flavors_summed(queue: Queue, account: Account) -> Queue:
-    """A ClusterQueue's or a cohort's figures, over all flavors."""
-    members = account.subtree()
-    keys = {key for each in members for key in each.nominal}
-    return replace(
-        queue,
-        guarantee=summed((key, amount) for each in members for key, amount in each.nominal.items()),
-        maximum=summed((key, account.potential(key)) for key in keys),
-        used=Resources.total((flavor.used, 1) for each in members for flavor in each.queue.flavors),
-    )

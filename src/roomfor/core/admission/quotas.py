@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from roomfor.model.queues import Quota
-from roomfor.model.resources import Amount, Resources
+from roomfor.model.resources import Amount, Resources, ceil_div
 from roomfor.model.work import Gang, Work
 
 
 class QuotaUsage:
+    """The quotas, with the waiting work that has been let in counted as used."""
+
     def __init__(self, quotas: Sequence[Quota]) -> None:
         self._quotas = {quota.name: quota for quota in quotas}
 
@@ -57,13 +59,15 @@ class QuotaUsage:
         return [self._quotas[name] for name in work.quotas if name in self._quotas]
 
 
-def _copies(quota: Quota, resource: str, most: Amount, each: Amount) -> int | None:
+def _copies(quota: Quota, resource: str, most: Amount, per_copy: Amount) -> int | None:
     """None: no limit. Once it is passed in any resource, a quota that overshoots refuses everything."""
     used = quota.used.of(resource)
-    if not each:
+    if not per_copy:
         return 0 if quota.overshoots and used > most else None
     left = max(most - used, 0)
-    return max(-(-left // each), int(not used)) if quota.overshoots else left // each
+    if not quota.overshoots:
+        return left // per_copy
+    return max(ceil_div(left, per_copy), 0 if used else 1)  # an empty one admits a first copy of any size
 
 
 def cost_to(quota: Quota, work: Work) -> Resources:

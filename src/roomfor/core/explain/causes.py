@@ -1,54 +1,59 @@
-"""Why work waits, as data. Views turn it into words. The classes stand in the order of precedence."""
+"""Why work waits, as data. Views turn it into words. A scheduler's folder adds the causes that only it has."""
 
 from dataclasses import dataclass
-from typing import ClassVar, get_args
+from typing import ClassVar
 
-from roomfor.core.schedulers.kubernetes.preemption import Eviction
-from roomfor.core.schedulers.kueue.flavor_assigner import Offer, Refusal
+from roomfor.core.admission.allocation import Eviction
 from roomfor.model.constraints import DomainRule, Taint, Term
-from roomfor.model.holders import Holder, Reservation
+from roomfor.model.holders import Reservation
 from roomfor.model.nodes import Node, NodeType
-from roomfor.model.queues import Queue, Quota
+from roomfor.model.queues import Quota
+from roomfor.model.reasons import Reason
 from roomfor.model.resources import Amount, Resources
-from roomfor.model.work import Need, Trouble, Work
+from roomfor.model.work import Need, Trouble
+
+
+class Cause:
+    __slots__ = ()
+    reason: ClassVar[Reason]
 
 
 @dataclass(frozen=True, slots=True)
-class Starting:
-    reason: ClassVar[str] = "starting"
+class Starting(Cause):
+    reason = Reason.STARTING
 
 
 @dataclass(frozen=True, slots=True)
-class Stuck:
+class Stuck(Cause):
     """It has a node, and gets nowhere there."""
 
     trouble: Trouble
 
     @property
-    def reason(self) -> str:
+    def reason(self) -> Reason:  # type: ignore[override]
         return self.trouble.reason
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
-    reason: ClassVar[str] = "held"
+class Held(Cause):
+    reason = Reason.HELD
     gang: int | None = None  # the position in Snapshot.work of the group that it waits for
     producers: tuple[int, ...] = ()  # the positions of the waiting work whose results it needs
 
 
 @dataclass(frozen=True, slots=True)
-class UnknownResource:
-    reason: ClassVar[str] = "unknown_resource"
+class UnknownResource(Cause):
+    reason = Reason.UNKNOWN_RESOURCE
     resource: str
     near: str | None
     models: tuple[str, ...] = ()  # for an accelerator type, those that nodes do have
 
 
 @dataclass(frozen=True, slots=True)
-class NoMatchingNode:
+class NoMatchingNode(Cause):
     """One of: no node has the labels, all that are large enough are tainted, or a lasting rule excludes them."""
 
-    reason: ClassVar[str] = "no_matching_node"
+    reason = Reason.NO_MATCHING_NODE
     need: Need
     term: Term | None = None  # one that no node satisfies even on its own
     values: tuple[str, ...] = ()  # those that nodes do have for that label
@@ -58,30 +63,30 @@ class NoMatchingNode:
 
 
 @dataclass(frozen=True, slots=True)
-class TooLarge:
-    reason: ClassVar[str] = "too_large"
+class TooLarge(Cause):
+    reason = Reason.TOO_LARGE
     need: Resources
     largest: Resources  # of each needed resource, the most that any allowed node or type has
     quota: Quota | None = None  # set when a per-request maximum is the bound
-    daemons: bool = False  # `largest` is what a node has beside its daemons
+    overhead: bool = False  # `largest` is what a node has beside the work that never leaves it
 
 
 @dataclass(frozen=True, slots=True)
-class TooFewNodes:
-    reason: ClassVar[str] = "too_few_nodes"
+class TooFewNodes(Cause):
+    reason = Reason.TOO_FEW_NODES
     nodes: int  # present or launchable, that could hold one of its bundles
     most: Resources  # what they have together, or for STRICT_PACK the most that one has
 
 
 @dataclass(frozen=True, slots=True)
-class Unhealthy:
-    reason: ClassVar[str] = "unhealthy"
+class Unhealthy(Cause):
+    reason = Reason.UNHEALTHY
     nodes: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class OverQuota:
-    reason: ClassVar[str] = "quota"
+class OverQuota(Cause):
+    reason = Reason.QUOTA
     quota: Quota  # with what earlier waiting work was given counted as used
     short: Resources  # for one more copy
 
@@ -89,105 +94,37 @@ class OverQuota:
 class OverReserved(OverQuota):
     """A limit that exists only because of reservations."""
 
-    reason: ClassVar[str] = "reserved"
+    reason = Reason.RESERVED
 
 
 @dataclass(frozen=True, slots=True)
-class NoQueue:
-    """The queue that it names does not exist, or admits nothing; or it has been taken out of it."""
-
-    reason: ClassVar[str] = "held"
-    closed: Queue | None = None
-    missing: bool = False
-    near: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Turn:
-    """A job's place in its queue."""
-
-    queue: Queue
-    position: int  # from 1
-    of: int
-
-
-@dataclass(frozen=True, slots=True)
-class ShortOfShare:
-    """Its queue does not have enough unused quota, with what it could borrow."""
-
-    reason: ClassVar[str] = "quota"
-    turn: Turn
-    refusal: Refusal
-    borrowers: tuple[tuple[str, Resources], ...] = ()  # other queues, with what they have borrowed of what it lacks
-
-
-class BeyondShare(ShortOfShare):
-    """Its queue could not admit it even if nothing else ran."""
-
-    reason: ClassVar[str] = "too_large"
-
-
-@dataclass(frozen=True, slots=True)
-class Behind:
-    reason: ClassVar[str] = "queued"
-    turn: Turn
-    head: Work  # it cannot be admitted, and no job may pass it
-    elsewhere: bool = False  # it heads another queue of the cohort, and the quota to borrow is kept for it
-
-
-@dataclass(frozen=True, slots=True)
-class Admissible:
-    """Its queue has the quota for it."""
-
-    reason: ClassVar[str] = "fits"
-    turn: Turn
-    offer: Offer
-
-
-class AdmissibleByPreempting(Admissible):
-    reason: ClassVar[str] = "preempting"
-
-
-class AdmissibleInDoubt(Admissible):
-    """What is not modelled decides."""
-
-    reason: ClassVar[str] = "held"
-
-
-@dataclass(frozen=True, slots=True)
-class Fits:
-    reason: ClassVar[str] = "fits"
+class Fits(Cause):
+    reason = Reason.FITS
     nodes: tuple[str, ...]
     uncertain: bool  # it counts on shared GPUs whose per-device use is not known
 
 
 @dataclass(frozen=True, slots=True)
-class Preempting:
-    reason: ClassVar[str] = "preempting"
+class Preempting(Cause):
+    reason = Reason.PREEMPTING
     evictions: tuple[Eviction, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Launching:
-    reason: ClassVar[str] = "launching"
+class Launching(Cause):
+    reason = Reason.LAUNCHING
     nodes: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Deadlock:
-    reason: ClassVar[str] = "deadlock"
-    holders: tuple[Holder, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Reserved:
-    reason: ClassVar[str] = "reserved"
+class Reserved(Cause):
+    reason = Reason.RESERVED
     reservations: tuple[Reservation, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Fragmented:
-    reason: ClassVar[str] = "fragmented"
+class Fragmented(Cause):
+    reason = Reason.FRAGMENTED
     need: Resources
     resource: str | None  # None: each resource is free on some node, but never all of them on one
     free_in_total: Amount = 0
@@ -195,8 +132,8 @@ class Fragmented:
 
 
 @dataclass(frozen=True, slots=True)
-class Full:
-    reason: ClassVar[str] = "full"
+class Full(Cause):
+    reason = Reason.FULL
     short: tuple[str, ...]
     free: Resources
     total: Resources
@@ -205,37 +142,6 @@ class Full:
 
 
 @dataclass(frozen=True, slots=True)
-class NeedsNode:
-    reason: ClassVar[str] = "needs_node"
+class NeedsNode(Cause):
+    reason = Reason.NEEDS_NODE
     types: tuple[NodeType, ...]
-
-
-Cause = (
-    Starting
-    | Stuck
-    | Held
-    | UnknownResource
-    | NoMatchingNode
-    | TooLarge
-    | TooFewNodes
-    | Unhealthy
-    | OverQuota
-    | NoQueue
-    | ShortOfShare
-    | Behind
-    | Fits
-    | Admissible
-    | Preempting
-    | Launching
-    | Deadlock
-    | Reserved
-    | Fragmented
-    | Full
-    | NeedsNode
-)
-
-TROUBLES: tuple[str, ...] = get_args(Trouble.__annotations__["reason"])
-REASONS: tuple[str, ...] = tuple(
-    dict.fromkeys(reason for cause in get_args(Cause) for reason in (TROUBLES if cause is Stuck else (cause.reason,)))
-)
-NEVER = (UnknownResource, NoMatchingNode, TooLarge, TooFewNodes)

@@ -14,20 +14,21 @@ from roomfor.core.placement.gangs import parts_of, place, single_node_needs
 from roomfor.core.placement.node_table import Ints, Mask
 from roomfor.core.placement.room import Room
 from roomfor.core.plan.limits import Allowance
-from roomfor.core.schedulers.kubernetes.vacating import held_by
 from roomfor.lazy import latest_remembered
-from roomfor.model.constraints import Taint, Term
-from roomfor.model.holders import Holder, Owner, Reservation, Slot
+from roomfor.model.constraints import Taint
+from roomfor.model.holders import Holder, Reservation, Slot, held_by
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.record import MAX_COUNT
-from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources
+from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources, ceil_div
 from roomfor.model.work import Demand, Gang, Need, Work
 
 _PLENTY = 10**6
 
 
 class Cluster:
-    def __init__(self, allocation: Allocation) -> None:
+    def __init__(self, allocation: Allocation, stoppable: Sequence[Holder], overhead: Mapping[str, Resources]) -> None:
+        """`stoppable` may be said to be in the way. `overhead` is, by node, what is held by work that never leaves."""
+        self._stoppable, self.overhead = stoppable, overhead
         self.allocation, self.snapshot = allocation, allocation.snapshot
         self.usable, self.starting = allocation.usable, allocation.starting
         out_of_service = (NodeState.DRAINING, NodeState.UNHEALTHY)
@@ -42,41 +43,14 @@ class Cluster:
     def emptied(self) -> Room:
         """The usable nodes, once running work has ended."""
         room = self.allocation.only_ready(Room(self.table, empty=True))
-        for name in {name for held in self.daemons.values() for name in held}:
-            room.withhold(name, [self.daemons.get(node.name, NOTHING).of(name) for node in self.table.nodes])
+        for name in {name for held in self.overhead.values() for name in held}:
+            room.withhold(name, [self.overhead.get(node.name, NOTHING).of(name) for node in self.table.nodes])
         return room
 
-    @cached_property
-    def daemons(self) -> Mapping[str, Resources]:
-        """By node, what is held by work that never leaves it."""
-        fixed = defaultdict(list)
-        for holder in self.snapshot.holders:
-            if holder.fixed and not holder.leaving:
-                fixed[holder.node].append(holder)
-        return {node: held_by(holders) for node, holders in fixed.items()}
-
-    @cached_property
-    def daemons_of_a_new_node(self) -> Resources:
-        """The most that DaemonSets ask of any one node. Static pods are a node's own, and have no owner."""
-        asked: defaultdict[str, list[tuple[Resources, int]]] = defaultdict(list)
-        placed: set[Owner] = set()
-        for holder in self.snapshot.holders:
-            if holder.fixed and holder.owner and not holder.leaving:
-                asked[holder.node].append((holder.resources, holder.count))
-                placed.add(holder.owner)
-        totals = {Resources.total(parts) for parts in asked.values()}
-        most = Resources({name: max(each.of(name) for each in totals) for name in set().union(*totals)})
-        pending = {
-            work.owner: work.resources
-            for work in self.allocation.work.values()
-            if work.owner and work.owner.kind == "DaemonSet" and work.owner not in placed
-        }
-        return most + Resources.total((each, 1) for each in pending.values())
-
-    def _beside_daemons(self, nodes: Iterable[Node]) -> list[Node]:
-        daemons = self.daemons
+    def _less_overhead(self, nodes: Iterable[Node]) -> list[Node]:
+        overhead = self.overhead
         return [
-            replace(node, resources=node.resources - daemons[node.name]) if node.name in daemons else node
+            replace(node, resources=node.resources - overhead[node.name]) if node.name in overhead else node
             for node in nodes
         ]
 
@@ -114,13 +88,13 @@ class Cluster:
             ).tolist():
                 counts[first_of_kind.setdefault(tuple(kind), row)] += count
             kinds = [replace(self.table.nodes[row], count=min(count, MAX_COUNT)) for row, count in counts.items()]
-            self._emptied_kinds[view] = Room.of(self._beside_daemons(kinds), empty=True)
+            self._emptied_kinds[view] = Room.of(self._less_overhead(kinds), empty=True)
         return self._emptied_kinds[view]
 
     @cached_property
     def healthy(self) -> Room:
         """Every sound node that is or may be, empty."""
-        return Room.of([*self._beside_daemons(self.usable), *self.starting, *self._launchable], empty=True)
+        return Room.of([*self._less_overhead(self.usable), *self.starting, *self._launchable], empty=True)
 
     @cached_property
     def anything(self) -> Room:
@@ -128,7 +102,7 @@ class Cluster:
         if not self.ailing:
             return self.healthy
         sound = [node for node in self.usable if not node.withdrawn]
-        return Room.of(self._beside_daemons([*sound, *self.starting, *self._launchable, *self.mended]), empty=True)
+        return Room.of(self._less_overhead([*sound, *self.starting, *self._launchable, *self.mended]), empty=True)
 
     @cached_property
     def mended(self) -> list[Node]:
@@ -176,21 +150,6 @@ class Cluster:
             [replace(node, available=node.resources - held_by(kept[node.name]), gpu_free=None) for node in self.usable]
         )
 
-    def refused_with(self, work: Work) -> list[tuple[Work, int]]:
-        """Other waiting work that one of its quotas binds, with the copies that have no place."""
-        others = {index for name in work.quotas for index in self._bound_by.get(name, ())}
-        waiting = self.allocation.work
-        return [(waiting[index], self.allocation.left(index)) for index in sorted(others) if waiting[index] is not work]
-
-    @cached_property
-    def _bound_by(self) -> Mapping[str, list[int]]:
-        summed = {quota.name for quota in self.snapshot.quotas if not quota.per_request}
-        indexes = defaultdict(list)
-        for index, work in self.allocation.work.items():
-            for name in summed.intersection(work.quotas):
-                indexes[name].append(index)
-        return indexes
-
     def starting_for(self, index: int) -> list[Node]:
         """The starting nodes that the plan gives to no other work."""
         counts = {node.name: node.count for node in self.starting}
@@ -215,13 +174,10 @@ class Cluster:
 
     @cached_property
     def holders_on(self) -> Mapping[str, list[Holder]]:
-        """Work inside a reservation is left out: the reservation is what holds the node.
-
-        So is work that the node or the cluster depends on, which nobody should be told is in the way.
-        """
+        """Work inside a reservation is left out: the reservation is what holds the node."""
         holders = defaultdict(list)
-        for holder in self.snapshot.holders:
-            if holder.group is None and holder.resources and not (holder.fixed or holder.critical):
+        for holder in self._stoppable:
+            if holder.group is None and holder.resources:
                 holders[holder.node].append(holder)
         return dict(holders)
 
@@ -245,10 +201,6 @@ class Cluster:
             if reservation.for_waiting and reservation.job:
                 slots[reservation.job] += reservation.per_node
         return dict(slots)
-
-    @cached_property
-    def share_terms(self) -> set[Term]:
-        return {term for queue in self.snapshot.queues for share in queue.shares for term in share.selector.terms}
 
     @cached_property
     def without_taint(self) -> Mapping[Taint, Mask]:
@@ -303,7 +255,7 @@ class Cluster:
             devices = node.gpu_free if left.of(GPU) == node.available.of(GPU) and not more.of(GPU) % UNIT else None
             if devices is not None:
                 devices = tuple(sorted((*devices, *[1.0] * (more.of(GPU) // UNIT)), reverse=True))
-                devices = devices[: -(-node.resources.of(GPU) // UNIT)]
+                devices = devices[: ceil_div(node.resources.of(GPU), UNIT)]
             available = (left + more).capped(node.resources) if more else left
             count = 1 if more else nodes_of_row  # what is freed is freed on one node
             nodes.append(replace(node, available=available, gpu_free=devices, count=count))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from roomfor.core.placement.node_table import Ints
 from roomfor.lazy import remembered
 from roomfor.model.holders import Holder, Reservation
-from roomfor.model.resources import GPU, UNIT, Amount, Resources
+from roomfor.model.resources import GPU, UNIT, Amount, Resources, ceil_div
 
 _SETS_TRIED = 500  # of each size; past it, the greedy answer stands
 _LARGEST_SET_TRIED = 10
@@ -79,7 +79,7 @@ class Candidates:
 
     def cover_with_shared_gpus(self, short: Shortfall, need: Resources) -> list[Candidate]:
         """Nobody says which device a fraction is on, so a fraction counts only if it is enough alone, or all go."""
-        enough = Resources({**short, GPU: need[GPU] if need[GPU] < UNIT else -(-short[GPU] // UNIT) * UNIT})
+        enough = Resources({**short, GPU: need[GPU] if need[GPU] < UNIT else ceil_div(short[GPU], UNIT) * UNIT})
         sure = Candidates(each for each in self.each if not 0 < each.frees.of(GPU) % UNIT < enough[GPU])
         if chosen := sure._greedy_cover(enough):
             return [sure.each[row] for row in chosen]

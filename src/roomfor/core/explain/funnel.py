@@ -35,13 +35,13 @@ class Miss(NamedTuple):
     distance: float
 
 
-class Sieves:
+class NodeFilters:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def of(self, need: Need, owner: Owner | None) -> "Sieve":
+    def of(self, need: Need, owner: Owner | None) -> "NodeFilter":
         constraints = Need(NOTHING, need.selectors, need.tolerations, need.rules)
-        return Sieve(self._cluster, self._filtered(constraints), need, owner)
+        return NodeFilter(self._cluster, self._filtered(constraints), need, owner)
 
     @latest_remembered
     def _filtered(self, need: Need) -> Filtered:
@@ -75,7 +75,7 @@ class Sieves:
             yield rule, room.copies(need._replace(rules=(rule,))) > 0
 
 
-class Sieve:
+class NodeFilter:
     """One need, held against the nodes that pass its constraints. Those are known by their position in the pool."""
 
     def __init__(self, cluster: Cluster, filtered: Filtered, need: Need, owner: Owner | None) -> None:

@@ -6,10 +6,10 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from roomfor.core.explain.changes import End
 from roomfor.core.explain.cluster import Cluster, hosts
 from roomfor.core.explain.covers import Candidate, Candidates
-from roomfor.core.explain.funnel import NODES_SEARCHED, Miss, Sieve
-from roomfor.core.explain.verdict import End
+from roomfor.core.explain.funnel import NODES_SEARCHED, Miss, NodeFilter
 from roomfor.lazy import latest_remembered, remembered
 from roomfor.model.holders import Holder, Owner, Reservation
 from roomfor.model.resources import GPU, UNIT, Resources
@@ -24,33 +24,33 @@ class Holdings:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def largest(self, sieve: Sieve) -> tuple[Holder | Reservation, ...]:
+    def largest(self, nodes: NodeFilter) -> tuple[Holder | Reservation, ...]:
         """Those on the closest nodes first."""
         found: dict[int, tuple[tuple[float, float], Holder | Reservation]] = {}
         reached = 0.0
-        for node, short, distance in islice(self._misses(sieve), _MOST_LISTED):
+        for node, short, distance in islice(self._misses(nodes), _MOST_LISTED):
             if len(found) >= _MOST_LISTED and distance > reached:
                 break
-            reached, needed = distance, [(name, sieve.need.resources[name]) for name in short]
+            reached, needed = distance, [(name, nodes.need.resources[name]) for name in short]
             for who, frees, times in self._on(node.name).holding(short):
                 share = times * sum([frees.of(name) / amount for name, amount in needed])
                 found.setdefault(id(who), ((distance, -share), who))
         return tuple(who for _, who in sorted(found.values(), key=lambda pair: pair[0])[:_MOST_LISTED])
 
-    def fewest_to_end(self, sieve: Sieve) -> End | None:
+    def fewest_to_end(self, nodes: NodeFilter) -> End | None:
         """On one node: of those that need equally few, the closest."""
         best: list[Candidate] = []
         best_rank, hopes = 0, []
-        for rank, miss in enumerate(self._misses(sieve)):
+        for rank, miss in enumerate(self._misses(nodes)):
             if (least := self._on(miss.node.name).at_least(miss.short)) == 1 and len(
-                only := self._cover(miss, sieve, 2)
+                only := self._cover(miss, nodes, 2)
             ) == 1:
                 return _ending(only)
             hopes.append((max(least, 2), rank, miss))
         for least, rank, miss in sorted(hopes):
             if best and (least, rank) > (len(best), best_rank):
                 break
-            chosen = self._cover(miss, sieve, len(best) + (rank < best_rank) if best else None)
+            chosen = self._cover(miss, nodes, len(best) + (rank < best_rank) if best else None)
             if chosen and (not best or (len(chosen), rank) < (len(best), best_rank)):
                 best, best_rank = chosen, rank
         return _ending(best) if best else None
@@ -76,15 +76,15 @@ class Holdings:
             if holder.count and not holder.resources.of(GPU) % UNIT and not is_sibling(holder, owner)
         )
 
-    def _misses(self, sieve: Sieve) -> Iterable[Miss]:
-        return sieve.misses() if self._cluster.holders_on or self._cluster.reservations_on else []
+    def _misses(self, nodes: NodeFilter) -> Iterable[Miss]:
+        return nodes.misses() if self._cluster.holders_on or self._cluster.reservations_on else []
 
-    def _cover(self, miss: Miss, sieve: Sieve, beat: int | None) -> list[Candidate]:
+    def _cover(self, miss: Miss, nodes: NodeFilter, beat: int | None) -> list[Candidate]:
         candidates = self._on(miss.node.name)
-        if sieve.owner:
-            candidates = Candidates(each for each in candidates.each if not is_sibling(each.who, sieve.owner))
+        if nodes.owner:
+            candidates = Candidates(each for each in candidates.each if not is_sibling(each.who, nodes.owner))
         if GPU in miss.short and any(each.frees.of(GPU) % UNIT for each in candidates.each):
-            return candidates.cover_with_shared_gpus(miss.short, sieve.need.resources)
+            return candidates.cover_with_shared_gpus(miss.short, nodes.need.resources)
         return candidates.smallest_cover(miss.short, beat)
 
     @remembered

@@ -72,9 +72,9 @@ def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
     if not (large_enough := room.copies(anywhere) > 0).any():
         largest = {name: int(table.total(name)[matching].max()) for name in need.resources}
         over = need.resources - Resources(largest) or need.resources
-        daemons = (cluster.daemons.get(table.nodes[row].name, NOTHING) for row in matching.nonzero()[0].tolist())
+        overheads = (cluster.overhead.get(table.nodes[row].name, NOTHING) for row in matching.nonzero()[0].tolist())
         yield TooLarge(
-            need.resources, Resources(largest), daemons=any(name in held for held in daemons for name in over)
+            need.resources, Resources(largest), overhead=any(name in held for held in overheads for name in over)
         )
     elif not room.copies(need._replace(rules=pins)).any():
         yield _tainted(table, need, large_enough)

@@ -5,31 +5,35 @@ from collections.abc import Iterator, Sequence
 from math import inf
 
 import numpy as np
-from msgspec.structs import replace
 
+from roomfor.core.explain.changes import AddNodes, Remedy
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
-from roomfor.core.explain.verdict import AddNodes, Remedy, Verdict
+from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.gangs import as_one, place, single_node_needs
 from roomfor.core.placement.room import Room
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Limit
-from roomfor.core.schedulers.kubernetes.victims import Victims
 from roomfor.model.constraints import Labels
 from roomfor.model.nodes import MAX_GPUS_PER_NODE, Node, NodeType
 from roomfor.model.record import MAX_COUNT
-from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, MAX_AMOUNT, MEMORY, PODS, UNIT, Resources, is_marker
+from roomfor.model.resources import (
+    ACCELERATOR_TYPE,
+    CPU,
+    GPU,
+    UNIT,
+    Resources,
+    ceil_div,
+    is_marker,
+)
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 _TYPES_TRIED = 4
 _MOST_SIZES_REPACKED = 32  # for a gang with more sizes of bundle, the first packing stands
-_NAMING_LABELS = {"kubernetes.io/hostname", "metadata.name"}  # no new node can have another's
-_ON_EVERY_NODE = (CPU, MEMORY, PODS, "ephemeral-storage")
 
 
-def by_adding_nodes(victims: Victims, verdict: Verdict, count: int, misspelt: bool) -> list[Remedy]:
+def by_adding_nodes(cluster: Cluster, verdict: Verdict, count: int, misspelt: bool) -> list[Remedy]:
     """For `count` of the verdict's copies. A type that the caps allow is preferred to a cheaper one."""
-    cluster = victims.cluster
     work = cluster.allocation.work[verdict.work]
     if verdict.work in cluster.allocation.on_ready and any(rule.gathers for rule in work.rules):
         return []  # the other copies must follow those that have a place
@@ -50,23 +54,7 @@ def by_adding_nodes(victims: Victims, verdict: Verdict, count: int, misspelt: bo
     if made_up.resources.of(GPU) > MAX_GPUS_PER_NODE * UNIT:
         return []
     nodes = _nodes_needed(work, 1, made_up, there)
-    if not nodes or (work.is_contested and _NAMING_LABELS & made_up.labels.keys()):
-        return []
-    offer = AddNodes(made_up, nodes, listed=False)
-    return [Remedy(_for_pods(victims, work, offer) if work.is_contested else offer, 1)]
-
-
-def _for_pods(victims: Victims, work: Work, offer: AddNodes) -> AddNodes:
-    """A new node gets daemons too, and a pod that is ahead may take all of it before they come."""
-    daemons = victims.cluster.daemons_of_a_new_node
-    size = _in_whole_units(_size_for(work) + daemons)
-    unstated = Resources({name: MAX_AMOUNT for name in _ON_EVERY_NODE if name not in size})
-    node = replace(offer.type, resources=size + unstated).new_nodes()
-    ahead = (rival for need, _ in work.members for rival in victims.rivals.on_new_node(work, need, node))
-    taken = sum(
-        {rival[:3]: rival.copies for rival in ahead if all(each is not work for each in rival.entries)}.values()
-    )
-    return AddNodes(replace(offer.type, resources=size), offer.count + taken, False, daemons=daemons, for_others=taken)
+    return [Remedy(AddNodes(made_up, nodes, listed=False), 1)] if nodes else []
 
 
 def room_for_gang(cluster: Cluster, index: int, copies: int) -> list[Node]:
@@ -147,7 +135,7 @@ def _nodes_by_totals(gang: Gang, count: int, node_type: NodeType, there: Sequenc
     """No fewer new nodes than this are enough, and the remedy is at least one."""
     size = node_type.new_nodes().resources
     lacking = gang.resources * count - Resources.total((node.available, node.count) for node in there)
-    bounds = [1, *(-(-amount // size[name]) for name, amount in lacking.items() if name in size)]
+    bounds = [1, *(ceil_div(amount, size[name]) for name, amount in lacking.items() if name in size)]
     if gang.strategy is Strategy.STRICT_SPREAD:
         bounds.append(len(gang.bundles) - sum(node.count for node in there))
     return max(bounds)
@@ -160,10 +148,10 @@ def _made_to_measure(work: Work) -> NodeType:
         rule.label: domain for rule in need.rules for domain, room in reversed(rule.room) if rule.label and room > 0
     }
     labels = Labels(open_domains | {term.key: term.values[0] for term in terms if term.values})
-    return NodeType("new", _in_whole_units(_size_for(work)), labels=labels)
+    return NodeType("new", in_whole_units(size_for(work)), labels=labels)
 
 
-def _size_for(work: Work) -> Resources:
+def size_for(work: Work) -> Resources:
     if isinstance(work, Demand):
         return work.resources
     if work.strategy is Strategy.STRICT_PACK:
@@ -171,6 +159,6 @@ def _size_for(work: Work) -> Resources:
     return Resources({name: max(need.resources.of(name) for need, _ in work.members) for name in work.resources})
 
 
-def _in_whole_units(size: Resources) -> Resources:
+def in_whole_units(size: Resources) -> Resources:
     models = [name for name in size if name.startswith(ACCELERATOR_TYPE)]
-    return Resources({**size, **{name: -(-size.of(name) // UNIT) * UNIT for name in (CPU, GPU, *models)}})
+    return Resources({**size, **{name: ceil_div(size.of(name), UNIT) * UNIT for name in (CPU, GPU, *models)}})

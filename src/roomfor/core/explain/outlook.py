@@ -10,6 +10,7 @@ from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Scaling, Verdict
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Plan
+from roomfor.model.reasons import Group
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
@@ -32,7 +33,7 @@ def with_outlook(verdicts: Sequence[Verdict], allocation: Allocation, plan: Plan
             # The plan does not count on room that is in doubt, and may buy for work that seems to fit.
             if not allocation.is_doubtful(work[verdict.work]) or allocation.left(verdict.work):
                 return Scaling()
-        elif isinstance(verdict.cause, _NEEDS_NO_LAUNCH) or work[verdict.work].ticket:
+        elif isinstance(verdict.cause, _NEEDS_NO_LAUNCH) or work[verdict.work].state == "held":
             return Scaling()
         launch = dict(launches[verdict.work])
         cost = hourly_price((types[name], count) for name, count in launch.items()) if launch else None
@@ -52,8 +53,7 @@ def with_outlook(verdicts: Sequence[Verdict], allocation: Allocation, plan: Plan
 def _is_overdue(verdict: Verdict, work: Work) -> bool:
     if isinstance(verdict.cause, causes.Launching):
         return any(node.ready_in_seconds == (0, 0) for node in verdict.cause.nodes)
-    queued = isinstance(verdict.cause, causes.Full | causes.Fragmented | causes.OverQuota)
-    return queued and work.stalled_seconds is not None and not verdict.bought
+    return Group.DRAINS in verdict.reason.groups and work.stalled_seconds is not None and not verdict.bought
 
 
 def _start(verdict: Verdict, snapshot: Snapshot, work: Work) -> tuple[float, float] | None:
@@ -66,8 +66,7 @@ def _start(verdict: Verdict, snapshot: Snapshot, work: Work) -> tuple[float, flo
         spans = [each.boot_seconds for each in snapshot.node_types if each.name in verdict.scaling.launch]
     known = [span for span in spans if span]
     ways = [(min(low for low, _ in known), max(high for _, high in known))] if known and known == spans else []
-    draining = isinstance(verdict.cause, causes.Full | causes.Fragmented | causes.OverQuota)
-    if draining and work.starts_per_second and all(work.starts_per_second):
+    if Group.DRAINS in verdict.reason.groups and work.starts_per_second and all(work.starts_per_second):
         slowest, quickest = work.starts_per_second
         ways.append((1 / quickest, verdict.count / slowest))
     return min(ways, key=lambda way: way[1], default=None)

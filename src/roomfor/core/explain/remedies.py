@@ -7,12 +7,7 @@ from msgspec.structs import replace
 
 from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.explain import causes
-from roomfor.core.explain.cluster import Cluster, how_many
-from roomfor.core.explain.funnel import Sieve
-from roomfor.core.explain.holders import Holdings, ending_of, is_sibling, short_in_total
-from roomfor.core.explain.new_nodes import by_adding_nodes
-from roomfor.core.explain.resizing import by_asking_for_fewer
-from roomfor.core.explain.verdict import (
+from roomfor.core.explain.changes import (
     Change,
     ChangeStrategy,
     DropTerm,
@@ -25,81 +20,81 @@ from roomfor.core.explain.verdict import (
     Restore,
     Shrink,
     Tolerate,
-    Verdict,
 )
-from roomfor.core.placement.gangs import place
+from roomfor.core.explain.cluster import Cluster, how_many
+from roomfor.core.explain.funnel import NodeFilter
+from roomfor.core.explain.holders import Holdings, ending_of, is_sibling, short_in_total
+from roomfor.core.explain.new_nodes import by_adding_nodes
+from roomfor.core.explain.resizing import by_asking_for_fewer
+from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.placement.room import Room
-from roomfor.core.schedulers.kubernetes.competitors import Spot
-from roomfor.core.schedulers.kubernetes.victims import Victims
-from roomfor.core.schedulers.ray.deadlock import out_of_deadlock
 from roomfor.model.constraints import Selector, Toleration
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work
 
 
-def with_remedies(victims: Victims, holdings: Holdings, ledger: QuotaUsage, sieve: Sieve, verdict: Verdict) -> Verdict:
-    cluster = victims.cluster
-    ahead: tuple[Work, ...] = ()
-    work, count, found = cluster.allocation.work[verdict.work], verdict.count, (verdict.cause, *verdict.blockers)
-    offers = [
-        Remedy(change, ledger.admits(edited, how_many(cluster.room, edited, count)))
-        for change in _edits(cluster, sieve, work, found)
-        # A queue's shares always choose the nodes: with no selector, work goes to the first of them.
-        if not (isinstance(change, DropTerm) and change.term in cluster.share_terms)
-        if _leaves_its_rules_alone(work, change)
-        for edited in (edit(work, change),)
-    ]
-    if admitted := ledger.admits(work, count):
-        could_fit = not any(isinstance(cause, (*causes.NEVER, causes.NeedsNode)) for cause in found)
-        # Where a rule that is not modelled may be the cause, stopping others might be for nothing.
-        may_stop_others = could_fit and not work.unmodelled
-        ailing = next((cause.nodes for cause in found if isinstance(cause, causes.Unhealthy)), None)
-        if could_fit and ailing:
-            offers.insert(0, _by_restoring(victims, work, admitted, ailing))
-        elif may_stop_others and work.is_contested:
-            stopping, ahead = victims.remedy(work, admitted)
-            offers = [stopping, *offers] if stopping else offers
-        elif may_stop_others:
-            offers = [*_by_making_room(cluster, holdings, sieve, work, admitted, found), *offers]
-        offers += by_adding_nodes(victims, verdict, admitted, misspelt=any(_is_misspelt(cause) for cause in found))
-    else:
-        offers += _by_raising_quotas(cluster, ledger, work)
-    if not work.is_contested:  # asking for fewer replicas starts no pod
-        offers += by_asking_for_fewer(cluster, verdict)
-    if isinstance(verdict.cause, causes.Deadlock):
-        offers = out_of_deadlock(cluster, verdict, offers)
-    return replace(verdict, remedies=tuple(offer for offer in offers if offer.starts), ahead=ahead)
+class Remedies:
+    """Each `by_` method is one kind of remedy, for a scheduler that gives freed room to the work that it was meant for.
 
+    A scheduler that does otherwise overrides them.
+    """
 
-def _by_raising_quotas(cluster: Cluster, ledger: QuotaUsage, work: Work) -> Iterator[Remedy]:
-    """Controllers retry refused pods in no order, so a namespace's quota must grow for all of them."""
-    room = cluster.room
-    if work.is_contested:
-        ledger, room = ledger.fork(), room.fork()
-        for other, count in cluster.refused_with(work):
-            ledger.charge(other, count)
-            room, placed = place(room, other, count)
-            if placed < count and other.preempts and other.priority > work.priority and cluster.fits_emptied(other):
-                return  # once the quota lets it be made, it would take its room by preempting
-    shortfalls = tuple(ledger.shortfalls(work))
-    yield Remedy(RaiseQuotas(shortfalls), how_many(room, work))
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.holdings = cluster, Holdings(cluster)
 
+    def added_to(self, verdict: Verdict, quotas: QuotaUsage, nodes: NodeFilter) -> Verdict:
+        work, found = self.cluster.allocation.work[verdict.work], (verdict.cause, *verdict.blockers)
+        offers = []
+        for change in self.by_editing_the_request(work, nodes, found):
+            edited = edit(work, change)
+            offers.append(Remedy(change, quotas.admits(edited, how_many(self.cluster.room, edited, verdict.count))))
+        ahead: tuple[Work, ...] = ()
+        if admitted := quotas.admits(work, verdict.count):
+            could_fit = not any(
+                Group.NEVER in cause.reason.groups or cause.reason is Reason.NEEDS_NODE for cause in found
+            )
+            ailing = next((cause.nodes for cause in found if isinstance(cause, causes.Unhealthy)), None)
+            if could_fit and ailing:
+                offers.insert(0, Remedy(Restore(ailing), self.starts_once_mended(work, admitted, ailing)))
+            # Where a rule that is not modelled may be the cause, stopping others might be for nothing.
+            elif could_fit and not work.unmodelled:
+                stopping, ahead = self.by_stopping_others(work, admitted, nodes, found)
+                offers = stopping + offers
+            offers += self.by_adding_nodes(verdict, admitted, misspelt=any(map(_is_misspelt, found)))
+        else:
+            offers += self.by_raising_quotas(work, quotas)
+        offers += self.by_asking_for_fewer(verdict)
+        return replace(verdict, remedies=tuple(offer for offer in offers if offer.starts), ahead=ahead)
 
-def _by_restoring(victims: Victims, work: Work, count: int, ailing: tuple[Node, ...]) -> Remedy:
-    cluster, names = victims.cluster, {each.name for each in ailing}
-    mended = [node for node in cluster.mended if node.name in names]
-    others = [node for node in cluster.as_left(work) if not node.withdrawn]
-    room = Room.of(others + mended)
-    starts = how_many(room, work, count)
-    if starts and work.is_contested:
-        for need, each in work.members:
-            usable = (room.table.nodes[row] for row in room.copies(need).nonzero()[0].tolist())
-            spots = [Spot(node, node.available, victims.stoppable.staying[node.name]) for node in usable]
-            starts = min(starts, victims.rivals.worst(work, need, starts * each, spots, ()).places // each)
-    return Remedy(Restore(ailing), starts)
+    def by_editing_the_request(self, work: Work, nodes: NodeFilter, found: Sequence[causes.Cause]) -> list[Change]:
+        return [change for change in _edits(self.cluster, nodes, work, found) if _leaves_its_rules_alone(work, change)]
+
+    def by_stopping_others(
+        self, work: Work, count: int, nodes: NodeFilter, found: Sequence[causes.Cause]
+    ) -> tuple[list[Remedy], tuple[Work, ...]]:
+        """With the waiting work that may take the freed room first."""
+        return list(_by_making_room(self.cluster, self.holdings, nodes, work, count, found)), ()
+
+    def by_adding_nodes(self, verdict: Verdict, count: int, misspelt: bool) -> list[Remedy]:
+        return by_adding_nodes(self.cluster, verdict, count, misspelt)
+
+    def by_raising_quotas(self, work: Work, quotas: QuotaUsage) -> list[Remedy]:
+        return [Remedy(RaiseQuotas(tuple(quotas.shortfalls(work))), how_many(self.cluster.room, work))]
+
+    def by_asking_for_fewer(self, verdict: Verdict) -> list[Remedy]:
+        return list(by_asking_for_fewer(self.cluster, verdict))
+
+    def starts_once_mended(self, work: Work, count: int, ailing: Sequence[Node]) -> int:
+        return how_many(self.room_once_mended(work, ailing), work, count)
+
+    def room_once_mended(self, work: Work, ailing: Sequence[Node]) -> Room:
+        names = {node.name for node in ailing}
+        sound = [node for node in self.cluster.as_left(work) if not node.withdrawn]
+        return Room.of(sound + [node for node in self.cluster.mended if node.name in names])
 
 
 def edit(work: Work, change: Change) -> Work:
@@ -134,7 +129,7 @@ def _leaves_its_rules_alone(work: Work, change: Change) -> bool:
     return not any(changed in rule.follows for rule in work.rules)
 
 
-def _edits(cluster: Cluster, sieve: Sieve, work: Work, found: Sequence[causes.Cause]) -> Iterator[Change]:
+def _edits(cluster: Cluster, nodes: NodeFilter, work: Work, found: Sequence[causes.Cause]) -> Iterator[Change]:
     easable = [rule for rule in work.rules if rule.eased_by]
     if easable and not any(isinstance(cause, causes.NoMatchingNode) and cause.taints for cause in found):
         yield from (Tolerate((taint,)) for taint in untolerated(list(cluster.without_taint), work.tolerations)[:3])
@@ -149,15 +144,15 @@ def _edits(cluster: Cluster, sieve: Sieve, work: Work, found: Sequence[causes.Ca
     if isinstance(work, Gang):
         if work.strategy in (Strategy.STRICT_PACK, Strategy.STRICT_SPREAD):
             yield ChangeStrategy(Strategy(work.strategy.removeprefix("STRICT_")))
-    elif smaller := sieve.largest_that_fits():
+    elif smaller := nodes.largest_that_fits():
         yield Shrink(smaller)
-    yield from map(DropTerm, sieve.need.selectors[0].terms)
+    yield from map(DropTerm, nodes.need.selectors[0].terms)
 
 
 def _by_making_room(
-    cluster: Cluster, holdings: Holdings, sieve: Sieve, work: Work, count: int, found: Sequence[causes.Cause]
+    cluster: Cluster, holdings: Holdings, nodes: NodeFilter, work: Work, count: int, found: Sequence[causes.Cause]
 ) -> Iterator[Remedy]:
-    ending = holdings.fewest_to_end(sieve)
+    ending = holdings.fewest_to_end(nodes)
     if ending and (starts := _starts_after(cluster, work, count, _freed_by(ending))):
         yield Remedy(ending, starts)
         return
@@ -168,7 +163,7 @@ def _by_making_room(
     if isinstance(work, Gang) and (remedy := _across_nodes(cluster, holdings.holding_back(work), work, count)):
         yield remedy
         return
-    if miss := sieve.closest_miss():
+    if miss := nodes.closest_miss():
         node, short = miss.node, Resources(miss.short)
         if any(is_sibling(holder, work.owner) for holder in cluster.holders_on.get(node.name, ())):
             return

@@ -1,12 +1,14 @@
 """The remedy of asking an owner, such as a deployment or a worker group, for fewer."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from roomfor.core.explain.changes import Remedy, Resize
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.new_nodes import room_for_gang
-from roomfor.core.explain.verdict import Remedy, Resize, Verdict
+from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.room import Room
 from roomfor.model.work import Gang
 
@@ -36,13 +38,10 @@ def _most_workers(cluster: Cluster, index: int, gang: Gang, wanted: int) -> int:
     for kind, node_type in enumerate(cluster.snapshot.node_types if cluster.snapshot.autoscaler else ()):
         if nodes := min(cluster.allowance_after_plan.most(kind), len(gang.bundles)):
             rooms.append(Room.of([*there, node_type.new_nodes(nodes)]))
-    low, high = 0, wanted - 1
-    while low < high:
-        middle = (low + high + 1) // 2
-        size = others + middle
+
+    def is_too_many(workers: int) -> bool:
+        size = others + workers
         smaller = replace(gang, bundles=gang.bundles[:size], bundle_selectors=gang.bundle_selectors[:size])
-        if any(how_many(room, smaller) for room in rooms):
-            low = middle
-        else:
-            high = middle - 1
-    return low
+        return not any(how_many(room, smaller) for room in rooms)
+
+    return bisect_left(range(1, wanted), True, key=is_too_many)

@@ -6,20 +6,17 @@ from roomfor.core.explain.causes import Cause, Fragmented, Full, NeedsNode, Rese
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.placement.gangs import single_node_needs
 from roomfor.core.placement.room import Room
-from roomfor.core.schedulers.ray.deadlock import Deadlocks
 from roomfor.model.constraints import DomainRule
 from roomfor.model.resources import GPU, Resources, display_order, in_display_order
 from roomfor.model.work import Need, Work
 
 
-def passing_causes(cluster: Cluster, deadlocks: Deadlocks, work: Work) -> Iterator[Cause]:
+def passing_causes(cluster: Cluster, work: Work) -> Iterator[Cause]:
     if not cluster.fits_emptied(work):
         types = {node.type for node in hosts(cluster.new_nodes, work)}
         if types:
             yield NeedsNode(tuple(each for each in cluster.snapshot.node_types if each.name in types))
             return
-    elif deadlock := deadlocks.cause(work):
-        yield deadlock
     if reserved := _reserved(cluster, work):
         yield reserved
     yield _crowded(cluster, work)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from roomfor.core.explain import Verdict
+from roomfor.core.explain.verdict import Verdict
 from roomfor.model.holders import Job
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
-_ON_ITS_WAY = ("starting", "fits", "launching")
 _IDS_KEPT = 20
 
 
@@ -42,7 +42,7 @@ class Waits:
         for verdict in verdicts:
             work = everything[verdict.work]
             if (waiting := self._open.get((work.name, work.job))) and _tells_more(verdict.reason, waiting.reason):
-                waiting.reason, waiting.reason_at = verdict.reason, at
+                waiting.reason, waiting.reason_at = verdict.reason.value, at
 
     def take(self) -> list[Wait]:
         """Those that go on, and those that have ended since the last call."""
@@ -58,5 +58,10 @@ def _begin(work: Work, job: Job | None, at: float) -> Wait:
     return Wait(work.name, work.job, job.name, job.user, tuple(filter(None, names)), since, at, reason_at=at)
 
 
-def _tells_more(reason: str, earlier: str | None) -> bool:
-    return reason not in _ON_ITS_WAY or earlier is None or earlier in _ON_ITS_WAY
+def _tells_more(reason: Reason, earlier: str | None) -> bool:
+    return earlier is None or _is_about_to_start(Reason(earlier)) or not _is_about_to_start(reason)
+
+
+def _is_about_to_start(reason: Reason) -> bool:
+    """That it had to preempt is worth remembering."""
+    return Group.ON_ITS_WAY in reason.groups and reason is not Reason.PREEMPTING

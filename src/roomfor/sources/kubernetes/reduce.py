@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from roomfor.model.holders import Holder
+from roomfor.model.holders import each_with
+from roomfor.model.kubernetes import KubernetesCluster, PriorityClass
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, UNIT, Resources
-from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Gang, PriorityClass, Work
+from roomfor.model.snapshot import SchedulerName, Snapshot
+from roomfor.model.work import Demand, Gang, Work
 from roomfor.sources.kubernetes.constraints.devices import Devices
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.gangs.pod_groups import PodGroups
@@ -26,7 +27,7 @@ from roomfor.sources.kubernetes.objects.core import seconds
 from roomfor.sources.kubernetes.pods.demands import Demands, needs_pod_slots, with_pod_slot
 from roomfor.sources.kubernetes.pods.holders import Owners, holders
 from roomfor.sources.kubernetes.pods.summary import PodSummary, parent_of
-from roomfor.sources.kubernetes.reading.inventory import LIMIT_RANGE, PRIORITY_CLASS, QUOTA, Inventory
+from roomfor.sources.kubernetes.reading.inventory import KUEUE, LIMIT_RANGE, PRIORITY_CLASS, QUOTA, Inventory
 from roomfor.sources.kubernetes.workloads.missing_pods import Wanted, wanted_pods
 from roomfor.sources.kubernetes.workloads.users import name_users, with_users_pods_as_jobs
 
@@ -56,7 +57,7 @@ class _Reduction:
         refused = list(Refusals(context, self._demands, self._quotas, self._ranges).of(self._unqueued_workloads()))
         if needs_pod_slots([*(demand for demand, _ in pending), *refused], nodes):
             pending = [(with_pod_slot(demand), pods) for demand, pods in pending]
-            refused, running = list(map(with_pod_slot, refused)), _with_slots(running)
+            refused, running = list(map(with_pod_slot, refused)), each_with(running, ONE_POD)
         everywhere = [
             *self._ganged(pending),
             *self._kueue.waiting(),
@@ -73,8 +74,13 @@ class _Reduction:
         name_users(context, self._links.workloads.values())
         unseen = {holder.node for holder in running} - {node.name for node in nodes}
         maxima = (quota for namespace in sorted(self._ranges.namespaces) for quota in self._ranges.maxima(namespace))
-        classes = priority_classes(inventory.kept[PRIORITY_CLASS])
+        classes = tuple(
+            PriorityClass(name, read.value, read.preemption_policy != "Never")
+            for name, read in priority_classes(inventory.kept[PRIORITY_CLASS]).items()
+        )
+        has_kueue = any(inventory.kept[kind] for kind in KUEUE)
         return Snapshot(
+            scheduler=SchedulerName.KUEUE if has_kueue else SchedulerName.KUBERNETES,
             nodes=nodes,
             demands=tuple(work for work in shown if isinstance(work, Demand)),
             gangs=tuple(work for work in shown if isinstance(work, Gang)),
@@ -85,9 +91,7 @@ class _Reduction:
             queues=queues,
             quotas=(*self._quotas.all, *maxima, *self._groups.quotas.values()),
             aliases=context.gpus.aliases,
-            priority_classes=tuple(
-                PriorityClass(name, each.value, each.preemption_policy != "Never") for name, each in classes.items()
-            ),
+            kubernetes=KubernetesCluster(classes),
             partial=bool(unseen) or not inventory.all_pods or not nodes,
             warnings=(*inventory.warnings, *_warnings(context, nodes, unseen)),
         )
@@ -132,11 +136,6 @@ def _warnings(context: Context, nodes: Sequence[Node], unseen: set[str]) -> Iter
     if context.unread and inventory.is_dump:
         kinds = ",".join(sorted(context.unread))
         yield f"The input lacks kinds that some answers need. Add: kubectl get {kinds} -A -o json"
-
-
-def _with_slots(holders: Sequence[Holder]) -> tuple[Holder, ...]:
-    more = {resources: resources + ONE_POD for resources in {holder.resources for holder in holders}}
-    return tuple(replace(holder, resources=more[holder.resources]) for holder in holders)
 
 
 def _nodes(context: Context) -> tuple[Node, ...]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from roomfor.clients.ray.gcs import Message
 from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.ray import NO_RUNNING_TASK, RunningTask
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Gang, Strategy
 from roomfor.sources.ray.demands.crashes import crash_loops
@@ -93,7 +94,7 @@ def _holders(
             ids=oldest.names if len(oldest.names) > 1 else (),
             job=oldest.job,
             group=oldest.shape.group,
-            parent=oldest.parent,
+            ray=RunningTask(oldest.parent) if oldest.parent else NO_RUNNING_TASK,
             age_seconds=clock.age(oldest.since),
             owner=oldest.owner,
             selector=oldest.shape.selectors[0],

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from roomfor.model.holders import Holder
-from roomfor.model.queues import Queue, Share, UserUse
+from roomfor.model.queues import Queue, UserUse
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import CPU, MEMORY, UNIT, Limits, Resources
+from roomfor.model.yarn import PartitionShare, YarnQueue
 from roomfor.sources.yarn.reading import Reading, last
 from roomfor.sources.yarn.replies import MIB, Size, items, resources
 from roomfor.sources.yarn.tree import Branch
@@ -40,26 +41,25 @@ def queues(reading: Reading, running: Sequence[Holder]) -> Iterator[Queue]:
         yield Queue(
             name,
             branch.parent.name if branch.parent else None,
-            _summed([share.guarantee for share in shares]),
-            _summed([share.maximum for share in shares]),
-            used[name],
-            tuple(is_open or [reading.selector("")]) if reading.partitioned else (),
-            shares[0].quotas,
-            None if reading.has_apps else min(max(jobs[name], 0), MAX_COUNT),
-            min(containers[name], MAX_COUNT),
-            shares if reading.partitioned else (),
-            tuple(held[name]),
-            step,
-            _note(branch),
-            reading.ignored,
+            guarantee=_summed([share.guarantee for share in shares]),
+            maximum=_summed([share.maximum for share in shares]),
+            maximum_in_quotas=True,
+            used=used[name],
+            selectors=tuple(is_open or [reading.selector("")]) if reading.partitioned else (),
+            quotas=shares[0].quotas,
+            note=_note(branch),
+            pending_jobs=None if reading.has_apps else min(max(jobs[name], 0), MAX_COUNT),
+            pending_containers=min(containers[name], MAX_COUNT),
+            users=tuple(held[name]),
+            yarn=YarnQueue(shares if reading.partitioned else (), step, reading.ignored),
         )
 
 
-def _shares(reading: Reading, branch: Branch) -> tuple[Share, ...]:
+def _shares(reading: Reading, branch: Branch) -> tuple[PartitionShare, ...]:
     room_left = {key: (quota.name,) for key, quota in reading.room_left.items() if branch.parent}
     first = branch.info.default_node_label_expression or ""
     return tuple(
-        Share(
+        PartitionShare(
             reading.selector(partition),
             each.guarantee,
             each.maximum,

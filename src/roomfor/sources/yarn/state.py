@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from roomfor.model.snapshot import Snapshot
+from roomfor.model.snapshot import SchedulerName, Snapshot
 from roomfor.sources.yarn.applications import holders
 from roomfor.sources.yarn.demands import demands
 from roomfor.sources.yarn.nodes import NODE_STATES
@@ -17,6 +17,7 @@ def to_snapshot(replies: Sequence[Reply]) -> Snapshot:
     running = tuple(holders((each for reply in replies for each in items(reply.container)), jobs))
     waiting, listed = tuple(demands(reading)), tuple(queues(reading, running))  # these make the quotas that they name
     return Snapshot(
+        scheduler=SchedulerName.YARN,
         nodes=tuple(reading.nodes),
         demands=waiting,
         jobs=jobs,

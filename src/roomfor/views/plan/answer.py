@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from roomfor.core.decide import Report
 from roomfor.core.disruption.retention import Keep, Kept
-from roomfor.core.explain import explain
 from roomfor.core.placement.loads import Placement
 from roomfor.core.plan.alternatives import Alone, Loser, losing_types
 from roomfor.core.plan.costs import hourly_price
@@ -164,8 +163,12 @@ def _kept(kept: Kept, dear: str | None) -> KeptEntry:
 
 def _unplaced(report: Report, names: list[str]) -> Iterator[UnplacedEntry]:
     no_limit = frozenset(each.work for each in report.plan.unplaced if each.limit is None)
-    verdicts = explain(report.allocation, report.plan, evidence=False, about=no_limit) if no_limit else ()
-    reasons = {each.work: each.reason for each in verdicts}  # an entry's last verdict is of the copies that are left
+    verdicts = (
+        report.scheduler.explain(report.allocation, report.plan, evidence=False, about=no_limit) if no_limit else ()
+    )
+    reasons = {
+        each.work: each.reason.value for each in verdicts
+    }  # an entry's last verdict is of the copies that are left
     for each in report.plan.unplaced:
         if each.limit:
             message = f"Blocked by {describe_limit(each.limit, report.snapshot)}."

@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from roomfor.core.admission.headroom import Headrooms, Selectors
-from roomfor.core.admission.queues import all_queues, find_queue, lineage, parents_among
+from roomfor.core.admission.headroom import Selectors, Starvation
+from roomfor.core.admission.queues import find_queue, lineage
 from roomfor.core.decide import Report
-from roomfor.core.explain import Verdict
+from roomfor.core.explain.verdict import Verdict
 from roomfor.core.reporting.queue_waits import backlogs, users
-from roomfor.core.schedulers.kueue.queues import Borrowing, Starvation
-from roomfor.core.schedulers.kueue.quota_tree import Account, Key, accounts_of
+from roomfor.core.schedulers.base import Scheduler
+from roomfor.core.schedulers.kueue.queues import KueueQueueTree
+from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode
 from roomfor.model.holders import Job
-from roomfor.model.queues import Flavor, Queue
+from roomfor.model.kueue import Flavor
+from roomfor.model.queues import Queue
 from roomfor.model.resources import Amounts, Resources
-from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
@@ -83,32 +84,33 @@ class Queues(Answer, frozen=True):
     free: Numbers
     largest_request: Numbers
     warnings: list[str]
+    scheduler: str
 
 
 def queues_answer(report: Report, name: str | None = None) -> Queues:
-    return snapshot_queues(report.snapshot, name, report.verdicts)
+    return scheduler_queues(report.scheduler, name, () if name is None else report.verdicts)
 
 
-def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Verdict]) -> Queues:
+def scheduler_queues(scheduler: Scheduler, name: str | None, verdicts: Sequence[Verdict]) -> Queues:
     """The verdicts, which are most of the cost on a large cluster, are needed only with a name."""
-    queues = all_queues(snapshot)
-    rooms, waiting = Headrooms(snapshot, queues), backlogs(snapshot, queues)
-    parents, borrowing, accounts = parents_among(queues), Borrowing(snapshot, queues), accounts_of(snapshot.queues)
+    snapshot, tree = scheduler.snapshot, scheduler.queue_tree()
+    queues, waiting = tree.queues, backlogs(snapshot, tree.queues)
+    by_flavor = tree.quota_nodes if isinstance(tree, KueueQueueTree) else {}
 
     @cache
     def histograms(selectors: Selectors) -> Histograms:
-        return histograms_answer(rooms.pool(selectors).nodes)
+        return histograms_answer(tree.nodes(selectors).nodes)
 
     def answer(queue: Queue) -> QueueAnswer:
-        room, backlog = rooms.of(queue), waiting[queue.name]
+        room, backlog = tree.headroom(queue), waiting[queue.name]
         percent = {
             key: round(100 * queue.used.of(key) / most, 2) for key, most in (queue.maximum or {}).items() if most
         }
-        in_depth, starved = name is not None, borrowing.starvation(queue, backlog.asked, room)
+        in_depth, starved = name is not None, tree.starvation(queue, backlog.asked, room)
         return QueueAnswer(
             queue.name,
             queue.parent,
-            queue.name not in parents and not (queue.kind == "LocalQueue" and queue.parent),
+            tree.is_leaf(queue),
             len(backlog.jobs) + backlog.unlisted_jobs,
             sum(job.master_only for job, _ in backlog.jobs),
             backlog.containers,
@@ -127,16 +129,18 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
             note=queue.note,
             starved_of=starved.short.numbers() if starved else None,
             starvation=_starvation(queue, starved) if starved else None,
-            over_guarantee=borrowing.over_guarantee(queue).numbers() or None,
+            over_guarantee=tree.over_guarantee(queue).numbers() or None,
             waiting_jobs=_waiting_jobs(backlog.jobs, verdicts, snapshot.work) if in_depth else None,
             partly_waiting_jobs=_waiting_jobs(backlog.partly_waiting, verdicts, snapshot.work) if in_depth else None,
-            users=_biggest(users(snapshot, queues, queue.name), rooms.pool().total or queue.used) if in_depth else None,
+            users=_biggest(users(snapshot, queues, queue.name), tree.nodes(()).total or queue.used)
+            if in_depth
+            else None,
             kind=queue.kind,
-            flavors=_flavors(accounts[queue.name]) if queue.flavors and queue.name in accounts else None,
+            flavors=_flavors(by_flavor[queue.name]) if queue.kueue.flavors and queue.name in by_flavor else None,
         )
 
     shown = _listed(queues) if name is None else [find_queue(name, queues.values())]
-    whole = rooms.of(Queue("", step=next(iter(queues.values())).step))
+    whole = tree.headroom(Queue(""))
     return Queues(
         snapshot.source,
         list(map(answer, shown)),
@@ -144,6 +148,7 @@ def snapshot_queues(snapshot: Snapshot, name: str | None, verdicts: Sequence[Ver
         whole.free.numbers(),
         whole.largest.numbers(),
         list(snapshot.warnings),
+        snapshot.scheduler.value,
     )
 
 
@@ -163,21 +168,21 @@ def _starvation(queue: Queue, starved: Starvation) -> str:
     return f"{verdict} Over their guarantee: {over}." if over else verdict
 
 
-def _flavors(account: Account) -> list[FlavorAnswer]:
-    def figures(flavor: Flavor, figure: Callable[[Key], int]) -> Numbers:
+def _flavors(node: QuotaNode) -> list[FlavorAnswer]:
+    def figures(flavor: Flavor, figure: Callable[[FlavorResource], int]) -> Numbers:
         return Amounts({name: max(figure((flavor.name, name)), 0) for name in flavor.nominal}).numbers()
 
     return [
         FlavorAnswer(
             flavor.name,
             flavor.nominal.numbers(),
-            figures(flavor, account.used.__getitem__),
-            figures(flavor, account.borrowed),
-            figures(flavor, account.available),
-            figures(flavor, lambda key: account.potential(key) - account.quota[key]),
-            figures(flavor, lambda key: account.quota[key] - account.kept(key) if account.parent else 0),
+            figures(flavor, node.used.__getitem__),
+            figures(flavor, node.borrowed),
+            figures(flavor, node.available),
+            figures(flavor, lambda key: node.potential_available(key) - node.quota[key]),
+            figures(flavor, lambda key: node.quota[key] - node.local_quota(key) if node.parent else 0),
         )
-        for flavor in account.queue.flavors
+        for flavor in node.flavors
     ]
 
 
@@ -195,7 +200,7 @@ def _waiting_jobs(
     for job, positions in waiting:
         own = [verdict for position in positions for verdict in by_work[position]]
         count = sum(each.count * members for each in own for _, members in work[each.work].members)
-        reasons = list(dict.fromkeys(each.reason for each in own))
+        reasons = list(dict.fromkeys(each.reason.value for each in own))
         jobs.append(WaitingJob(job.id, job.name, job.user, job.master_only, count, reasons, job.age_seconds))
     return sorted(jobs, key=lambda job: -(job.age_seconds or 0))
 

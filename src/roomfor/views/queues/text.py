@@ -1,11 +1,13 @@
 """`queues` for a terminal."""
 
 from roomfor.model.resources import CPU, GPU, MEMORY
+from roomfor.model.snapshot import SchedulerName
 from roomfor.views import words
 from roomfor.views.answer import Numbers
 from roomfor.views.histograms import Histograms, bars
 from roomfor.views.page import Page
 from roomfor.views.queues.answer import FlavorAnswer, QueueAnswer, Queues, WaitingJob
+from roomfor.views.why.schedulers.registry import WORDINGS
 
 _ROWS_SHOWN = 20
 _COLUMNS = (GPU, CPU, MEMORY)
@@ -17,7 +19,7 @@ def queues_text(answer: Queues, verbose: bool = False) -> str:
     if first.waiting_jobs is None:
         _overview(page, answer, verbose)
     else:
-        _in_depth(page, first, verbose)
+        _in_depth(page, first, WORDINGS[SchedulerName(answer.scheduler)].request_noun, verbose)
     page.warnings(answer.warnings)
     return str(page)
 
@@ -102,11 +104,11 @@ def _flavor_table(page: Page, flavors: list[FlavorAnswer]) -> None:
     page.table(rows, header=header, right=range(2, len(header)))
 
 
-def _in_depth(page: Page, queue: QueueAnswer, verbose: bool) -> None:
+def _in_depth(page: Page, queue: QueueAnswer, request_noun: str, verbose: bool) -> None:
     title = queue.kind[0].upper() + queue.kind[1:] if queue.kind else "Queue"
     page.heading(f"{title} {queue.name}{f' ({queue.note})' if queue.note else ''}")
     masters = f" ({queue.master_only_jobs:,} with only an application master)" if queue.master_only_jobs else ""
-    pending = words.counted(queue.pending_containers, "pod" if queue.kind else "container")
+    pending = words.counted(queue.pending_containers, request_noun)
     page.line(f"{words.counted(queue.pending_jobs, 'job')} waiting{masters}, {pending} pending.", 1)
     if queue.starvation:
         page.line(queue.starvation, 1, colour="red")

@@ -18,7 +18,6 @@ from roomfor.views.machine.measured import measured_warnings
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import waiting_entries
 from roomfor.views.why.floor import FloorEntry, floor_entries
-from roomfor.views.why.wording import Wording
 
 UNTYPED = "local"
 
@@ -102,9 +101,7 @@ def status_answer(report: Report) -> Status:
         nodes,
         {name: _use(name, use) for name, use in usage(usable, snapshot.reservations).items()},
         histograms_answer(usable),
-        msgspec.convert(
-            waiting_entries(report.verdicts, report, Wording(snapshot)), list[DemandAnswer], from_attributes=True
-        ),
+        msgspec.convert(waiting_entries(report.verdicts, report), list[DemandAnswer], from_attributes=True),
         floor_entries(report),
         [node for node in nodes if node.state == NodeState.STARTING],
         [

@@ -8,12 +8,12 @@ from roomfor.core.decide import Report
 from roomfor.core.explain import causes
 from roomfor.core.explain.awaited import with_awaited
 from roomfor.core.explain.lookup import Found, look_up
-from roomfor.core.explain.verdict import Filter, Funnel, Verdict
-from roomfor.core.schedulers.kubernetes.competitors import MOST_NAMED
+from roomfor.core.explain.verdict import MOST_AHEAD_NAMED, Filter, Funnel, Verdict
 from roomfor.errors import InputError
 from roomfor.model.constraints import DomainRule, Taint, Term
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import NodeState
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand, Gang, Work
 from roomfor.spelling import near_spelling
@@ -23,7 +23,7 @@ from roomfor.views.warnings import warnings_about
 from roomfor.views.why.causes import describe
 from roomfor.views.why.floor import FloorEntry, floor_entries
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
-from roomfor.views.why.schedulers.kueue import remarks_on_ticket
+from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.wording import Wording, shape
 
 _IDS_LISTED = 10
@@ -108,7 +108,7 @@ class Why(Answer, frozen=True):
 
 def why_answer(report: Report, who: str | None = None) -> Why:
     """Longest waiting first."""
-    snapshot, wording = report.snapshot, Wording(report.snapshot)
+    snapshot, wording = report.snapshot, wording_of(report.snapshot)
     verdicts, found = list(report.verdicts), Found(frozenset(), (), ())
     if who is not None:
         if not (found := look_up(snapshot, who)):
@@ -116,7 +116,7 @@ def why_answer(report: Report, who: str | None = None) -> Why:
         awaited = with_awaited(snapshot, found.work) - found.work
         verdicts = [verdict for verdict in report.verdicts if verdict.work in found.work]
         verdicts += [verdict for verdict in report.verdicts if verdict.work in awaited]
-    waiting = waiting_entries(verdicts, report, wording)
+    waiting = waiting_entries(verdicts, report)
     counts = Counter[str | None]()
     for work in wording.work:
         counts[work.job] += work.count
@@ -124,7 +124,11 @@ def why_answer(report: Report, who: str | None = None) -> Why:
     return Why(
         sorted(waiting, key=lambda entry: -(entry.waiting_seconds or 0)),
         [_job(job, counts[job.id], wording) for job in snapshot.jobs if job.id in shown],
-        [_holder(holder, wording) for holder in found.running if not (isinstance(holder, Holder) and holder.stuck)],
+        [
+            _holder(holder, wording)
+            for holder in found.running
+            if not (isinstance(holder, Holder) and holder.kubernetes.stuck)
+        ],
         warnings_about(snapshot),
         floor_entries(report) if who is None and snapshot.floor else None,
     )
@@ -139,7 +143,8 @@ def _candidates(who: str, wording: Wording) -> str:
     return f" What waits is called {words.listed(waiting, most=6)}." if waiting else " Nothing is waiting."
 
 
-def waiting_entries(verdicts: Sequence[Verdict], report: Report, wording: Wording) -> list[Waiting]:
+def waiting_entries(verdicts: Sequence[Verdict], report: Report) -> list[Waiting]:
+    wording = wording_of(report.snapshot)
     last_reason = {verdict.work: verdict.reason for verdict in report.verdicts}
     describe_holder = cache(lambda holder: _holder(holder, wording))  # the same few are in the way of much work
     return [_waiting(verdict, wording, last_reason, describe_holder) for verdict in verdicts]
@@ -148,14 +153,13 @@ def waiting_entries(verdicts: Sequence[Verdict], report: Report, wording: Wordin
 def _waiting(
     verdict: Verdict,
     wording: Wording,
-    last_reason: dict[int, str],
+    last_reason: dict[int, Reason],
     describe_holder: Callable[[Holder | Reservation], HolderAnswer],
 ) -> Waiting:
-    work, cause = wording.work[verdict.work], verdict.cause
+    work, cause = verdict.judged_as or wording.work[verdict.work], verdict.cause
     sentences = [f"Inside {wording.holder(verdict.within)}:"] if verdict.within else []
     sentences += _of_its_owner(work)
-    if work.admitted_by and not isinstance(cause, causes.Fits):
-        sentences.append(f"{work.admitted_by} had the quota and admitted it, but it does not fit the nodes.")
+    sentences += wording.opening(verdict, work)
     sentences.append(describe(cause, verdict, wording))
     for producer in cause.producers if isinstance(cause, causes.Held) else ():
         if producer in last_reason:
@@ -168,8 +172,7 @@ def _waiting(
     if verdict.overdue:
         sentences.append(_overdue(cause, work))
     sentences += _of_those_ahead(verdict.ahead, work)
-    if work.ticket:
-        sentences += remarks_on_ticket(cause, work)
+    sentences += wording.remarks(verdict, work)
     if verdict.remedies_skipped:
         sentences.append("Ask about it by name for remedies.")
     if work.unmodelled and work.state == "waiting" and not isinstance(cause, causes.Fits):
@@ -180,10 +183,10 @@ def _waiting(
         work.name,
         verdict.count,
         work.resources.numbers(),
-        verdict.reason,
+        verdict.reason.value,
         " ".join(sentences),
         [describe_remedy(remedy, verdict.count, wording) for remedy in verdict.remedies],
-        list(dict.fromkeys(other.reason for other in verdict.blockers if other.reason != verdict.reason)),
+        list(dict.fromkeys(other.reason.value for other in verdict.blockers if other.reason != verdict.reason)),
         work.kind,
         shape(work),
         selector=work.selector.written() or None,
@@ -217,7 +220,7 @@ def _of_those_ahead(ahead: Sequence[Work], work: Work) -> list[str]:
     if not ahead:
         return []
     names = [each.name + (f" (priority {each.priority})" if each.priority != work.priority else "") for each in ahead]
-    listed = f"{', '.join(names[:4])} and others" if len(names) == MOST_NAMED else words.listed(names)
+    listed = f"{', '.join(names[:4])} and others" if len(names) == MOST_AHEAD_NAMED else words.listed(names)
     return [f"Room that comes free may go first to {listed}."]
 
 
@@ -247,8 +250,7 @@ def _scaling(verdict: Verdict, wording: Wording) -> ScalingAnswer | None:
 
 def _adds(other: causes.Cause, first: causes.Cause) -> bool:
     """A deadlock or a reservation is the reason that the nodes are full, so saying both adds nothing."""
-    crowded = isinstance(other, causes.Full | causes.Fragmented)
-    return not (crowded and isinstance(first, causes.Deadlock | causes.Reserved))
+    return not (Group.CROWDED in other.reason.groups and first.reason in (Reason.DEADLOCK, Reason.RESERVED))
 
 
 def _funnel(funnel: Funnel) -> FunnelAnswer:
@@ -282,12 +284,7 @@ def _holder(holder: Holder | Reservation, wording: Wording) -> HolderAnswer:
     else:
         count, node = 1, words.listed(slot.node for slot in holder.per_node)
         held = Resources.total((slot.resources, 1) for slot in holder.per_node)
-    if holder.kind == "admitted job":
-        message = f"{holder.name}: {words.resources(held)} in ClusterQueue {node}"
-    else:
-        message = f"{wording.holder(holder)}: {words.resources(held * count)} on {node}"
-    if isinstance(holder, Holder) and holder.budget and not holder.budget.allowed:
-        message += f", which {holder.budget.name} protects"
+    message = wording.holding(holder, held * count, node)
     name = holder.name or str(holder.id)
     return HolderAnswer(
         name, holder.kind, count, node, held.numbers(), message, holder.id, holder.job, holder.age_seconds

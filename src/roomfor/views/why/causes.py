@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
+from roomfor.core.admission.allocation import Eviction
 from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Verdict
-from roomfor.core.schedulers.kubernetes.preemption import Eviction
-from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node
 from roomfor.model.queues import Quota
 from roomfor.model.resources import ACCELERATOR_TYPE, GPU, UNIT, Resources, display_order
 from roomfor.model.work import Demand, Gang, Strategy, Trouble, Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
-from roomfor.views.why.schedulers.kueue import describe_ticket
-from roomfor.views.why.wording import Wording, shape
+from roomfor.views.why.wording import GANGS_OF_PODS, Wording, shape
 
 
 def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
-    work = wording.work[verdict.work]
+    work = verdict.judged_as or wording.work[verdict.work]
+    if own := wording.cause(cause, work):
+        return own
     node, nodes = ("bundle", "bundle") if verdict.within else ("node", wording.nodes)
     note = work.note
     match cause:
@@ -27,8 +25,6 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             return f"It has a node and is starting{f': {note}' if note else ''}."
         case causes.Stuck(trouble):
             return _stuck(trouble)
-        case causes.NoQueue() | causes.ShortOfShare() | causes.Behind() | causes.Admissible():
-            return describe_ticket(cause, work, wording)
         case causes.Preempting(evictions):
             return _preempting(evictions, work, wording)
         case causes.Held(producers=producers) if producers and not note:
@@ -45,7 +41,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
         case causes.UnknownResource(resource, near):
             return f"No {nodes} has the resource '{resource}'.{did_you_mean(near)}"
         case causes.NoMatchingNode():
-            return _no_nodes(work, wording) if not wording.has_nodes else _no_match(cause, nodes)
+            return _no_nodes(wording) if not wording.has_nodes else _no_match(cause, nodes)
         case causes.TooLarge(need, largest, quota):
             bounded = Resources({name: amount for name, amount in need.items() if not quota or name in quota.limit})
             over = sorted(bounded - largest, key=display_order)
@@ -57,7 +53,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             if quota:
                 return f"Needs {asked}, but {quota.name} allows at most {most} in one request.{_set_by(quota.setting)}"
             never = "" if wording.snapshot.hidden_types or wording.snapshot.partial else ", so it can never fit"
-            beside = " beside its daemons" if cause.daemons else ""
+            beside = " beside its daemons" if cause.overhead else ""
             return f"Needs {asked} on one {node}, but the largest {nodes} has {most}{beside}{never}."
         case causes.TooFewNodes() if isinstance(work, Gang):
             return _too_few(cause, work, nodes)
@@ -80,14 +76,6 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
                 for stage in dict.fromkeys(each.note for each in starting)
             )
             return f"A node that will hold it is on its way: {words.listed(named)}."
-        case causes.Deadlock(holders):
-            sure = (
-                "Almost certain: they have given back their CPUs, as tasks do inside ray.get."
-                if all(holder.blocked for holder in holders)
-                else "Likely, not proven: Ray does not say whether they are blocked on that work."
-            )
-            held_by = words.listed(map(wording.holder, _alike_together(holders)))
-            return f"What it needs is held by {held_by}, each waiting on work that cannot start. {sure}"
         case causes.Reserved(reservations):
             unused = Resources.total((slot.unused, 1) for each in reservations for slot in each.per_node)
             relevant = Resources({name: unused.of(name) for name in work.resources})
@@ -150,24 +138,10 @@ def _taken_by(quota: Quota, short: Resources) -> str:
     return f", by {words.listed(f'{name} ({words.resources(held)})' for name, held in parts)}" if parts else ""
 
 
-def _no_nodes(work: Work, wording: Wording) -> str:
+def _no_nodes(wording: Wording) -> str:
     if wording.snapshot.partial:
         return "No node was read, so roomfor cannot tell whether it fits."
-    is_on_yarn = work.kind in ("container", "application master") or any(each.step for each in wording.snapshot.queues)
-    return (
-        "No NodeManager is registered, so the cluster has no nodes."
-        if is_on_yarn
-        else f"There is no {wording.nodes} at all."
-    )
-
-
-def _alike_together(holders: Sequence[Holder]) -> list[Holder]:
-    """The members of one owner, such as an experiment's trials, are counted rather than listed."""
-    together: dict[tuple[str | None, ...], Holder] = {}
-    for holder in holders:
-        earlier = together.get(key := (holder.name, holder.job, holder.owner.name if holder.owner else holder.id))
-        together[key] = replace(holder, count=holder.count + earlier.count) if earlier else holder
-    return list(together.values())
+    return f"There is no {wording.nodes} at all."
 
 
 def _set_by(setting: str | None) -> str:
@@ -195,7 +169,7 @@ def _too_few(cause: causes.TooFewNodes, gang: Gang, nodes: str) -> str:
     if gang.strategy is Strategy.STRICT_PACK:
         return f"Each bundle fits, but STRICT_PACK needs {total} on one node, and the largest {nodes} has {most}."
     able = words.counted(cause.nodes, "current node" if nodes == "current node" else "node")
-    if gang.is_contested:
+    if gang.kind in GANGS_OF_PODS:
         together = f"Its {len(gang.bundles)} pods start only together"
         return f"{together}. They need {total}, but only {able} could hold one, with {most} in all."
     if gang.strategy is Strategy.STRICT_SPREAD:
@@ -208,18 +182,16 @@ def _ailment(node: Node) -> str:
     return f"{node.name} ({state}{f': {node.note}' if node.note else ''})"
 
 
+def describe_room(cause: causes.Fits) -> str:
+    return f"There is room on {words.listed(cause.nodes, most=3)}."
+
+
 def _fits(cause: causes.Fits, work: Work) -> str:
-    room = f"There is room on {words.listed(cause.nodes, most=3)}."
+    room = describe_room(cause)
     if cause.uncertain:
         return f"{room} This is uncertain: the GPUs there are shared, and the free amount may be split over devices."
     if work.unmodelled:
         return f"{room} The scheduler may be obeying {words.listed(work.unmodelled)}, which roomfor does not model."
-    if work.passed_over and work.is_contested:
-        # kube-scheduler overlooks some changes, such as the end of a pod that repelled this one, until its next sweep.
-        return (
-            f"{room} The scheduler has passed it over. Either it has not tried again since room came free, "
-            "which can take 5 minutes, or it obeys a rule that roomfor does not model."
-        )
     if work.passed_over:
         return f"{room} The scheduler has passed it over, so it obeys a rule that roomfor does not model."
     return f"{room} The scheduler has not acted yet."

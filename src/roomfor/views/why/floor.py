@@ -2,6 +2,7 @@
 
 from roomfor.core.decide import Report
 from roomfor.core.explain.floor import floor_reasons
+from roomfor.model.reasons import Reason
 from roomfor.model.work import Demand
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
@@ -25,7 +26,7 @@ def floor_entries(report: Report) -> list[FloorEntry]:
             request.resources.numbers(),
             request.count,
             shape(request),
-            reason,
+            reason.value,
             _message(report, index, reason),
             request.owner.name if request.owner else None,
         )
@@ -38,15 +39,15 @@ def floor_heading(entry: FloorEntry) -> str:
     return f"request_resources() of {entry.count:,} × {entry.shape}{caller}: {entry.reason}"
 
 
-def _message(report: Report, index: int, reason: str) -> str:
+def _message(report: Report, index: int, reason: Reason) -> str:
     request, plan = report.snapshot.floor[index], report.plan
-    if reason == "fits":
+    if reason is Reason.FITS:
         return "The cluster is this large. It is a size to hold, whether the nodes are busy or not."
-    if reason == "held":
+    if reason is Reason.HELD:
         return f"No node is bought for it: {request.note}."
     if index in plan.floor_mirrors:
         return "It repeats a placement group that cannot start, so no node is bought for it."
-    if reason == "launching":
+    if reason is Reason.LAUNCHING:
         return "The nodes that will meet it are on their way."
     if unmet := next((each for each in plan.floor_unplaced if each.work == index), None):
         some = f"{unmet.count:,} of {words.counted(request.count, 'request')}"

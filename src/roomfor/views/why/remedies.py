@@ -3,14 +3,14 @@
 import math
 from itertools import starmap
 
-from roomfor.core.explain import verdict as changes
-from roomfor.core.explain.causes import NEVER, TROUBLES
-from roomfor.core.explain.verdict import Remedy, Scaling, Verdict
+from roomfor.core.explain import changes
+from roomfor.core.explain.changes import Remedy
+from roomfor.core.explain.verdict import Scaling, Verdict
 from roomfor.core.plan.result import Limit
 from roomfor.model.holders import Holder
+from roomfor.model.reasons import Group
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
-from roomfor.views.why.schedulers.kueue import describe_queue_change
 from roomfor.views.why.wording import Wording
 
 
@@ -18,7 +18,7 @@ def describe_remedy(remedy: Remedy, waiting: int, wording: Wording) -> str:
     part = f" (starts {remedy.starts:,} of {waiting:,})" if remedy.starts < waiting else ""
     if remedy.admits_only:
         part = " (it is then admitted, but the nodes have no room for it now)"
-    return _change(remedy.change, wording) + part
+    return (wording.change(remedy.change) or _change(remedy.change, wording)) + part
 
 
 def _change(change: changes.Change, wording: Wording) -> str:
@@ -39,10 +39,8 @@ def _change(change: changes.Change, wording: Wording) -> str:
             return f"raise {words.listed(f'{quota.name} by {words.resources(more)}' for quota, more in by)}"
         case changes.EaseRule(rule):
             return str(rule.eased_by)
-        case changes.End() if change.shrinks or change.held_back or any(each.leaving for each in change.holders):
-            return _ending_pods(change, wording)
         case changes.End(holders, reservations):
-            steps = [f"stop {_stopped(holders, wording)}"] if holders else []
+            steps = [f"stop {describe_holders(holders, wording)}"] if holders else []
             steps += [f"remove {words.listed(map(wording.holder, reservations))}"] if reservations else []
             costs = dict.fromkeys(each.stop_cost for each in holders if each.stop_cost)
             costs |= dict.fromkeys(each.stop_cost for each in reservations if each.stop_cost)
@@ -53,7 +51,7 @@ def _change(change: changes.Change, wording: Wording) -> str:
             return f"free {words.resources(resources)} on {node}"
         case changes.AddNodes(node_type, count, listed=False):
             labels = "".join(f", label {key}={value}" for key, value in node_type.labels.items())
-            notes = [f"{words.resources(change.daemons)} of that is for daemons"] if change.daemons else []
+            notes = [f"{words.resources(change.overhead)} of that is for daemons"] if change.overhead else []
             notes += [f"pods that are ahead of it may take {change.for_others:,}"] if change.for_others else []
             size = f"{words.resources(node_type.resources)}{labels}"
             return f"add {words.counted(count, 'node')} with at least {size}" + (
@@ -63,34 +61,7 @@ def _change(change: changes.Change, wording: Wording) -> str:
             price = "" if node_type.price is None else f" ({words.price(node_type.price * count)})"
             added = f"{words.counted(count, f'{node_type.name} node')}{price}"
             return f"raise {words.listed(starmap(_raised, raised))}, which allows {added}" if raised else f"add {added}"
-        case _:
-            return describe_queue_change(change, wording)
-
-
-def _ending_pods(change: changes.End, wording: Wording) -> str:
-    """In the order in which the steps must be taken."""
-    steps = []
-    if change.held_back:
-        steps.append(f"hold back the waiting {words.listed((each.name for each in change.held_back), most=8)}")
-    staying = [each for each in change.holders if not each.leaving]
-    steps += [_shrinking(each, [one for one in staying if one.owner == each.owner]) for each in change.shrinks]
-    if alone := tuple(each for each in staying if not each.comes_back):
-        steps.append(f"stop {_stopped(alone, wording)}")
-    if leaving := tuple(each for each in change.holders if each.leaving):
-        steps.append(f"wait for {_stopped(leaving, wording)} to end")
-    return ", and ".join(steps)
-
-
-def _shrinking(change: changes.Shrinking, gone: list[Holder]) -> str:
-    owner = change.owner
-    title, pods = f"{owner.kind} {owner.name}", words.listed(f"{each.name} on {each.node}" for each in gone)
-    if owner.setting != "replicas":
-        return f"{'suspend' if owner.setting else 'delete'} {title} (which ends {pods})"
-    scaling = f"scale {title} to {change.to:,} (which ends {pods})"
-    if not change.first:
-        return scaling
-    chosen = words.listed((each.name for each in change.first), most=20)
-    return f"annotate pod {chosen} with controller.kubernetes.io/pod-deletion-cost=-1 and then {scaling}"
+    raise AssertionError(change)
 
 
 def _raised(limit: Limit, to: float) -> str:
@@ -99,7 +70,7 @@ def _raised(limit: Limit, to: float) -> str:
     return f"max_workers to {to:.0f}{f' for {limit.type}' if limit.type else ' for the cluster'}"
 
 
-def _stopped(holders: tuple[Holder, ...], wording: Wording) -> str:
+def describe_holders(holders: tuple[Holder, ...], wording: Wording) -> str:
     on_each_node = (
         f"{words.listed((wording.holder(each) for each in holders if each.node == node), most=8)} on {node}"
         for node in dict.fromkeys(each.node for each in holders)
@@ -119,12 +90,9 @@ def describe_scaling(scaling: Scaling, verdict: Verdict, snapshot: Snapshot) -> 
         sentences.append(f"Blocked{which} by {describe_limit(scaling.limit, snapshot)}.")
     if sentences:
         return " ".join(sentences)
-    needless = verdict.reason in ("starting", "fits", "preempting", "launching", *TROUBLES)
-    return (
-        "No launch is needed."
-        if needless
-        else f"No {'node type' if isinstance(verdict.cause, NEVER) else 'launch'} would help."
-    )
+    if verdict.reason.groups & (Group.ON_ITS_WAY | Group.TROUBLE):
+        return "No launch is needed."
+    return f"No {'node type' if Group.NEVER in verdict.reason.groups else 'launch'} would help."
 
 
 def describe_limit(limit: Limit, snapshot: Snapshot) -> str:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from roomfor.core.explain.causes import NEVER, TROUBLES
 from roomfor.model.nodes import NodeState
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Strategy
 from roomfor.views import words
@@ -15,12 +15,12 @@ from roomfor.views.why.wording import GANGS_OF_PODS
 
 _ENTRIES_SHOWN = 25
 _HOLDERS_SHOWN = 3
-_ON_ITS_WAY = ("starting", "fits", "preempting", "launching")
-_NEEDS_A_PERSON = ("deadlock", "crashing", "setup_failing", *(cause.reason for cause in NEVER))
 
 
-def reason_colour(reason: str) -> str:
-    return "green" if reason in _ON_ITS_WAY else "red" if reason in _NEEDS_A_PERSON else "yellow"
+def reason_colour(code: str) -> str:
+    """A history may hold a code that this release does not have."""
+    groups = next((reason.groups for reason in Reason if reason == code), Group.NONE)
+    return "green" if Group.ON_ITS_WAY in groups else "red" if Group.NEEDS_A_PERSON in groups else "yellow"
 
 
 def first_shown(snapshot: Snapshot, among: Iterable[int]) -> frozenset[int]:
@@ -65,7 +65,7 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
     if f"eeds {entry.shape}" not in entry.message:
         page.line(f"Asks for {entry.shape}.", 2)
     page.line(entry.message, 2)
-    if entry.funnel and entry.funnel.seen and entry.reason != "unknown_resource":
+    if entry.funnel and entry.funnel.seen and entry.reason != Reason.UNKNOWN_RESOURCE:
         page.line(_funnel_text(entry.funnel, "bundle" if entry.group else "node", _member(entry)), 2)
     holders = entry.holders or []
     for holder in holders[: None if verbose else _HOLDERS_SHOWN]:
@@ -76,9 +76,9 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
         page.line("To start it, do one of these:", 2)
         for remedy in entry.remedies:
             page.line(f"- {remedy}", 4)
-    if (entry.scaling and entry.reason not in (*_ON_ITS_WAY, "held", *TROUBLES)) or (
-        entry.scaling and entry.scaling.launch
-    ):
+    reason = Reason(entry.reason)
+    lacks_room = reason is not Reason.HELD and not reason.groups & (Group.ON_ITS_WAY | Group.TROUBLE)
+    if entry.scaling and (lacks_room or entry.scaling.launch):
         page.line(f"Scaling: {entry.scaling.message}", 2)
     if entry.starts_in_seconds:
         page.line(

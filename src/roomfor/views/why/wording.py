@@ -3,8 +3,12 @@
 from collections import Counter
 from functools import cached_property
 
+from roomfor.core.explain.causes import Cause
+from roomfor.core.explain.changes import Change
+from roomfor.core.explain.verdict import Verdict
 from roomfor.model.constraints import Selector
 from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
 from roomfor.views import words
@@ -13,9 +17,31 @@ GANGS_OF_PODS = ("workload", "PodGroup")
 
 
 class Wording:
+    """A scheduler's wording overrides the first few methods, for what only it has."""
+
+    request_noun = "container"  # what a queue counts as pending
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.work = snapshot.work
+
+    def cause(self, cause: Cause, work: Work) -> str | None:
+        """None leaves it to the shared wording, as with the next."""
+        return None
+
+    def change(self, change: Change) -> str | None:
+        return None
+
+    def opening(self, verdict: Verdict, work: Work) -> list[str]:
+        """The sentences before the cause's."""
+        return []
+
+    def remarks(self, verdict: Verdict, work: Work) -> list[str]:
+        """The sentences after the cause's."""
+        return []
+
+    def holding(self, holder: Holder | Reservation, held: Resources, place: str) -> str:
+        return f"{self.holder(holder)}: {words.resources(held)} on {place}"
 
     @cached_property
     def jobs(self) -> dict[str, Job]:

@@ -2,7 +2,7 @@
 
 from roomfor.errors import InputError
 from roomfor.model.work import Strategy
-from roomfor.views.fit import Fit, fit_headline
+from roomfor.views.fit import Fit, fit_colour, fit_headline
 from roomfor.web.answers import Answers
 from roomfor.web.listing import Address
 from roomfor.web.pages.page import Page
@@ -21,6 +21,7 @@ def fit_page(_: Readings, latest: Answers, address: Address) -> Page:
         address=address,
         fit=answer,
         headline=fit_headline(answer) if answer else None,
+        colour=fit_colour(answer) if answer else None,
         warnings=latest.besides_pauses(answer.warnings) if answer else [],
         error=error,
         queues=[queue.name for queue in latest.report.snapshot.queues if queue.kind != "cohort"],

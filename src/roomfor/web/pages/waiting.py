@@ -43,7 +43,7 @@ def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
     choices = {
         "user": Selection(snapshot).users,
         "queue": sorted({each.queue for each in snapshot.work if each.queue} | {each.name for each in snapshot.queues}),
-        "reason": sorted({verdict.reason for verdict in latest.report.verdicts}),
+        "reason": sorted({verdict.reason.value for verdict in latest.report.verdicts}),
     }
     if at is None:
         context["warnings"] = latest.besides_pauses(context.get("warnings", ()))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from roomfor.views.queues.answer import snapshot_queues
+from roomfor.core.decide import decide
+from roomfor.views.queues.answer import queues_answer
 from tests.sources.kubernetes.manifests import NVIDIA, fit, node, pod, read, reasons, resource, verdict, waiting
 
 VOLCANO, PLUGINS = "scheduling.volcano.sh/v1beta1", "scheduling.x-k8s.io/v1alpha1"
@@ -67,7 +68,7 @@ def test_a_queues_capability_and_its_parents_bind_the_group():
     (entry,) = waiting(snapshot)
     assert entry.reason == "quota" and "4 of 8 GPU taken, by PodGroup default/old" in entry.message
     assert fit(snapshot, "GPU=1", queue="ml").fits_now == 4
-    (shown,) = snapshot_queues(snapshot, "ml", ()).queues
+    (shown,) = queues_answer(decide(snapshot, "fast"), "ml").queues
     assert (shown.guarantee, shown.free["GPU"], shown.pending_containers, shown.pending_jobs) == ({"GPU": 4}, 4, 2, 1)
 
 

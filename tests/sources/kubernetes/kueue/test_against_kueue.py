@@ -12,9 +12,8 @@ import pytest
 
 from roomfor.clients.kubernetes.client import ApiError
 from roomfor.core.decide import decide
-from roomfor.core.explain import verdict as changes
-from roomfor.core.reporting.room_for import room_for
-from roomfor.core.schedulers.kubernetes.submission import in_queue
+from roomfor.core.reporting.room_for import in_queue, room_for
+from roomfor.core.schedulers.kueue import causes as changes
 from roomfor.model.resources import CPU, UNIT
 from roomfor.parsing.requests import parse_request
 from roomfor.sources.kubernetes.source import KubernetesSource
@@ -133,10 +132,12 @@ def settle(plane, preempted, seconds=30):
                 plane.delete(each)
         report = decide(observe(plane), "fast")
         in_flux = any(
-            each.reason in ("fits", "preempting") or "evicted" in str(report.snapshot.work[each.work].note)
+            each.reason in ("fits", "preempting")
+            or each.judged_as
+            or "evicted" in str(report.snapshot.work[each.work].note)
             for each in report.verdicts
         )
-        is_counted = not any(queue.policy and queue.policy.unmodelled for queue in report.snapshot.queues)
+        is_counted = not any(queue.kueue.policy and queue.kueue.policy.unmodelled for queue in report.snapshot.queues)
         if time.monotonic() > deadline or (is_counted and not (evicted or in_flux)):
             return report
 
@@ -168,11 +169,11 @@ def submit(plane, rng, snapshot, name, queues, priority):
 def follow(plane, name, change):
     mine = plane.get(f"{WORKLOADS}/{name}")
     match change:
-        case changes.EndJobs(jobs, waiting):
+        case changes.Deactivate(jobs, waiting):
             for each in (*jobs, *waiting):
                 plane.client.request("DELETE", f"{WORKLOADS}/{each.name.partition('/')[2]}")
-        case changes.RaiseFlavors(queue, setting, to):
-            current = plane.get(f"/apis/{KUEUE}/clusterqueues/{queue}")
+        case changes.RaiseFlavorQuota(queue, setting, to):
+            current = plane.get(f"/apis/{KUEUE}/clusterqueues/{queue.name}")
             groups = current["spec"]["resourceGroups"]
             for flavor in (flavor for each in groups for flavor in each["flavors"]):
                 for quota in flavor["resources"]:
@@ -180,7 +181,7 @@ def follow(plane, name, change):
                     if raised is not None:
                         quota["nominalQuota" if setting == "nominal" else "borrowingLimit"] = str(raised // UNIT)
             plane.patch(current, {"spec": {"resourceGroups": groups}})
-        case changes.RelaxOrder(queue):
+        case changes.UseBestEffortFifo(queue):
             plane.patch(k.cluster_queue(queue), {"spec": {"queueingStrategy": "BestEffortFIFO"}})
         case changes.FewerPods(count):
             plane.delete(mine)
@@ -211,7 +212,11 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane)
             answer = submit(plane, rng, report.snapshot, name, queues, priority)
             report = settle(plane, preempted)
             said = name, priority, fit_text(answer), why_text(why_answer(report))
-            check(answer.reason or answer.answer, answer.admitted == is_admitted(plane, name), *said)
+            check(
+                answer.waiting[-1].reason if answer.waiting else answer.answer,
+                answer.admitted == is_admitted(plane, name),
+                *said,
+            )
             if answer.victims:
                 check("victims", {each.partition("/")[2] for each in answer.victims} <= preempted, preempted, *said)
         for _ in range(REMEDIES_EACH):

@@ -4,7 +4,7 @@ from roomfor.core.decide import decide
 from roomfor.documents import Document
 from roomfor.errors import InputError
 from roomfor.sources import snapshot_file
-from roomfor.views.queues.answer import snapshot_queues
+from roomfor.views.queues.answer import queues_answer
 from tests.sources.kubernetes.kueue_manifests import (
     admitted,
     cluster_queue,
@@ -105,7 +105,7 @@ def test_a_head_is_not_told_to_resubmit_if_the_jobs_behind_it_would_take_its_pla
 
 def test_it_says_whom_it_would_preempt():
     snapshot = read(*lab(preemption={"reclaimWithinCohort": "LowerPriority"}), *BORROWERS)
-    assert fit(snapshot, "GPU=4", queue="speech/main").reason == "quota"
+    assert fit(snapshot, "GPU=4", queue="speech/main").waiting[-1].reason == "quota"
     answer = fit(snapshot, "GPU=4", queue="speech/main", priority=1)
     assert (answer.answer, len(answer.victims)) == ("preempts", 1)
     entry = verdict(
@@ -215,7 +215,7 @@ def test_queues_show_the_tree_its_flavors_and_who_is_starved():
     snapshot = read(
         *lab(speech=(8, None, 7)), namespace("kube-system"), *BORROWERS, ASR, job_workload("speech/huge", gpu=99)
     )
-    queues = {each.name: each for each in snapshot_queues(snapshot, None, ()).queues}
+    queues = {each.name: each for each in queues_answer(decide(snapshot, "fast"), None).queues}
     assert list(queues) == ["lab", "speech", "speech/main", "vision", "vision/main"]
     speech, vision = queues["speech"], queues["vision"]
     assert (speech.guarantee, speech.maximum, speech.free, speech.pending_jobs) == (
@@ -241,14 +241,14 @@ def test_fit_asks_for_one_job_in_a_local_queue_also_from_a_saved_snapshot():
     for each in (snapshot, snapshot_file.read(Document("saved", snapshot_file.to_text(snapshot).encode()))):
         answers = [fit(each, "GPU=1", count, "speech/main") for count in (1, 3)]
         assert [(one.answer, one.admitted, one.fits_now) for one in answers] == [("yes", True, 2), ("partly", False, 2)]
-    assert "no quota in any flavor" in fit(snapshot, "CPU=1", queue="speech").message
+    assert "no quota in any flavor" in fit(snapshot, "CPU=1", queue="speech").waiting[-1].message
     with pytest.raises(InputError, match="Name one of its queues: speech, vision"):
         fit(snapshot, "GPU=1", queue="lab")
 
 
 def test_a_job_that_is_admitted_must_still_fit_the_nodes():
     answer = fit(read(*lab()), "GPU=9", queue="speech/main")
-    assert (answer.admitted, answer.answer, answer.reason) == (True, "no", "too_large")
+    assert (answer.admitted, answer.answer, answer.waiting[-1].reason) == (True, "no", "too_large")
 
 
 def test_nothing_is_planned_for_a_workload_that_waits():

@@ -1,6 +1,7 @@
 import pytest
 
-from roomfor.views.queues.answer import snapshot_queues
+from roomfor.core.decide import decide
+from roomfor.views.queues.answer import queues_answer
 from tests.sources.kubernetes.manifests import (
     NVIDIA,
     fit,
@@ -102,9 +103,9 @@ def test_a_quota_is_judged_even_where_no_node_can_be_seen():
 def test_queues_why_and_fit_agree_that_a_pending_pod_holds_the_quota():
     zombie = pod("ml/zombie", spec={"nodeSelector": {"pool": "gone"}}, gpu=4)
     snapshot = read(NODE, quota("ml/q", {GPUS: "4"}, {GPUS: "4"}), zombie, workload("Job", "ml/j", 1, gpu=2))
-    (queue,) = snapshot_queues(snapshot, "ml", ()).queues
+    (queue,) = queues_answer(decide(snapshot, "fast"), "ml").queues
     assert (queue.used["GPU"], queue.free["GPU"], queue.users[0].name) == (4, 0, "pending pod ml/zombie")
-    for message in (waiting(snapshot, "job/j")[0].message, fit(snapshot, "GPU=1", queue="ml").message):
+    for message in (waiting(snapshot, "job/j")[0].message, fit(snapshot, "GPU=1", queue="ml").waiting[-1].message):
         assert "4 of 4 GPU taken, by pending pod ml/zombie (4 GPU)" in message
 
 
@@ -137,7 +138,7 @@ def test_why_and_fit_agree_on_what_the_api_server_refuses(rule, reason, said):
     job = workload("Job", "j", 1, cpu=2)
     job["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = {"cpu": "2"}
     snapshot = read(NODE, rule, job)
-    for answer in (waiting(snapshot)[0], fit(snapshot, "CPU=2", queue="default")):
+    for answer in (waiting(snapshot)[0], fit(snapshot, "CPU=2", queue="default").waiting[-1]):
         assert answer.reason == reason and said in answer.message
 
 

@@ -1,10 +1,7 @@
 import pytest
 
-from roomfor.core.reporting.room_for import room_for
-from roomfor.model.resources import Resources
-from roomfor.model.work import Demand
 from roomfor.sources.kubernetes.objects.quantities import resources
-from tests.sources.kubernetes.manifests import NVIDIA, amounts, container, node, pod, read, reasons, verdict
+from tests.sources.kubernetes.manifests import NVIDIA, amounts, container, fit, node, pod, read, reasons, verdict
 
 GI = 2**30
 SIDECAR, INIT = container("proxy", sidecar=True, cpu=1), container("setup", cpu="2.5")
@@ -78,7 +75,7 @@ def test_the_pods_per_node_limit_binds_waiting_pods_and_fit():
     cluster = node("a", pods=3), pod("resident", on="a")
     snapshot = read(*cluster, *(pod(f"p{n}", owner="Job/j", cpu="100m") for n in range(5)))
     assert reasons(snapshot) == [("fits", 2), ("full", 3)]
-    assert room_for(read(*cluster), Demand("asked", Resources.parse({"CPU": 0.1}))).fits_now == 2
+    assert fit(read(*cluster), "CPU=0.1").fits_now == 2
 
 
 def test_gpus_in_capacity_but_not_allocatable_are_reported():

@@ -93,7 +93,7 @@ def test_a_refusal_that_is_not_about_room_is_quoted(plane):
 def test_status_fit_queues_and_snapshot(plane, tmp_path):
     assert roomfor_json("status", "--kube", env=plane.env)["histograms"]["GPU"] == {"6": 1, "7": 1}
     assert roomfor_json("fit", "GPU=1", "--kube", env=plane.env)["fits_now"] == 13
-    assert roomfor_json("fit", "GPU=1", "--kube", "--queue", "ml", env=plane.env)["reason"] == "quota"
+    assert roomfor_json("fit", "GPU=1", "--kube", "--queue", "ml", env=plane.env)["waiting"][-1]["reason"] == "quota"
     (queue,) = roomfor_json("queues", "ml", "--kube", env=plane.env)["queues"]
     assert (queue["pending_containers"], queue["free"]["GPU"]) == (5, 0)
     roomfor("snapshot", "--kube", "-o", tmp_path / "saved.json", env=plane.env)

@@ -63,14 +63,17 @@ def test_its_pending_nodes_failures_and_node_types_are_read(version, tmp_path, m
         status = eventually(both_reported)
         assert status["autoscaler"] == f"Ray's autoscaler {version}"
         assert status["failures"][0]["type"] == "scarce"
-        assert "current node" in roomfor_json("fit", "GPU=1", env=ray.env)["message"]
+        assert "current node" in roomfor_json("fit", "GPU=1", env=ray.env)["waiting"][-1]["message"]
         if version == "v2":
             del ray.env["RAY_CLOUD_INSTANCE_ID"], ray.env["RAY_OVERRIDE_NODE_ID_FOR_TESTING"]
             ray.add_worker("--num-cpus=1", '--resources={"real": 1}', type="real")
             eventually(
                 lambda: (
-                    roomfor_json("fit", "real=1", "--count=2", env=ray.env).get("scaling", {}).get("launch")
-                    == {"real": 1}
+                    [
+                        each.get("scaling", {}).get("launch")
+                        for each in roomfor_json("fit", "real=1", "--count=2", env=ray.env)["waiting"]
+                    ]
+                    == [{"real": 1}]
                 )
             )
             groups = [
@@ -78,7 +81,9 @@ def test_its_pending_nodes_failures_and_node_types_are_read(version, tmp_path, m
                 {"name": "slow", "resources": {"slow": 1}, "max_count": 1},
             ]
             Gcs(ray.address).call("ReportClusterConfig", cluster_config={"node_group_configs": groups})
-            assert roomfor_json("fit", "GPU=1", "memory=1Gi", env=ray.env)["scaling"]["launch"] == {"gpu": 1}
+            assert roomfor_json("fit", "GPU=1", "memory=1Gi", env=ray.env)["waiting"][-1]["scaling"]["launch"] == {
+                "gpu": 1
+            }
             with ray.driver() as driver:
                 driver.run("keep = ray.remote(lambda: 0).options(num_cpus=0, resources={'slow': 1}).remote()")
                 eventually(

@@ -13,18 +13,18 @@ import numpy as np
 
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.explain.holders import is_sibling
+from roomfor.core.explain.verdict import MOST_AHEAD_NAMED
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
-from roomfor.core.schedulers.kubernetes.vacating import Rules, domain_of, held_by
+from roomfor.core.schedulers.kubernetes.vacating import Rules, domain_of
 from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule
-from roomfor.model.holders import Holder
+from roomfor.model.holders import Holder, held_by
 from roomfor.model.nodes import Node
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand, Need, Work
 
-MOST_NAMED = 10
-_MOST_KINDS = 30  # with more kinds of rival than this, no room is taken to be safe
+_MOST_KINDS = 30  # with more kinds of competitor than this, no room is taken to be safe
 _MOST_COPIES = 16  # with more, their orders are not searched
 _MOST_STEPS = 400  # of the search for the worst order; past it, the room is not taken to be safe
 
@@ -34,10 +34,10 @@ class Spot(NamedTuple):
 
     node: Node
     free: Resources
-    staying: Sequence[Holder] = ()  # its other holders, which a rival may preempt
+    staying: Sequence[Holder] = ()  # its other holders, which a competitor may preempt
 
 
-class Rival(NamedTuple):
+class Competitor(NamedTuple):
     """Waiting pods that ask for the same, at one priority."""
 
     need: Need
@@ -51,40 +51,42 @@ class Outcome(NamedTuple):
     """Of the worst order that was found."""
 
     places: int  # that are left for the work
-    ahead: tuple[Rival, ...] = ()  # those that could use the room
+    ahead: tuple[Competitor, ...] = ()  # those that could use the room
     left: dict[str, dict[str, int]] | None = None  # by node, what they leave free. It may be negative
 
 
-class Rivals:
+class Competitors:
     def __init__(self, allocation: Allocation, rules: Rules) -> None:
         snapshot, self._rules = allocation.snapshot, rules
         waiting = [(work, allocation.left(index)) for index, work in allocation.work.items()]
         unshown: tuple[Work, ...] = snapshot.unshown_demands + snapshot.unshown_gangs
         waiting += [(work, work.count) for work in unshown]
         waiting = [(work, count) for work, count in waiting if work.wants_a_node]
-        waiting += [(work, work.count) for work in snapshot.demands + snapshot.unshown_demands if work.imminent]
+        waiting += [
+            (work, work.count) for work in snapshot.demands + snapshot.unshown_demands if work.kubernetes.imminent
+        ]
         alike = defaultdict(list)
         refused: list[tuple[tuple[Need, int, bool], list[tuple[Work, int]]]] = []
         for work, count in waiting:
-            if count and work.is_contested and allocation.quotas.admits(work, 1):
+            if count and allocation.quotas.admits(work, 1):
                 for need, each in work.members:
-                    alike[need, work.priority, bool(work.preempts)].append((work, count * each))
-            elif count and work.is_contested and isinstance(work, Demand):
-                refused.append(((work.need, work.priority, bool(work.preempts)), [(work, count)]))
+                    alike[need, work.priority, work.kubernetes.preempts].append((work, count * each))
+            elif count and isinstance(work, Demand):
+                refused.append(((work.need, work.priority, work.kubernetes.preempts), [(work, count)]))
         groups = [*alike.items(), *refused]
         self._all = [
-            Rival(*kind, sum(count for _, count in entries), tuple(work for work, _ in entries))
+            Competitor(*kind, sum(count for _, count in entries), tuple(work for work, _ in entries))
             for kind, entries in groups
         ]
-        self._ledger, self._admitted = allocation.quotas, len(alike)
+        self._quotas, self._admitted = allocation.quotas, len(alike)
         self._refused_in: defaultdict[str | None, list[int]] = defaultdict(list)  # by queue, their places in `_all`
         for index in range(self._admitted, len(self._all)):
             self._refused_in[self._all[index].entries[0].queue].append(index)
         self._own = {(id(work), index): count for index, (_, entries) in enumerate(groups) for work, count in entries}
-        self._priorities = np.array([rival.priority for rival in self._all], float)
-        self._preempts = np.array([rival.preempts for rival in self._all], bool)
+        self._priorities = np.array([competitor.priority for competitor in self._all], float)
+        self._preempts = np.array([competitor.preempts for competitor in self._all], bool)
         self._highest_that_preempts = self._priorities[self._preempts].max(initial=-np.inf)
-        self._resources = {name for rival in self._all for name in rival.need.resources}
+        self._resources = {name for competitor in self._all for name in competitor.need.resources}
         constraints = [each.need._replace(resources=Resources(), rules=_lasting(each.need)) for each in self._all]
         self._constraints = {each: code for code, each in enumerate(dict.fromkeys(constraints))}
         self._codes = np.array([self._constraints[each] for each in constraints], np.int64)
@@ -98,7 +100,7 @@ class Rivals:
         ended: Collection[Holder],
         without: Collection[Work] = (),
     ) -> Outcome:
-        """How many of `wanted` places for one need of the work are sure. Its other needs are rivals too."""
+        """How many of `wanted` places for one need of the work are sure. Its other needs are competitors too."""
         board = _Board(
             need, spots, {rule: [self._rules.room(rule, spot.node, ended) for spot in spots] for rule in need.rules}
         )
@@ -106,7 +108,7 @@ class Rivals:
             return Outcome(0, (), board.left())
         reach = self._reach(work, need, spots, ended, without)
         if len(reach) > _MOST_KINDS:
-            return Outcome(0, tuple(rival for rival, _ in reach), board.left())
+            return Outcome(0, tuple(competitor for competitor, _ in reach), board.left())
         return board.worst(reach, places)
 
     def would_displace(self, work: Work, spot: Spot, ended: Collection[Holder]) -> bool:
@@ -122,15 +124,15 @@ class Rivals:
             by_preempting &= self._asked(name) <= spot.free.of(name) + self._preemptible(spot, name)
         return bool((by_preempting & ~outright).any())
 
-    def on_new_node(self, work: Work, need: Need, node: Node) -> list[Rival]:
-        return [rival for rival, _ in self._reach(work, need, [Spot(node, node.resources)], (), ())]
+    def on_new_node(self, work: Work, need: Need, node: Node) -> list[Competitor]:
+        return [competitor for competitor, _ in self._reach(work, need, [Spot(node, node.resources)], (), ())]
 
     def _reach(
         self, work: Work, need: Need, spots: Sequence[Spot], ended: Collection[Holder], without: Collection[Work]
-    ) -> list[tuple[Rival, list[int]]]:
-        """Each rival that matters, with the spots that it could use."""
+    ) -> list[tuple[Competitor, list[int]]]:
+        """Each competitor that matters, with the spots that it could use."""
         # A lower priority that got there first would be preempted, unless the work never preempts.
-        ranked = self._priorities >= work.priority if work.preempts else np.ones(len(self._all), bool)
+        ranked = self._priorities >= work.priority if work.kubernetes.preempts else np.ones(len(self._all), bool)
         let_in = self._let_in(ended)
         ranked &= self._existing(let_in)
         usable: defaultdict[int, list[int]] = defaultdict(list)
@@ -143,8 +145,8 @@ class Rivals:
         found = []
         for index, positions in sorted(usable.items()):
             own = [work] if self._all[index].need == need else []
-            if (rival := self._less(index, [*own, *without])).copies and _competes(rival, need):
-                found.append((rival._replace(copies=let_in.get(index, rival.copies)), positions))
+            if (competitor := self._less(index, [*own, *without])).copies and _competes(competitor, need):
+                found.append((competitor._replace(copies=let_in.get(index, competitor.copies)), positions))
         return found
 
     def _let_in(self, ended: Collection[Holder]) -> dict[int, int]:
@@ -154,21 +156,21 @@ class Rivals:
             gone = [holder for holder in ended if holder.queue == queue]
             given_back = held_by(gone)
             for index in self._refused_in[queue]:
-                rival = self._all[index]
-                (work,) = rival.entries
+                competitor = self._all[index]
+                (work,) = competitor.entries
                 is_scaled_down = any(is_sibling(holder, work.owner) for holder in gone)
-                if not is_scaled_down and (copies := self._ledger.admits_after(work, rival.copies, given_back)):
+                if not is_scaled_down and (copies := self._quotas.admits_after(work, competitor.copies, given_back)):
                     let_in[index] = copies
         return let_in
 
     def _existing(self, let_in: Collection[int]) -> Mask:
-        """The rivals that no quota keeps from being made."""
+        """The competitors that no quota keeps from being made."""
         existing = np.arange(len(self._all)) < self._admitted
         existing[list(let_in)] = True
         return existing
 
     def _preemptible(self, spot: Spot, resource: str) -> Ints | int:
-        """For each rival, what it could take from the node's other holders."""
+        """For each competitor, what it could take from the node's other holders."""
         if all(each.priority >= self._highest_that_preempts for each in spot.staying):
             return 0
         priorities = np.array([each.priority for each in spot.staying], float)
@@ -176,17 +178,17 @@ class Rivals:
         taken: Ints = (self._priorities[:, None] > priorities) @ held * self._preempts
         return taken
 
-    def _less(self, index: int, left_out: Iterable[Work]) -> Rival:
-        rival = self._all[index]
+    def _less(self, index: int, left_out: Iterable[Work]) -> Competitor:
+        competitor = self._all[index]
         for work in left_out:
             if own := self._own.get((id(work), index)):
-                entries = tuple(each for each in rival.entries if each is not work)
-                rival = rival._replace(copies=rival.copies - own, entries=entries)
-        return rival
+                entries = tuple(each for each in competitor.entries if each is not work)
+                competitor = competitor._replace(copies=competitor.copies - own, entries=entries)
+        return competitor
 
     @remembered
     def _asked(self, resource: str) -> Ints:
-        return np.array([rival.need.resources.of(resource) for rival in self._all], np.int64)
+        return np.array([competitor.need.resources.of(resource) for competitor in self._all], np.int64)
 
     @remembered
     def _allowed_on(self, node: Node) -> Mask:
@@ -199,10 +201,12 @@ class Rivals:
         return np.array(passes, bool)[self._codes]
 
 
-def others_among(rivals: Iterable[Rival], work: Work) -> tuple[Work, ...]:
+def others_among(competitors: Iterable[Competitor], work: Work) -> tuple[Work, ...]:
     """The first few, the highest priority first."""
-    in_order = sorted(rivals, key=lambda rival: -rival.priority)
-    first = islice((entry for rival in in_order for entry in rival.entries if entry is not work), MOST_NAMED)
+    in_order = sorted(competitors, key=lambda competitor: -competitor.priority)
+    first = islice(
+        (entry for competitor in in_order for entry in competitor.entries if entry is not work), MOST_AHEAD_NAMED
+    )
     return tuple({id(entry): entry for entry in first}.values())
 
 
@@ -211,17 +215,19 @@ def _lasting(need: Need) -> tuple[DomainRule, ...]:
     return tuple(rule for rule in need.rules if rule.lasting and rule.effect != "fill")
 
 
-def _closes(rival: Rival, rule: DomainRule) -> bool:
-    return bool(rule.contenders) and any(name in rule.contenders for entry in rival.entries for name in entry.ids[:1])
+def _closes(competitor: Competitor, rule: DomainRule) -> bool:
+    return bool(rule.contenders) and any(
+        name in rule.contenders for entry in competitor.entries for name in entry.ids[:1]
+    )
 
 
-def _competes(rival: Rival, need: Need) -> bool:
-    shares_a_rule = any(rule in rival.need.rules or _closes(rival, rule) for rule in need.rules)
-    return shares_a_rule or not rival.need.resources.keys().isdisjoint(need.resources)
+def _competes(competitor: Competitor, need: Need) -> bool:
+    shares_a_rule = any(rule in competitor.need.rules or _closes(competitor, rule) for rule in need.rules)
+    return shares_a_rule or not competitor.need.resources.keys().isdisjoint(need.resources)
 
 
 class _Board:
-    """The spots, as rivals are placed on them and taken off again."""
+    """The spots, as competitors are placed on them and taken off again."""
 
     def __init__(self, need: Need, spots: Sequence[Spot], rule_room: dict[DomainRule, list[int]]) -> None:
         self._need, self._spots = need, spots
@@ -245,15 +251,15 @@ class _Board:
             total = min(total, max(allowed, default=0) if rule.gathers else sum(allowed))
         return total
 
-    def worst(self, reach: Sequence[tuple[Rival, list[int]]], wanted: int) -> Outcome:
-        ahead = tuple(rival for rival, _ in reach)
-        for rival, positions in reach:  # as if each rival went to every spot: what survives that is safe
+    def worst(self, reach: Sequence[tuple[Competitor, list[int]]], wanted: int) -> Outcome:
+        ahead = tuple(competitor for competitor, _ in reach)
+        for competitor, positions in reach:  # as if each competitor went to every spot: what survives that is safe
             for position in positions:
-                self._put(rival, position, rival.copies)
+                self._put(competitor, position, competitor.copies)
         sure = self.places()
-        for rival, positions in reach:
+        for competitor, positions in reach:
             for position in positions:
-                self._put(rival, position, -rival.copies)
+                self._put(competitor, position, -competitor.copies)
         if sure >= wanted:
             return Outcome(wanted, ahead)
         worst = Outcome(wanted, ahead, self.left())
@@ -263,8 +269,8 @@ class _Board:
             nonlocal worst
             if (places := self.places()) < worst.places:
                 worst = Outcome(places, ahead, self.left())
-            for index, (rival, positions) in enumerate(reach):
-                unplaced = rival.copies - sum(index == other for other, _ in placed)
+            for index, (competitor, positions) in enumerate(reach):
+                unplaced = competitor.copies - sum(index == other for other, _ in placed)
                 for position in positions if unplaced else ():
                     further = tuple(sorted((*placed, (index, position))))
                     if worst.places <= sure or len(seen) >= _MOST_STEPS:
@@ -272,14 +278,14 @@ class _Board:
                     if (
                         further not in seen
                         and (self._room or self._places_on(position))
-                        and self._takes(rival, position)
+                        and self._takes(competitor, position)
                     ):
                         seen.add(further)
-                        self._put(rival, position, 1)
+                        self._put(competitor, position, 1)
                         search(further)
-                        self._put(rival, position, -1)
+                        self._put(competitor, position, -1)
 
-        if sum(rival.copies for rival in ahead) > _MOST_COPIES:
+        if sum(competitor.copies for competitor in ahead) > _MOST_COPIES:
             return worst._replace(places=max(sure, 0))
         search(())
         return worst._replace(places=max(sure, 0)) if len(seen) >= _MOST_STEPS else worst
@@ -290,18 +296,22 @@ class _Board:
             min((free.get(name, 0) // amount for name, amount in self._need.resources.items()), default=MAX_COUNT), 0
         )
 
-    def _takes(self, rival: Rival, position: int) -> bool:
+    def _takes(self, competitor: Competitor, position: int) -> bool:
         free = self._free[position]
-        below = [each for each in self._spots[position].staying if rival.preempts and each.priority < rival.priority]
+        below = [
+            each
+            for each in self._spots[position].staying
+            if competitor.preempts and each.priority < competitor.priority
+        ]
         return all(
             free.get(name, 0) + sum(each.resources.of(name) for each in below) >= amount
-            for name, amount in rival.need.resources.items()
+            for name, amount in competitor.need.resources.items()
         )
 
-    def _put(self, rival: Rival, position: int, copies: int) -> None:
+    def _put(self, competitor: Competitor, position: int, copies: int) -> None:
         free = self._free[position]
-        for name, amount in rival.need.resources.items():
+        for name, amount in competitor.need.resources.items():
             free[name] = free.get(name, 0) - amount * copies
         for rule, room in self._room.items():
-            taken = MAX_COUNT if _closes(rival, rule) else rule in rival.need.rules
+            taken = MAX_COUNT if _closes(competitor, rule) else rule in competitor.need.rules
             room[domain_of(rule, self._spots[position].node)] -= taken * copies

@@ -1,37 +1,74 @@
-"""Room that work gets by evicting work of lower priority, as kube-scheduler gives it."""
+"""Room that a pod gets by evicting pods of lower priority, and the allocation that gives it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from msgspec.structs import replace
 
+from roomfor.core.admission.allocation import Allocation, Eviction
+from roomfor.core.placement.loads import Placement
 from roomfor.core.placement.room import Room
-from roomfor.core.schedulers.kubernetes.vacating import Reclaimable, Rules, held_by, overdraft
+from roomfor.core.schedulers.kubernetes.vacating import Reclaimable, Rules, overdraft
 from roomfor.model.constraints import Toleration
-from roomfor.model.holders import Holder
+from roomfor.model.holders import Holder, held_by
 from roomfor.model.nodes import Node
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Need
+from roomfor.model.work import Demand, Need, Work
 
 _NODES_COMPARED = 100  # as many as the scheduler compares at least
 _THOROUGH_SEARCHES = 50  # after so many, the first node that will do is taken
+_MOST_EVICTIONS = 1000  # that are foreseen for one entry
 _EVERYTHING = (Toleration(),)
 
 
-class Eviction(NamedTuple):
-    """How one copy gets its room."""
+class KubeAllocation(Allocation):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self.preemptions = Preemptions(snapshot)
+        nominees = (pod for pod in snapshot.unshown_demands if pod.kubernetes.nominated)
+        self._unshown_nominees = sorted(nominees, key=self.turn)
 
-    node: str
-    victims: tuple[Holder, ...]
-    under_way: bool = False
+    def turn(self, work: Work) -> tuple[float, ...]:
+        """By priority, then the pods for which room is being made, and then the oldest."""
+        return -work.priority, work.kubernetes.nominated is None, -(work.waiting_seconds or 0)
+
+    def before_turn(self, work: Work) -> None:
+        """Only a higher priority may take the room that is being made for a pod, also one outside the view."""
+        while self._unshown_nominees and self._unshown_nominees[0].priority >= work.priority:
+            nominee, *self._unshown_nominees = self._unshown_nominees
+            for _ in range(nominee.count):
+                self.preemptions.awaited(self.room, nominee)
+
+    def takes_room(self, work: Work) -> bool:
+        return not work.kubernetes.ignored
+
+    def may_preempt(self, work: Work) -> bool:
+        return self.preemptions.is_possible_for(work)
+
+    def preempt(self, work: Work, wanted: int) -> list[Eviction]:
+        evictions: list[Eviction] = []
+        while isinstance(work, Demand) and self.takes_room(work) and len(evictions) < min(wanted, _MOST_EVICTIONS):
+            under_way = self.preemptions.awaited(self.room, work) if work.kubernetes.nominated else None
+            eviction = under_way or self.preemptions.evict_for(self.room, work)
+            if eviction is None:
+                break
+            evictions.append(eviction)
+        return evictions
+
+    def after(self, placements: Sequence[Placement]) -> Self:
+        forked = copy(self)
+        forked.preemptions = self.preemptions.fork()
+        return super(KubeAllocation, forked).after(placements)
 
 
 class Preemptions:
+    """The evictions that have been foreseen so far, and the search for one more."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._rules = snapshot, Rules(snapshot)
         self._reclaimable: Reclaimable | None = None
@@ -47,20 +84,23 @@ class Preemptions:
 
     def awaited(self, room: Room, work: Demand) -> Eviction | None:
         """On the node for which it is nominated, if the work that is ending there leaves it enough."""
-        row = next((row for row, node in enumerate(room.table.nodes) if node.name == work.nominated), None)
+        row = next((row for row, node in enumerate(room.table.nodes) if node.name == work.kubernetes.nominated), None)
         if row is None or not room.counts[row]:
             return None
         node = room.table.nodes[row]
-        leaving = tuple(each for each in self._on[node.name] if each.leaving)
+        leaving = tuple(each for each in self._on[node.name] if each.kubernetes.leaving)
         unclaimed = [each for each in leaving if each.name not in self.evicted]
         if work.resources - self._free(room, row, work) - held_by(unclaimed):
             return None
         self._claim(room, row, work, unclaimed)
         return Eviction(node.name, leaving, under_way=True)
 
+    def is_possible_for(self, work: Work) -> bool:
+        return work.kubernetes.preempts and work.priority > self._lowest_priority
+
     def evict_for(self, room: Room, work: Demand) -> Eviction | None:
         """For one copy, on the node where it does the least harm."""
-        if not work.preempts or work.priority <= self._lowest_priority:
+        if not self.is_possible_for(work):
             return None
         self._reclaimable = self._reclaimable or Reclaimable(room.table, self._snapshot.holders)
         self._searches += 1
@@ -143,9 +183,9 @@ def _over_budget(victims: Sequence[Holder]) -> set[str]:
     """The victims that come after their budget is spent."""
     spent, names = Counter[str](), set()
     for holder in victims:
-        if holder.budget:
-            spent[holder.budget.name] += 1
-            if spent[holder.budget.name] > holder.budget.allowed:
+        if holder.kubernetes.budget:
+            spent[holder.kubernetes.budget.name] += 1
+            if spent[holder.kubernetes.budget.name] > holder.kubernetes.budget.allowed:
                 names.add(holder.name)
     return names
 

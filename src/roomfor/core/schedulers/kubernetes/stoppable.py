@@ -3,8 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from roomfor.core.explain.verdict import Shrinking
+from msgspec import Struct
+
+from roomfor.core.explain.changes import End
 from roomfor.model.holders import Holder, Owner
+
+
+class ScaleDown(Struct, frozen=True):
+    """An owner that would replace a pod that is stopped, and the size at which it does not."""
+
+    owner: Owner
+    to: int
+    first: tuple[Holder, ...] = ()  # the pods that it must be told to give up, since it could choose others
+
+
+class StopPods(End, frozen=True):
+    scale_downs: tuple[ScaleDown, ...] = ()  # how those of the holders that have an owner are stopped
 
 
 class Stoppable:
@@ -15,48 +29,51 @@ class Stoppable:
         self._siblings: defaultdict[Owner | None, list[Holder]] = defaultdict(list)
         for holder in holders:
             if holder.name not in evicted:
-                (self.leaving if holder.leaving else self.staying)[holder.node].append(holder)
-            if holder.comes_back and not holder.leaving:
+                (self.leaving if holder.kubernetes.leaving else self.staying)[holder.node].append(holder)
+            if holder.comes_back and not holder.kubernetes.leaving:
                 self._siblings[holder.owner].append(holder)
         self._evicted = evicted
 
     def allows(self, holder: Holder) -> bool:
-        is_protected = holder.fixed or holder.critical or (holder.budget is not None and not holder.budget.allowed)
-        return not (is_protected or holder.leaving or holder.name in self._evicted)
+        pod = holder.kubernetes
+        is_protected = pod.fixed or pod.critical or (pod.budget is not None and not pod.budget.allowed)
+        return not (is_protected or pod.leaving or holder.name in self._evicted)
 
     def goes_alone(self, holder: Holder) -> bool:
         siblings = self._siblings[holder.owner] if holder.comes_back else (holder,)
-        return len(siblings) == 1 or (holder.gone_at is not None and holder.gone_at >= len(siblings) - 1)
+        return len(siblings) == 1 or (
+            holder.kubernetes.gone_at is not None and holder.kubernetes.gone_at >= len(siblings) - 1
+        )
 
     def with_followers(self, victims: Sequence[Holder]) -> list[Holder]:
         """An owner that would make a victim again must be shrunk or stopped, and that may take more of its pods."""
         ended = {holder.name: holder for holder in victims}
-        for holder in (each for each in victims if each.comes_back and not each.leaving):
-            size = holder.gone_at
+        for holder in (each for each in victims if each.comes_back and not each.kubernetes.leaving):
+            size = holder.kubernetes.gone_at
             for other in self._siblings[holder.owner]:
-                if size is None or other.gone_at is None or other.gone_at > size:
+                if size is None or other.kubernetes.gone_at is None or other.kubernetes.gone_at > size:
                     ended[other.name] = other
         return list(ended.values())
 
     def is_permitted(self, ended: Collection[Holder]) -> bool:
-        spent = Counter(holder.budget for holder in ended if holder.budget)
-        return not any(each.critical or each.fixed for each in ended) and all(
+        spent = Counter(holder.kubernetes.budget for holder in ended if holder.kubernetes.budget)
+        return not any(each.kubernetes.critical or each.kubernetes.fixed for each in ended) and all(
             n <= budget.allowed for budget, n in spent.items()
         )
 
-    def shrunk(self, ended: Iterable[Holder]) -> list[Shrinking]:
+    def scale_downs(self, ended: Iterable[Holder]) -> list[ScaleDown]:
         """What must be done to each owner."""
         of_owner = defaultdict(list)
         for holder in ended:
-            if holder.comes_back and holder.owner and not holder.leaving:
+            if holder.comes_back and holder.owner and not holder.kubernetes.leaving:
                 of_owner[holder.owner].append(holder)
         changes = []
         for owner, gone in of_owner.items():
-            sizes = [holder.gone_at for holder in gone if holder.gone_at is not None]
+            sizes = [holder.kubernetes.gone_at for holder in gone if holder.kubernetes.gone_at is not None]
             if len(sizes) < len(gone):
-                changes.append(Shrinking(owner, 0))
+                changes.append(ScaleDown(owner, 0))
                 continue
-            last = tuple(holder for holder in gone if holder.gone_at == min(sizes))
-            equals = sum(holder.gone_at == min(sizes) for holder in self._siblings[owner])
-            changes.append(Shrinking(owner, max(min(sizes) + 1 - len(last), 0), last if equals > len(last) else ()))
+            last = tuple(holder for holder in gone if holder.kubernetes.gone_at == min(sizes))
+            equals = sum(holder.kubernetes.gone_at == min(sizes) for holder in self._siblings[owner])
+            changes.append(ScaleDown(owner, max(min(sizes) + 1 - len(last), 0), last if equals > len(last) else ()))
         return changes

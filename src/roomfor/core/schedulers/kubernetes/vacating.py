@@ -10,14 +10,10 @@ from msgspec.structs import replace
 from roomfor.core.placement.node_table import Ints, NodeTable
 from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule
-from roomfor.model.holders import Holder
+from roomfor.model.holders import Holder, held_by
 from roomfor.model.nodes import Node
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
-
-
-def held_by(holders: Iterable[Holder]) -> Resources:
-    return Resources.total((holder.resources, holder.count) for holder in holders)
 
 
 def overdraft(node: Node, holders: Iterable[Holder]) -> Resources:

@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roomfor.core.explain.changes import Remedy
 from roomfor.core.explain.cluster import Cluster
 from roomfor.core.explain.holders import fewest_entries, is_sibling
-from roomfor.core.explain.verdict import End, Remedy
-from roomfor.core.schedulers.kubernetes.competitors import Outcome, Rivals, Spot, others_among
-from roomfor.core.schedulers.kubernetes.stoppable import Stoppable
-from roomfor.core.schedulers.kubernetes.vacating import Reclaimable, Rules, domain_of, held_by, overdraft
+from roomfor.core.schedulers.kubernetes.competitors import Competitors, Outcome, Spot, others_among
+from roomfor.core.schedulers.kubernetes.preemption import KubeAllocation
+from roomfor.core.schedulers.kubernetes.stoppable import Stoppable, StopPods
+from roomfor.core.schedulers.kubernetes.vacating import Reclaimable, Rules, domain_of, overdraft
 from roomfor.model.constraints import DomainRule
-from roomfor.model.holders import Holder
+from roomfor.model.holders import Holder, held_by
 from roomfor.model.nodes import Node
 from roomfor.model.resources import Resources
 from roomfor.model.work import Gang, Need, Work
 
 _NODES_SEARCHED = 20  # at each priority
-_MOST_RIVALS_SERVED = 8  # a remedy makes room for so many pods ahead, at most
+_MOST_COMPETITORS_SERVED = 8  # a remedy makes room for so many pods ahead, at most
 _MOST_HELD_BACK = 5
 _LARGEST_GANG = 64
 
@@ -43,21 +44,23 @@ class Victims:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster, self.rules = cluster, Rules(cluster.snapshot)
+        assert isinstance(cluster.allocation, KubeAllocation)
+        self.preemptions = cluster.allocation.preemptions
         self._overdrafts: dict[str, Resources] = {}
 
     @cached_property
-    def rivals(self) -> Rivals:
-        return Rivals(self.cluster.allocation, self.rules)
+    def competitors(self) -> Competitors:
+        return Competitors(self.cluster.allocation, self.rules)
 
     @cached_property
     def stoppable(self) -> Stoppable:
-        return Stoppable(self.cluster.snapshot.holders, self.cluster.allocation.preemptions.evicted)
+        return Stoppable(self.cluster.snapshot.holders, self.preemptions.evicted)
 
     @cached_property
     def reclaimable(self) -> Reclaimable:
         holders = self.cluster.snapshot.holders
         return Reclaimable(
-            self.cluster.table, (each for each in holders if each.leaving or self.stoppable.allows(each))
+            self.cluster.table, (each for each in holders if each.kubernetes.leaving or self.stoppable.allows(each))
         )
 
     def overdraft(self, node: Node) -> Resources:
@@ -94,12 +97,12 @@ class _Search:
 
     def run(self) -> Remedy | None:
         victims: list[Holder] = []
-        for _ in range(sum(each for _, each in self._work.members) + _MOST_RIVALS_SERVED + 1):
+        for _ in range(sum(each for _, each in self._work.members) + _MOST_COMPETITORS_SERVED + 1):
             if (lacking := self._lacking(victims)) is None:
                 return self._remedy(self._fewest(victims))
             need, outcome = lacking
             self.ahead = others_among(outcome.ahead, self._work) or self.ahead
-            if victims and sum(rival.copies for rival in outcome.ahead) > _MOST_RIVALS_SERVED:
+            if victims and sum(competitor.copies for competitor in outcome.ahead) > _MOST_COMPETITORS_SERVED:
                 return None
             if (step := self._next_step(need, outcome.left or {}, victims)) is None:
                 return None
@@ -117,7 +120,7 @@ class _Search:
         ended, allowed = self._ended(victims), self._cluster.table.allows(need)
         usable = (node for name, node in self._nodes.items() if allowed[self._cluster.entry_named[name]])
         spots = [self._spot(node, ended) for node in usable]
-        return self._shared.rivals.worst(self._work, need, wanted, spots, ended, self._held_back)
+        return self._shared.competitors.worst(self._work, need, wanted, spots, ended, self._held_back)
 
     def _spot(self, node: Node, ended: Sequence[Holder]) -> Spot:
         names = {holder.name for holder in ended}
@@ -128,7 +131,9 @@ class _Search:
         """On any node that the remedy touches. Where the pods that are then evicted would go is not foreseen."""
         entries = {self._cluster.entry_named.get(holder.node) for holder in ended}
         nodes = (self._cluster.table.nodes[entry] for entry in entries if entry is not None)
-        return any(self._shared.rivals.would_displace(self._work, self._spot(node, ended), ended) for node in nodes)
+        return any(
+            self._shared.competitors.would_displace(self._work, self._spot(node, ended), ended) for node in nodes
+        )
 
     def _ended(self, victims: Sequence[Holder]) -> list[Holder]:
         leaving = (holder for name in self._nodes for holder in self._stoppable.leaving[name])
@@ -137,7 +142,7 @@ class _Search:
     def _free(self, node: Node, ended: Sequence[Holder]) -> Resources:
         row, room = self._cluster.entry_named[node.name], self._cluster.room
         now = Resources({name: int(room.free(name)[row]) for name in node.resources})
-        spare = self._cluster.allocation.preemptions.spare.get(node.name, Resources())
+        spare = self._shared.preemptions.spare.get(node.name, Resources())
         freed = held_by(holder for holder in ended if holder.node == node.name)
         return now + spare + freed - self._shared.overdraft(node)
 
@@ -156,7 +161,9 @@ class _Search:
         outcome = self._outcome(need, each if isinstance(self._work, Gang) else self._count, victims)
         if not self._held_back:
             self.ahead = others_among(outcome.ahead, self._work)
-        change = End(tuple(ended), shrinks=tuple(self._stoppable.shrunk(ended)), held_back=self._held_back)
+        change = StopPods(
+            tuple(ended), scale_downs=tuple(self._stoppable.scale_downs(ended)), held_back=self._held_back
+        )
         return Remedy(change, 1 if isinstance(self._work, Gang) else outcome.places) if ended else None
 
     def _next_step(self, need: Need, left: Mapping[str, Mapping[str, int]], victims: Sequence[Holder]) -> _Step | None:
@@ -232,7 +239,7 @@ class _Search:
             return None
         lost = self._stoppable.with_followers(victims)
         highest = max((holder.priority for holder in lost), default=-np.inf)
-        return _Step(_Harm(highest, len(lost), sum(not holder.stuck for holder in lost)), node, victims)
+        return _Step(_Harm(highest, len(lost), sum(not holder.kubernetes.stuck for holder in lost)), node, victims)
 
     def _barring(self, rule: DomainRule, node: Node, wanted: int, ended: Sequence[Holder]) -> list[Holder] | None:
         """The holders that must end for the rule to allow so many copies on the node."""
@@ -240,7 +247,9 @@ class _Search:
         if (lacking := wanted - rules.room(rule, node, ended)) <= 0:
             return []
         members = [each for each in rules.members(rule).get(domain_of(rule, node), ()) if each.name not in gone]
-        stoppable = sorted((each for each in members if each.leaving or self._may_stop(each)), key=self._tier)
+        stoppable = sorted(
+            (each for each in members if each.kubernetes.leaving or self._may_stop(each)), key=self._tier
+        )
         chosen = stoppable[:lacking] if rule.effect == "fill" else stoppable
         return chosen if rules.room(rule, node, [*ended, *chosen]) >= wanted else None
 
@@ -250,7 +259,7 @@ class _Search:
         """From the lowest priorities that are enough, and within every budget."""
         if not short:
             return [] if self._is_permitted(others) else None
-        candidates.sort(key=lambda each: not each.stuck)
+        candidates.sort(key=lambda each: not each.kubernetes.stuck)
         tiers = {id(each): self._tier(each) for each in candidates}
         for tier in sorted(set(tiers.values())):
             if best and tier[0] > best.harm.priority:

@@ -1,197 +1,228 @@
-"""The jobs that wait in the queues of one cohort, admitted in cycles as Kueue admits them."""
+"""The pending Workloads of each cohort, admitted in scheduling cycles as Kueue admits them."""
 
 from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
-from roomfor.core.schedulers.kueue.flavor_assigner import Assigner, Offer, Refusal
-from roomfor.core.schedulers.kueue.preemption import Claimant
-from roomfor.core.schedulers.kueue.quota_tree import Account, Usage, accounts_of
-from roomfor.model.queues import AdmittedJob, Queue
+from roomfor.core.schedulers.kueue.flavor_assigner import Assignment, FlavorAssigner, Inadmissible
+from roomfor.core.schedulers.kueue.preemption import Preemptor, without
+from roomfor.core.schedulers.kueue.quota_tree import Admitted, QuotaNode, Usage, quota_tree
+from roomfor.lazy import remembered
+from roomfor.model.kueue import AdmittedWorkload, PodSet
+from roomfor.model.queues import Queue
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import PodSet, Work
+from roomfor.model.work import Work
 
 
-class Applicant(NamedTuple):
-    number: int  # its position in Snapshot.work
+class PendingWorkload(NamedTuple):
+    number: int  # its position in Snapshot.work. Those outside the view come after
     work: Work
-    queue: str  # the one that has the quota
+    cluster_queue: str
     pod_sets: tuple[PodSet, ...]
 
-    @property
-    def turn(self) -> tuple[int, float, bool, int]:
+    def queue_order(self) -> tuple[int, float, bool, int]:
         is_unsubmitted = not self.work.ids
         return -self.work.priority, -(self.work.waiting_seconds or 0), is_unsubmitted, self.number
 
 
-class Line:
-    """`offers` has the applicants that are admitted. It takes its own copy of the queues' accounts."""
+class Cohort:
+    """The ClusterQueues under one root cohort, or one that has no cohort. It has its own copy of their usage."""
 
-    def __init__(self, queues: Iterable[Queue], applicants: Iterable[Applicant]) -> None:
-        self.accounts = accounts_of(queues)
-        self.waiting: defaultdict[str, list[Applicant]] = defaultdict(list)  # by queue, in turn
-        for applicant in sorted(applicants, key=lambda each: each.turn):
-            self.waiting[applicant.queue].append(applicant)
-        self.offers: dict[int, Offer] = {}
-        self.kept_for: dict[int, Applicant] = {}  # would fit, but for the quota that is kept for this other one
-        self._assigner = Assigner()
-        self._admitted_as: dict[int, AdmittedJob] = {}  # one that is then preempted does not apply again
+    def __init__(self, queues: Iterable[Queue], pending: Iterable[PendingWorkload]) -> None:
+        self.nodes = quota_tree(queues)
+        self.pending: defaultdict[str, list[PendingWorkload]] = defaultdict(list)  # by ClusterQueue, in its order
+        for workload in sorted(pending, key=PendingWorkload.queue_order):
+            self.pending[workload.cluster_queue].append(workload)
+        self.assignments: dict[int, Assignment] = {}  # by number, of those that `schedule` has admitted
+        # By number, those that would fit but for the quota that is reserved for the head of another queue.
+        self.blocked_by: dict[int, PendingWorkload] = {}
+        self._assigner = FlavorAssigner()
+        self._admitted_as: dict[int, AdmittedWorkload] = {}  # one that is then preempted is not tried again
 
-    def answer(self, applicant: Applicant) -> Offer | Refusal:
-        """As the quota stands now."""
-        return self._assigner.assign(Claimant.of(self.accounts[applicant.queue], applicant.work), applicant.pod_sets)
+    def assign(self, workload: PendingWorkload) -> Assignment | Inadmissible:
+        """As the usage stands now."""
+        return self._assigner.assign(self._preemptor(workload), workload.pod_sets)
 
-    def _is_hopeless(self, applicant: Applicant) -> bool:
-        return self._assigner.is_hopeless(
-            Claimant.of(self.accounts[applicant.queue], applicant.work), applicant.pod_sets
-        )
+    def unadmitted(self, cluster_queue: str) -> list[PendingWorkload]:
+        return [workload for workload in self.pending.get(cluster_queue, ()) if workload.number not in self.assignments]
 
-    def join(self, applicant: Applicant) -> None:
-        insort(self.waiting[applicant.queue], applicant, key=lambda each: each.turn)
+    def add(self, workload: PendingWorkload) -> None:
+        insort(self.pending[workload.cluster_queue], workload, key=PendingWorkload.queue_order)
 
-    def end(self, job: AdmittedJob) -> None:
-        for account in self.accounts.values():
-            for position, (other, usage) in enumerate(account.jobs):
-                if other is job:
-                    account.charge(usage, -1)
-                    del account.jobs[position]
-                    self.offers = {n: offer for n, offer in self.offers.items() if self._admitted_as[n] is not job}
-                    self._assigner.forget()
+    def finish(self, ended: AdmittedWorkload) -> None:
+        for queue in self.nodes.values():
+            for position, (workload, usage) in enumerate(queue.admitted):
+                if workload is ended:
+                    queue.remove_usage(usage)
+                    del queue.admitted[position]
+                    for number in [number for number, each in self._admitted_as.items() if each is ended]:
+                        del self.assignments[number]
+                    self._assigner = FlavorAssigner()
                     return
 
-    def admit(self, only: Collection[str] | None = None) -> None:
-        """Until nothing more can be. A preemption may free more than it needs, so all are then tried again."""
-        for _ in range(sum(map(len, self.waiting.values()))):
-            lines = {
-                name: deque(each for each in applicants if each.number not in self._admitted_as)
-                for name, applicants in self.waiting.items()
+    def schedule(self, only: Collection[str] | None = None) -> None:
+        """Until nothing more can be admitted. A preemption may free more than it needs, so all are then tried again."""
+        for _ in range(sum(map(len, self.pending.values()))):
+            queues = {
+                name: deque(workload for workload in workloads if workload.number not in self._admitted_as)
+                for name, workloads in self.pending.items()
                 if only is None or name in only
             }
             has_preempted, has_moved = False, True
             while has_moved:
-                has_moved, preempted = self._cycle(lines)
+                has_moved, preempted = self._cycle(queues)
                 has_preempted |= preempted
             if not has_preempted:
                 return
 
-    def _cycle(self, lines: Mapping[str, deque[Applicant]]) -> tuple[bool, bool]:
-        """Each head is heard once, first those that do not borrow. Says whether any moved, and any preempted."""
-        first = [line[0] for line in lines.values() if line]
-        if all(self._is_hopeless(head) or isinstance(self.answer(head), Refusal) for head in first):
-            passable = [head for head in first if not self.accounts[head.queue].policy.strict]
+    def for_reader(self) -> "Cohort":
+        """`assign` changes the usage for a moment, so each thread that reads a result needs its own tree."""
+        reader = copy(self)
+        reader.nodes, reader._assigner = quota_tree(node.queue for node in self.nodes.values()), FlavorAssigner()
+        for name, node in reader.nodes.items():
+            node.used, node.admitted = self.nodes[name].used.copy(), self.nodes[name].admitted
+        return reader
+
+    def _preemptor(self, workload: PendingWorkload) -> Preemptor:
+        return Preemptor.of(self.nodes[workload.cluster_queue], workload.work)
+
+    def _is_inadmissible(self, workload: PendingWorkload) -> bool:
+        is_hopeless = self._assigner.is_hopeless(self._preemptor(workload), workload.pod_sets)
+        return is_hopeless or isinstance(self.assign(workload), Inadmissible)
+
+    def _cycle(self, queues: Mapping[str, deque[PendingWorkload]]) -> tuple[bool, bool]:
+        """Each head is nominated once, first those that do not borrow. Says whether any moved, and any preempted."""
+        heads = [queue[0] for queue in queues.values() if queue]
+        if all(map(self._is_inadmissible, heads)):
+            passable = [head for head in heads if not self.nodes[head.cluster_queue].policy.strict_fifo]
             for head in passable:
-                lines[head.queue].popleft()
+                queues[head.cluster_queue].popleft()
             return bool(passable), False
-        heads = sorted(
-            ((self.answer(head), head) for head in first), key=lambda head: (_borrows(head[0]), head[1].turn)
-        )
-        kept: list[tuple[Account, Usage, Applicant]] = []
-        offers_left = sum(isinstance(answer, Offer) for answer, _ in heads)
+        nominated = [(self.assign(head), head) for head in heads]
+        nominated.sort(key=lambda entry: (_borrowing(entry[0]), entry[1].queue_order()))
+        reserved: list[tuple[QuotaNode, Usage, PendingWorkload]] = []
+        assignments_left = sum(isinstance(answer, Assignment) for answer, _ in nominated)
         has_moved = has_preempted = has_admitted = False
-        for answer, head in heads:
-            account = self.accounts[head.queue]
-            if isinstance(answer, Offer):
-                offers_left -= 1
-                if self._take(head, answer):
-                    lines[head.queue].popleft()
+        for answer, head in nominated:
+            queue = self.nodes[head.cluster_queue]
+            if isinstance(answer, Assignment):
+                assignments_left -= 1
+                if self._admit(head, answer):
+                    queues[queue.name].popleft()
                     has_moved = has_admitted = True
-                    has_preempted |= bool(answer.victims)
-                elif keepers := [keeper for _, usage, keeper in kept if usage.keys() & answer.usage.keys()]:
-                    self.kept_for[head.number] = keepers[0]
+                    has_preempted |= bool(answer.targets)
+                elif blockers := [other for _, usage, other in reserved if usage.keys() & answer.usage.keys()]:
+                    self.blocked_by[head.number] = blockers[0]
                 continue
-            if offers_left and answer.claim and account.policy.reclaim != "any":
-                # It could not take back what others borrow meanwhile, so for this cycle they may not.
-                kept.append((account, _kept_for(account, answer.claim), head))
-                account.charge(kept[-1][1])
-            if not account.policy.strict:
-                lines[head.queue].popleft()
+            if assignments_left and answer.awaited and queue.policy.reclaim_within_cohort != "any":
+                # It could not reclaim what others borrow meanwhile, so for this cycle they may not.
+                usage = _usage_to_reserve(queue, answer.awaited)
+                reserved.append((queue, usage, head))
+                queue.add_usage(usage)
+            if not queue.policy.strict_fifo:
+                queues[queue.name].popleft()
                 has_moved = True
-        for account, usage, _ in kept:
-            account.charge(usage, -1)
+        for queue, usage, _ in reserved:
+            queue.remove_usage(usage)
         if has_admitted:
-            self._assigner.forget()
+            self._assigner = FlavorAssigner()
         return has_moved, has_preempted
 
-    def _take(self, applicant: Applicant, offer: Offer) -> bool:
-        account, work = self.accounts[applicant.queue], applicant.work
-        if not all(any(job is each.job for job, _ in each.account.jobs) for each in offer.victims):
+    def _admit(self, pending: PendingWorkload, assignment: Assignment) -> bool:
+        """False if an earlier head of this cycle has taken its quota, or one of its targets."""
+        queue, work, targets = self.nodes[pending.cluster_queue], pending.work, assignment.targets
+        if not all(any(each.workload is target.workload for each in target.queue.admitted) for target in targets):
             return False
-        for each in offer.victims:
-            each.account.charge(each.usage, -1)
-        fits = all(amount <= max(account.available(key), 0) for key, amount in offer.usage.items())
-        for each in offer.victims:
-            each.account.charge(each.usage)
+        with without(targets):
+            fits = all(amount <= max(queue.available(key), 0) for key, amount in assignment.usage.items())
         if fits:
-            for each in offer.victims:
-                self.end(each.job)
-            account.charge(offer.usage)
-            job = AdmittedJob(work.name, (), work.job, work.priority, work.waiting_seconds or 0)
-            account.jobs.append((job, dict(offer.usage)))
-            self.offers[applicant.number], self._admitted_as[applicant.number] = offer, job
+            for target in targets:
+                self.finish(target.workload)
+            workload = AdmittedWorkload(work.name, (), work.job, work.priority, work.waiting_seconds or 0)
+            queue.add_usage(assignment.usage)
+            queue.admitted.append(Admitted(workload, assignment.usage))
+            self.assignments[pending.number], self._admitted_as[pending.number] = assignment, workload
         return fits
 
 
-def _borrows(answer: Offer | Refusal) -> int:
-    claim = answer if isinstance(answer, Offer) else answer.claim
-    return claim.borrows if claim else 0
+def _borrowing(answer: Assignment | Inadmissible) -> int:
+    assignment = answer if isinstance(answer, Assignment) else answer.awaited
+    return assignment.borrowing if assignment else 0
 
 
-def _kept_for(account: Account, claim: Offer) -> Usage:
+def _usage_to_reserve(queue: QuotaNode, awaited: Assignment) -> Usage:
     """Up to its nominal quota, or if it would borrow, up to its borrowing limit."""
-    kept = {}
-    for key, amount in claim.usage.items():
-        limit = account.borrowing_limit.get(key) if claim.borrows else 0
-        kept[key] = amount if limit is None else max(min(amount, account.quota[key] + limit - account.used[key]), 0)
-    return kept
+    usage = {}
+    for key, amount in awaited.usage.items():
+        limit = queue.borrowing_limit.get(key) if awaited.borrowing else 0
+        usage[key] = amount if limit is None else max(min(amount, queue.quota[key] + limit - queue.used[key]), 0)
+    return usage
 
 
-class Lines:
-    """All of a snapshot's applicants, by cohort. Those outside the view have positions past Snapshot.work."""
+class Admission:
+    """Kueue's one decision about a snapshot. Each cohort is scheduled once, when it is first asked about."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.queues = {queue.name: queue for queue in snapshot.queues}
-        accounts = accounts_of(snapshot.queues)
-        self._root_of = {name: account.root.name for name, account in accounts.items()}
-        self._members: defaultdict[str, list[Queue]] = defaultdict(list)
-        for name, root in self._root_of.items():
-            self._members[root].append(self.queues[name])
-        self._applicants: defaultdict[str, list[Applicant]] = defaultdict(list)
-        self.applicants: dict[int, Applicant] = {}
-        self.kept_out: defaultdict[str, list[Applicant]] = defaultdict(list)  # by the one queue that is closed to them
-        for index, work in enumerate((*snapshot.work, *snapshot.unshown_gangs)):
-            ticket = work.ticket
-            if not (ticket and work.count and ticket.active and (queue := self.target(ticket.queue))):
+        self.before = quota_tree(snapshot.queues)  # the usage as it was read, which nothing changes
+        self.pending: dict[int, PendingWorkload] = {}  # by number, those that Kueue considers
+        self.kept_out: defaultdict[str, list[PendingWorkload]] = defaultdict(list)  # by the one queue that is closed
+        self._members: defaultdict[str, list[Queue]] = defaultdict(list)  # this and the next by root cohort
+        self._pending_in: defaultdict[str, list[PendingWorkload]] = defaultdict(list)
+        for node in self.before.values():
+            self._members[node.root.name].append(node.queue)
+        for number, work in enumerate((*snapshot.work, *snapshot.unshown_gangs)):
+            workload = work.kueue.workload
+            if not (workload and work.count and workload.active and (queue := self.cluster_queue_of(workload.queue))):
                 continue
-            applicant, closed = Applicant(index, work, queue.name, ticket.pod_sets), self.closed(ticket.queue)
+            pending, closed = PendingWorkload(number, work, queue.name, workload.pod_sets), self.closed(workload.queue)
             if not closed:
-                self.applicants[index] = applicant
-                self._applicants[self._root_of[queue.name]].append(applicant)
+                self.pending[number] = pending
+                self._pending_in[self.root_of(queue.name)].append(pending)
             elif len(closed) == 1:
-                self.kept_out[closed[0].name].append(applicant)
-        self._lines: dict[str, Line] = {}
+                self.kept_out[closed[0].name].append(pending)
 
-    def target(self, name: str) -> Queue | None:
-        """The queue whose quota a job gets by naming this one."""
-        return next((queue for queue in self._path(name) if queue.policy), None)
+    def cluster_queue_of(self, name: str) -> Queue | None:
+        """The one whose quota a Workload gets by naming this queue."""
+        return next((queue for queue in self._up_to_cluster_queue(name) if queue.kueue.policy), None)
 
     def closed(self, name: str) -> list[Queue]:
-        return [queue for queue in self._path(name) if queue.closed]
+        return [queue for queue in self._up_to_cluster_queue(name) if queue.closed]
 
-    def members(self, queue: str) -> Sequence[Queue]:
-        return self._members[self._root_of[queue]]
+    def root_of(self, cluster_queue: str) -> str:
+        return self.before[cluster_queue].root.name
 
-    def rivals(self, queue: str) -> Sequence[Applicant]:
-        return self._applicants[self._root_of[queue]]
+    def queues_beside(self, cluster_queue: str) -> Sequence[Queue]:
+        """All of its cohort tree, itself included."""
+        return self._members[self.root_of(cluster_queue)]
 
-    def line(self, queue: str) -> Line:
-        """Once all that can be admitted in the queue's cohort has been."""
-        if (root := self._root_of[queue]) not in self._lines:
-            self._lines[root] = Line(self._members[root], self._applicants[root])
-            self._lines[root].admit()
-        return self._lines[root]
+    def pending_beside(self, cluster_queue: str) -> Sequence[PendingWorkload]:
+        return self._pending_in[self.root_of(cluster_queue)]
 
-    def _path(self, name: str) -> list[Queue]:
+    @remembered
+    def scheduled(self, root: str) -> Cohort:
+        cohort = Cohort(self._members[root], self._pending_in[root])
+        cohort.schedule()
+        return cohort
+
+    def _up_to_cluster_queue(self, name: str) -> list[Queue]:
         queue = self.queues.get(name)
-        above = self.queues.get(queue.parent or "") if queue and not queue.policy else None
+        above = self.queues.get(queue.parent or "") if queue and not queue.kueue.policy else None
         return [each for each in (queue, above) if each]
+
+
+class Outcomes:
+    """One reader's view of the admission."""
+
+    def __init__(self, admission: Admission) -> None:
+        self.admission = admission
+
+    def cohort_of(self, cluster_queue: str) -> Cohort:
+        """Once all that can be admitted in it has been."""
+        return self._cohort(self.admission.root_of(cluster_queue))
+
+    @remembered
+    def _cohort(self, root: str) -> Cohort:
+        return self.admission.scheduled(root).for_reader()

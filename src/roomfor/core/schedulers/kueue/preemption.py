@@ -1,135 +1,164 @@
-"""Which admitted jobs Kueue preempts to admit another, where fair sharing is off."""
+"""Which admitted Workloads Kueue preempts to admit another: its classic preemption, where fair sharing is off."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
-from roomfor.core.schedulers.kueue.quota_tree import Account, Key, Usage
-from roomfor.model.queues import AdmittedJob
+from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode, Usage
+from roomfor.model.kueue import AdmittedWorkload
 from roomfor.model.resources import Amount
 from roomfor.model.work import Work
 
 
-class Claimant(NamedTuple):
-    account: Account
+class Preemptor(NamedTuple):
+    """A pending Workload, as far as the policies of its ClusterQueue look at it."""
+
+    queue: QuotaNode
     priority: int
     age_seconds: float
 
     @classmethod
-    def of(cls, account: Account, work: Work) -> Self:
-        """With only what its queue's policy looks at, so that more jobs are equal."""
-        policy = account.policy
-        priority = 0 if policy.within == policy.reclaim == "never" else work.priority
-        return cls(account, priority, (work.waiting_seconds or 0) if policy.within == "lower_or_newer" else 0)
+    def of(cls, queue: QuotaNode, work: Work) -> Self:
+        """What does not matter is zero, so that more Workloads are equal and share one search."""
+        priority = 0 if queue.policy.never_preempts else work.priority
+        age = (work.waiting_seconds or 0) if queue.policy.within_cluster_queue == "lower_or_newer" else 0
+        return cls(queue, priority, age)
 
 
-class Victim(NamedTuple):
-    account: Account
-    job: AdmittedJob
+class Target(NamedTuple):
+    queue: QuotaNode
+    workload: AdmittedWorkload
     usage: Usage
 
 
 class _Candidate(NamedTuple):
-    victim: Victim
-    meeting: Account  # the lowest account above both it and the claimant
-    is_owed: bool  # the claimant's side of that account stays within its own quota
-    while_borrowing: bool  # it may be preempted even if the claimant then borrows
+    target: Target
+    common_ancestor: QuotaNode  # the lowest node above both it and the preemptor
+    has_hierarchical_advantage: bool  # the preemptor's side of that node stays within its own quota
+    even_while_borrowing: bool  # it may be preempted even if the preemptor then borrows
 
 
-def most_reclaimable(claimant: Claimant, key: Key) -> Amount:
+@contextmanager
+def without(targets: Sequence[Target]) -> Iterator[None]:
+    """The quota tree as it would be once they were preempted."""
+    for target in targets:
+        target.queue.remove_usage(target.usage)
+    yield
+    for target in targets:
+        target.queue.add_usage(target.usage)
+
+
+def most_reclaimable(preemptor: Preemptor, key: FlavorResource) -> Amount:
     """An upper bound, which spares most searches."""
-    own = claimant.account
-    accounts = own.root.subtree() if own.policy.reclaim != "never" else [own]
-    borrowing = (each for each in accounts if each is own or (each.jobs and each.borrowed(key)))
-    return sum(usage.get(key, 0) for each in borrowing for job, usage in each.jobs if _may_preempt(claimant, each, job))
+    own = preemptor.queue
+    queues = [own] if own.policy.reclaim_within_cohort == "never" else own.root.subtree()
+    return sum(
+        usage.get(key, 0)
+        for queue in queues
+        if queue is own or (queue.admitted and queue.borrowed(key))
+        for workload, usage in queue.admitted
+        if _policy_allows(preemptor, queue, workload)
+    )
 
 
-def victims_for(claimant: Claimant, wanted: Usage, lacking: Collection[Key]) -> list[Victim]:
+def find_targets(preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorResource]) -> list[Target]:
     """Empty if preempting cannot admit it."""
-    own = claimant.account
-    candidates = sorted(_candidates(claimant, wanted, lacking), key=lambda each: _rank(each, own))
+    own = preemptor.queue
+    candidates = sorted(_candidates(preemptor, wanted, lacking), key=lambda candidate: _order(candidate, own))
+    if not candidates:
+        return []
     is_under_nominal = all(own.used[key] < own.quota[key] for key in lacking)
-    if all(each.victim.account is own for each in candidates) or not (
-        own.policy.preempts_to_borrow or is_under_nominal
-    ):
+    may_reclaim = own.policy.borrow_within_cohort or is_under_nominal
+    if not may_reclaim or all(candidate.target.queue is own for candidate in candidates):
         attempts = [True]
-    elif own.policy.preempts_to_borrow or any(each.is_owed for each in candidates):
+    elif own.policy.borrow_within_cohort or any(candidate.has_hierarchical_advantage for candidate in candidates):
         attempts = [True, False]
     else:
         attempts = [False, True]
-    for may_borrow in attempts if candidates else ():
-        if victims := _attempt(own, candidates, wanted, lacking, may_borrow):
-            return victims
+    for allow_borrowing in attempts:
+        if targets := _minimal_preemptions(own, candidates, wanted, lacking, allow_borrowing):
+            return targets
     return []
 
 
-def _attempt(
-    own: Account, candidates: Sequence[_Candidate], wanted: Usage, lacking: Collection[Key], may_borrow: bool
-) -> list[Victim]:
-    """Takes candidates in order until it fits, and then gives back each that was not needed. Leaves all as it was."""
+def _minimal_preemptions(
+    own: QuotaNode,
+    candidates: Sequence[_Candidate],
+    wanted: Usage,
+    lacking: Collection[FlavorResource],
+    allow_borrowing: bool,
+) -> list[Target]:
+    """Removes candidates in order until it fits, then adds back each that was not needed. The tree ends as it began."""
 
     def fits() -> bool:
-        return all(n <= own.available(key) and (may_borrow or not own.borrowed(key, n)) for key, n in wanted.items())
+        return all(
+            amount <= own.available(key) and (allow_borrowing or not own.borrowed(key, amount))
+            for key, amount in wanted.items()
+        )
 
-    taken: list[Victim] = []
-    for victim, meeting, _, while_borrowing in candidates:
-        if victim.account is own or (
-            (while_borrowing or not may_borrow) and _borrows(victim.account, meeting, lacking)
-        ):
-            victim.account.charge(victim.usage, -1)
-            taken.append(victim)
+    removed: list[Target] = []
+    for target, common_ancestor, _, even_while_borrowing in candidates:
+        is_allowed = even_while_borrowing or not allow_borrowing
+        if target.queue is own or (is_allowed and _is_borrowing(target.queue, common_ancestor, lacking)):
+            target.queue.remove_usage(target.usage)
+            removed.append(target)
             if fits():
                 break
     needed = []
     is_enough = fits()
-    for victim in reversed(taken):
-        victim.account.charge(victim.usage)
+    for target in reversed(removed):
+        target.queue.add_usage(target.usage)
         if is_enough and not fits():
-            victim.account.charge(victim.usage, -1)
-            needed.append(victim)
-    for victim in needed:
-        victim.account.charge(victim.usage)
+            target.queue.remove_usage(target.usage)
+            needed.append(target)
+    for target in needed:
+        target.queue.add_usage(target.usage)
     return needed
 
 
-def _candidates(claimant: Claimant, wanted: Usage, lacking: Collection[Key]) -> Iterator[_Candidate]:
-    own, policy = claimant.account, claimant.account.policy
-    is_owed, rest, below = False, dict(wanted), None
-    for meeting in own.lineage() if policy.reclaim != "never" else (own,):
-        others = [each for child in meeting.children if child is not below for each in child.subtree()]
-        for account in [own] if meeting is own else (each for each in others if _borrows(each, meeting, lacking)):
-            for job, usage in account.jobs:
-                if any(key in usage for key in lacking) and _may_preempt(claimant, account, job):
-                    ceiling = policy.preempts_to_borrow_up_to
-                    is_low = job.priority < claimant.priority and (ceiling is None or job.priority <= ceiling)
-                    yield _Candidate(
-                        Victim(account, job, usage), meeting, is_owed, is_owed or (policy.preempts_to_borrow and is_low)
+def _candidates(preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorResource]) -> Iterator[_Candidate]:
+    """Those of its own ClusterQueue, and then for each cohort above, those of the other subtrees that borrow."""
+    own, policy = preemptor.queue, preemptor.queue.policy
+    threshold = policy.max_priority_threshold
+    has_advantage, remaining, searched = False, dict(wanted), None
+    for ancestor in (own,) if policy.reclaim_within_cohort == "never" else own.path_to_root():
+        others = (queue for child in ancestor.children if child is not searched for queue in child.subtree())
+        queues = [own] if ancestor is own else [queue for queue in others if _is_borrowing(queue, ancestor, lacking)]
+        for queue in queues:
+            for workload, usage in queue.admitted:
+                if any(key in usage for key in lacking) and _policy_allows(preemptor, queue, workload):
+                    is_low = workload.priority < preemptor.priority and (
+                        threshold is None or workload.priority <= threshold
                     )
-        is_owed = is_owed or not any(meeting.borrowed(key, amount) for key, amount in rest.items())
-        rest = {key: max(amount - meeting.kept_unused(key), 0) for key, amount in rest.items()}
-        below = meeting
+                    even_while_borrowing = has_advantage or (policy.borrow_within_cohort and is_low)
+                    yield _Candidate(Target(queue, workload, usage), ancestor, has_advantage, even_while_borrowing)
+        has_advantage = has_advantage or not any(ancestor.borrowed(key, amount) for key, amount in remaining.items())
+        remaining = {key: max(amount - ancestor.local_available(key), 0) for key, amount in remaining.items()}
+        searched = ancestor
 
 
-def _may_preempt(claimant: Claimant, account: Account, job: AdmittedJob) -> bool:
-    if account.queue.closed:  # Kueue leaves an inactive queue's jobs alone
+def _policy_allows(preemptor: Preemptor, queue: QuotaNode, workload: AdmittedWorkload) -> bool:
+    if queue.queue.closed:  # Kueue leaves an inactive queue's Workloads alone
         return False
-    policy = claimant.account.policy
-    rule = policy.within if account is claimant.account else policy.reclaim
-    if rule == "lower_or_newer" and job.priority == claimant.priority:
-        return job.age_seconds < claimant.age_seconds
-    return rule == "any" or (rule != "never" and job.priority < claimant.priority)
+    policy = preemptor.queue.policy
+    rule = policy.within_cluster_queue if queue is preemptor.queue else policy.reclaim_within_cohort
+    if rule == "lower_or_newer" and workload.priority == preemptor.priority:
+        return workload.age_seconds < preemptor.age_seconds
+    return rule == "any" or (rule != "never" and workload.priority < preemptor.priority)
 
 
-def _borrows(account: Account, meeting: Account, keys: Collection[Key]) -> bool:
-    """Whether it, and each cohort between it and the meeting, is over its own quota."""
-    for each in account.lineage():
-        if each is meeting:
+def _is_borrowing(queue: QuotaNode, ancestor: QuotaNode, keys: Collection[FlavorResource]) -> bool:
+    """Whether it, and each cohort between it and the ancestor, is over its own quota."""
+    for node in queue.path_to_root():
+        if node is ancestor:
             break
-        if not any(each.borrowed(key) for key in keys):
+        if not any(node.borrowed(key) for key in keys):
             return False
     return True
 
 
-def _rank(candidate: _Candidate, own: Account) -> tuple[bool, bool, bool, int, float]:
-    """Those that are leaving anyway, then borrowers, the lowest priority, and the one admitted last."""
-    job = candidate.victim.job
-    return not job.leaving, candidate.victim.account is own, not candidate.is_owed, job.priority, job.admitted_seconds
+def _order(candidate: _Candidate, own: QuotaNode) -> tuple[bool, bool, bool, int, float]:
+    """Those that are evicted already, then borrowers, the lowest priority, and the one admitted last."""
+    queue, workload, _ = candidate.target
+    is_own, lacks_advantage = queue is own, not candidate.has_hierarchical_advantage
+    return not workload.leaving, is_own, lacks_advantage, workload.priority, workload.admitted_seconds

@@ -1,70 +1,100 @@
-"""Queues that cannot get their guarantee, and those that hold more than theirs."""
+"""The figures of cohorts, ClusterQueues and LocalQueues, which Kueue counts by flavor."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
-from roomfor.core.admission.headroom import Headroom
-from roomfor.core.admission.queues import parents_among
-from roomfor.core.schedulers.kueue.admission import Lines
-from roomfor.core.schedulers.kueue.flavor_assigner import Refusal
-from roomfor.core.schedulers.kueue.quota_tree import Key, summed
+from msgspec.structs import replace
+
+from roomfor.core.admission.headroom import SCARCEST_FIRST, Headroom, QueueTree, Starvation, added, starved_of
+from roomfor.core.schedulers.kueue.admission import Admission, Outcomes
+from roomfor.core.schedulers.kueue.flavor_assigner import Inadmissible
+from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode, by_resource
+from roomfor.model.kueue import COHORT, LOCAL_QUEUE
 from roomfor.model.queues import Queue
-from roomfor.model.resources import GPU, NOTHING, Resources, display_order
+from roomfor.model.resources import Amounts, Resources
 from roomfor.model.snapshot import Snapshot
 
-_BORROWERS_NAMED = 3
 
+class KueueQueueTree(QueueTree):
+    """Namespaces and Volcano's queues may stand beside Kueue's, and are counted in the usual way."""
 
-class Starvation(NamedTuple):
-    short: Resources  # what the queue waits for and is guaranteed, but is not free for it
-    borrowers: tuple[tuple[str, Resources], ...]  # those furthest over their guarantee, in the scarcest of that
+    def __init__(self, snapshot: Snapshot, admission: Admission) -> None:
+        super().__init__(snapshot)
+        self.quota_nodes, self._outcomes = admission.before, Outcomes(admission)
+        self.queues |= {name: _with_flavors_summed(node) for name, node in self.quota_nodes.items()}
+        # A LocalQueue is only a way into its ClusterQueue, which stays a leaf.
+        self.parents = {queue.parent for queue in self.queues.values() if queue.kind != LOCAL_QUEUE}
 
+    def is_leaf(self, queue: Queue) -> bool:
+        return super().is_leaf(queue) and not (queue.kind == LOCAL_QUEUE and queue.parent)
 
-class Borrowing:
-    def __init__(self, snapshot: Snapshot, queues: Mapping[str, Queue]) -> None:
-        self._lines, parents = Lines(snapshot), parents_among(queues)
-        leaves = (queue for queue in queues.values() if queue.name not in parents and not queue.policy)
-        self._over = {queue.name: over for queue in leaves if (over := self.over_guarantee(queue))}
+    def competing_leaves(self) -> list[Queue]:
+        return [queue for queue in super().competing_leaves() if not queue.kueue.policy]
+
+    def headroom(self, queue: Queue) -> Headroom:
+        """Each flavor's unused quota, with what may be borrowed, held against the nodes that have its labels."""
+        node = self.quota_nodes.get((queue.parent or "") if queue.kind == LOCAL_QUEUE else queue.name)
+        if node is None:
+            return super().headroom(queue)
+        members = node.subtree()
+        covered = {key for member in members for key in member.nominal}
+        is_closed = bool(queue.closed or node.queue.closed)
+        free, guaranteed, requests = [], [], []
+        for name, flavor in {flavor.name: flavor for member in members for flavor in member.flavors}.items():
+            nodes = self.nodes((flavor.selector,) if flavor.labels else ())
+            keys = [key for key in covered if key[0] == name]
+            left = by_resource((key, 0 if is_closed else node.available(key)) for key in keys)
+            free.append(left if self.nodes_unseen else Amounts.least((left, _zeros_kept(nodes.free, left))))
+            own_unused = by_resource((key, node.quota[key] - node.used[key]) for key in keys)
+            guaranteed.append(Amounts.least((free[-1], own_unused)))
+            of_other_groups = by_resource((key, node.available(key)) for key in covered if key[1] not in left)
+            requests += nodes.largest(Amounts({**dict.fromkeys(SCARCEST_FIRST, 0), **of_other_groups, **left}))
+        in_all, own = added(free), added(guaranteed)
+        if not self.nodes_unseen:  # flavors may share nodes
+            on_nodes = _zeros_kept(self.nodes(queue.selectors).free, in_all)
+            in_all, own = Amounts.least((in_all, on_nodes)), Amounts.least((own, on_nodes))
+        return Headroom.of_parts(in_all, own, queue.guarantee, requests)
 
     def over_guarantee(self, queue: Queue) -> Resources:
-        """A resource that a guarantee leaves out is not shared out, so no amount of it is too much."""
-        if queue.policy:  # what it leaves unused in one flavor does not make up for what it borrows in another
-            return Resources.total((each.used - each.nominal, 1) for each in queue.flavors)
-        guarantee = queue.guarantee or NOTHING
-        return queue.used.only(lambda name: name in guarantee) - guarantee
+        """What a ClusterQueue leaves unused in one flavor does not make up for what it borrows in another."""
+        if not queue.kueue.policy:
+            return super().over_guarantee(queue)
+        return Resources.total((flavor.used - flavor.nominal, 1) for flavor in queue.kueue.flavors)
 
     def starvation(self, queue: Queue, asked: Mapping[str, int], room: Headroom) -> Starvation | None:
-        if queue.policy:
-            return self._in_its_cohort(queue)
-        if queue.guarantee is None or room.free_guaranteed is None or queue.kind == "cohort":
-            return None
-        owed = Resources(asked).capped(Resources(queue.guarantee) - queue.used)
-        return _starvation(owed - room.free_guaranteed, self._over)
-
-    def _in_its_cohort(self, queue: Queue) -> Starvation | None:
-        """Only jobs that its own unused quota would admit count, and only the queues that it lends to."""
-        line = self._lines.line(queue.name)
-        own, owed = line.accounts[queue.name], Counter[Key]()
+        """Only the Workloads that its own unused quota would admit count, and only the queues that it lends to."""
+        if not queue.kueue.policy:
+            return None if queue.kind == COHORT else super().starvation(queue, asked, room)
+        cohort = self._outcomes.cohort_of(queue.name)
+        own, owed = cohort.nodes[queue.name], Counter[FlavorResource]()
         if all(own.quota[key] - own.used[key] <= max(own.available(key), 0) for key in own.nominal):
             return None
-        for applicant in line.waiting[queue.name]:
-            answer = None if applicant.number in line.offers else line.answer(applicant)
-            if isinstance(answer, Refusal):
-                beyond = {each.flavor for each in answer.shortfalls if each.needed + owed[each.key] > each.own_unused}
-                flavor = next((each.flavor for each in answer.shortfalls if each.flavor not in beyond), None)
-                owed.update({each.key: each.needed for each in answer.shortfalls if each.flavor == flavor})
-        short = summed((key, amount - max(own.available(key), 0)) for key, amount in owed.items())
-        others = (each for each in own.root.subtree() if each.queue.policy and each is not own) if owed else ()
-        return _starvation(
-            Resources(short),
-            {each.name: Resources(summed((key, each.borrowed(key)) for key in owed)) for each in others},
-        )
+        for answer in map(cohort.assign, cohort.unadmitted(queue.name)):
+            shortfalls = answer.shortfalls if isinstance(answer, Inadmissible) else ()
+            beyond = {short.flavor for short in shortfalls if short.needed + owed[short.key] > short.own_unused}
+            flavor = next((short.flavor for short in shortfalls if short.flavor not in beyond), None)
+            owed.update({short.key: short.needed for short in shortfalls if short.flavor == flavor})
+        if not owed:
+            return None
+        lacking = by_resource((key, amount - max(own.available(key), 0)) for key, amount in owed.items())
+        borrowed = {
+            other.name: Resources(by_resource((key, other.borrowed(key)) for key in owed))
+            for other in own.root.subtree()
+            if other.is_cluster_queue and other is not own
+        }
+        return starved_of(Resources(lacking), borrowed)
 
 
-def _starvation(short: Resources, over: Mapping[str, Resources]) -> Starvation | None:
-    if not short:
-        return None
-    scarcest = GPU if GPU in short else min(short, key=display_order)
-    holding = sorted((name for name in over if scarcest in over[name]), key=lambda name: -over[name][scarcest])
-    return Starvation(short, tuple((name, over[name].only(scarcest.__eq__)) for name in holding[:_BORROWERS_NAMED]))
+def _with_flavors_summed(node: QuotaNode) -> Queue:
+    members = node.subtree()
+    keys = {key for member in members for key in member.nominal}
+    return replace(
+        node.queue,
+        guarantee=by_resource(entry for member in members for entry in member.nominal.items()),
+        maximum=by_resource((key, node.potential_available(key)) for key in keys),
+        used=Resources.total((flavor.used, 1) for member in members for flavor in member.flavors),
+    )
+
+
+def _zeros_kept(amounts: Amounts, names: Iterable[str]) -> Amounts:
+    return Amounts({name: amounts.of(name) for name in names})

@@ -1,126 +1,143 @@
-"""Quota that the queues of a cohort lend to each other, counted as Kueue counts it."""
+"""The quota and usage of ClusterQueues and cohorts, with lending and borrowing, counted as Kueue counts them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
-from roomfor.model.queues import AdmittedJob, Flavor, Policy, Queue
-from roomfor.model.resources import Amount, Limits
+from roomfor.model.kueue import COHORT, AdmittedWorkload, Flavor, Policy
+from roomfor.model.queues import Queue
+from roomfor.model.resources import Amount, Amounts, Limits
 
-Key = tuple[str, str]  # a flavor and a resource
-Usage = Mapping[Key, Amount]
-
-
-def usage_of(job: AdmittedJob) -> dict[Key, Amount]:
-    return {(flavor, name): amount for flavor, held in job.holds for name, amount in held.items()}
+FlavorResource = tuple[str, str]  # the names of a flavor and of a resource. Each such pair has its own quota
+Usage = Mapping[FlavorResource, Amount]
 
 
-def summed(amounts: Iterable[tuple[Key, Amount]]) -> Limits:
-    """By resource, over all flavors."""
+class Admitted(NamedTuple):
+    workload: AdmittedWorkload
+    usage: Usage
+
+
+def by_resource(amounts: Iterable[tuple[FlavorResource, Amount]]) -> Limits:
+    """Summed over all flavors."""
     return Limits.total((Limits({resource: max(amount, 0)}), 1) for (_, resource), amount in amounts)
 
 
-class Account:
+def _by_flavor_resource(amounts: Iterable[tuple[str, Amounts]]) -> dict[FlavorResource, Amount]:
+    return {(flavor, resource): amount for flavor, its_amounts in amounts for resource, amount in its_amounts.items()}
+
+
+class QuotaNode:
     """A ClusterQueue or a cohort. What it does not keep for itself is pooled in its parent, and used from there."""
 
     def __init__(self, queue: Queue) -> None:
-        self.queue, self.name, self.policy = queue, queue.name, queue.policy or Policy()
-        self.parent: Account | None = None
-        self.children: list[Account] = []
-        self.jobs = [(job, usage_of(job)) for job in queue.admitted]
-        self.nominal = self._by_key("nominal")
-        self.borrowing_limit, self._lending_limit = self._by_key("borrowing_limit"), self._by_key("lending_limit")
-        self.quota: defaultdict[Key, Amount] = defaultdict(int, self.nominal)  # with what its children pool in it
-        self.used: defaultdict[Key, Amount] = defaultdict(int, self._by_key("used"))
+        self.queue, self.name, self.policy = queue, queue.name, queue.kueue.policy or Policy()
+        self.flavors = flavors = queue.kueue.flavors
+        self.parent: QuotaNode | None = None
+        self.children: list[QuotaNode] = []
+        self.admitted = [Admitted(workload, _by_flavor_resource(workload.holds)) for workload in queue.kueue.admitted]
+        self.nominal = _by_flavor_resource((flavor.name, flavor.nominal) for flavor in flavors)
+        self.borrowing_limit = _by_flavor_resource((flavor.name, flavor.borrowing_limit) for flavor in flavors)
+        self._lending_limit = _by_flavor_resource((flavor.name, flavor.lending_limit) for flavor in flavors)
+        self.quota = defaultdict(int, self.nominal)  # with what its children lend to it
+        self.used = defaultdict(int, _by_flavor_resource((flavor.name, flavor.used) for flavor in flavors))
 
-    def lineage(self) -> Iterator["Account"]:
-        account: Account | None = self
-        while account is not None:
-            yield account
-            account = account.parent
+    @property
+    def is_cluster_queue(self) -> bool:
+        return self.queue.kueue.policy is not None
 
-    def subtree(self) -> list["Account"]:
+    def path_to_root(self) -> Iterator["QuotaNode"]:
+        node: QuotaNode | None = self
+        while node is not None:
+            yield node
+            node = node.parent
+
+    def subtree(self) -> list["QuotaNode"]:
         """Parents before their children."""
-        accounts = [self]
-        for account in accounts:
-            accounts += account.children
-        return accounts
+        nodes = [self]
+        for node in nodes:
+            nodes += node.children
+        return nodes
 
     @cached_property
-    def root(self) -> "Account":
-        return list(self.lineage())[-1]
+    def root(self) -> "QuotaNode":
+        return list(self.path_to_root())[-1]
 
     @cached_property
     def height(self) -> int:
         return max((child.height + 1 for child in self.children), default=0)
 
     @cached_property
-    def groups(self) -> dict[str, list[Flavor]]:
+    def resource_groups(self) -> dict[str, list[Flavor]]:
         """For each resource, the flavors that offer it."""
-        flavors = self.queue.flavors
         return {
-            name: [other for other in flavors if other.group == each.group] for each in flavors for name in each.nominal
+            resource: [other for other in self.flavors if other.group == flavor.group]
+            for flavor in self.flavors
+            for resource in flavor.nominal
         }
 
-    def kept(self, key: Key) -> Amount:
+    def local_quota(self, key: FlavorResource) -> Amount:
+        """What its lendingLimit keeps from the cohort."""
         limit = self._lending_limit.get(key)
         return 0 if limit is None else max(self.quota[key] - limit, 0)
 
-    def kept_unused(self, key: Key) -> Amount:
-        return max(self.kept(key) - self.used[key], 0) if key in self._lending_limit else 0
+    def local_available(self, key: FlavorResource) -> Amount:
+        return max(self.local_quota(key) - self.used[key], 0) if key in self._lending_limit else 0
 
-    def available(self, key: Key) -> Amount:
+    def available(self, key: FlavorResource) -> Amount:
         """What it could take now. Negative once a quota has been lowered below its use."""
         if self.parent is None:
             return self.quota[key] - self.used[key]
-        available = self.kept_unused(key) + self.parent.available(key)
+        available = self.local_available(key) + self.parent.available(key)
         limit = self.borrowing_limit.get(key)
         return available if limit is None else min(available, self.quota[key] + limit - self.used[key])
 
-    def potential(self, key: Key) -> Amount:
+    def potential_available(self, key: FlavorResource) -> Amount:
         """What it could take if nothing ran."""
         if self.parent is None:
             return self.quota[key]
-        potential = self.kept(key) + self.parent.potential(key)
+        potential = self.local_quota(key) + self.parent.potential_available(key)
         limit = self.borrowing_limit.get(key)
         return potential if limit is None else min(potential, self.quota[key] + limit)
 
-    def borrowed(self, key: Key, more: Amount = 0) -> Amount:
+    def borrowed(self, key: FlavorResource, more: Amount = 0) -> Amount:
         return max(self.used[key] + more - self.quota[key], 0)
 
-    def lender(self, key: Key, amount: Amount) -> "Account | None":
+    def lender(self, key: FlavorResource, amount: Amount) -> "QuotaNode | None":
         """Itself, or the nearest cohort above, whose own quota has room for the amount."""
-        for account in self.lineage():
-            if not account.borrowed(key, amount):
-                return account
-            amount -= account.kept_unused(key)
+        for node in self.path_to_root():
+            if not node.borrowed(key, amount):
+                return node
+            amount -= node.local_available(key)
         return None
 
-    def charge(self, usage: Usage, sign: int = 1) -> None:
+    def add_usage(self, usage: Usage) -> None:
         for key, amount in usage.items():
-            change = amount * sign
-            for account in self.lineage():
-                kept, before = account.kept(key), account.used[key]
-                account.used[key] = before + change
-                change = max(before + change - kept, 0) - max(before - kept, 0)
+            self._change_usage(key, amount)
 
-    def _by_key(self, field: str) -> dict[Key, Amount]:
-        return {
-            (each.name, name): amount for each in self.queue.flavors for name, amount in getattr(each, field).items()
-        }
+    def remove_usage(self, usage: Usage) -> None:
+        for key, amount in usage.items():
+            self._change_usage(key, -amount)
+
+    def _change_usage(self, key: FlavorResource, change: Amount) -> None:
+        """A parent sees only the use beyond its child's local quota."""
+        for node in self.path_to_root():
+            local, before = node.local_quota(key), node.used[key]
+            node.used[key] = before + change
+            change = max(before + change - local, 0) - max(before - local, 0)
 
 
-def accounts_of(queues: Iterable[Queue]) -> dict[str, Account]:
-    accounts = {queue.name: Account(queue) for queue in queues if queue.policy or queue.kind == "cohort"}
-    for account in accounts.values():
-        parent = accounts.get(account.queue.parent or "")
-        if parent and account not in parent.lineage():  # a loop of cohorts is cut where it closes
-            account.parent = parent
-            parent.children.append(account)
-    for root in [account for account in accounts.values() if account.parent is None]:
-        for account in reversed(root.subtree()):
-            for child in account.children:
+def quota_tree(queues: Iterable[Queue]) -> dict[str, QuotaNode]:
+    nodes = {queue.name: QuotaNode(queue) for queue in queues if queue.kueue.policy or queue.kind == COHORT}
+    for node in nodes.values():
+        parent = nodes.get(node.queue.parent or "")
+        if parent and node not in parent.path_to_root():  # a loop of cohorts is cut where it closes
+            node.parent = parent
+            parent.children.append(node)
+    for root in [node for node in nodes.values() if node.parent is None]:
+        for node in reversed(root.subtree()):
+            for child in node.children:
                 for key in {*child.quota, *child.used}:
-                    account.quota[key] += child.quota[key] - child.kept(key)
-                    account.used[key] += max(child.used[key] - child.kept(key), 0)
-    return accounts
+                    node.quota[key] += child.quota[key] - child.local_quota(key)
+                    node.used[key] += max(child.used[key] - child.local_quota(key), 0)
+    return nodes

@@ -1,289 +1,283 @@
-"""Changes that would get a job admitted. Each is tried on the whole cohort, with all that waits in it."""
+"""Changes that would get a Workload admitted. Each is tried on the whole cohort, with all that is pending in it."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from roomfor.core.admission.allocation import Allocation
-from roomfor.core.explain import causes
+from roomfor.core.explain.causes import Cause
+from roomfor.core.explain.changes import Change, Remedy
 from roomfor.core.explain.cluster import how_many
-from roomfor.core.explain.verdict import (
-    Activate,
-    EndJobs,
-    FewerPods,
-    OpenQueue,
-    QueueChange,
-    RaiseFlavors,
-    RelaxOrder,
-    Remedy,
-    Requeue,
-)
-from roomfor.core.schedulers.kubernetes.vacating import without_holders
-from roomfor.core.schedulers.kueue.admission import Applicant, Line, Lines
-from roomfor.core.schedulers.kueue.flavor_assigner import Offer, Refusal, Shortfall, doubts_about, in_flavors
-from roomfor.core.schedulers.kueue.quota_tree import Key
-from roomfor.model.holders import Holder
-from roomfor.model.queues import AdmittedJob, Queue
+from roomfor.core.schedulers.kueue import causes
+from roomfor.core.schedulers.kueue.admission import Cohort, Outcomes, PendingWorkload
+from roomfor.core.schedulers.kueue.flavor_assigner import Assignment, Inadmissible, Shortfall
+from roomfor.core.schedulers.kueue.pods import admitted_pods, without_pods_of
+from roomfor.core.schedulers.kueue.quota_tree import FlavorResource
+from roomfor.model.kueue import AdmittedWorkload, KueueWork
+from roomfor.model.queues import Queue
 from roomfor.model.resources import Amount, Limits
 from roomfor.model.work import Gang, Work
 
-# Applicants and queues heard in trials, after which no further job's remedies are looked for.
-_EFFORT, _EFFORT_WHEN_CROWDED = 150_000, 10_000
-_CROWDED = 1000  # applicants, whose reasons alone then take long
-_TRIAL_OVERHEAD = 20
-_MOST_ENDED = 8
+# The most effort to spend on trials for one answer, counted in Workloads and queues. Later Workloads get no remedies.
+_MOST_EFFORT = 150_000
+_MOST_EFFORT_WHEN_CROWDED = 10_000
+_CROWDED = 1000  # pending Workloads. With so many, their reasons alone take long
+_EFFORT_OF_A_TRIAL = 20
+_MOST_ADMITTED_ENDED = 8
+_MOST_PENDING_ENDED = 3
 _MOST_RAISES = 12
-_MOST_WITHDRAWN = 3
+_LAST_OF_ITS_EQUALS = 2**62
 
 
 class _Trial(NamedTuple):
     """A cohort after a change."""
 
-    mine: Applicant
+    workload: PendingWorkload
     queues: Sequence[Queue]
-    rivals: Sequence[Applicant]
-    ended: Sequence[AdmittedJob] = ()
-    is_resubmitted: bool = False  # the job leaves its queue for a moment, in which others may pass
+    others: Sequence[PendingWorkload]
+    ended: Sequence[AdmittedWorkload] = ()
+    is_resubmitted: bool = False  # the Workload leaves its queue for a moment, in which others may pass
 
-    def with_queue(self, queue: Queue) -> "_Trial":
-        return self._replace(queues=[queue if each.name == queue.name else each for each in self.queues])
+    def with_queue(self, changed: Queue) -> "_Trial":
+        return self._replace(queues=[changed if queue.name == changed.name else queue for queue in self.queues])
 
 
-class TicketRemedies:
-    def __init__(self, lines: Lines, allocation: Allocation) -> None:
-        self._lines, self._allocation = lines, allocation
-        self._spent = 0
-        self._pods_of: defaultdict[str | None, list[Holder]] = defaultdict(list)
-        for holder in allocation.snapshot.holders:
-            self._pods_of[holder.job].append(holder)
+_Proposals = Iterator[tuple[Change, _Trial]]
+
+
+class WorkloadRemedies:
+    def __init__(self, outcomes: Outcomes, allocation: Allocation) -> None:
+        self._outcomes, self._admission, self._allocation = outcomes, outcomes.admission, allocation
+        self._effort = 0
 
     @property
     def is_exhausted(self) -> bool:
-        return self._spent > (_EFFORT_WHEN_CROWDED if len(self._lines.applicants) > _CROWDED else _EFFORT)
+        return self._effort > (_MOST_EFFORT_WHEN_CROWDED if len(self._admission.pending) > _CROWDED else _MOST_EFFORT)
 
-    def of(self, index: int, work: Work, cause: causes.Cause) -> tuple[Remedy, ...]:
+    def of(self, index: int, work: Work, cause: Cause) -> tuple[Remedy, ...]:
         found = []
-        for change, trial in self._changes(index, work, cause):
-            queue = self._lines.queues[trial.mine.queue]
-            offer = self._sure_offer(trial)
-            if offer and not doubts_about(queue, offer):
-                found.append(Remedy(change, work.count, admits_only=not self._has_nodes(trial, offer)))
+        for change, trial in self._proposals(index, work, cause):
+            assignment = self._sure_assignment(trial)
+            if assignment and not causes.doubts_about(self._admission.queues[trial.workload.cluster_queue], assignment):
+                found.append(Remedy(change, work.count, admits_only=not self._fits_the_nodes(trial, assignment)))
         return tuple(found)
 
-    def _changes(self, index: int, work: Work, cause: causes.Cause) -> Iterator[tuple[QueueChange, _Trial]]:
-        if isinstance(cause, causes.NoQueue):
-            yield from self._getting_in_line(index, work, cause)
+    def _proposals(self, index: int, work: Work, cause: Cause) -> _Proposals:
+        if isinstance(cause, causes.NotConsidered):
+            yield from self._getting_considered(index, work, cause)
+        if not isinstance(cause, causes.InsufficientQuota | causes.BehindHead):
             return
-        if not isinstance(cause, causes.ShortOfShare | causes.Behind):
-            return
-        queue, mine = cause.turn.queue, self._lines.applicants[index]
-        if queue.policy is None or any(
-            each.policy and each.policy.unmodelled for each in self._lines.members(queue.name)
-        ):
+        trial = self._trial(self._admission.pending[index])
+        if any(queue.kueue.policy and queue.kueue.policy.unmodelled for queue in trial.queues):
             return  # who would get the quota is not known
-        trial = self._trial(mine)
-        if isinstance(cause, causes.Behind):
-            yield from self._passing(trial, cause)
-        elif not cause.refusal.is_lasting:
-            yield from self._ending_jobs(trial)
-        yield from self._raising(trial, queue, "borrowing_limit")
-        yield from self._raising(trial, queue, "nominal")
+        if isinstance(cause, causes.BehindHead):
+            yield from self._passing_the_head(trial, cause)
+        elif not cause.inadmissible.is_lasting:
+            yield from self._ending_workloads(trial)
+        yield from self._raising_quota(trial, cause.queue, "borrowing_limit")
+        yield from self._raising_quota(trial, cause.queue, "nominal")
         yield from self._with_fewer_pods(trial)
 
-    def _trial(self, mine: Applicant) -> _Trial:
-        """Kueue dates a job to the second, so the job in question is taken to be the last of its equals."""
-        rivals = [each for each in self._lines.rivals(mine.queue) if each.number != mine.number]
-        return _Trial(mine._replace(number=2**62), self._lines.members(mine.queue), rivals)
+    def _trial(self, workload: PendingWorkload) -> _Trial:
+        """Kueue dates a Workload to the second, so the one in question is taken to be the last of its equals."""
+        queue = workload.cluster_queue
+        others = [other for other in self._admission.pending_beside(queue) if other.number != workload.number]
+        return _Trial(workload._replace(number=_LAST_OF_ITS_EQUALS), self._admission.queues_beside(queue), others)
 
-    def _getting_in_line(self, index: int, work: Work, cause: causes.NoQueue) -> Iterator[tuple[QueueChange, _Trial]]:
-        lines, ticket = self._lines, work.ticket
-        assert ticket is not None
-        name = cause.near or ticket.queue
-        obstacles = len(lines.closed(name)) + cause.missing + (not ticket.active)
-        if (target := lines.target(name)) is None or obstacles > 1:
+    def _getting_considered(self, index: int, work: Work, cause: causes.NotConsidered) -> _Proposals:
+        admission, workload = self._admission, work.kueue.workload
+        assert workload is not None
+        name = cause.near or workload.queue
+        obstacles = len(admission.closed(name)) + [cause.missing, not workload.active].count(True)
+        cluster_queue = admission.cluster_queue_of(name)
+        if cluster_queue is None or obstacles > 1:
             return  # no one change is enough
-        trial = self._trial(Applicant(index, work, target.name, ticket.pod_sets))
+        trial = self._trial(PendingWorkload(index, work, cluster_queue.name, workload.pod_sets))
         if cause.near:
-            yield Requeue(cause.near), trial
-        elif cause.closed and cause.closed.opened_by:
-            released = (each for each in lines.kept_out[cause.closed.name] if each.number != index)
+            yield causes.ChangeQueue(cause.near), trial
+        elif cause.closed is None:
+            yield causes.Activate(), trial
+        elif cause.closed.kueue.opened_by:
+            let_in = [other for other in admission.kept_out.get(cause.closed.name, ()) if other.number != index]
             opened = trial.with_queue(replace(cause.closed, closed=None))
-            yield OpenQueue(cause.closed), opened._replace(rivals=[*trial.rivals, *released])
-        elif not cause.closed:
-            yield Activate(), trial
+            yield causes.OpenQueue(cause.closed), opened._replace(others=[*trial.others, *let_in])
 
-    def _passing(self, trial: _Trial, cause: causes.Behind) -> Iterator[tuple[QueueChange, _Trial]]:
-        head = next(each for each in trial.rivals if each.work is cause.head)
-        blocked = self._lines.queues[head.queue]
-        if blocked.policy and blocked.policy.strict:
-            yield (
-                RelaxOrder(blocked.name),
-                trial.with_queue(replace(blocked, policy=replace(blocked.policy, strict=False))),
-            )
-        ahead = sorted(
-            (each for each in trial.rivals if each.queue == head.queue and each.turn < trial.mine.turn),
-            key=lambda each: each.turn,
-        )
-        gone = ahead if head.queue == trial.mine.queue else [head]
-        if len(gone) <= _MOST_WITHDRAWN:
-            rest = [each for each in trial.rivals if all(each is not other for other in gone)]
-            yield EndJobs(waiting=tuple(each.work for each in gone)), trial._replace(rivals=rest)
+    def _passing_the_head(self, trial: _Trial, cause: causes.BehindHead) -> _Proposals:
+        head = next(other for other in trial.others if other.work is cause.head)
+        blocked = self._admission.queues[head.cluster_queue]
+        if (policy := blocked.kueue.policy) and policy.strict_fifo:
+            relaxed = replace(blocked, kueue=replace(blocked.kueue, policy=replace(policy, strict_fifo=False)))
+            yield causes.UseBestEffortFifo(blocked.name), trial.with_queue(relaxed)
+        ahead = [head]
+        if not cause.elsewhere:
+            own_order = trial.workload.queue_order()
+            ahead = [
+                each for each in trial.others if each.cluster_queue == blocked.name and each.queue_order() < own_order
+            ]
+            ahead.sort(key=PendingWorkload.queue_order)
+        if len(ahead) <= _MOST_PENDING_ENDED:
+            gone = {other.number for other in ahead}
+            rest = [other for other in trial.others if other.number not in gone]
+            yield causes.Deactivate(pending=tuple(other.work for other in ahead)), trial._replace(others=rest)
 
-    def _ending_jobs(self, trial: _Trial) -> Iterator[tuple[QueueChange, _Trial]]:
-        """For each flavor that it could use, jobs are ended until it is admitted. The fewest win."""
-        answer = self._lines.line(trial.mine.queue).answer(trial.mine)
-        flavors = _by_flavor(answer.shortfalls) if isinstance(answer, Refusal) else {}
-        possible = (name for name, short in flavors.items() if not any(each.is_lasting for each in short))
-        found = [jobs for flavor in possible if (jobs := self._enough_jobs(trial, flavor))]
-        found.sort(key=lambda jobs: (max(job.priority for job in jobs), len(jobs)))
-        if jobs := next((jobs for jobs in found if self._sure_offer(trial._replace(ended=jobs))), []):
-            yield EndJobs(tuple(jobs)), trial._replace(ended=jobs)
-
-    def _enough_jobs(self, trial: _Trial, flavor: str) -> list[AdmittedJob]:
-        jobs: list[AdmittedJob] = []
-        while trial.mine.number not in (line := self._line(trial._replace(ended=jobs))).offers:
-            answer = line.answer(trial.mine)
-            flavors = _by_flavor(answer.shortfalls) if isinstance(answer, Refusal) else {}
-            short = flavors.get(flavor) or next(iter(flavors.values()), None)
-            if len(jobs) == _MOST_ENDED or not short or (job := _least_harmful(line, trial.mine, short[0])) is None:
-                return []
-            jobs.append(job)
-        for job in jobs[:-1]:
-            fewer = [each for each in jobs if each is not job]
-            if self._sure_offer(trial._replace(ended=fewer)):
-                jobs = fewer
-        return jobs
-
-    def _raising(
-        self, trial: _Trial, queue: Queue, setting: Literal["nominal", "borrowing_limit"]
-    ) -> Iterator[tuple[QueueChange, _Trial]]:
-        """By what it lacks, and again by as much as jobs ahead of it would take."""
-        raised: dict[Key, Amount] = {}
-        line = self._lines.line(queue.name)
-        for _ in range(_MOST_RAISES):
-            blocked = next(
-                iter(each for each in line.waiting[queue.name] if each.number not in line.offers), trial.mine
-            )
-            answer = line.answer(blocked if queue.policy and queue.policy.strict else trial.mine)
-            if isinstance(answer, Offer) or not answer.shortfalls:
+    def _ending_workloads(self, trial: _Trial) -> _Proposals:
+        """For each flavor that it could use, Workloads are ended until it is admitted. The least harm wins."""
+        answer = self._outcomes.cohort_of(trial.workload.cluster_queue).assign(trial.workload)
+        possible = [name for name, short in _by_flavor(answer).items() if not any(each.is_lasting for each in short)]
+        found = filter(None, [self._enough_to_end(trial, flavor) for flavor in possible])
+        for ended in sorted(found, key=lambda ended: (max(workload.priority for workload in ended), len(ended))):
+            if self._sure_assignment(trial._replace(ended=ended)):
+                yield causes.Deactivate(tuple(ended)), trial._replace(ended=ended)
                 return
-            flavors = _by_flavor(answer.shortfalls)
-            chosen = min(flavors, key=lambda name: (all(key[0] != name for key in raised), _lack(flavors[name])))
-            limits = dict(getattr(next(each for each in queue.flavors if each.name == chosen), setting).items())
-            for each in flavors[chosen]:
-                account = line.accounts[queue.name]
-                is_the_bound = (
-                    each.resource in limits and account.borrowed(each.key, each.needed) > limits[each.resource]
-                )
+
+    def _enough_to_end(self, trial: _Trial, flavor: str) -> list[AdmittedWorkload]:
+        ended: list[AdmittedWorkload] = []
+        cohort = self._run(trial)
+        while trial.workload.number not in cohort.assignments:
+            by_flavor = _by_flavor(cohort.assign(trial.workload))
+            short = by_flavor.get(flavor) or next(iter(by_flavor.values()), None)
+            if not short or len(ended) == _MOST_ADMITTED_ENDED:
+                return []
+            if (another := _least_harmful(cohort, trial.workload, short[0])) is None:
+                return []
+            ended.append(another)
+            cohort = self._run(trial._replace(ended=ended))
+        for spared in ended[:-1]:
+            fewer = [workload for workload in ended if workload is not spared]
+            if self._sure_assignment(trial._replace(ended=fewer)):
+                ended = fewer
+        return ended
+
+    def _raising_quota(self, trial: _Trial, queue: Queue, setting: causes.QuotaSetting) -> _Proposals:
+        """By what it lacks, and again by as much as the Workloads ahead of it would take."""
+        raised: dict[FlavorResource, Amount] = {}
+        cohort = self._outcomes.cohort_of(queue.name)
+        for _ in range(_MOST_RAISES):
+            node = cohort.nodes[queue.name]
+            in_front = cohort.unadmitted(queue.name) if node.policy.strict_fifo else []
+            by_flavor = _by_flavor(cohort.assign(in_front[0] if in_front else trial.workload))
+            if not by_flavor:
+                return
+            raised_flavors = {flavor for flavor, _ in raised}
+            chosen = min(by_flavor, key=lambda name: (name not in raised_flavors, _relative_lack(by_flavor[name])))
+            limits = dict(getattr(next(flavor for flavor in node.flavors if flavor.name == chosen), setting).items())
+            for short in by_flavor[chosen]:
+                limit = limits.get(short.resource)
+                is_the_bound = limit is not None and node.borrowed(short.key, short.needed) > limit
                 if setting == "borrowing_limit" and not is_the_bound:
                     return
-                lacking = each.needed - each.available
-                limits[each.resource] = raised[each.key] = limits.get(each.resource, 0) + lacking
-            changed = (
-                replace(each, **{setting: Limits(limits)}) if each.name == chosen else each for each in queue.flavors
+                limits[short.resource] = raised[short.key] = (limit or 0) + short.needed - short.available
+            flavors = (
+                replace(each, **{setting: Limits(limits)}) if each.name == chosen else each for each in node.flavors
             )
-            queue = replace(queue, flavors=tuple(changed))
-            trial = trial.with_queue(queue)
-            if trial.mine.number in (line := self._line(trial)).offers:
-                to = {name: Limits({key[1]: n for key, n in raised.items() if key[0] == name}) for name, _ in raised}
-                yield RaiseFlavors(queue.name, setting, tuple(to.items())), trial
+            trial = trial.with_queue(replace(queue, kueue=replace(queue.kueue, flavors=tuple(flavors))))
+            cohort = self._run(trial)
+            if trial.workload.number in cohort.assignments:
+                to: defaultdict[str, dict[str, Amount]] = defaultdict(dict)
+                for (flavor, resource), amount in raised.items():
+                    to[flavor][resource] = amount
+                yield causes.RaiseFlavorQuota(queue, setting, tuple((name, Limits(to[name])) for name in to)), trial
                 return
 
-    def _with_fewer_pods(self, trial: _Trial) -> Iterator[tuple[QueueChange, _Trial]]:
+    def _with_fewer_pods(self, trial: _Trial) -> _Proposals:
         """The job must be submitted again, and is then the newest."""
-        work = trial.mine.work
-        if len(trial.mine.pod_sets) != 1 or not isinstance(work, Gang) or work.ticket is None:
+        pending = trial.workload
+        if len(pending.pod_sets) != 1 or not isinstance(pending.work, Gang):
             return
-        (pod_set,) = trial.mine.pod_sets
-        line, low, high = self._lines.line(trial.mine.queue), 0, pod_set.count - 1
-        while low < high:
-            middle = (low + high + 1) // 2
-            answer = line.answer(trial.mine._replace(pod_sets=(replace(pod_set, count=middle),)))
-            low, high = (middle, high) if isinstance(answer, Offer) and not answer.victims else (low, middle - 1)
-        if low:
-            fewer = (replace(pod_set, count=low),)
-            smaller = replace(
-                work, bundles=work.bundles[:low], waiting_seconds=None, ticket=replace(work.ticket, pod_sets=fewer)
-            )
-            yield (
-                FewerPods(low),
-                trial._replace(mine=trial.mine._replace(work=smaller, pod_sets=fewer), is_resubmitted=True),
-            )
+        cohort = self._outcomes.cohort_of(pending.cluster_queue)
 
-    def _line(self, trial: _Trial, *, one_by_one: bool = False, strict_first: bool = False) -> Line:
-        line = Line(trial.queues, trial.rivals)
+        def is_too_many(count: int) -> bool:
+            answer = cohort.assign(pending._replace(pod_sets=(replace(pending.pod_sets[0], count=count),)))
+            return isinstance(answer, Inadmissible) or bool(answer.targets)
+
+        if most := bisect_left(range(1, pending.pod_sets[0].count), True, key=is_too_many):
+            smaller = with_pod_count(pending, most)
+            resubmitted = smaller._replace(work=replace(smaller.work, waiting_seconds=None))
+            yield causes.FewerPods(most), trial._replace(workload=resubmitted, is_resubmitted=True)
+
+    def _run(self, trial: _Trial, *, one_by_one: bool = False, strict_first: bool = False) -> Cohort:
+        cohort = Cohort(trial.queues, trial.others)
         if one_by_one and trial.is_resubmitted:
-            line.admit()
-        line.join(trial.mine)
-        strict = {each.name for each in trial.queues if each.policy and each.policy.strict}
-        batches = [[job] for job in trial.ended] if one_by_one and trial.ended else [trial.ended]
+            cohort.schedule()
+        cohort.add(trial.workload)
+        batches = [[workload] for workload in trial.ended] if one_by_one and trial.ended else [trial.ended]
         for batch in batches:
-            for job in batch:
-                line.end(job)
+            for workload in batch:
+                cohort.finish(workload)
             if strict_first:
-                line.admit(strict)
-            line.admit()
-            self._spent += len(trial.rivals) + 3 * len(trial.queues) + _TRIAL_OVERHEAD
-        return line
+                cohort.schedule(only={name for name, node in cohort.nodes.items() if node.policy.strict_fifo})
+            cohort.schedule()
+            self._effort += len(trial.others) + 3 * len(trial.queues) + _EFFORT_OF_A_TRIAL
+        return cohort
 
-    def _sure_offer(self, trial: _Trial) -> Offer | None:
+    def _sure_assignment(self, trial: _Trial) -> Assignment | None:
         """Kueue may see changes one at a time. It also retries the head of a strict queue before it wakes others."""
-        has_strict = any(each.policy and each.policy.strict for each in trial.queues)
-        offer = None
-        for one_by_one in (False, True) if len(trial.ended) > 1 or trial.is_resubmitted else (False,):
+        has_steps = len(trial.ended) > 1 or trial.is_resubmitted
+        has_strict = any(queue.kueue.policy and queue.kueue.policy.strict_fifo for queue in trial.queues)
+        assignment = None
+        for one_by_one in (False, True) if has_steps else (False,):
             for strict_first in (False, True) if has_strict and len(trial.queues) > 1 else (False,):
-                offer = self._line(trial, one_by_one=one_by_one, strict_first=strict_first).offers.get(
-                    trial.mine.number
-                )
-                if offer is None:
+                cohort = self._run(trial, one_by_one=one_by_one, strict_first=strict_first)
+                if (assignment := cohort.assignments.get(trial.workload.number)) is None:
                     return None
-        return offer
+        return assignment
 
-    def _has_nodes(self, trial: _Trial, offer: Offer) -> bool:
-        """Whether its pods then fit, in the room that is free and that the ended jobs leave."""
+    def _fits_the_nodes(self, trial: _Trial, assignment: Assignment) -> bool:
+        """In the room that is free, and that the ended Workloads leave."""
         allocation = self._allocation
         if allocation.snapshot.partial and not allocation.usable:
             return True  # nothing is known against it
-        work = in_flavors(trial.mine.work, offer)
-        if how_many(allocation.room, work):
+        pods = admitted_pods(trial.workload.work, assignment, trial.workload.cluster_queue)
+        if how_many(allocation.room, pods):
             return True
-        ended = [*trial.ended, *(victim.job for victim in offer.victims)]
-        pods = [pod for job in ended for pod in self._pods_of[job.job]]
-        return bool(pods and how_many(Allocation(without_holders(allocation.snapshot, pods)).room, work))
+        after = without_pods_of(
+            allocation.snapshot, [*trial.ended, *(target.workload for target in assignment.targets)]
+        )
+        return after is not allocation.snapshot and how_many(Allocation(after).room, pods) > 0
 
 
-def _by_flavor(shortfalls: Sequence[Shortfall]) -> dict[str, list[Shortfall]]:
-    flavors = defaultdict(list)
-    for each in {each.key: each for each in shortfalls}.values():
-        flavors[each.flavor].append(each)
-    return flavors
+def with_pod_count(pending: PendingWorkload, count: int) -> PendingWorkload:
+    """For a Workload of one pod set."""
+    work, pod_sets = pending.work, (replace(pending.pod_sets[0], count=count),)
+    assert isinstance(work, Gang) and work.kueue.workload is not None
+    work = replace(
+        work, bundles=work.bundles[:1] * count, kueue=KueueWork(replace(work.kueue.workload, pod_sets=pod_sets))
+    )
+    return pending._replace(work=work, pod_sets=pod_sets)
 
 
-def _lack(shortfalls: Sequence[Shortfall]) -> float:
-    return sum((each.needed - each.available) / each.needed for each in shortfalls)
+def _by_flavor(answer: Assignment | Inadmissible) -> dict[str, list[Shortfall]]:
+    """What it lacks. Of several pod sets, the last needs the most."""
+    by_flavor = defaultdict(list)
+    if isinstance(answer, Inadmissible):
+        for shortfall in {shortfall.key: shortfall for shortfall in answer.shortfalls}.values():
+            by_flavor[shortfall.flavor].append(shortfall)
+    return by_flavor
 
 
-def _least_harmful(line: Line, mine: Applicant, short: Shortfall) -> AdmittedJob | None:
-    """Of the jobs whose end gives it more: the lowest priority, a borrower's, and the closest to what it lacks.
+def _relative_lack(shortfalls: Sequence[Shortfall]) -> float:
+    return sum((short.needed - short.available) / short.needed for short in shortfalls)
 
-    The jobs of another queue that stays within its own quota come last.
+
+def _least_harmful(cohort: Cohort, pending: PendingWorkload, short: Shortfall) -> AdmittedWorkload | None:
+    """Of the Workloads whose end gives it more: the lowest priority, the closest to what it lacks, and a borrower's.
+
+    Those of another queue that stays within its own quota come last.
     """
-    own, lacking = line.accounts[mine.queue], short.needed - short.available
+    own, lacking = cohort.nodes[pending.cluster_queue], short.needed - short.available
     options = []
-    for account in own.root.subtree():
-        is_within_its_right = account is not own and not account.borrowed(short.key)
-        for job, usage in account.jobs:
-            if job.holds and short.key in usage:  # one without holds is admitted only in this trial
-                account.charge(usage, -1)
-                gain = own.available(short.key) - short.available
-                account.charge(usage)
-                if gain > 0:
-                    options.append(
-                        (
-                            (is_within_its_right, job.priority, -min(gain, lacking), account is own, usage[short.key]),
-                            job,
-                        )
-                    )
+    for queue in own.root.subtree():
+        is_within_its_quota = queue is not own and not queue.borrowed(short.key)
+        for workload, usage in queue.admitted:
+            if not workload.holds or short.key not in usage:  # one without holds is admitted only in this trial
+                continue
+            queue.remove_usage(usage)
+            gain = own.available(short.key) - short.available
+            queue.add_usage(usage)
+            if gain > 0:
+                harm = is_within_its_quota, workload.priority, -min(gain, lacking), queue is own, usage[short.key]
+                options.append((harm, workload))
     return min(options, key=lambda option: option[0])[1] if options else None

@@ -1,32 +1,42 @@
 """Holders that wait for work which cannot start until they end."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from roomfor.core.explain.causes import Deadlock
+from roomfor.core.explain.causes import Cause
+from roomfor.core.explain.changes import AddNodes, End, FreeUp, Remedy, Resize
 from roomfor.core.explain.cluster import Cluster, hosts, how_many
-from roomfor.core.explain.verdict import AddNodes, End, FreeUp, Remedy, Resize, Verdict
+from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.room import Room
 from roomfor.model.holders import Holder, Owner, Reservation
+from roomfor.model.reasons import Reason
 from roomfor.model.resources import CPU, NOTHING, Resources
 from roomfor.model.work import Demand, Work
 
 _MOST_GIVEN_UP = 8  # of an owner's members; each number costs a trial placement
 
 
+@dataclass(frozen=True, slots=True)
+class Deadlock(Cause):
+    reason = Reason.DEADLOCK
+    holders: tuple[Holder, ...]
+
+
 class Deadlocks:
     """Starts by suspecting every parent, and clears each one whose children can still make progress."""
 
-    def __init__(self, cluster: Cluster, unplaced: Sequence[Work]) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, allocation = cluster, cluster.allocation
         self._reservations = {each.id: each for each in cluster.snapshot.reservations}
         waiting: defaultdict[str, list[Demand]] = defaultdict(list)
-        for demand in (work for work in unplaced if isinstance(work, Demand)):
-            for parent in demand.parents:
-                waiting[parent].append(demand)
+        for index, work in allocation.work.items():
+            if isinstance(work, Demand) and allocation.left(index):
+                for parent in work.ray.parents:
+                    waiting[parent].append(work)
         self._stuck: list[Holder] = []
         if waiting:
             self._settle(waiting)
@@ -49,8 +59,8 @@ class Deadlocks:
         holders = self._cluster.snapshot.holders
         running: defaultdict[str | None, list[Holder]] = defaultdict(list)
         for holder in holders:
-            running[holder.parent].append(holder)
-        suspects = {each.id: each for each in holders if each.id and each.blocked is not False}
+            running[holder.ray.parent].append(holder)
+        suspects = {each.id: each for each in holders if each.id and each.ray.blocked is not False}
         suspects = {key: each for key, each in suspects.items() if key in waiting or key in running}
         children = {id(demand): demand for demands in waiting.values() for demand in demands}
         while suspects:
@@ -115,7 +125,7 @@ def _fewer_of(cluster: Cluster, owner: Owner) -> Iterator[Resize]:
     members = [holder for holder in cluster.snapshot.holders if holder.owner == owner]
     members.sort(key=lambda holder: holder.node)
     ids, reservations = {holder.id for holder in members}, {each.id: each for each in cluster.snapshot.reservations}
-    awaited = [each for each in cluster.snapshot.demands if each.wants_a_node and not ids.isdisjoint(each.parents)]
+    awaited = [each for each in cluster.snapshot.demands if each.wants_a_node and not ids.isdisjoint(each.ray.parents)]
     for given_up in range(1, min(owner.running, _MOST_GIVEN_UP + 1)):
         freed = _kept_by(members[:given_up], reservations)
         if all(how_many(Room.of(cluster.as_left(demand, freed)), demand) for demand in awaited):

@@ -50,9 +50,10 @@ class PodGroups:
             yield Queue(
                 names.volcano(name),
                 names.volcano(spec.parent) if spec.parent in self._queues else None,
-                self._limits(spec.deserved or spec.guarantee.resource) or None,
-                self._capability(name) or None,
-                self._used(name),
+                guarantee=self._limits(spec.deserved or spec.guarantee.resource) or None,
+                maximum=self._capability(name) or None,
+                maximum_in_quotas=name in self.quotas,
+                used=self._used(name),
                 quotas=self._binding(name),
                 note=state.lower() if closed else None,
                 kind="Volcano queue",

@@ -6,8 +6,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from roomfor.model.constraints import Labels, Selector, Taint, Term
-from roomfor.model.queues import AdmittedJob, Flavor, Policy, Queue
+from roomfor.model.constraints import Labels, Taint
+from roomfor.model.kueue import AdmittedWorkload, Flavor, KueueQueue, Policy
+from roomfor.model.queues import Queue
 from roomfor.model.resources import Limits, Resources
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.kueue.objects import (
@@ -31,7 +32,7 @@ _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
 class QueueTree:
-    def __init__(self, context: Context, admitted: Mapping[str, Sequence[AdmittedJob]]) -> None:
+    def __init__(self, context: Context, admitted: Mapping[str, Sequence[AdmittedWorkload]]) -> None:
         self._context, self._admitted, inventory = context, admitted, context.inventory
         self._cluster_queues: dict[str, ClusterQueue] = inventory.by_name(CLUSTER_QUEUE)
         self._cohorts: dict[str, ClusterQueue] = inventory.by_name(COHORT)
@@ -50,7 +51,9 @@ class QueueTree:
         for name in sorted((named | set(self._cohorts)) - {""}):
             cohort = self._cohorts.get(name)
             flavors = tuple(self._flavors_of(cohort, {})) if cohort else ()
-            yield Queue(self._context.queues.cohort(name), self._parent(cohort), kind="cohort", flavors=flavors)
+            yield Queue(
+                self._context.queues.cohort(name), self._parent(cohort), kind="cohort", kueue=KueueQueue(flavors)
+            )
         for name, each in self._context.inventory.by_name(LOCAL_QUEUE).items():
             yield self._local_queue(name, each, cluster_queues.get(each.spec.cluster_queue))
 
@@ -59,20 +62,17 @@ class QueueTree:
         used: defaultdict[str, Resources] = defaultdict(Resources)
         for flavor, held in (part for job in admitted for part in job.holds):
             used[flavor] += held
-        if len(admitted) < queue.status.reserving_workloads:  # some of its Workloads cannot be seen
+        sees_all = len(admitted) >= queue.status.reserving_workloads
+        if not sees_all:
             used |= self._reserved(queue.status)
         flavors = tuple(self._flavors_of(queue, used))
-        selectors = tuple(
-            dict.fromkeys(Selector(Term(key, "in", (value,)) for key, value in each.labels.items()) for each in flavors)
-        )
+        selectors = tuple(dict.fromkeys(flavor.selector for flavor in flavors))
         made = Queue(
             name,
             self._parent(queue),
             selectors=selectors if all(selectors) else (),
             kind="ClusterQueue",
-            flavors=flavors,
-            policy=_policy(queue, sees_all=len(admitted) >= queue.status.reserving_workloads),
-            admitted=tuple(admitted),
+            kueue=KueueQueue(flavors, _policy(queue, sees_all), tuple(admitted)),
         )
         if queue.spec.stop_policy != "None":
             return _stopped(made, queue.spec.stop_policy)
@@ -116,7 +116,7 @@ class QueueTree:
                 made,
                 note="not allowed",
                 closed=closed,
-                opened_by=f"let the namespaceSelector of ClusterQueue {target} match {namespace}",
+                kueue=KueueQueue(opened_by=f"let the namespaceSelector of ClusterQueue {target} match {namespace}"),
             )
         return made
 
@@ -160,7 +160,12 @@ class QueueTree:
 def _stopped(queue: Queue, policy: str) -> Queue:
     title = f"{queue.kind} {queue.name}"
     closed = f"{title} is stopped: its stopPolicy is {policy}"
-    return replace(queue, note="stopped", closed=closed, opened_by=f"set the stopPolicy of {title} to None")
+    return replace(
+        queue,
+        note="stopped",
+        closed=closed,
+        kueue=replace(queue.kueue, opened_by=f"set the stopPolicy of {title} to None"),
+    )
 
 
 def _policy(queue: ClusterQueue, sees_all: bool) -> Policy:

@@ -1,4 +1,4 @@
-"""Workloads: those that wait, as gangs with a ticket, and those that hold quota."""
+"""Workloads: those that wait, as gangs, and those that hold quota."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,10 @@ from functools import cache
 from msgspec.structs import replace
 
 from roomfor.lazy import remembered
-from roomfor.model.queues import AdmittedJob
+from roomfor.model import kueue
+from roomfor.model.kueue import AdmittedWorkload, KueueWork, PodSet
 from roomfor.model.resources import Resources
-from roomfor.model.work import Demand, Gang, PodSet, Ticket, Work
+from roomfor.model.work import Demand, Gang, Work
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.gangs.gang import are_alike, as_gang
 from roomfor.sources.kubernetes.kueue import objects
@@ -50,7 +51,7 @@ class Workloads:
             if not (is_running or workload.metadata.deletion_timestamp) and (gang := self._gang(key, workload)):
                 yield workload.metadata.namespace, gang
 
-    def admitted(self) -> dict[str, list[AdmittedJob]]:
+    def admitted(self) -> dict[str, list[AdmittedWorkload]]:
         """By ClusterQueue."""
         found = defaultdict(list)
         for workload in self._links.workloads.values():
@@ -58,7 +59,7 @@ class Workloads:
             if reserved and admission:
                 owner = owner_of(workload)
                 found[admission.cluster_queue].append(
-                    AdmittedJob(
+                    AdmittedWorkload(
                         f"{owner.kind} {owner.namespace}/{owner.name}",
                         tuple(self._holds(workload, admission).items()),
                         self._job(workload),
@@ -73,10 +74,14 @@ class Workloads:
     def together(self, key: str, entries: Sequence[Demand]) -> Iterator[Work]:
         """The pods of an admitted Workload that have no node."""
         workload = self._links.workloads[key]
-        queue = f"ClusterQueue {workload.status.admission.cluster_queue}" if workload.status.admission else None
-        entries = [replace(each, admitted_by=queue) for each in entries]
+        queue = workload.status.admission.cluster_queue if workload.status.admission else None
+        entries = [replace(each, kueue=KueueWork(admitted_by=queue)) for each in entries]
         count = sum(each.count for each in entries)
-        if count > 1 and all(each.state == "waiting" and not each.nominated for each in entries) and are_alike(entries):
+        if (
+            count > 1
+            and all(each.state == "waiting" and not each.kubernetes.nominated for each in entries)
+            and are_alike(entries)
+        ):
             yield from as_gang(entries[0].job or key, "workload", entries, count)
         else:
             yield from entries
@@ -91,12 +96,12 @@ class Workloads:
         if not bundles:
             return None
         pods: list[PodSummary] = self._links.pods.get(key, [])
-        note, ticket = self._obstacle(workload), None
+        note, pending = self._obstacle(workload), None
         if note is None:
             said = condition(workload.status.conditions, "QuotaReserved")
             evicted = condition(workload.status.conditions, "Evicted")
             note = (said.message or None) if said else None
-            ticket = Ticket(
+            pending = kueue.Workload(
                 f"{metadata.namespace}/{workload.spec.queue_name}",
                 tuple(
                     self._pod_set(workload, *each) for each in zip(workload.spec.pod_sets, sizes, counts, strict=True)
@@ -112,7 +117,7 @@ class Workloads:
             job=self._job(workload),
             state="held",
             note=note,
-            ticket=ticket,
+            kueue=KueueWork(pending),
             priority=workload.spec.priority,
             queue=self._queue_of(workload),
             waiting_seconds=self._queued_seconds(workload),

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from roomfor.model.queues import Defaults, Quota
+from roomfor.model.kubernetes import Namespace
+from roomfor.model.queues import Quota
 from roomfor.model.resources import Limits, Resources, scale
 from roomfor.sources.kubernetes.gpus import GpuNames
 from roomfor.sources.kubernetes.objects.core import Container, LimitRange, LimitRangeItem, PodSpec, Requirements
@@ -38,14 +39,14 @@ class LimitRanges:
     def maxima(self, namespace: str) -> list[Quota]:
         return [self._maximum(name, item) for name, item in self._in.get(namespace, ()) if item.max]
 
-    def defaults(self, namespace: str) -> Defaults:
+    def defaults(self, namespace: str) -> Namespace:
         """For a pod of one container."""
         blank = _filled(Container(), self._for_containers(namespace)).resources
         least = Resources()
         for _, item in self._in.get(namespace, ()):
             least += resources(item.min) - least
         unified = self._gpus.unified
-        return Defaults(unified(resources(blank.requests)), unified(resources(blank.limits)), unified(least))
+        return Namespace(unified(resources(blank.requests)), unified(resources(blank.limits)), unified(least))
 
     def exceeded(self, namespace: str, spec: PodSpec) -> tuple[Quota, Resources] | None:
         """A maximum, and the container or pod that is over it. The limit counts as well as the request."""

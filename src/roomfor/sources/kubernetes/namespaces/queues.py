@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from roomfor.model.holders import Holder
-from roomfor.model.queues import Defaults, Queue, UserUse
+from roomfor.model.kubernetes import NO_NAMESPACE
+from roomfor.model.queues import Queue, UserUse
 from roomfor.model.resources import Limits, Resources
 from roomfor.model.work import Work
 from roomfor.sources.kubernetes.context import Context
@@ -41,10 +42,11 @@ def namespace_queues(
         yield Queue(
             name,
             maximum=Limits({key: amount for key, amount in most.items() if _is_request(key)}) or None,
+            maximum_in_quotas=any(map(_is_request, most)),
             used=used.only(_is_request),
             quotas=tuple(quota.name for quota in (*ranges.maxima(namespace), *binding)),
             kind="namespace",
-            defaults=None if defaults == Defaults() else defaults,
+            kubernetes=NO_NAMESPACE if defaults == NO_NAMESPACE else defaults,
             waiting_users=tuple(
                 UserUse(each.name, each.used.only(_is_request))
                 for each in {each.name: each for quota in binding for each in quota.held_by}.values()

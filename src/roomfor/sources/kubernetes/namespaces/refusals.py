@@ -12,7 +12,7 @@ from roomfor.sources.kubernetes.kueue.unlisted import suspension
 from roomfor.sources.kubernetes.namespaces.limit_ranges import LimitRanges
 from roomfor.sources.kubernetes.namespaces.quotas import Quotas, refuses
 from roomfor.sources.kubernetes.objects.core import Pod, PodSpec, PriorityClass, Workload
-from roomfor.sources.kubernetes.pods.demands import Demands
+from roomfor.sources.kubernetes.pods.demands import Demands, with_pod
 from roomfor.sources.kubernetes.pods.summary import PodSummary, summarize_pod
 from roomfor.sources.kubernetes.reading.inventory import PRIORITY_CLASS
 from roomfor.sources.kubernetes.workloads.missing_pods import Wanted
@@ -32,7 +32,7 @@ class Refusals:
             started = workload.status.replicas or workload.status.active or workload.status.succeeded
             since = None if started else pod.created_at  # nothing records when a started workload came to want more
             of_one = self._demands.constrained(pod, whole)
-            demand = replace(of_one, count=missing, waiting_seconds=self._context.age(since), imminent=False)
+            demand = replace(with_pod(of_one, imminent=False), count=missing, waiting_seconds=self._context.age(since))
             if workload.spec.suspend:
                 yield replace(demand, state="held", note=suspension(self._context, parent.kind, workload.metadata))
             elif refused := self._refused(demand, pod, whole.spec, refusal or ""):
@@ -58,7 +58,9 @@ class Refusals:
             return None
         # The quota has room by now, so its controller's next try will do.
         imminent = "exceeded quota" in said and bool(binding) and demand.wants_a_node
-        return replace(demand, state="held", note=f'{maker}. The last try was refused: "{said}"', imminent=imminent)
+        return replace(
+            with_pod(demand, imminent=imminent), state="held", note=f'{maker}. The last try was refused: "{said}"'
+        )
 
     def _pod(self, workload: Workload) -> Pod:
         """As the API server would fill it in. The claims of ephemeral volumes are made only with the pod."""

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from roomfor.model.holders import Budget
+from roomfor.model.kubernetes import Budget
 from roomfor.model.record import Count
 from roomfor.sources.kubernetes.objects.core import LabelSelector, Object, Part
 from roomfor.sources.kubernetes.objects.selectors import label_selector, matches

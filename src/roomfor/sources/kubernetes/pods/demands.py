@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from roomfor.model.constraints import ANYWHERE, Selector
+from roomfor.model.kubernetes import PendingPod
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
 from roomfor.model.work import Demand
@@ -70,19 +71,22 @@ class Demands:
             selector, fallbacks = ANYWHERE, []
         passed_over = scheduled.reason == "Unschedulable"
         is_new = pod.created_at is not None and self._context.now - pod.created_at <= _LONGEST_WAIT_FOR_A_VOLUME
+        pending = PendingPod(
+            # The scheduler preempts nothing to free a claimed device.
+            preempts=spec.preemption_policy != "Never" and not pod.device_claims and not pod.scheduler,
+            nominated=whole.status.nominated_node_name or None,
+            ignored=bool(found.unmodelled and passed_over and not pod.scheduler),
+            imminent=is_new and found.all_is_on_its_way and not spec.scheduling_gates and not pod.scheduler,
+        )
         return replace(
             self._bare(pod),
             state="held" if found.waits_for else "waiting",
             note="; and for ".join(found.waits_for) or scheduled.message or None,
-            imminent=is_new and found.all_is_on_its_way and not spec.scheduling_gates and not pod.scheduler,
             passed_over=passed_over,
             selector=selector,
             fallbacks=tuple(fallbacks),
             priority=pod.priority,
-            # The scheduler preempts nothing to free a claimed device.
-            preempts=spec.preemption_policy != "Never" and not pod.device_claims and not pod.scheduler,
-            nominated=whole.status.nominated_node_name or None,
-            sidelined=bool(found.unmodelled and passed_over and not pod.scheduler),
+            kubernetes=pending,
             tolerations=tolerations(spec.tolerations),
             rules=tuple(found.rules),
             unmodelled=(*found.unmodelled, *(() if self._inventory.all_pods else (_UNSEEN,))),
@@ -104,7 +108,7 @@ class Demands:
         if pod.scheduler and pod.scheduler not in self._schedulers_at_work:
             if pod.group:  # what its gang lacks is worth telling all the same
                 doubt = f"whether the scheduler {pod.scheduler} runs (no pod shows that it does)"
-                return replace(demand, sidelined=True, unmodelled=(*demand.unmodelled, doubt))
+                return replace(with_pod(demand, ignored=True), unmodelled=(*demand.unmodelled, doubt))
             note = f"the scheduler {pod.scheduler}, which has looked at no pod. Check its name, and that it runs"
             return replace(demand, state="held", note=note)
         return demand
@@ -125,6 +129,10 @@ class Demands:
     def _schedulers_at_work(self) -> set[str]:
         others = (pod for pod in self._inventory.pods if pod.scheduler)
         return {pod.scheduler for pod in others if pod.node or (pod.pending and pod.pending.status.conditions)}
+
+
+def with_pod(demand: Demand, **changes: bool) -> Demand:
+    return replace(demand, kubernetes=replace(demand.kubernetes, **changes))
 
 
 def names_of(pods: Sequence[PodSummary]) -> tuple[str, ...]:

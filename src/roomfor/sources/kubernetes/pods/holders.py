@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from roomfor.lazy import remembered
 from roomfor.model.holders import Holder, Owner
+from roomfor.model.kubernetes import NO_BOUND_POD, BoundPod
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.pods.budgets import budgets_by_pod
@@ -44,22 +45,25 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
     bound = [pod for pod in context.inventory.pods if pod.node]
     budgets = budgets_by_pod(context.inventory.kept[BUDGET], bound)
     gone_at = _sizes_without(bound)
+    shared = {NO_BOUND_POD: NO_BOUND_POD}  # most of 150,000 pods are equal in this
     for pod in bound:
         name, parent = pod.full_name, pod.parent
         stuck = (pod.pending or pod.crashing) is not None and trouble_of(pod, context.events) is not None
         owner = owners.of(parent, name in context.queues.of_pod)
         context.jobs.running[parent] += not (pod.pending or pod.terminating or stuck)
+        facts = BoundPod(
+            fixed=pod.static or pod.is_daemon,
+            critical=pod.priority >= _SYSTEM_CRITICAL,
+            leaving=pod.terminating,
+            stuck=stuck,
+            budget=budgets.get(name),
+            gone_at=gone_at.get(name) if owner and owner.setting == "replicas" else None,
+        )
         yield Holder(
             name,
             pod.node,
             context.gpus.on(pod.node, pod.requests),
-            "terminating pod"
-            if pod.terminating
-            else "failing pod"
-            if stuck
-            else "starting pod"
-            if pod.pending
-            else "pod",
+            _kind(pod, stuck),
             ids=(pod.name, f"pod/{pod.name}"),
             job=context.jobs.id(parent),
             queue=context.queues.of(pod),
@@ -68,13 +72,16 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
             owner=owner,
             ends=not (pod.static or (parent and parent.kind in _UNENDING)),
             comes_back=owner is not None,
-            fixed=pod.static or pod.is_daemon,
-            critical=pod.priority >= _SYSTEM_CRITICAL,
-            leaving=pod.terminating,
-            stuck=stuck,
-            budget=budgets.get(name),
-            gone_at=gone_at.get(name) if owner and owner.setting == "replicas" else None,
+            kubernetes=shared.setdefault(facts, facts),
         )
+
+
+def _kind(pod: PodSummary, stuck: bool) -> str:
+    if pod.terminating:
+        return "terminating pod"
+    if stuck:
+        return "failing pod"
+    return "starting pod" if pod.pending else "pod"
 
 
 def _sizes_without(bound: Sequence[PodSummary]) -> Mapping[str, int]:

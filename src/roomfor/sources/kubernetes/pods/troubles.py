@@ -1,5 +1,6 @@
 """Pods that have a node, and what keeps them from running there."""
 
+from roomfor.model.reasons import Reason
 from roomfor.model.work import Trouble
 from roomfor.sources.kubernetes.objects.core import ContainerStatus, Pod
 from roomfor.sources.kubernetes.pods.events import Events
@@ -19,18 +20,22 @@ def trouble_of(pod: PodSummary, events: Events) -> Trouble | None:
         reason = each.state.waiting.reason if each.state.waiting else ""
         if is_crashing(each):
             advice = f"read the log of its last attempt: kubectl logs --previous {where} -c {each.name}"
-            return Trouble("crashing", _crash(each), pod.node, each.restart_count or None, advice=(advice,))
+            return Trouble(Reason.CRASHING, _crash(each), pod.node, each.restart_count or None, advice=(advice,))
         if reason in _BAD_IMAGE:
             advice = "check the image's name and tag, and the pod's imagePullSecrets"
-            return Trouble("setup_failing", f"its image cannot be pulled: {_waiting(each)}", pod.node, advice=(advice,))
+            return Trouble(
+                Reason.SETUP_FAILING, f"its image cannot be pulled: {_waiting(each)}", pod.node, advice=(advice,)
+            )
         if reason in _BAD_SETUP:
-            return Trouble("setup_failing", _waiting(each), pod.node, advice=(f"see kubectl describe pod {where}",))
+            return Trouble(
+                Reason.SETUP_FAILING, _waiting(each), pod.node, advice=(f"see kubectl describe pod {where}",)
+            )
     # A container that has started shows that the volumes and the network came up after all.
     if any(each.state.running or each.state.terminated for each in statuses):
         return None
     if said := events.about(Parent(pod.namespace, "Pod", pod.name), pod.created_at):
         detail = f'the kubelet cannot set it up: "{said.rstrip(".")}"'
-        return Trouble("setup_failing", detail, pod.node, advice=(f"see kubectl describe pod {where}",))
+        return Trouble(Reason.SETUP_FAILING, detail, pod.node, advice=(f"see kubectl describe pod {where}",))
     return None
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from roomfor.model.reasons import Reason
 from roomfor.model.work import Trouble
 from roomfor.sources.ray.libraries.owners import Deployment
 from roomfor.sources.ray.reading.clock import Clock
@@ -41,14 +42,14 @@ def slow_parts(environment: str) -> list[str]:
 
 def slow_setup(environment: str, job: str) -> Trouble:
     detail = f"Ray is still building its runtime environment ({', '.join(slow_parts(environment))})"
-    return Trouble("slow_setup", f"{detail}, or retrying an install that fails", advice=(_read_the_log(job),))
+    return Trouble(Reason.SLOW_SETUP, f"{detail}, or retrying an install that fails", advice=(_read_the_log(job),))
 
 
 def failing_setup(failures: list[FailedSetup]) -> Trouble:
     last = max(failures, key=lambda each: each.failed)
     detail = f"its runtime environment could not be built{_cause(last.message)}"
     advice = (_read_the_log(last.job), "correct runtime_env and submit it again")
-    return Trouble("setup_failing", detail, attempts=len(failures), advice=advice)
+    return Trouble(Reason.SETUP_FAILING, detail, attempts=len(failures), advice=advice)
 
 
 def failed_setups(

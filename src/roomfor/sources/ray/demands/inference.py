@@ -60,7 +60,7 @@ def with_blocking(holders: list[Holder], state: ClusterState, parents: set[str |
     return [
         replace(
             holder,
-            blocked=verdicts[holder.node],
+            ray=replace(holder.ray, blocked=verdicts[holder.node]),
             resources=holder.resources - Resources({CPU: holder.resources[CPU] if verdicts[holder.node] else 0}),
         )
         if holder.id in suspects

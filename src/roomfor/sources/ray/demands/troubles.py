@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 from functools import cached_property
 
+from roomfor.model.reasons import Reason
 from roomfor.model.work import Trouble
 from roomfor.sources.ray.demands import environments
 from roomfor.sources.ray.demands.crashes import CrashLoop
@@ -34,14 +35,16 @@ class Troubles:
 
     def crashing(self, loop: CrashLoop) -> Trouble:
         detail = f"it dies at every attempt. The last time, {loop.last.cause}"
-        return Trouble("crashing", detail, self._node(loop.units), loop.failures, _calls(loop.units), loop.last.advice)
+        return Trouble(
+            Reason.CRASHING, detail, self._node(loop.units), loop.failures, _calls(loop.units), loop.last.advice
+        )
 
     def in_constructor(self, same: Sequence[Unit]) -> Trouble | None:
         if not self._clock.passed(_SLOW_SECONDS, same[0].since):
             return None
         advice = ("wait, if it is loading something large", "or see where it is with `ray stack` on its node")
         detail = "it is still in its constructor, and holds its resources meanwhile"
-        return Trouble("initializing", detail, self._node(same), calls_waiting=_calls(same), advice=advice)
+        return Trouble(Reason.INITIALIZING, detail, self._node(same), calls_waiting=_calls(same), advice=advice)
 
     def before_its_process(self, same: Sequence[Unit]) -> Trouble | None:
         """For work that Ray no longer reports as demand, and has not started."""
@@ -64,7 +67,7 @@ class Troubles:
             if node.name in self._state.fetching and could_be_there and crowded:
                 detail = "Ray is still fetching arguments, most likely because the object store has no room for them"
                 advice = ("pass smaller objects", "run fewer at once", "start nodes with more --object-store-memory")
-                return Trouble("store_full", detail, node.name, advice=advice)
+                return Trouble(Reason.STORE_FULL, detail, node.name, advice=advice)
         return None
 
     def _node(self, same: Sequence[Unit]) -> str | None:

@@ -9,6 +9,8 @@ from typing import Any
 
 from roomfor.clients.ray.gcs import Message
 from roomfor.model.constraints import ANYWHERE
+from roomfor.model.ray import NO_WAITING_TASK, WaitingTask
+from roomfor.model.reasons import Reason
 from roomfor.model.resources import CPU, UNIT, Resources
 from roomfor.model.work import Demand
 from roomfor.sources.ray.demands import producers
@@ -88,7 +90,7 @@ class NamedDemand:
             waiting, unreported = unreported, []
         trouble = self._troubles.before_its_process(unreported) if unreported else None
         if waiting:
-            store_full = trouble is not None and trouble.reason == "store_full"
+            store_full = trouble is not None and trouble.reason is Reason.STORE_FULL
             yield self._demand(waiting, shape, unmodelled=(_STORE_LIMIT,) if store_full else ())
         if unreported:  # Ray stops reporting a request once it has a node, and records that only when it runs.
             stage = "building its runtime environment" if first.environment else "starting a worker"
@@ -153,6 +155,7 @@ class NamedDemand:
         first = same[0]
         named = same if first.actor is not None else [first]  # equal tasks have the same names
         names = dict.fromkeys(name for unit in named for name in unit.names)
+        parents = (*dict.fromkeys(unit.parent for unit in same if unit.parent), *first.feeds)
         return self._state.demand(
             first.title if len(same) == 1 else first.name,
             shape,
@@ -161,6 +164,6 @@ class NamedDemand:
             ids=(*names, *(unit.id for unit in same)),
             job=first.job,
             owner=first.owner,
-            parents=(*dict.fromkeys(unit.parent for unit in same if unit.parent), *first.feeds),
+            ray=WaitingTask(parents) if parents else NO_WAITING_TASK,
             **({"waiting_seconds": self._clock.age(first.since)} | fields),
         )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from roomfor.clients.ray.gcs import Gcs
 from roomfor.model.nodes import Node, NodeState
+from roomfor.model.ray import NO_WAITING_TASK
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.stuck import Stuck, need_key, with_stuck_apart
@@ -39,7 +40,9 @@ def publish(gcs: Gcs, snapshot: Snapshot) -> None:
         if node.id and node.instance_id
         if node.instance_id != node.name or node.group or node.retired or node.price != of_type.get(str(node.type))
     )
-    stuck = tuple(replace(each, ids=(), parents=()) for each in snapshot.demands if each.failed_on or each.passed_over)
+    stuck = tuple(
+        replace(each, ids=(), ray=NO_WAITING_TASK) for each in snapshot.demands if each.failed_on or each.passed_over
+    )
     fields = {name: getattr(snapshot, name) for name in _FIELDS}
     ours = Snapshot(taken_at=snapshot.taken_at, nodes=starting + adopted, demands=stuck, **fields)
     for key in _KEYS.values():

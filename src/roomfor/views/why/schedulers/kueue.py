@@ -1,124 +1,142 @@
-"""Why a queue has not admitted a job, and what would change that, in words."""
+"""Kueue's wording: why it has not admitted a Workload, and what would change that."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from roomfor.core.explain import causes
-from roomfor.core.explain import verdict as changes
-from roomfor.core.schedulers.kueue.flavor_assigner import Offer, Refusal, Shortfall, doubts_about
+from roomfor.core.explain.causes import Cause, Fits
+from roomfor.core.explain.changes import Change
+from roomfor.core.explain.verdict import Verdict
+from roomfor.core.schedulers.kueue import causes
+from roomfor.core.schedulers.kueue.explain import ADMITTED_JOB
+from roomfor.core.schedulers.kueue.flavor_assigner import Inadmissible, Shortfall
+from roomfor.model.holders import Holder, Reservation
 from roomfor.model.resources import Resources
 from roomfor.model.work import Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
-from roomfor.views.why.wording import Wording
-
-TicketCause = causes.NoQueue | causes.ShortOfShare | causes.Behind | causes.Admissible
+from roomfor.views.why.schedulers.kubernetes import KubeWording
 
 _FLAVORS_NAMED = 3
+_API_NAMES = {"nominal": "nominalQuota", "borrowing_limit": "borrowingLimit"}
 
 
-def describe_ticket(cause: TicketCause, work: Work, wording: Wording) -> str:
-    match cause:
-        case causes.NoQueue():
-            return _no_queue(cause, work)
-        case causes.BeyondShare(turn, refusal):
-            return _beyond(turn, refusal)
-        case causes.ShortOfShare():
-            return _short(cause)
-        case causes.Behind(turn, head):
-            title = wording.job(head.job) if head.job else head.name
-            if cause.elsewhere:
-                return f"The quota that it would borrow is kept for {title}, which waits at the head of another queue."
-            return (
-                f"It is number {turn.position:,} of {turn.of:,} in {_title(turn)}, which is StrictFIFO. "
-                f"No job may pass {title}, which is at the head and cannot be admitted."
-            )
-        case causes.Admissible():
-            return _admissible(cause)
+class KueueWording(KubeWording):
+    def cause(self, cause: Cause, work: Work) -> str | None:
+        match cause:
+            case causes.NotConsidered():
+                return _not_considered(cause, work)
+            case causes.ExceedsQuota():
+                return _exceeds(cause)
+            case causes.InsufficientQuota():
+                return _insufficient(cause)
+            case causes.BehindHead(elsewhere=True):
+                head = self._title(cause.head)
+                return f"The quota that it would borrow is kept for {head}, which waits at the head of another queue."
+            case causes.BehindHead():
+                return (
+                    f"It is number {cause.position:,} of {cause.length:,} in {_title(cause)}, which is StrictFIFO. "
+                    f"No job may pass {self._title(cause.head)}, which is at the head and cannot be admitted."
+                )
+            case causes.Admissible():
+                return _admissible(cause)
+        return super().cause(cause, work)
+
+    def change(self, change: Change) -> str | None:
+        match change:
+            case causes.Deactivate(admitted, pending):
+                names = [*(workload.name for workload in admitted), *map(self._title, pending)]
+                return f"delete or deactivate {words.listed(names, most=8)}"
+            case causes.RaiseFlavorQuota(queue, setting, to):
+                amounts = words.listed(f"{words.resources(limits)} in flavor {flavor}" for flavor, limits in to)
+                return f"raise the {_API_NAMES[setting]} of ClusterQueue {queue.name} to {amounts}"
+            case causes.UseBestEffortFifo(name):
+                return f"set the queueingStrategy of ClusterQueue {name} to BestEffortFIFO"
+            case causes.ChangeQueue(name):
+                return f"set its label kueue.x-k8s.io/queue-name to {name.partition('/')[2]}"
+            case causes.OpenQueue(queue):
+                return str(queue.kueue.opened_by)
+            case causes.Activate():
+                return "set spec.active of its Workload to true"
+            case causes.FewerPods(count):
+                return f"submit it with {words.counted(count, 'pod')}"
+        return super().change(change)
+
+    def opening(self, verdict: Verdict, work: Work) -> list[str]:
+        if not work.kueue.admitted_by or isinstance(verdict.cause, Fits):
+            return []
+        admission = "has the quota to admit it" if verdict.judged_as else "had the quota and admitted it"
+        return [f"ClusterQueue {work.kueue.admitted_by} {admission}, but it does not fit the nodes."]
+
+    def remarks(self, verdict: Verdict, work: Work) -> list[str]:
+        """Kueue is quoted where roomfor does not know better."""
+        cause, workload, sentences = verdict.cause, work.kueue.workload, []
+        if workload and workload.evicted:
+            sentences.append(f'It was admitted before, and evicted: "{workload.evicted.rstrip(".")}".')
+        unmodelled = cause.policy.unmodelled if isinstance(cause, causes.InsufficientQuota | causes.BehindHead) else ()
+        if unmodelled:
+            sentences.append(f"Not modelled: {words.listed(unmodelled)}.")
+        if work.note and (isinstance(cause, causes.Admissible) or unmodelled):
+            sentences.append(f'Kueue says: "{work.note.rstrip(".")}".')
+        return sentences
+
+    def holding(self, holder: Holder | Reservation, held: Resources, place: str) -> str:
+        if holder.kind == ADMITTED_JOB:
+            return f"{holder.name}: {words.resources(held)} in ClusterQueue {place}"
+        return super().holding(holder, held, place)
+
+    def _title(self, work: Work) -> str:
+        return self.job(work.job) if work.job else work.name
 
 
-def remarks_on_ticket(cause: causes.Cause, work: Work) -> list[str]:
-    """What follows the causes. Kueue is quoted where roomfor does not know better."""
-    sentences = []
-    if work.ticket and work.ticket.evicted:
-        sentences.append(f'It was admitted before, and evicted: "{work.ticket.evicted.rstrip(".")}".')
-    policy = cause.turn.queue.policy if isinstance(cause, causes.ShortOfShare | causes.Behind) else None
-    if policy and policy.unmodelled:
-        sentences.append(f"Not modelled: {words.listed(policy.unmodelled)}.")
-    if work.note and (isinstance(cause, causes.Admissible) or (policy and policy.unmodelled)):
-        sentences.append(f'Kueue says: "{work.note.rstrip(".")}".')
-    return sentences
+def _title(cause: causes.InQueue) -> str:
+    return f"{cause.queue.kind or 'queue'} {cause.queue.name}"
 
 
-def describe_queue_change(change: changes.QueueChange, wording: Wording) -> str:
-    match change:
-        case changes.EndJobs(jobs, waiting):
-            names = [job.name for job in jobs] + [wording.job(each.job) if each.job else each.name for each in waiting]
-            return f"delete or deactivate {words.listed(names, most=8)}"
-        case changes.RaiseFlavors(queue, setting, to):
-            field = "nominalQuota" if setting == "nominal" else "borrowingLimit"
-            amounts = words.listed(f"{words.resources(limits)} in flavor {flavor}" for flavor, limits in to)
-            return f"raise the {field} of ClusterQueue {queue} to {amounts}"
-        case changes.RelaxOrder(queue):
-            return f"set the queueingStrategy of ClusterQueue {queue} to BestEffortFIFO"
-        case changes.Requeue(queue):
-            return f"set its label kueue.x-k8s.io/queue-name to {queue.partition('/')[2]}"
-        case changes.OpenQueue(queue):
-            return str(queue.opened_by)
-        case changes.Activate():
-            return "set spec.active of its Workload to true"
-        case changes.FewerPods(count):
-            return f"submit it with {words.counted(count, 'pod')}"
-
-
-def _title(turn: causes.Turn) -> str:
-    return f"{turn.queue.kind or 'queue'} {turn.queue.name}"
-
-
-def _no_queue(cause: causes.NoQueue, work: Work) -> str:
+def _not_considered(cause: causes.NotConsidered, work: Work) -> str:
     if cause.closed:
         return f"Kueue does not consider it, since {cause.closed.closed}."
-    if not cause.missing or work.ticket is None:
+    if not cause.missing or work.kueue.workload is None:
         return "Its Workload is deactivated (spec.active is false), so Kueue does not consider it."
-    namespace, _, name = work.ticket.queue.partition("/")
+    namespace, _, name = work.kueue.workload.queue.partition("/")
     near = did_you_mean(cause.near and cause.near.partition("/")[2])
     named = f"the LocalQueue '{name}', which does not exist in {namespace}" if name else "no LocalQueue"
     return f"It names {named}.{near}"
 
 
-def _beyond(turn: causes.Turn, refusal: Refusal) -> str:
-    if refusal.uncovered:
-        return f"It asks for {refusal.uncovered}, for which {_title(turn)} has no quota in any flavor."
-    if not refusal.shortfalls:
-        return f"It may use no flavor of {_title(turn)}: {_excluded(refusal)}."
-    lasting = [each for each in refusal.shortfalls if each.is_lasting][:_FLAVORS_NAMED]
+def _exceeds(cause: causes.ExceedsQuota) -> str:
+    inadmissible = cause.inadmissible
+    if inadmissible.uncovered:
+        return f"It asks for {inadmissible.uncovered}, for which {_title(cause)} has no quota in any flavor."
+    if not inadmissible.shortfalls:
+        return f"It may use no flavor of {_title(cause)}: {_excluded(inadmissible)}."
+    lasting = [each for each in inadmissible.shortfalls if each.is_lasting][:_FLAVORS_NAMED]
     bounds = words.listed(
         f"{words.amount(each.resource, each.potential)} of the {words.quantity(each.resource, each.needed)} "
         f"that it needs in flavor {each.flavor}"
         for each in lasting
     )
-    cohort = f", with all that it may borrow in the cohort {turn.queue.parent}," if turn.queue.parent else ""
-    others = f" Other flavors are ruled out: {_excluded(refusal)}." if refusal.excluded else ""
-    return f"It can never be admitted: {_title(turn)}{cohort} has at most {bounds}.{others}"
+    cohort = f", with all that it may borrow in the cohort {cause.queue.parent}," if cause.queue.parent else ""
+    others = f" Other flavors are ruled out: {_excluded(inadmissible)}." if inadmissible.excluded else ""
+    return f"It can never be admitted: {_title(cause)}{cohort} has at most {bounds}.{others}"
 
 
-def _excluded(refusal: Refusal) -> str:
+def _excluded(inadmissible: Inadmissible) -> str:
     return words.listed(
         f"{flavor} has the taint {taint}" if taint else f"{flavor} does not match its selector"
-        for flavor, taint in refusal.excluded
+        for flavor, taint in inadmissible.excluded
     )
 
 
-def _short(cause: causes.ShortOfShare) -> str:
-    turn = cause.turn
-    sentences = [f"{_title(turn)} is short by {_shortage(cause.refusal.shortfalls, cause.borrowers)}"]
-    if turn.of > 1 and not (turn.position > 1 and turn.queue.policy and turn.queue.policy.strict):
-        sentences.append(f"It is number {turn.position:,} of {turn.of:,} in the queue.")
-    policy = turn.queue.policy
-    if policy and not policy.unmodelled:
-        is_off = policy.within == policy.reclaim == "never"
-        sentences.append("The queue never preempts." if is_off else "Preempting what it may would not admit it.")
+def _insufficient(cause: causes.InsufficientQuota) -> str:
+    sentences = [f"{_title(cause)} is short by {_shortage(cause.inadmissible.shortfalls, cause.borrowers)}"]
+    policy = cause.policy
+    if cause.length > 1 and not (cause.position > 1 and policy.strict_fifo):
+        sentences.append(f"It is number {cause.position:,} of {cause.length:,} in the queue.")
+    if not policy.unmodelled:
+        sentences.append(
+            "The queue never preempts." if policy.never_preempts else "Preempting what it may would not admit it."
+        )
     return " ".join(sentences)
 
 
@@ -148,22 +166,17 @@ def _lack(short: Sequence[Shortfall]) -> str:
 
 
 def _admissible(cause: causes.Admissible) -> str:
-    turn, offer = cause.turn, cause.offer
+    queue, assignment, checks = _title(cause), cause.assignment, cause.policy.admission_checks
     if isinstance(cause, causes.AdmissibleInDoubt):
-        if doubts := doubts_about(turn.queue, offer):
-            return f"Whether {_title(turn)} admits it depends on {words.listed(doubts)}, which is not modelled."
-        return f"The quota that {_title(turn)} has for it goes to a job that would preempt it."
-    sentence = describe_offer(_title(turn), offer)
-    checks = turn.queue.policy.checks if turn.queue.policy else ()
-    return sentence + (f" It must then pass the admission check {words.listed(checks)}." if checks else "")
-
-
-def describe_offer(queue: str, offer: Offer) -> str:
-    names = dict.fromkeys(flavor.name for given in offer.flavors for flavor in given)
+        if doubts := causes.doubts_about(cause.queue, assignment):
+            return f"Whether {queue} admits it depends on {words.listed(doubts)}, which is not modelled."
+        return f"The quota that {queue} has for it goes to a job that would preempt it."
+    names = dict.fromkeys(flavor.name for flavors in assignment.flavors for flavor in flavors)
     terms = f" in flavor {words.listed(names)}" if names else ""
-    if offer.counts:
-        terms += f", with {words.counted(sum(offer.counts), 'pod')}"
-    if offer.victims:
-        victims = (f"{each.job.name} (priority {each.job.priority}, in {each.account.name})" for each in offer.victims)
-        return f"{queue} admits it{terms}, by preempting {words.listed(victims, most=8)}."
-    return f"{queue} has quota for it{terms}{', by borrowing' if offer.borrows else ''}."
+    if assignment.counts:
+        terms += f", with {words.counted(sum(assignment.counts), 'pod')}"
+    then = f" It must then pass the admission check {words.listed(checks)}." if checks else ""
+    if not assignment.targets:
+        return f"{queue} has quota for it{terms}{', by borrowing' if assignment.borrowing else ''}.{then}"
+    targets = (f"{job.name} (priority {job.priority}, in {its_queue.name})" for its_queue, job, _ in assignment.targets)
+    return f"{queue} admits it{terms}, by preempting {words.listed(targets, most=8)}.{then}"

@@ -1,0 +1,101 @@
+"""kube-scheduler, and what the API server does to a new pod before that sees it."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from roomfor.core.placement.room import Room
+from roomfor.core.schedulers.base import Scheduler
+from roomfor.core.schedulers.kubernetes.explain import KubeExplainer
+from roomfor.core.schedulers.new_work import put_in, renamed, resized
+from roomfor.errors import InputError
+from roomfor.model.holders import each_with
+from roomfor.model.kubernetes import PendingPod, PriorityClass
+from roomfor.model.queues import Queue
+from roomfor.model.resources import CPU, GPU, ONE_POD, PODS, UNIT, Resources, is_bytes
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Demand, Work
+from roomfor.spelling import near_spelling
+
+_HIGHEST_PRIORITY = 2**31 - 1
+
+
+class KubeScheduler(Scheduler):
+    explainer_type = KubeExplainer
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        # A source counts pods' slots only where a pending pod could lack one. A request to `fit` may be the first.
+        needs_slots = any(PODS in pod.resources for pod in snapshot.demands)
+        if needs_slots and not any(PODS in pod.resources for pod in snapshot.holders):
+            snapshot = replace(snapshot, holders=each_with(snapshot.holders, ONE_POD))
+        super().__init__(snapshot)
+
+    def submit(self, work: Work, queue: Queue | None, priority: str | int | None) -> Work:
+        work = self.as_pod(work, priority)
+        if queue:
+            work = put_in(queue, work, queue.selectors, queue.quotas)
+        if queue and queue.kind == "namespace" and not queue.closed:
+            work = _in_namespace(work, queue, self.snapshot)
+        return _with_pod_slot(Room.of([node for node in self.snapshot.nodes if node.usable and node.count]), work)
+
+    def as_pod(self, work: Work, priority: str | int | None) -> Work:
+        rank = _priority_class(priority, self.snapshot)
+        work = renamed(work, {"cpu": CPU})
+        # The scheduler preempts nothing to free a claimed device, whose class has no slash in its name.
+        claims_gpus = GPU in work.resources and any("/" not in alias for alias, _ in self.snapshot.aliases)
+        return replace(work, priority=rank.value, kubernetes=PendingPod(preempts=rank.preempts and not claims_gpus))
+
+
+def _priority_class(written: str | int | None, snapshot: Snapshot) -> PriorityClass:
+    classes = {known.name: known for known in snapshot.kubernetes.priority_classes}
+    if written is None:
+        return classes.get("", PriorityClass("", 0))
+    text = str(written).strip()
+    if text and text in classes:
+        return classes[text]
+    if text.removeprefix("-").isdecimal() and len(text) < 12 and abs(int(text)) <= _HIGHEST_PRIORITY:
+        return PriorityClass(text, int(text))
+    advice = near_spelling(text, filter(None, classes))
+    raise InputError(f"The priority '{text}' is neither a 32-bit number nor a PriorityClass that was read.{advice}")
+
+
+def _in_namespace(work: Work, queue: Queue, snapshot: Snapshot) -> Work:
+    """Each pod is taken to have one container, whose limit is its request unless a LimitRange gives a higher one."""
+    defaults = queue.kubernetes
+    work = resized(work, lambda size: Resources({**defaults.requests, **size}))
+    limited = {name for quota in snapshot.quotas if quota.name in queue.quotas for name in quota.limit}
+    charges = []
+    for need, count in work.members:
+        bounds = need.resources + (defaults.limits - need.resources)
+        charge = under_quota_names(need.resources, limited) + ONE_POD
+        charge += Resources(
+            {f"limits.{name.lower()}": n for name, n in bounds.items() if name == CPU or is_bytes(name)}
+        )
+        charges.append((charge, count))
+        if missing := [name for name in defaults.required if name not in charge]:
+            what = missing[0].removeprefix("limits.")
+            return _refused(work, f"a quota of {queue.name} demands that every container states its {what}")
+        if short := defaults.least - need.resources:
+            return _refused(work, f"it asks for less {min(short)} than the minimum of a LimitRange in {queue.name}")
+    return replace(work, charge=Resources.total(charges))
+
+
+def _refused(work: Work, cause: str) -> Work:
+    return replace(work, state="held", note=f"the API server, which refuses it: {cause}")
+
+
+def _with_pod_slot(room: Room, work: Work) -> Work:
+    """Each copy is a pod, which nodes and quotas count. That is spelled out where it matters."""
+    if not isinstance(work, Demand) or PODS in work.resources or not room.table.total(PODS).any():
+        return work
+    pod = replace(work, resources=work.resources + ONE_POD)
+    could_run_out = (room.free(PODS) // UNIT < room.copies(work.need).clip(min=1)).any()
+    return pod if could_run_out else replace(work, charge=work.charge or pod.resources)
+
+
+def under_quota_names(resources: Resources, known: Collection[str]) -> Resources:
+    """Where cards of several kinds exist, a quota counts them by the vendor's name. GPU then means the one it has."""
+    vendors = [name for name in known if name.endswith("/gpu")]
+    if GPU in known or GPU not in resources or len(vendors) != 1:
+        return resources
+    return Resources({vendors[0] if name == GPU else name: amount for name, amount in resources.items()})

@@ -1,0 +1,53 @@
+"""What only Kubernetes has."""
+
+from roomfor.model.record import Count, Record
+from roomfor.model.resources import NOTHING, Resources
+
+
+class PendingPod(Record, frozen=True):
+    preempts: bool = False  # it may evict pods of lower priority
+    nominated: str | None = None  # the node on which the scheduler is making room for it
+    ignored: bool = False  # something unknown keeps it from starting, so it takes no room from other pods
+    imminent: bool = False  # it is held only for moments, and will then compete for room that comes free
+
+
+class Budget(Record, frozen=True):
+    """A PodDisruptionBudget."""
+
+    name: str
+    allowed: Count = 0  # how many of its pods may be stopped now
+
+
+class BoundPod(Record, frozen=True, gc=False):
+    fixed: bool = False  # it is part of its node: a DaemonSet's pod, or a static one
+    critical: bool = False  # the cluster depends on it, so no remedy stops it
+    leaving: bool = False  # it is terminating
+    stuck: bool = False  # it holds its room, but fails to start or keeps crashing
+    budget: Budget | None = None
+    # The largest size at which its owner can be without it. None: it goes only with all of the owner's pods.
+    gone_at: Count | None = None
+
+
+class Namespace(Record, frozen=True):
+    """What a namespace's LimitRanges fill in for a container, and what they and its quotas insist on."""
+
+    requests: Resources = NOTHING
+    limits: Resources = NOTHING
+    least: Resources = NOTHING
+    required: tuple[str, ...] = ()  # resources that every container must name
+
+
+class PriorityClass(Record, frozen=True):
+    name: str
+    value: int
+    preempts: bool = True
+
+
+class KubernetesCluster(Record, frozen=True):
+    priority_classes: tuple[PriorityClass, ...] = ()  # the default one is also under the empty name
+
+
+NO_PENDING_POD = PendingPod()
+NO_BOUND_POD = BoundPod()
+NO_NAMESPACE = Namespace()
+NO_KUBERNETES_CLUSTER = KubernetesCluster()

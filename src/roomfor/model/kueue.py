@@ -1,0 +1,94 @@
+"""What only Kueue has. Names follow its API."""
+
+from typing import Literal
+
+from roomfor.model.constraints import ANYWHERE, NO_LABELS, Labels, Selector, Taint, Term, Toleration
+from roomfor.model.record import Count, NonNegative, Record
+from roomfor.model.resources import NOTHING, Limits, Resources
+
+COHORT, CLUSTER_QUEUE, LOCAL_QUEUE = "cohort", "ClusterQueue", "LocalQueue"  # values of Queue.kind
+
+_NO_LIMITS = Limits()
+
+
+class PodSet(Record, frozen=True, cache_hash=True):
+    """`count` equal pods of a Workload."""
+
+    resources: Resources  # of one, under the names that the quota has
+    count: Count = 1
+    min_count: Count | None = None  # for partial admission
+    selectors: tuple[Selector, ...] = (ANYWHERE,)
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class Workload(Record, frozen=True):
+    """One that waits for quota."""
+
+    queue: str  # the LocalQueue that it names, as NAMESPACE/NAME, which may not exist
+    pod_sets: tuple[PodSet, ...]
+    active: bool = True
+    evicted: str | None = None  # Kueue's words on why it lost an earlier admission
+
+
+class KueueWork(Record, frozen=True):
+    workload: Workload | None = None
+    admitted_by: str | None = None  # the ClusterQueue that has given these pods their quota
+
+
+class Flavor(Record, frozen=True):
+    """A ResourceFlavor, with one queue's quota in it."""
+
+    name: str
+    nominal: Limits
+    borrowing_limit: Limits = _NO_LIMITS
+    lending_limit: Limits = _NO_LIMITS
+    used: Resources = NOTHING
+    group: Count = 0  # its position in resourceGroups. A pod set takes all resources of one group from one flavor
+    labels: Labels = NO_LABELS
+    taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()  # given to the pods that are admitted in it
+    topology: bool = False  # admission also depends on where the nodes are, which is not modelled
+
+    @property
+    def selector(self) -> Selector:
+        return Selector(Term(key, "in", (value,)) for key, value in self.labels.items())
+
+
+class AdmittedWorkload(Record, frozen=True):
+    name: str  # its owner, as KIND NAMESPACE/NAME
+    holds: tuple[tuple[str, Resources], ...]  # by flavor
+    job: str | None = None
+    priority: int = 0
+    age_seconds: NonNegative = 0
+    admitted_seconds: NonNegative = 0
+    leaving: bool = False  # it has been evicted, and holds its quota until its pods have ended
+
+
+class Policy(Record, frozen=True):
+    """A ClusterQueue's queueingStrategy, preemption and flavorFungibility."""
+
+    strict_fifo: bool = False
+    within_cluster_queue: Literal["never", "lower", "lower_or_newer"] = "never"
+    reclaim_within_cohort: Literal["never", "lower", "any"] = "never"
+    borrow_within_cohort: bool = False
+    max_priority_threshold: int | None = None
+    next_flavor_before_borrowing: bool = False  # whenCanBorrow is TryNextFlavor
+    next_flavor_before_preempting: bool = True  # whenCanPreempt is TryNextFlavor
+    prefers_preempting: bool = False  # preference is PreemptionOverBorrowing
+    unmodelled: tuple[str, ...] = ()  # rules that change the order and the victims
+    admission_checks: tuple[str, ...] = ()
+
+    @property
+    def never_preempts(self) -> bool:
+        return self.within_cluster_queue == self.reclaim_within_cohort == "never"
+
+
+class KueueQueue(Record, frozen=True):
+    flavors: tuple[Flavor, ...] = ()  # in the order in which they are tried
+    policy: Policy | None = None  # only a ClusterQueue has one
+    admitted: tuple[AdmittedWorkload, ...] = ()
+    opened_by: str | None = None  # for a closed queue, the change that would open it
+
+
+NO_KUEUE_WORK = KueueWork()
+NO_KUEUE_QUEUE = KueueQueue()
