@@ -10,6 +10,7 @@ import msgspec
 from roomfor.config import ray_keys, ray_yaml
 from roomfor.documents import to_written
 from roomfor.model.constraints import Labels, Selector
+from roomfor.model.facts import Fact
 from roomfor.model.resources import Amounts
 from roomfor.model.snapshot import Snapshot
 from roomfor.providers.registry import RAY_YAML_TYPES
@@ -31,6 +32,8 @@ FILLED_IN = {"Node": {"name", "resources", "available"}, "NodeType": {"name"}, "
 def written_form(kind):
     if issubclass(kind, Amounts):
         return {"type": "object", "additionalProperties": AMOUNT}
+    if kind is Fact:
+        return {"type": ["string", "object"], "properties": {"code": {"type": "string"}}, "required": ["code"]}
     values = {Labels: SCALAR, Selector: {"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]}}[kind]
     return {"type": "object", "additionalProperties": values}
 

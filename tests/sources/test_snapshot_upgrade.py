@@ -16,6 +16,7 @@ from tests.support import snapshot
 # Where version 3 has what earlier versions had at the end of each path.
 MOVED = {
     **{f"demands.{name}": f"demands.kubernetes.{name}" for name in ("preempts", "nominated", "imminent")},
+    "demands.note": "demands.awaiting",
     "demands.sidelined": "demands.kubernetes.ignored",
     "demands.admitted_by": "demands.kueue.admitted_by",
     "demands.parents": "demands.ray.parents",

@@ -8,6 +8,7 @@ import yaml
 from msgspec.inspect import CustomType, StrType, StructType, Type, UnionType
 
 from roomfor.model.constraints import Labels, Selector
+from roomfor.model.facts import Fact
 
 _TEXT, _WHOLE_NUMBER, _NUMBER = (f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float"))
 _SURVIVES = re.compile(r"|true|false|0|-?[1-9][0-9]{0,30}|-?(0|[1-9][0-9]{0,8})\.(0|[0-9]{0,3}[1-9])")
@@ -38,7 +39,8 @@ def _retag(node: yaml.Node, expected: Type | None, in_labels: bool, seen: set[tu
     in_labels = in_labels or (isinstance(expected, CustomType) and expected.cls in (Labels, Selector))
     if isinstance(node, yaml.ScalarNode):
         if not node.style and is_lossy(node.value):
-            _retag_scalar(node, in_labels or (isinstance(expected, StrType) and not node.tag.endswith(":null")))
+            takes_text = isinstance(expected, StrType) or getattr(expected, "cls", None) is Fact
+            _retag_scalar(node, in_labels or (takes_text and not node.tag.endswith(":null")))
     elif isinstance(node, yaml.SequenceNode):
         merged = expected if isinstance(expected, StructType) else None  # as in `<<: [*a, *b]`
         for item in node.value:

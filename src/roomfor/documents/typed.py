@@ -7,6 +7,7 @@ import msgspec
 
 from roomfor.errors import InputError
 from roomfor.model.constraints import Labels, Selector
+from roomfor.model.facts import Fact
 from roomfor.model.resources import MAX_AMOUNT, Amounts, countable
 from roomfor.spelling import near_spelling
 
@@ -45,7 +46,7 @@ def to_written(value: object) -> object:
         if any(amount > MAX_AMOUNT for _, amount in value.items()):  # a sum may be, and could not be read again
             return Amounts({name: countable(name, amount) for name, amount in value.items()}).numbers()
         return value.numbers()
-    if isinstance(value, Selector):
+    if isinstance(value, Selector | Fact):
         return value.written()
     if isinstance(value, Labels):
         return dict(value)

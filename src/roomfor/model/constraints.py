@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, Self, cast
 
+from roomfor.model.facts import Fact
 from roomfor.model.record import Record
 
 Operator = Literal["in", "exists", "gt", "lt"]
@@ -178,7 +179,7 @@ class DomainRule(Record, frozen=True, cache_hash=True):
     Work with equal rules draws on the same room.
     """
 
-    description: str
+    description: Fact
     label: str | None = None  # None: every node is a domain, known by its name
     room: tuple[tuple[str, int], ...] = ()
     default: int = 0  # the room of a domain that is not listed
@@ -191,5 +192,5 @@ class DomainRule(Record, frozen=True, cache_hash=True):
     effect: Literal["bar", "fill", "anchor"] = "bar"
     contenders: tuple[str, ...] = ()  # waiting work, by its ids, that closes a domain by starting there
     follows: tuple[Literal["selector", "tolerations"], ...] = ()  # its room changes if these of the work do
-    eased_by: str | None = None  # a change to the rule itself, as a command: "set nodeTaintsPolicy: Honor"
+    eased_by: Fact | None = None  # a change to the rule itself
     eased_room: tuple[tuple[str, int], ...] = ()  # its room after that change

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from roomfor.model.constraints import ANYWHERE, Selector, Toleration
+from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import NO_BOUND_POD, BoundPod
 from roomfor.model.ray import NO_RUNNING_TASK, RunningTask
 from roomfor.model.record import Count, NonNegative, Record
@@ -60,7 +61,7 @@ class Holder(Record, frozen=True, gc=False):
     ends: bool = True  # False: it runs until it is stopped, as a replica does
     comes_back: bool = False  # if it is stopped, its owner makes another
     movable: bool = False  # it is known to survive the closing of its node, and starts again elsewhere
-    stop_cost: str | None = None  # what is lost if it is stopped, as a clause: "that trial fails"
+    stop_cost: Fact | None = None  # what is lost if it is stopped
 
     kubernetes: BoundPod = NO_BOUND_POD
     ray: RunningTask = NO_RUNNING_TASK
@@ -95,7 +96,7 @@ class Reservation(Record, frozen=True):
     age_seconds: NonNegative | None = None
     for_waiting: bool = False  # it keeps others off nodes until the job's waiting request fits there
     owner: Owner | None = None
-    stop_cost: str | None = None
+    stop_cost: Fact | None = None
 
     @property
     def per_node(self) -> tuple[Slot, ...]:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from roomfor.model.constraints import ANYWHERE, NO_LABELS, Labels, Selector, Taint, Term, Toleration
+from roomfor.model.facts import Fact
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import NOTHING, Limits, Resources
 
@@ -75,7 +76,7 @@ class Policy(Record, frozen=True):
     next_flavor_before_borrowing: bool = False  # whenCanBorrow is TryNextFlavor
     next_flavor_before_preempting: bool = True  # whenCanPreempt is TryNextFlavor
     prefers_preempting: bool = False  # preference is PreemptionOverBorrowing
-    unmodelled: tuple[str, ...] = ()  # rules that change the order and the victims
+    unmodelled: tuple[Fact, ...] = ()  # rules that change the order and the victims
     admission_checks: tuple[str, ...] = ()
 
     @property
@@ -87,7 +88,7 @@ class KueueQueue(Record, frozen=True):
     flavors: tuple[Flavor, ...] = ()  # in the order in which they are tried
     policy: Policy | None = None  # only a ClusterQueue has one
     admitted: tuple[AdmittedWorkload, ...] = ()
-    opened_by: str | None = None  # for a closed queue, the change that would open it
+    opened_by: Fact | None = None  # for a closed queue, the change that would open it
 
 
 NO_KUEUE_WORK = KueueWork()

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
 from roomfor.masking import mask
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Job
 
 # Fields that may quote another system, in whichever record has them. Names and ids are keys, and stay as they are.
-_FREE_TEXT = frozenset({"note", "detail", "advice", "reason", "unavailable", "closed", "evicted", "warnings"})
+_FREE_TEXT = frozenset(
+    {"note", "awaiting", "unmodelled", "detail", "advice", "reason", "unavailable", "closed", "evicted", "warnings"}
+)
 
 Whole = TypeVar("Whole", bound=Struct)
 
@@ -28,6 +31,9 @@ def masked(record: Whole) -> Whole:
 def _masked_value(value: object) -> object:
     if isinstance(value, Struct):
         return masked(value)
+    if isinstance(value, Fact):
+        values: dict[str, Any] = {name: _masked_value(part) for name, part in value.values.items()}
+        return value if values == value.values else Fact(value.code, **values)
     if isinstance(value, str):
         return value if mask(value) == value else mask(value)
     if isinstance(value, tuple):

@@ -1,6 +1,7 @@
 """Shares of a cluster, and the limits on them."""
 
 from roomfor.model.constraints import Selector
+from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import NO_NAMESPACE, Namespace
 from roomfor.model.kueue import NO_KUEUE_QUEUE, KueueQueue
 from roomfor.model.record import Count, Record
@@ -37,7 +38,7 @@ class Queue(Record, frozen=True):
     selectors: tuple[Selector, ...] = ()  # it may use a node that matches any; with none, every node
     quotas: tuple[str, ...] = ()  # those that bind any new request in it
     note: str | None = None  # its state, if it is not simply open
-    closed: str | None = None  # why it admits nothing
+    closed: Fact | None = None  # why it admits nothing
     unlisted: bool = False  # it is empty and of no interest, so it is shown only when named
 
     # The scheduler's own figures, for what the snapshot's work and holders do not tell.

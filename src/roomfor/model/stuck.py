@@ -13,7 +13,7 @@ from roomfor.model.work import Demand, Need
 def need_key(need: Need) -> str:
     """The same from round to round, though the room that a rule leaves changes."""
     selectors = [str(selector) for selector in need.selectors]
-    rules = sorted(rule.description for rule in need.rules)
+    rules = sorted(repr(rule.description) for rule in need.rules)
     return f"{sorted(need.resources.items())} {selectors} {rules} {[repr(each) for each in need.tolerations]}"
 
 

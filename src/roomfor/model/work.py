@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Hashable
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
+
+from msgspec.structs import replace
 
 from roomfor.model.constraints import ANYWHERE, DomainRule, Selector, Toleration
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Owner
 from roomfor.model.kubernetes import NO_PENDING_POD, PendingPod
 from roomfor.model.kueue import NO_KUEUE_WORK, KueueWork
@@ -37,11 +40,11 @@ class Trouble(Record, frozen=True):
     """Why work that has been given a node gets nowhere."""
 
     reason: Reason
-    detail: str  # a clause: "its image cannot be pulled: not found"
+    detail: Fact
     node: str | None = None
     attempts: Count | None = None  # that have failed
     calls_waiting: Count | None = None  # for an actor
-    advice: tuple[str, ...] = ()  # what to look at or change. These are not proven to start it, as remedies are
+    advice: tuple[Fact, ...] = ()  # what to look at or change. These are not proven to start it, as remedies are
 
     def __post_init__(self) -> None:
         if Group.TROUBLE not in self.reason.groups:
@@ -56,7 +59,8 @@ class Request(Record, frozen=True, kw_only=True):
     owner: Owner | None = None
 
     state: Literal["waiting", "starting", "held"] = "waiting"
-    note: str | None = None  # what starts or holds it, or else the scheduler's own words
+    awaiting: tuple[Fact, ...] = ()  # what holds it, or the stage at which it is starting
+    note: str | None = None  # the scheduler's own words
     trouble: Trouble | None = None  # while it is starting
     waits_for: tuple[str, ...] = ()  # while it is held: ids of the work that must run first
     waiting_seconds: NonNegative | None = None  # of the oldest copy
@@ -73,7 +77,7 @@ class Request(Record, frozen=True, kw_only=True):
     fallbacks: tuple[Selector, ...] = ()  # tried in order after its selector
     tolerations: tuple[Toleration, ...] = ()
     rules: tuple[DomainRule, ...] = ()
-    unmodelled: tuple[str, ...] = ()  # its constraints that the fit rule does not know
+    unmodelled: tuple[Fact, ...] = ()  # its constraints that the fit rule does not know
 
     kubernetes: PendingPod = NO_PENDING_POD
     kueue: KueueWork = NO_KUEUE_WORK
@@ -83,6 +87,9 @@ class Request(Record, frozen=True, kw_only=True):
     def wants_a_node(self) -> bool:
         """Whether more capacity could be what it lacks."""
         return self.state == "waiting"
+
+    def held(self, *awaiting: Fact) -> Self:
+        return replace(self, state="held", awaiting=awaiting, note=None)
 
     @property
     def scheduler_fields(self) -> Hashable:
@@ -149,7 +156,7 @@ class Gang(Request, frozen=True, dict=True):
         rules = self.rules
         if self.occupied and self.strategy is Strategy.STRICT_SPREAD:
             taken = tuple((node, 0) for node in self.occupied)
-            rules += (DomainRule(f"one bundle of {self.name} per node", room=taken, default=1, lasting=True),)
+            rules += (DomainRule(Fact("one_bundle_per_node", gang=self.name), room=taken, default=1, lasting=True),)
         own_selectors = self.bundle_selectors or (ANYWHERE,) * len(self.bundles)
         choices = (self.selector, *self.fallbacks)
         return tuple(

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from roomfor.core.decide import decide
+from roomfor.model.facts import Fact
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
@@ -58,7 +59,7 @@ def with_pending_pods(ray: Snapshot, inventory: Inventory, now: float) -> Snapsh
                 len(members),
                 kind="worker pod",
                 state="starting" if demand.state == "starting" else "held",
-                note=demand.note if demand.state == "starting" else f"Kubernetes, {cause}",
+                awaiting=demand.awaiting if demand.state == "starting" else (Fact.text(f"Kubernetes, {cause}"),),
                 ids=(*members, *(pending[name].metadata.name for name in members)),
                 waiting_seconds=demand.waiting_seconds,
                 trouble=demand.trouble,

@@ -1,7 +1,8 @@
 """Snapshots of versions 1 and 2, and typed ones that state no version, in the form of version 3.
 
 Version 2 only added fields to version 1. Version 3 names the scheduler, and moves the fields that only one scheduler
-has under that scheduler's name. Nothing is dropped here: what is malformed is left for the typed conversion to name.
+has under that scheduler's name. It has facts where the others had words, and a fact may still be given as words.
+Nothing is dropped here: what is malformed is left for the typed conversion to name.
 """
 
 from collections.abc import Iterator
@@ -68,6 +69,9 @@ def upgrade(written: Entry) -> None:
         if isinstance(work.get("admitted_by"), str):
             work["admitted_by"] = work["admitted_by"].removeprefix("ClusterQueue ")
         _move(work, _MOVED_IN_WORK)
+        # The note of a pending Workload was Kueue's own words, as that of waiting work was its scheduler's.
+        if work.get("state") in ("held", "starting") and work.get("note") and not _says_what_it_awaits(work):
+            work["awaiting"] = [work.pop("note")]
     for holder in _entries(written, "holders"):
         _move(holder, _MOVED_IN_HOLDER)
     _move(written, _MOVED_IN_SNAPSHOT)
@@ -79,6 +83,10 @@ def upgrade(written: Entry) -> None:
     if unused and isinstance(warnings := written.setdefault("warnings", []), list):
         warning = f"The scheduler is {scheduler}, so the fields that only {min(unused)} has make no difference."
         written["warnings"] = warnings if warning in warnings else [*warnings, warning]
+
+
+def _says_what_it_awaits(work: Entry) -> bool:
+    return "awaiting" in work or (isinstance(work.get("kueue"), dict) and "workload" in work["kueue"])
 
 
 def _has_its_maximum_in_quotas(queue: Entry, of_namespaces: list[object]) -> bool:

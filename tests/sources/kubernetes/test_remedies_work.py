@@ -89,7 +89,7 @@ def resubmit(cluster, pod, change):
         case changes.Tolerate(taints):
             spec["tolerations"] += [{"key": each.key, "value": each.value, "effect": each.effect} for each in taints]
         case changes.EaseRule(rule):
-            spec["topologySpreadConstraints"][0][rule.eased_by.split()[1].rstrip(":")] = "Honor"
+            spec["topologySpreadConstraints"][0][rule.eased_by.values["policy"]] = "Honor"
     metadata = pod["metadata"]
     labels = {key: value for key, value in metadata["labels"].items() if key in ("app", "tier")}
     if not metadata.get("ownerReferences"):

@@ -15,6 +15,7 @@ from roomfor.core.placement.room import Room
 from roomfor.core.plan import plan_capacity
 from roomfor.core.plan.result import Plan
 from roomfor.model.constraints import DomainRule, Selector, Toleration
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, UNIT, Resources, is_marker
@@ -236,7 +237,9 @@ class Review:
         for holder in self._snapshot.holders:
             present[holder.node] += holder.count * (marker in holder.resources)
         most = UNIT // amount
-        return DomainRule(marker, room=tuple((node, most - count) for node, count in (+present).items()), default=most)
+        return DomainRule(
+            Fact.text(marker), room=tuple((node, most - count) for node, count in (+present).items()), default=most
+        )
 
 
 @lru_cache(4096)

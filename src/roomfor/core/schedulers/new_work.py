@@ -13,6 +13,7 @@ from roomfor.core.placement.availability import is_uncertain
 from roomfor.core.placement.gangs import place
 from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Selector
+from roomfor.model.facts import Fact
 from roomfor.model.queues import Queue
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
@@ -42,7 +43,7 @@ def only_root(queues: Sequence[Queue]) -> Queue | None:
 def put_in(queue: Queue, work: Work, selectors: Sequence[Selector], quotas: tuple[str, ...]) -> Work:
     first, *others = [work.selector & selector for selector in selectors] or [work.selector]
     work = replace(work, queue=queue.name, quotas=quotas, selector=first, fallbacks=tuple(others))
-    return replace(work, state="held", note=f"its queue: {queue.closed}") if queue.closed else work
+    return work.held(Fact("queue_closed", cause=queue.closed)) if queue.closed else work
 
 
 def capacity_on_nodes(unused: Allocation, verdicts: Sequence[Verdict]) -> Capacity:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Holder, Job
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import NOTHING, Resources
@@ -21,7 +22,7 @@ _AMOUNT = re.compile(r"(?<![\w./-])([\w./-]++): ?(\d{1,18})")
 class Ask(NamedTuple):
     resources: Resources
     partition: str
-    unmodelled: tuple[str, ...] = ()
+    unmodelled: tuple[Fact, ...] = ()
 
 
 @dataclass(slots=True)
@@ -38,8 +39,12 @@ class Application:
             sizing = request.resource_sizing
             count = sizing.num_allocations if sizing else request.num_containers * (request.resource_name == "*")
             if count > 0:
-                rules = [] if sizing or request.relax_locality else ["its list of hosts and racks"]
-                rules += [f"the constraint {request.placement_constraint}"] if request.placement_constraint else []
+                rules = [] if sizing or request.relax_locality else [Fact("locality")]
+                rules += (
+                    [Fact("placement_constraint", constraint=request.placement_constraint)]
+                    if request.placement_constraint
+                    else []
+                )
                 size = resources(sizing.resources if sizing else request.capability)
                 application.asks[Ask(size, request.node_label_expression or "", tuple(rules))] += min(count, MAX_COUNT)
         if application.needs_master and not application.asks:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
+from roomfor.model.facts import Fact
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
@@ -43,10 +44,9 @@ def _demand(
             charge = size + ONE_APPLICATION
         quotas = (*counts, *reading.quotas.of_master(application, partition), *quotas)
     if info.state not in ("ACCEPTED", "RUNNING"):
-        held_for = f"the ResourceManager to accept it, and is {info.state}"
+        held_for = Fact("not_accepted", state=info.state)
     elif not size:
-        said = f' (the scheduler says: "{application.diagnostics}")' if application.diagnostics else ""
-        held_for = f"a container whose size the reply does not give{said}"
+        held_for = Fact("size_unknown", diagnostics=application.diagnostics)
     return Demand(
         info.id,
         size,
@@ -55,7 +55,8 @@ def _demand(
         fallbacks=() if partition or is_master or not reading.partitioned else reading.lenders,
         kind="application master" if is_master else "container",
         state="held" if held_for else "waiting",
-        note=held_for or application.diagnostics or None,
+        awaiting=(held_for,) if held_for else (),
+        note=None if held_for else application.diagnostics or None,
         unmodelled=ask.unmodelled,
         job=info.id,
         queue=branch.name,

@@ -22,6 +22,7 @@ from roomfor.views.answer import Answer, Numbers
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.causes import describe
 from roomfor.views.why.floor import FloorEntry, floor_entries
+from roomfor.views.why.phrases import say, say_all
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
 from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.wording import Wording, shape
@@ -176,7 +177,7 @@ def _waiting(
     if verdict.remedies_skipped:
         sentences.append("Ask about it by name for remedies.")
     if work.unmodelled and work.state == "waiting" and not isinstance(cause, causes.Fits):
-        sentences.append(f"Not modelled: {words.listed(work.unmodelled)}.")
+        sentences.append(f"Not modelled: {say_all(work.unmodelled)}.")
     if work.note and work.state == "waiting" and (work.unmodelled or isinstance(cause, causes.Fits)):
         sentences.append(f'The scheduler says: "{work.note}"')
     return Waiting(
@@ -207,7 +208,7 @@ def _waiting(
         priority=work.priority,
         user=job.user if (job := wording.jobs.get(work.job or "")) else None,
         ahead=[each.name for each in verdict.ahead] or None,
-        unmodelled=list(work.unmodelled) if work.unmodelled and work.state == "waiting" else None,
+        unmodelled=list(map(say, work.unmodelled)) if work.unmodelled and work.state == "waiting" else None,
     )
 
 
@@ -273,7 +274,7 @@ def _filter(condition: Filter) -> str:
         case Taint():
             return f"taint {condition}"
         case DomainRule():
-            return condition.description
+            return say(condition.description)
         case _:
             return f"selector {' or '.join(map(str, condition))}"
 

@@ -11,6 +11,7 @@ from roomfor.model.resources import ACCELERATOR_TYPE, GPU, UNIT, Resources, disp
 from roomfor.model.work import Demand, Gang, Strategy, Trouble, Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
+from roomfor.views.why.phrases import say, say_all
 from roomfor.views.why.wording import GANGS_OF_PODS, Wording, shape
 
 
@@ -19,20 +20,20 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
     if own := wording.cause(cause, work):
         return own
     node, nodes = ("bundle", "bundle") if verdict.within else ("node", wording.nodes)
-    note = work.note
+    awaited = "; and for ".join(map(say, work.awaiting))
     match cause:
         case causes.Starting():
-            return f"It has a node and is starting{f': {note}' if note else ''}."
+            return f"It has a node and is starting{f': {awaited}' if awaited else ''}."
         case causes.Stuck(trouble):
             return _stuck(trouble)
         case causes.Preempting(evictions):
             return _preempting(evictions, work, wording)
-        case causes.Held(producers=producers) if producers and not note:
+        case causes.Held(producers=producers) if producers and not awaited:
             return f"It waits for the result of {words.listed(wording.work[each].name for each in producers)}."
         case causes.Held(None) if isinstance(work, Demand) and work.state == "waiting":
             return f"It waits for placement group {work.group}, which is not made yet or has been removed."
         case causes.Held(None):
-            return f"It waits for {note}." if note else "It is held back, and not yet offered to the scheduler."
+            return f"It waits for {awaited}." if awaited else "It is held back, and not yet offered to the scheduler."
         case causes.Held(int(gang)):
             return f"It waits for its placement group, which needs {shape(wording.work[gang])}."
         case causes.UnknownResource(resource, None, models) if resource.startswith(ACCELERATOR_TYPE):
@@ -84,7 +85,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
         case causes.Fragmented():
             return _fragmented(cause, work, node)
         case causes.Full(rule=rule) if rule:
-            return f"Every {node} with room is ruled out by {rule.description}, until other work ends."
+            return f"Every {node} with room is ruled out by {say(rule.description)}, until other work ends."
         case causes.Full(short, free, total):
             asked = words.listed(words.quantity(name, work.resources[name]) for name in short)
             left = (f"{words.amount(name, free.of(name))} of {words.quantity(name, total.of(name))}" for name in short)
@@ -99,7 +100,8 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
 
 
 def _stuck(trouble: Trouble) -> str:
-    where = f"On {trouble.node}, {trouble.detail}" if trouble.node else trouble.detail[:1].upper() + trouble.detail[1:]
+    detail = say(trouble.detail)
+    where = f"On {trouble.node}, {detail}" if trouble.node else detail[:1].upper() + detail[1:]
     sentences = [f"{where.rstrip('.')}."]
     if trouble.attempts:
         sentences.append(f"It has failed {words.counted(trouble.attempts, 'time')}.")
@@ -107,7 +109,7 @@ def _stuck(trouble: Trouble) -> str:
         calls = words.counted(trouble.calls_waiting, "call")
         sentences.append(f"{calls} {'waits' if trouble.calls_waiting == 1 else 'wait'} for it.")
     if trouble.advice:
-        sentences.append(f"What to try: {'; '.join(trouble.advice)}.")
+        sentences.append(f"What to try: {'; '.join(map(say, trouble.advice))}.")
     return " ".join(sentences)
 
 
@@ -153,7 +155,7 @@ def _no_match(cause: causes.NoMatchingNode, nodes: str) -> str:
         taints = words.listed(map(str, cause.taints), "or")
         return f"Every node that is large enough has a taint that it does not tolerate: {taints}."
     if cause.rule:
-        return f"No {nodes} satisfies {cause.rule.description}."
+        return f"No {nodes} satisfies {say(cause.rule.description)}."
     if not any(cause.need.selectors):
         return f"There is no {nodes} at all."
     sentence = f"No {nodes} matches {' or '.join(map(str, cause.need.selectors))}."
@@ -191,7 +193,7 @@ def _fits(cause: causes.Fits, work: Work) -> str:
     if cause.uncertain:
         return f"{room} This is uncertain: the GPUs there are shared, and the free amount may be split over devices."
     if work.unmodelled:
-        return f"{room} The scheduler may be obeying {words.listed(work.unmodelled)}, which roomfor does not model."
+        return f"{room} The scheduler may be obeying {say_all(work.unmodelled)}, which roomfor does not model."
     if work.passed_over:
         return f"{room} The scheduler has passed it over, so it obeys a rule that roomfor does not model."
     return f"{room} The scheduler has not acted yet."

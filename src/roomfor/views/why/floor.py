@@ -6,6 +6,7 @@ from roomfor.model.reasons import Reason
 from roomfor.model.work import Demand
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
+from roomfor.views.why.phrases import say_all
 from roomfor.views.why.remedies import describe_limit
 from roomfor.views.why.wording import shape
 
@@ -44,7 +45,7 @@ def _message(report: Report, index: int, reason: Reason) -> str:
     if reason is Reason.FITS:
         return "The cluster is this large. It is a size to hold, whether the nodes are busy or not."
     if reason is Reason.HELD:
-        return f"No node is bought for it: {request.note}."
+        return f"No node is bought for it: {say_all(request.awaiting)}."
     if index in plan.floor_mirrors:
         return "It repeats a placement group that cannot start, so no node is bought for it."
     if reason is Reason.LAUNCHING:

@@ -11,6 +11,7 @@ from roomfor.model.holders import Holder
 from roomfor.model.reasons import Group
 from roomfor.model.snapshot import Snapshot
 from roomfor.views import words
+from roomfor.views.why.phrases import say
 from roomfor.views.why.wording import Wording
 
 
@@ -37,13 +38,13 @@ def _change(change: changes.Change, wording: Wording) -> str:
             return f"bring {words.listed(node.name for node in nodes)} back into service"
         case changes.RaiseQuotas(by):
             return f"raise {words.listed(f'{quota.name} by {words.resources(more)}' for quota, more in by)}"
-        case changes.EaseRule(rule):
-            return str(rule.eased_by)
+        case changes.EaseRule(rule) if rule.eased_by:
+            return say(rule.eased_by)
         case changes.End(holders, reservations):
             steps = [f"stop {describe_holders(holders, wording)}"] if holders else []
             steps += [f"remove {words.listed(map(wording.holder, reservations))}"] if reservations else []
-            costs = dict.fromkeys(each.stop_cost for each in holders if each.stop_cost)
-            costs |= dict.fromkeys(each.stop_cost for each in reservations if each.stop_cost)
+            costs = dict.fromkeys(say(each.stop_cost) for each in holders if each.stop_cost)
+            costs |= dict.fromkeys(say(each.stop_cost) for each in reservations if each.stop_cost)
             return " and ".join(steps) + (f" ({'; '.join(costs)})" if costs else "")
         case changes.Resize(owner, to):
             return f"set {owner.setting} of {owner.name} to {to:,}"

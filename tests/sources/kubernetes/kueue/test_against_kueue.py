@@ -134,7 +134,7 @@ def settle(plane, preempted, seconds=30):
         in_flux = any(
             each.reason in ("fits", "preempting")
             or each.judged_as
-            or "evicted" in str(report.snapshot.work[each.work].note)
+            or "evicted" in str(report.snapshot.work[each.work].awaiting)
             for each in report.verdicts
         )
         is_counted = not any(queue.kueue.policy and queue.kueue.policy.unmodelled for queue in report.snapshot.queues)

@@ -67,7 +67,7 @@ def test_a_bound_pod_that_is_pending_is_starting_and_holds_its_node():
     pulling = {"name": "main", "state": {"waiting": {"reason": "ContainerCreating"}}}
     snapshot = read(node("a"), pod("p", on="a", cpu=3, status={"phase": "Pending", "containerStatuses": [pulling]}))
     assert reasons(snapshot) == [("starting", 1)]
-    assert "ContainerCreating" in snapshot.demands[0].note
+    assert "ContainerCreating" in snapshot.demands[0].awaiting[0].values["state"]
     assert snapshot.nodes[0].available.numbers()["CPU"] == 1
 
 

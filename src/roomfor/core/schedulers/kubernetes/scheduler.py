@@ -9,6 +9,7 @@ from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.kubernetes.explain import KubeExplainer
 from roomfor.core.schedulers.new_work import put_in, renamed, resized
 from roomfor.errors import InputError
+from roomfor.model.facts import Fact
 from roomfor.model.holders import each_with
 from roomfor.model.kubernetes import PendingPod, PriorityClass
 from roomfor.model.queues import Queue
@@ -74,14 +75,10 @@ def _in_namespace(work: Work, queue: Queue, snapshot: Snapshot) -> Work:
         charges.append((charge, count))
         if missing := [name for name in defaults.required if name not in charge]:
             what = missing[0].removeprefix("limits.")
-            return _refused(work, f"a quota of {queue.name} demands that every container states its {what}")
+            return work.held(Fact("new_pod_must_specify", namespace=queue.name, resource=what))
         if short := defaults.least - need.resources:
-            return _refused(work, f"it asks for less {min(short)} than the minimum of a LimitRange in {queue.name}")
+            return work.held(Fact("new_pod_under_minimum", namespace=queue.name, resource=min(short)))
     return replace(work, charge=Resources.total(charges))
-
-
-def _refused(work: Work, cause: str) -> Work:
-    return replace(work, state="held", note=f"the API server, which refuses it: {cause}")
 
 
 def _with_pod_slot(room: Room, work: Work) -> Work:

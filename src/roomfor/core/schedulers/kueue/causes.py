@@ -6,6 +6,7 @@ from typing import Literal
 from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change, Payer
 from roomfor.core.schedulers.kueue.flavor_assigner import Assignment, Inadmissible
+from roomfor.model.facts import Fact
 from roomfor.model.kueue import AdmittedWorkload, Policy
 from roomfor.model.queues import Queue
 from roomfor.model.reasons import Reason
@@ -112,8 +113,8 @@ class FewerPods(Change, frozen=True):
     count: int
 
 
-def doubts_about(queue: Queue, assignment: Assignment) -> tuple[str, ...]:
+def doubts_about(queue: Queue, assignment: Assignment) -> tuple[Fact, ...]:
     """What is not modelled, and could keep the queue from making this assignment."""
     has_topology = any(flavor.topology for flavors in assignment.flavors for flavor in flavors)
-    doubts = ("topology-aware placement",) if has_topology else ()
+    doubts = (Fact("topology"),) if has_topology else ()
     return (*doubts, *queue.kueue.policy.unmodelled) if queue.kueue.policy and assignment.targets else doubts

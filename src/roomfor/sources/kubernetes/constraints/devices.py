@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from roomfor.model.facts import Fact
 from roomfor.model.resources import NOTHING, UNIT, Resources
 from roomfor.sources.kubernetes.constraints.findings import Findings, only_where
 from roomfor.sources.kubernetes.objects.core import DeviceClaim
@@ -81,7 +82,7 @@ class Devices:
             claim, spec = self._claims.get(_claim_key(pod, each)), self._spec(pod, each)
             if claim and (allocation := claim.status.allocation):
                 if allocation.node_selector:
-                    description = f"its device claim {claim.metadata.name}, which has its devices already"
+                    description = Fact("devices_allocated", claim=claim.metadata.name)
                     nodes = [node.empty for node in self._inventory.nodes]
                     found.rules.append(only_where(description, alternatives(allocation.node_selector), nodes))
             elif spec:
@@ -90,26 +91,26 @@ class Devices:
                 kind = DEVICE_CLAIM if each.resource_claim_name else CLAIM_TEMPLATE
                 if self._inventory.has(kind):
                     name = each.resource_claim_name or each.resource_claim_template_name
-                    found.waits_for.append(f"its {kind.name} {name}, which does not exist in {pod.namespace}")
+                    found.waits_for.append(Fact("object_missing", kind=kind.name, name=name, namespace=pod.namespace))
                 else:
-                    found.cannot_tell(f"its device claim {each.name}", kind.plural)
+                    found.cannot_tell(Fact("device_claim", claim=each.name), kind.plural)
 
     def _examine_requests(self, name: str, spec: ClaimSpec, found: Findings) -> None:
         if not self._inventory.has(SLICE):
-            found.cannot_tell(f"its device claim {name}", SLICE.plural)
+            found.cannot_tell(Fact("device_claim", claim=name), SLICE.plural)
             return
         if not self._inventory.has(DEVICE_CLAIM) and self._users:
-            found.cannot_tell("the devices that other pods have claimed", DEVICE_CLAIM.plural)
+            found.cannot_tell(Fact("claimed_devices"), DEVICE_CLAIM.plural)
         for request in (each.exactly or each for each in spec.devices.requests):
             class_name = request.device_class_name
             if class_name and class_name not in self._members and self._inventory.has(DEVICE_CLASS):
-                found.waits_for.append(f"the DeviceClass {class_name} of its claim {name}, which does not exist")
+                found.waits_for.append(Fact("device_class_missing", claim=name, device_class=class_name))
             elif not self._is_counted(class_name) or request.allocation_mode != "ExactCount" or request.admin_access:
-                found.unmodelled.append(f"its device claim {name}")
+                found.unmodelled.append(Fact("device_claim", claim=name))
             elif spec.devices.constraints or (
                 request.selectors and not self._narrows_nothing(class_name, request.selectors)
             ):
-                found.unmodelled.append(f"which devices its claim {name} accepts")
+                found.unmodelled.append(Fact("device_selectors", claim=name))
 
     def _narrows_nothing(self, class_name: str, selectors: Sequence[DeviceSelector]) -> bool:
         return (self._members[class_name] or set()) <= (self._selected(selectors) or set())

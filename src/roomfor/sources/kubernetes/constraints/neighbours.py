@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule, Selector, Toleration
+from roomfor.model.facts import Fact
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.nodes import NodeSummary
 from roomfor.sources.kubernetes.objects.core import PodSpec, Spread
@@ -57,11 +58,11 @@ class Neighbours:
         rules += [self._avoided_rule(term) for term in against if self._covers(term, pod) and self._adds(term, pod)]
         return tuple(dict.fromkeys([*rules, *self._spreads(pod, spec)]))
 
-    def unmodelled(self, pod: PodSummary, spec: PodSpec) -> Iterator[str]:
+    def unmodelled(self, pod: PodSummary, spec: PodSpec) -> Iterator[Fact]:
         selectors = (term.namespace_labels for term in (*_attractions(pod, spec), *pod.repels))
         keys = {term.key for selector in selectors if selector for term in selector.terms}
         if keys - {_NAMESPACE_NAME} and not self._namespaces:
-            yield "the labels of namespaces that were not read"
+            yield Fact("namespace_labels")
 
     @remembered
     def _port_rule(self, port: HostPort) -> DomainRule:
@@ -73,7 +74,7 @@ class Neighbours:
         protocol = "" if port.protocol == "TCP" else f"/{port.protocol}"
         taken = tuple((node, 0) for node in dict.fromkeys(pod.node for pod in users))
         return DomainRule(
-            f"host port {port.number}{protocol}{_naming(users)}",
+            Fact("host_port", port=f"{port.number}{protocol}", pods=_naming(users)),
             room=taken,
             default=1,
             lasting=bool(users) and all(pod.is_daemon or pod.static for pod in users),
@@ -83,16 +84,16 @@ class Neighbours:
     @remembered
     def _avoiding_rule(self, term: PodTerm, itself: bool) -> DomainRule:
         others = self._matching(term, waiting_too=True)
-        description = f"its anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
+        description = Fact("anti_affinity", term=str(term), key=term.topology_key, pods=_naming(others))
         return self._keeping_out(description, term.topology_key, others, 1 if itself else MAX_COUNT)
 
     @remembered
     def _avoided_rule(self, term: PodTerm) -> DomainRule:
         others = self._repellers[term]
-        description = f"another pod's anti-affinity to {term} in one {term.topology_key}{_naming(others)}"
+        description = Fact("repelled", term=str(term), key=term.topology_key, pods=_naming(others))
         return self._keeping_out(description, term.topology_key, others, MAX_COUNT)
 
-    def _keeping_out(self, description: str, key: str, others: Sequence[PodSummary], default: int) -> DomainRule:
+    def _keeping_out(self, description: Fact, key: str, others: Sequence[PodSummary], default: int) -> DomainRule:
         room = tuple((domain, 0) for domain in self._count(key, others))
         bound, waiting = _names(pod for pod in others if pod.node), _names(pod for pod in others if not pod.node)
         return DomainRule(
@@ -107,7 +108,7 @@ class Neighbours:
         first = itself and not any(near.values())
         return [
             DomainRule(
-                f"its affinity to {term} in the same {term.topology_key}",
+                Fact("affinity", term=str(term), key=term.topology_key),
                 self._label(term.topology_key),
                 tuple((domain, MAX_COUNT) for domain in domains),
                 MAX_COUNT if first else 0,
@@ -141,13 +142,17 @@ class Neighbours:
         open_domains = {domain_of[name] for name in self._eligible_nodes(usable)}
         emptiest = min(counts, key=lambda domain: (counts[domain], domain in open_domains))
         node = next(each for name, each in self._eligible_nodes(eligibility).items() if domain_of[name] == emptiest)
-        place = f"{emptiest} has the fewest ({fewest})"
+        uneven = Fact("uneven_spread", spread=rule.description, domain=emptiest, fewest=fewest)
         if emptiest in open_domains:
-            where = f", such as on {node.empty.name}" if rule.label else ""
-            return replace(rule, description=f"{rule.description}, by which {place} and must get the next one{where}")
+            example = node.empty.name if rule.label else None
+            return replace(rule, description=Fact("spread_waits", spread=uneven, node=example))
         tolerated = usable.tolerated or ()
         taint = next((each for each in node.all_taints if not any(t.tolerates(each) for t in tolerated)), None)
-        obstacle = f"has the taint {taint}" if taint else "does not match its selector"
+        blocked = (
+            Fact("spread_meets_taint", spread=uneven, node=node.empty.name, taint=str(taint))
+            if taint
+            else Fact("spread_meets_selector", spread=uneven, node=node.empty.name)
+        )
         honoured = (
             eligibility._replace(tolerated=tolerated) if taint else eligibility._replace(selectors=usable.selectors)
         )
@@ -155,9 +160,9 @@ class Neighbours:
         eased, _ = self._measured(term, itself, skew, min_domains, honoured)
         return replace(
             rule,
-            description=f"{rule.description}, by which {place}, but its node {node.empty.name} {obstacle}",
+            description=blocked,
             lasting=not any(room > 0 and domain in open_domains for domain, room in rule.room),
-            eased_by=f"set {policy}: Honor on its spread over {term.topology_key}",
+            eased_by=Fact("honor_policy", policy=policy, key=term.topology_key),
             eased_room=eased.room,
         )
 
@@ -175,7 +180,7 @@ class Neighbours:
         levels = len(counts) >= min_domains
         most = skew + (min(counts.values(), default=0) if levels else 0)
         rule = DomainRule(
-            f"its spread of {term} over {key} (maxSkew {skew})",
+            Fact("spread", term=str(term), key=key, skew=skew),
             self._label(key),
             unlabelled=0,
             members=_names(counted),
@@ -288,10 +293,9 @@ def _eligibility(spread: Spread, all_spreads: Iterable[Spread], spec: PodSpec) -
     )
 
 
-def _naming(others: Sequence[PodSummary]) -> str:
+def _naming(others: Sequence[PodSummary]) -> Fact | None:
     pods = [pod for pod in others if pod.node]
-    more = f" and {len(pods) - 1:,} more" if len(pods) > 1 else ""
-    return f" (pod {pods[0].full_name}{more})" if pods else ""
+    return Fact("pods", first=pods[0].full_name, more=len(pods) - 1 or None) if pods else None
 
 
 def _names(pods: Iterable[PodSummary]) -> tuple[str, ...]:

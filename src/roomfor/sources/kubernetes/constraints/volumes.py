@@ -6,6 +6,7 @@ from functools import cached_property
 
 from roomfor.lazy import remembered
 from roomfor.model.constraints import DomainRule, Selector, Term
+from roomfor.model.facts import Fact
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.constraints.findings import Findings, only_on, only_where
 from roomfor.sources.kubernetes.objects.core import seconds
@@ -45,11 +46,12 @@ class Volumes:
                 self._missing(pod.namespace, name, said, found)
                 continue
             users = self._users.get((pod.namespace, name), ())
-            if claim.metadata.deletion_timestamp or claim.status.phase == "Lost":
-                fate = "has lost its volume" if claim.status.phase == "Lost" else "is being deleted"
-                found.waits_for.append(f"its volume claim {name}, which {fate}")
+            if claim.status.phase == "Lost":
+                found.waits_for.append(Fact("claim_lost", claim=name))
+            elif claim.metadata.deletion_timestamp:
+                found.waits_for.append(Fact("claim_being_deleted", claim=name))
             elif users and "ReadWriteOncePod" in claim.spec.access_modes:
-                found.waits_for.append(f"pod {users[0].full_name} to give up the ReadWriteOncePod claim {name}")
+                found.waits_for.append(Fact("claim_in_use", claim=name, pod=users[0].full_name))
             elif claim.spec.volume_name:
                 self._bound(claim, found)
             else:
@@ -60,78 +62,78 @@ class Volumes:
                 in_use = frozenset(key for key in keys if key in self._users)
                 found.rules.append(self._attach_rule(driver, len(keys), in_use))
         if to_attach and "max volume count" in said and not self._attach_limits:
-            found.cannot_tell("how many volumes a node can attach", CSI_NODE.plural)
+            found.cannot_tell(Fact("attach_limits"), CSI_NODE.plural)
         if "enough free storage" in said:
-            found.unmodelled.append("the free capacity of its storage driver")
+            found.unmodelled.append(Fact("storage_capacity"))
 
     @remembered
-    def _where(self, description: str, selectors: tuple[Selector, ...]) -> DomainRule:
+    def _where(self, description: Fact, selectors: tuple[Selector, ...]) -> DomainRule:
         return only_where(description, selectors, self._nodes)
 
     def _missing(self, namespace: str, name: str, said: str, found: Findings) -> None:
         if self._inventory.has(CLAIM) or f'persistentvolumeclaim "{name}" not found' in said:
             near = nearest(name, (other for space, other in self._claims if space == namespace))
-            found.waits_for.append(f"its volume claim {name}, which does not exist in {namespace}{_but(near)}")
+            found.waits_for.append(Fact("claim_missing", claim=name, namespace=namespace, near=near))
         else:
-            found.cannot_tell(f"its volume claim {name}", CLAIM.plural)
+            found.cannot_tell(Fact("volume_claim", claim=name), CLAIM.plural)
 
     def _bound(self, claim: VolumeClaim, found: Findings) -> None:
         name, wanted = claim.metadata.name, claim.spec.volume_name
         volume = self._volumes.get(wanted)
         if volume is None and not self._inventory.has(VOLUME):
-            found.cannot_tell(f"where the volume of its claim {name} is", VOLUME.plural)
+            found.cannot_tell(Fact("volume_location", claim=name), VOLUME.plural)
         elif volume is None:
-            found.waits_for.append(f"the PersistentVolume {wanted} of its claim {name}, which does not exist")
+            found.waits_for.append(Fact("volume_missing", claim=name, volume=wanted))
         else:
             if claim.status.phase == "Pending":
                 taken_by = volume.spec.claim_ref
                 is_free = taken_by is None or taken_by.name == name
-                found.expects(f"its volume claim {name} to be bound to {wanted}", on_its_way=is_free)
+                found.expects(Fact("claim_unbound", claim=name, volume=wanted), on_its_way=is_free)
             if all(selectors := _reach(volume)):
-                place = " or ".join(map(str, selectors))
-                found.rules.append(self._where(f"its volume claim {name}, whose volume needs {place}", selectors))
+                reach = Fact("volume_reach", claim=name, selectors=tuple(map(str, selectors)))
+                found.rules.append(self._where(reach, selectors))
 
     def _unbound(self, claim: VolumeClaim, said: str, found: Findings) -> None:
         metadata, class_name = claim.metadata, claim.spec.storage_class_name
         subject = Parent(metadata.namespace, CLAIM.name, metadata.name)
         complaint = self._events.about(subject, seconds(metadata.creation_timestamp)) or ""
-        waiting = f"its volume claim {metadata.name} to be bound"
+        name = metadata.name
+        unbound = Fact("claim_unbound", claim=name, storage_class=class_name, said=complaint)
         if not class_name:
-            found.waits_for.append(f"{waiting}. It names no StorageClass, and no free volume matches it")
+            found.waits_for.append(Fact("claim_without_class", claim=name))
         elif storage_class := self._classes.get(class_name):
             if storage_class.volume_binding_mode == "WaitForFirstConsumer":
                 self._bound_with_the_pod(claim, storage_class, complaint, found)
             else:
                 works = not complaint and class_name in self._classes_that_made_a_volume
-                found.expects(f"{waiting} by StorageClass {class_name}{_quoted(complaint)}", on_its_way=works)
+                found.expects(unbound, on_its_way=works)
         elif self._inventory.has(STORAGE_CLASS) or f'"{class_name}" not found' in complaint:
             near = nearest(class_name, self._classes)
-            found.waits_for.append(f"{waiting}. Its StorageClass {class_name} does not exist{_but(near)}")
+            found.waits_for.append(Fact("storage_class_missing", claim=name, storage_class=class_name, near=near))
         elif "unbound immediate" in said:
-            found.waits_for.append(f"{waiting} by StorageClass {class_name}{_quoted(complaint)}")
+            found.waits_for.append(unbound)
             found.unread.add(STORAGE_CLASS.plural)
         else:
-            found.cannot_tell(f"its unbound volume claim {metadata.name}", STORAGE_CLASS.plural)
+            found.cannot_tell(Fact("unbound_claim", claim=name), STORAGE_CLASS.plural)
 
     def _bound_with_the_pod(self, claim: VolumeClaim, kind: StorageClass, complaint: str, found: Findings) -> None:
         """WaitForFirstConsumer: the pod needs a node that has a free volume, or for which one can be made."""
         name = claim.metadata.name
         if node := claim.metadata.annotations.selected_node:
-            being_made = f"the volume of its claim {name} to be made for {node}{_quoted(complaint)}"
+            being_made = Fact("volume_being_made", claim=name, node=node, said=complaint)
             found.expects(being_made, on_its_way=not complaint)
-            found.rules.append(only_on(f"its volume claim {name}, whose volume is being made for {node}", [node]))
+            found.rules.append(only_on(Fact("volume_for_node", claim=name, node=node), [node]))
             return
         selectors = [each for volume in self._free_for(claim) for each in _reach(volume)]
         if kind.provisioner != _NO_PROVISIONER:
             selectors += kind.topologies
         elif not self._inventory.has(VOLUME):
-            found.cannot_tell(f"the volumes that could serve its claim {name}", VOLUME.plural)
+            found.cannot_tell(Fact("volumes_for_claim", claim=name), VOLUME.plural)
             return
         if not selectors:
-            cause = f"StorageClass {kind.metadata.name} makes none, and no free one matches"
-            found.waits_for.append(f"a volume for its claim {name}: {cause}")
+            found.waits_for.append(Fact("no_volume", claim=name, storage_class=kind.metadata.name))
         elif all(selectors):
-            description = f"its volume claim {name}, which StorageClass {kind.metadata.name} serves only on some nodes"
+            description = Fact("storage_class_reach", claim=name, storage_class=kind.metadata.name)
             if kind.provisioner == _NO_PROVISIONER:  # a new node brings no volume
                 names = [node.name for node in self._nodes if any(each.matches(node.labels) for each in selectors)]
                 found.rules.append(only_on(description, names))
@@ -168,7 +170,7 @@ class Volumes:
         sole_users = (self._users[key][0] for keys in attached.values() for key in keys if len(self._users[key]) == 1)
         members = sorted({pod.full_name for pod in sole_users}) if wanted == 1 else ()
         usual = Counter(self._attach_limits[driver].values()).most_common(1)[0][0]
-        description = f"the limit of {usual} attached {driver} volumes"
+        description = Fact("attach_limit", limit=usual, driver=driver)
         return DomainRule(description, None, tuple(room), MAX_COUNT, members=tuple(members), effect="fill")
 
     @cached_property
@@ -220,11 +222,3 @@ def _reach(volume: Volume) -> tuple[Selector, ...]:
         Term(key, "in", tuple(sorted(labels[old].split("__")))) for old, key in _ZONE_LABELS.items() if old in labels
     )
     return tuple(each & zones for each in alternatives(volume.spec.node_affinity.required))
-
-
-def _but(near: str | None) -> str:
-    return f" (but {near} does)" if near else ""
-
-
-def _quoted(complaint: str) -> str:
-    return f'. The last try failed: "{complaint.rstrip(".")}"' if complaint else ""

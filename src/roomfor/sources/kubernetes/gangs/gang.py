@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import asdict, fields, replace
 
+from roomfor.model.facts import Fact
 from roomfor.model.work import Demand, Gang, Request, Work
 
 _SHARED = [field.name for field in fields(Request)]
@@ -23,13 +24,13 @@ def as_gang(name: str, kind: str, entries: Sequence[Demand], least: int) -> Iter
         taken = min(entry.count, least - len(members))
         members += [entry] * taken
         if taken < entry.count:
-            note = f"the {least:,} pods of {name} that must start together"
-            rest.append(replace(entry, count=entry.count - taken, state="held", note=note, waits_for=(name,)))
+            awaited = Fact("gang_first", count=least, gang=name)
+            rest.append(replace(entry.held(awaited), count=entry.count - taken, waits_for=(name,)))
     shared = {key: value for key, value in asdict(first).items() if key in _SHARED}
     shared["ids"] = tuple(alias for entry in entries for alias in entry.ids)
     doubts = [doubt for entry in entries for doubt in entry.unmodelled]
     if not are_alike(entries):
-        doubts.append("the rules that only some of its pods have")
+        doubts.append(Fact("unequal_rules"))
         shared["tolerations"] = tuple(dict.fromkeys(each for entry in entries for each in entry.tolerations))
         shared["rules"] = tuple(rule for rule in first.rules if all(rule in entry.rules for entry in entries))
     shared["unmodelled"] = tuple(dict.fromkeys(doubts))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from roomfor.model.facts import Fact
 from roomfor.model.queues import Queue, Quota, UserUse
 from roomfor.model.resources import CPU, MEMORY, Limits, Resources
 from roomfor.model.work import Demand, Work
@@ -46,7 +47,7 @@ class PodGroups:
         names = self._context.queues
         for name, queue in self._queues.items():
             spec, state = queue.spec, queue.status.state
-            closed = None if state == "Open" else f"Volcano's queue {name} is {state}"
+            closed = None if state == "Open" else Fact("volcano_queue_closed", queue=name, state=state)
             yield Queue(
                 names.volcano(name),
                 names.volcano(spec.parent) if spec.parent in self._queues else None,
@@ -70,20 +71,20 @@ class PodGroups:
         group, pending = self._groups.get(key), sum(each.count for each in entries)
         if group is None:
             self._context.unread.add(VOLCANO_GROUP.plural)
-            doubt = f"the minimum of its PodGroup {key}, which was not read (all its pods are assumed)"
+            doubt = Fact("pod_group_not_read", group=key)
             entries = [replace(each, unmodelled=(*each.unmodelled, doubt)) for each in entries]
         elif group.spec.min_task_member:
-            entries = [replace(each, unmodelled=(*each.unmodelled, "its minimum for each task")) for each in entries]
+            entries = [replace(each, unmodelled=(*each.unmodelled, Fact("task_minimums"))) for each in entries]
         least = group.spec.min_member - self._bound[key] - group.status.succeeded if group else pending
         if group and key in self._of_volcano:
             entries = [replace(each, quotas=self._binding(group.spec.queue)) for each in entries]
         waiting = [each for each in entries if each.state == "waiting"]
         yield from (each for each in entries if each.state != "waiting")
-        note = self._queue_obstacle(key)
-        if not note and (ready := sum(each.count for each in waiting)) < least:
-            note = f"more pods: its PodGroup {key} needs {least:,} to start together, and only {ready:,} could"
-        if note:
-            yield from (replace(each, state="held", note=note) for each in waiting)
+        obstacle = self._queue_obstacle(key)
+        if not obstacle and (ready := sum(each.count for each in waiting)) < least:
+            obstacle = Fact("more_pods", group=key, least=least, ready=ready)
+        if obstacle:
+            yield from (each.held(obstacle) for each in waiting)
         elif least > 1:
             yield from as_gang(key, "PodGroup", waiting, least)
         else:
@@ -97,12 +98,13 @@ class PodGroups:
                 continue
             metadata, queue = group.metadata, group.spec.queue
             asked = context.gpus.unified(resources(group.spec.min_resources))
-            note = self._queue_obstacle(key) or f"Volcano to let it into the queue {queue}"
+            exceeded = []
             for quota in (self.quotas[name] for name in self._lineage(queue) if name in self.quotas):
                 if over := [name for name, most in quota.limit.items() if quota.used.of(name) + asked.of(name) > most]:
-                    note += f". It would take more {' and '.join(over)} than is left of {quota.name}"
-            if said := next((each.message for each in reversed(group.status.conditions) if each.message), None):
-                note += f'. Volcano says: "{said.rstrip(".")}"'
+                    exceeded.append(Fact("more_than_is_left", resources=tuple(over), quota=quota.name))
+            said = next((each.message for each in reversed(group.status.conditions) if each.message), None)
+            obstacle = self._queue_obstacle(key) or Fact("volcano_enqueues", queue=queue)
+            awaited = Fact("pod_group_pending", obstacle=obstacle, exceeded=tuple(exceeded), said=said)
             if (parent := parent_of(metadata)) and queue in self._queues:
                 context.jobs.queues[parent] = context.queues.volcano(queue)
             yield (
@@ -114,7 +116,7 @@ class PodGroups:
                     ids=(metadata.name,),
                     job=context.jobs.id(parent),
                     state="held",
-                    note=note,
+                    awaiting=(awaited,),
                     queue=context.queues.volcano(queue)
                     if queue in self._queues
                     else context.queues.namespace(metadata.namespace),
@@ -122,17 +124,20 @@ class PodGroups:
                 ),
             )
 
-    def _queue_obstacle(self, key: str) -> str | None:
+    def _queue_obstacle(self, key: str) -> Fact | None:
         if key not in self._of_volcano:
             return None
         name = self._of_volcano[key].spec.queue
         if queue := self._queues.get(name):
-            return None if queue.status.state == "Open" else f"Volcano's queue {name}, which is {queue.status.state}"
+            return (
+                None
+                if queue.status.state == "Open"
+                else Fact("volcano_queue_opens", queue=name, state=queue.status.state)
+            )
         if not self._context.inventory.has(VOLCANO_QUEUE):
             self._context.unread.add(f"{VOLCANO_QUEUE.plural}.{VOLCANO_QUEUE.group}")
             return None
-        near = nearest(name, self._queues)
-        return f"Volcano's queue {name}, which does not exist" + (f" (but {near} does)" if near else "")
+        return Fact("volcano_queue_missing", queue=name, near=nearest(name, self._queues))
 
     def _lineage(self, name: str) -> list[str]:
         names: list[str] = []

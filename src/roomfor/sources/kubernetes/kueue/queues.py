@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from roomfor.model.constraints import Labels, Taint
+from roomfor.model.facts import Fact
 from roomfor.model.kueue import AdmittedWorkload, Flavor, KueueQueue, Policy
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Limits, Resources
@@ -81,15 +82,9 @@ class QueueTree:
         ]
         active = condition(queue.status.conditions, "Active")
         if absent:
-            return replace(
-                made,
-                note="inactive",
-                closed=f"ClusterQueue {name} is inactive: its ResourceFlavor {absent[0]} does not exist",
-            )
+            return replace(made, note="inactive", closed=Fact("flavor_missing", queue=name, flavor=absent[0]))
         if active and active.status == "False":
-            return replace(
-                made, note="inactive", closed=f'ClusterQueue {name} is inactive: "{active.message.rstrip(".")}"'
-            )
+            return replace(made, note="inactive", closed=Fact("inactive", queue=name, said=active.message))
         return made
 
     def _local_queue(self, name: str, queue: LocalQueue, above: Queue | None) -> Queue:
@@ -106,18 +101,13 @@ class QueueTree:
         if queue.spec.stop_policy != "None":
             return _stopped(made, queue.spec.stop_policy)
         if above is None:
-            fate = "does not exist" if self._context.inventory.has(CLUSTER_QUEUE) else "was not read"
-            return replace(
-                made, note="inactive", closed=f"LocalQueue {name} leads to the ClusterQueue {target}, which {fate}"
-            )
+            if self._context.inventory.has(CLUSTER_QUEUE):
+                return replace(made, note="inactive", closed=Fact("cluster_queue_missing", queue=name, target=target))
+            return replace(made, note="inactive", closed=Fact("cluster_queue_not_read", queue=name, target=target))
         if not self._is_open_to(self._cluster_queues[target], namespace):
-            closed = f"the namespaceSelector of ClusterQueue {target} leaves out the namespace {namespace}"
-            return replace(
-                made,
-                note="not allowed",
-                closed=closed,
-                kueue=KueueQueue(opened_by=f"let the namespaceSelector of ClusterQueue {target} match {namespace}"),
-            )
+            closed = Fact("namespace_left_out", queue=target, namespace=namespace)
+            opened_by = Fact("match_namespace", queue=target, namespace=namespace)
+            return replace(made, note="not allowed", closed=closed, kueue=KueueQueue(opened_by=opened_by))
         return made
 
     def _is_open_to(self, queue: ClusterQueue, namespace: str) -> bool:
@@ -158,14 +148,9 @@ class QueueTree:
 
 
 def _stopped(queue: Queue, policy: str) -> Queue:
-    title = f"{queue.kind} {queue.name}"
-    closed = f"{title} is stopped: its stopPolicy is {policy}"
-    return replace(
-        queue,
-        note="stopped",
-        closed=closed,
-        kueue=replace(queue.kueue, opened_by=f"set the stopPolicy of {title} to None"),
-    )
+    closed = Fact("stopped", kind=queue.kind, queue=queue.name, policy=policy)
+    opened_by = Fact("clear_stop_policy", kind=queue.kind, queue=queue.name)
+    return replace(queue, note="stopped", closed=closed, kueue=replace(queue.kueue, opened_by=opened_by))
 
 
 def _policy(queue: ClusterQueue, sees_all: bool) -> Policy:
@@ -184,8 +169,8 @@ def _policy(queue: ClusterQueue, sees_all: bool) -> Policy:
     )
 
 
-def _unmodelled(queue: ClusterQueue, sees_all: bool) -> Iterable[str]:
+def _unmodelled(queue: ClusterQueue, sees_all: bool) -> Iterable[Fact]:
     if queue.status.fair_sharing is not None or queue.spec.admission_scope.admission_mode.startswith("UsageBased"):
-        yield "fair sharing"
+        yield Fact("fair_sharing")
     if not sees_all:
-        yield "the Workloads that cannot be seen"
+        yield Fact("unseen_workloads")

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 
+from roomfor.model.facts import Fact
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
 from roomfor.sources.kubernetes.context import Context
@@ -11,15 +12,15 @@ from roomfor.sources.kubernetes.pods.summary import Parent, parent_of
 from roomfor.sources.kubernetes.reading.inventory import KUEUE_WORKLOAD, OPERATED
 
 
-def suspension(context: Context, kind: str, metadata: Metadata) -> str:
+def suspension(context: Context, kind: str, metadata: Metadata) -> Fact:
     """What a suspended job waits for."""
-    if (queue := metadata.labels.get(QUEUE_LABEL)) is None:
-        return f"its {kind} to be resumed: spec.suspend is true"
-    holds = f"Kueue, which holds it in the LocalQueue {metadata.namespace}/{queue}"
+    if (name := metadata.labels.get(QUEUE_LABEL)) is None:
+        return Fact("suspended", kind=kind)
+    queue = f"{metadata.namespace}/{name}"
     if context.inventory.has(KUEUE_WORKLOAD):
-        return f"{holds}, but has made no Workload for it. Check that Kueue runs, and that it manages a {kind}"
+        return Fact("no_workload", queue=queue, kind=kind)
     context.unread.add(KUEUE_WORKLOAD.plural)
-    return f"{holds}. Its Workload was not read, so roomfor cannot tell why"
+    return Fact("workload_not_read", queue=queue)
 
 
 def operated_jobs(context: Context, queued: Container[Parent | None]) -> Iterator[tuple[str, Demand]]:
@@ -37,7 +38,7 @@ def operated_jobs(context: Context, queued: Container[Parent | None]) -> Iterato
                     kind=kind.name,
                     job=context.jobs.id(parent),
                     state="held",
-                    note=suspension(context, kind.name, metadata),
+                    awaiting=(suspension(context, kind.name, metadata),),
                     queue=context.queues.namespace(metadata.namespace),
                     waiting_seconds=context.age(seconds(metadata.creation_timestamp)),
                 ),

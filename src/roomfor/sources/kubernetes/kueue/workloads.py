@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from roomfor.lazy import remembered
 from roomfor.model import kueue
+from roomfor.model.facts import Fact
 from roomfor.model.kueue import AdmittedWorkload, KueueWork, PodSet
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand, Gang, Work
@@ -96,8 +97,8 @@ class Workloads:
         if not bundles:
             return None
         pods: list[PodSummary] = self._links.pods.get(key, [])
-        note, pending = self._obstacle(workload), None
-        if note is None:
+        obstacle, note, pending = self._obstacle(workload), None, None
+        if obstacle is None:
             said = condition(workload.status.conditions, "QuotaReserved")
             evicted = condition(workload.status.conditions, "Evicted")
             note = (said.message or None) if said else None
@@ -116,6 +117,7 @@ class Workloads:
             ids=(key, metadata.name, f"workload/{metadata.name}", *names_of([pod for pod in pods if not pod.node])),
             job=self._job(workload),
             state="held",
+            awaiting=(obstacle,) if obstacle else (),
             note=note,
             kueue=KueueWork(pending),
             priority=workload.spec.priority,
@@ -123,37 +125,35 @@ class Workloads:
             waiting_seconds=self._queued_seconds(workload),
         )
 
-    def _obstacle(self, workload: Workload) -> str | None:
+    def _obstacle(self, workload: Workload) -> Fact | None:
         """What it waits for, if that is not its turn in the queue."""
         status = workload.status
         evicted, requeued = holds_true(workload, "Evicted"), condition(status.conditions, "Requeued")
-        why = f'. Kueue says: "{evicted.message.rstrip(".")}"' if evicted and evicted.message else ""
         if holds_true(workload, "QuotaReserved"):
             if evicted:
-                return f"its pods to end, since it has been evicted ({evicted.reason}){why}"
-            checks = [
-                f"{each.name} ({each.state}{f': {each.message}' if each.message else ''})"
-                for each in status.admission_checks
-                if each.state != "Ready"
-            ]
-            return (
-                f"the admission check {' and '.join(checks)}. It has its quota"
-                if checks
-                else "Kueue to admit it. It has its quota"
+                return Fact("being_evicted", cause=evicted.reason, said=evicted.message)
+            checks = tuple(
+                Fact("admission_check", name=check.name, state=check.state, message=check.message)
+                for check in status.admission_checks
+                if check.state != "Ready"
             )
+            return Fact("admission_checks", checks=checks) if checks else Fact("quota_reserved")
         if workload.spec.active and requeued and requeued.status == "False" and requeued.reason in _BACKS_OFF:
             until = status.requeue_state.requeue_at
-            when = f", at {until:%Y-%m-%d %H:%M:%S} UTC" if until else ""
-            number = status.requeue_state.count or 1
-            return f"the end of its back-off{when}, after eviction number {number} ({requeued.reason}){why}"
+            return Fact(
+                "back_off",
+                until=f"{until:%Y-%m-%d %H:%M:%S}" if until else None,
+                number=status.requeue_state.count or 1,
+                cause=requeued.reason,
+                said=evicted.message if evicted else None,
+            )
         reserved = condition(status.conditions, "QuotaReserved")
-        said = reserved.message.rstrip(".") if reserved else ""
+        said = reserved.message if reserved else ""
         if any(mark in said for mark in _REFUSALS):
-            return f'Kueue, which says: "{said}"'
+            return Fact("kueue_refuses", said=said)
         if self._unread:
             self._context.unread.update(self._unread)
-            quoted = f'. Kueue says: "{said}"' if said else ""
-            return f"Kueue to admit it. No {' or '.join(self._unread)} were read, so roomfor cannot tell why{quoted}"
+            return Fact("queues_not_read", kinds=tuple(self._unread), said=said)
         return None
 
     def _counts(self, workload: Workload) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import Namespace
 from roomfor.model.queues import Quota
 from roomfor.model.resources import Limits, Resources, scale
@@ -58,23 +59,20 @@ class LimitRanges:
                     return maximum, size
         return None
 
-    def objection(self, namespace: str, spec: PodSpec) -> str | None:
-        """Any other cause to refuse the pod, as a clause."""
+    def objection(self, namespace: str, spec: PodSpec) -> Fact | None:
+        """Any other cause to refuse the pod."""
         for name, item in self._in.get(namespace, ()):
             for subject, requests, bounds in _sizes(item, spec):
                 if short := resources(item.min) - requests:
-                    return f"{subject} asks for less {min(short)} than the minimum of {name}"
+                    return Fact("under_minimum", subject=subject, resource=min(short), rule=name)
                 if over := [resource for resource in bounds if requests.of(resource) > bounds[resource]]:
-                    return (
-                        f"{subject} asks for more {over[0]} than the default limit of {name}, and sets no limit itself"
-                    )
-                if unbounded := [
-                    resource for resource in limits(item.max) if resource not in bounds and item.type == "Pod"
-                ]:
-                    return f"{subject} has no {unbounded[0]} limit, which {name} requires"
+                    return Fact("over_default_limit", subject=subject, resource=over[0], rule=name)
+                unbounded = [resource for resource in limits(item.max) if resource not in bounds]
+                if unbounded and item.type == "Pod":
+                    return Fact("no_limit", subject=subject, resource=unbounded[0], rule=name)
                 for resource, ratio in resources(item.max_limit_request_ratio).items():
                     if resource not in bounds or bounds[resource] * scale(resource) > ratio * requests.of(resource):
-                        return f"the {resource} limit of {subject} is further above its request than {name} allows"
+                        return Fact("over_ratio", subject=subject, resource=resource, rule=name)
         return None
 
     def _for_containers(self, namespace: str) -> list[LimitRangeItem]:
@@ -85,13 +83,13 @@ class LimitRanges:
         return Quota(f"the {item.type.lower()} maximum of {name}", most, "container_maximum", per_request=True)
 
 
-def _sizes(item: LimitRangeItem, spec: PodSpec) -> Iterator[tuple[str, Resources, Resources]]:
+def _sizes(item: LimitRangeItem, spec: PodSpec) -> Iterator[tuple[Fact, Resources, Resources]]:
     """What the item bounds, each with its requests and its limits."""
     if item.type == "Pod":
-        yield "the pod", requests_of(spec), limits_of(spec)
+        yield Fact("whole_pod"), requests_of(spec), limits_of(spec)
         return
     for each in spec.containers + spec.init_containers:
-        yield f"container {each.name}", resources(each.resources.requests), resources(each.resources.limits)
+        yield Fact("container", name=each.name), resources(each.resources.requests), resources(each.resources.limits)
 
 
 def _filled(container: Container, items: Sequence[LimitRangeItem]) -> Container:

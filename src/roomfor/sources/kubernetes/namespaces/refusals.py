@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from roomfor.model.facts import Fact
 from roomfor.model.queues import Quota
 from roomfor.model.resources import CPU, MEMORY
 from roomfor.model.work import Demand
@@ -34,22 +35,20 @@ class Refusals:
             of_one = self._demands.constrained(pod, whole)
             demand = replace(with_pod(of_one, imminent=False), count=missing, waiting_seconds=self._context.age(since))
             if workload.spec.suspend:
-                yield replace(demand, state="held", note=suspension(self._context, parent.kind, workload.metadata))
+                yield demand.held(suspension(self._context, parent.kind, workload.metadata))
             elif refused := self._refused(demand, pod, whole.spec, refusal or ""):
                 yield refused
 
     def _refused(self, demand: Demand, pod: PodSummary, spec: PodSpec, said: str) -> Demand | None:
         """In the API server's order: LimitRanges, then quotas. Where it has given another cause, that one stands."""
-        maker = f"its {pod.parent.kind if pod.parent else 'owner'} to create it"
+        owner = pod.parent.kind if pod.parent else "owner"
         exceeded = self._ranges.exceeded(pod.namespace, spec)
         if exceeded and (not said or "maximum" in said):
             return replace(demand, quotas=(exceeded[0].name,), charge=exceeded[1])
         binding = self._quotas.binding(pod.namespace, pod)
         unnamed = _unnamed(binding, spec)
         if not said and (objection := self._ranges.objection(pod.namespace, spec) or unnamed):
-            return replace(demand, state="held", note=f"{maker}, which the API server will refuse: {objection}")
-        if unnamed and "must specify" in said:
-            maker += f", but {unnamed}"
+            return demand.held(Fact("will_be_refused", owner=owner, cause=objection))
         charge = self._quotas.charge(pod.requests, pod.limits)
         charge += self._quotas.charge_in(said) - charge
         if (not said or "exceeded quota" in said) and any(refuses(quota, charge) for quota in binding):
@@ -58,9 +57,8 @@ class Refusals:
             return None
         # The quota has room by now, so its controller's next try will do.
         imminent = "exceeded quota" in said and bool(binding) and demand.wants_a_node
-        return replace(
-            with_pod(demand, imminent=imminent), state="held", note=f'{maker}. The last try was refused: "{said}"'
-        )
+        refused = Fact("was_refused", owner=owner, cause=unnamed if "must specify" in said else None, refusal=said)
+        return with_pod(demand, imminent=imminent).held(refused)
 
     def _pod(self, workload: Workload) -> Pod:
         """As the API server would fill it in. The claims of ephemeral volumes are made only with the pod."""
@@ -81,7 +79,7 @@ def priority_classes(classes: Sequence[PriorityClass]) -> dict[str, PriorityClas
     return named
 
 
-def _unnamed(quotas: Iterable[Quota], spec: PodSpec) -> str | None:
+def _unnamed(quotas: Iterable[Quota], spec: PodSpec) -> Fact | None:
     """A quota on CPU or memory admits no container that leaves them out, unless the pod states its own."""
     for container in () if spec.resources else spec.containers + spec.init_containers:
         limits = container.resources.limits
@@ -90,5 +88,5 @@ def _unnamed(quotas: Iterable[Quota], spec: PodSpec) -> str | None:
         left_out |= {f"limits.{key}": f"{key} limit" for key in ("cpu", MEMORY) if key not in limits}
         for quota in quotas:
             if required := [what for name, what in left_out.items() if name in quota.limit]:
-                return f"{quota.name} demands a {required[0]}, and container {container.name} has none"
+                return Fact("must_specify", quota=quota.name, setting=required[0], container=container.name)
     return None

@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from roomfor.model.constraints import ANYWHERE, Selector
+from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import PendingPod
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
@@ -20,10 +21,10 @@ from roomfor.sources.kubernetes.objects.core import Condition, Pod, condition
 from roomfor.sources.kubernetes.objects.selectors import NODE_NAME, node_selectors, tolerations
 from roomfor.sources.kubernetes.pods.holders import Owners
 from roomfor.sources.kubernetes.pods.summary import PodSummary
-from roomfor.sources.kubernetes.pods.troubles import starting_note, trouble_of
+from roomfor.sources.kubernetes.pods.troubles import start_stage, trouble_of
 from roomfor.sources.kubernetes.reading.inventory import NAMESPACE
 
-_UNSEEN = "the requests of pods that cannot be seen"
+_UNSEEN = Fact("unseen_pods")
 _LONGEST_WAIT_FOR_A_VOLUME = 120  # seconds; a pod that has been held for longer is no longer expected at any moment
 
 
@@ -61,13 +62,13 @@ class Demands:
         self.devices.examine(pod, found)
         self._context.unread |= found.unread
         found.unmodelled += [
-            f"its {each.operator} toleration" for each in spec.tolerations if each.operator in ("Gt", "Lt")
+            Fact("toleration", operator=each.operator) for each in spec.tolerations if each.operator in ("Gt", "Lt")
         ]
         if pod.scheduler:
-            found.unmodelled.append(f"the rules of the scheduler {pod.scheduler}")
+            found.unmodelled.append(Fact("other_scheduler", scheduler=pod.scheduler))
         selector, *fallbacks = node_selectors(spec)
         if pod.is_daemon and (node := _pinned_to(selector)):
-            found.rules.append(only_on(f"its DaemonSet, which pins it to {node}", [node]))
+            found.rules.append(only_on(Fact("pinned_daemon", node=node), [node]))
             selector, fallbacks = ANYWHERE, []
         passed_over = scheduled.reason == "Unschedulable"
         is_new = pod.created_at is not None and self._context.now - pod.created_at <= _LONGEST_WAIT_FOR_A_VOLUME
@@ -81,7 +82,8 @@ class Demands:
         return replace(
             self._bare(pod),
             state="held" if found.waits_for else "waiting",
-            note="; and for ".join(found.waits_for) or scheduled.message or None,
+            awaiting=tuple(found.waits_for),
+            note=None if found.waits_for else scheduled.message or None,
             passed_over=passed_over,
             selector=selector,
             fallbacks=tuple(fallbacks),
@@ -95,22 +97,19 @@ class Demands:
     def _of_pod(self, pod: PodSummary, whole: Pod) -> Demand:
         if pod.node:
             trouble = trouble_of(pod, self._context.events)
-            return replace(self._bare(pod), state="starting", note=starting_note(whole), trouble=trouble)
+            return replace(self._bare(pod), state="starting", awaiting=start_stage(whole), trouble=trouble)
         demand = self.constrained(pod, whole)
-        if gates := [gate.name for gate in whole.spec.scheduling_gates]:
-            note = f"the removal of its scheduling gate{'s' * (len(gates) > 1)} {', '.join(gates)}"
-            return replace(demand, state="held", note=note)
+        if gates := tuple(gate.name for gate in whole.spec.scheduling_gates):
+            return demand.held(Fact("gate", gate=gates[0]) if len(gates) == 1 else Fact("gates", gates=gates))
         if demand.state == "held":
             return demand
         if not self._inventory.nodes:
-            said = f'. The scheduler says: "{demand.note.rstrip(".")}"' if demand.note else ""
-            return replace(demand, state="held", note=f"a node. No node was read, so roomfor cannot tell why{said}")
+            return demand.held(Fact("no_node_read", said=demand.note))
         if pod.scheduler and pod.scheduler not in self._schedulers_at_work:
             if pod.group:  # what its gang lacks is worth telling all the same
-                doubt = f"whether the scheduler {pod.scheduler} runs (no pod shows that it does)"
+                doubt = Fact("whether_scheduler_runs", scheduler=pod.scheduler)
                 return replace(with_pod(demand, ignored=True), unmodelled=(*demand.unmodelled, doubt))
-            note = f"the scheduler {pod.scheduler}, which has looked at no pod. Check its name, and that it runs"
-            return replace(demand, state="held", note=note)
+            return demand.held(Fact("silent_scheduler", scheduler=pod.scheduler))
         return demand
 
     def _bare(self, pod: PodSummary) -> Demand:

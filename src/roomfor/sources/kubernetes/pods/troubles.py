@@ -1,5 +1,6 @@
 """Pods that have a node, and what keeps them from running there."""
 
+from roomfor.model.facts import Fact
 from roomfor.model.reasons import Reason
 from roomfor.model.work import Trouble
 from roomfor.sources.kubernetes.objects.core import ContainerStatus, Pod
@@ -15,49 +16,46 @@ def trouble_of(pod: PodSummary, events: Events) -> Trouble | None:
     if (whole := pod.pending or pod.crashing) is None or not pod.node:
         return None
     statuses = whole.status.init_container_statuses + whole.status.container_statuses
-    where = f"-n {pod.namespace} {pod.name}"
+    describe = (Fact("describe_pod", namespace=pod.namespace, pod=pod.name),)
     for each in statuses:
         reason = each.state.waiting.reason if each.state.waiting else ""
         if is_crashing(each):
-            advice = f"read the log of its last attempt: kubectl logs --previous {where} -c {each.name}"
+            advice = Fact("read_last_log", namespace=pod.namespace, pod=pod.name, container=each.name)
             return Trouble(Reason.CRASHING, _crash(each), pod.node, each.restart_count or None, advice=(advice,))
         if reason in _BAD_IMAGE:
-            advice = "check the image's name and tag, and the pod's imagePullSecrets"
-            return Trouble(
-                Reason.SETUP_FAILING, f"its image cannot be pulled: {_waiting(each)}", pod.node, advice=(advice,)
-            )
+            detail = Fact("image_not_pulled", state=_waiting(each))
+            return Trouble(Reason.SETUP_FAILING, detail, pod.node, advice=(Fact("check_image"),))
         if reason in _BAD_SETUP:
-            return Trouble(
-                Reason.SETUP_FAILING, _waiting(each), pod.node, advice=(f"see kubectl describe pod {where}",)
-            )
+            return Trouble(Reason.SETUP_FAILING, _waiting(each), pod.node, advice=describe)
     # A container that has started shows that the volumes and the network came up after all.
     if any(each.state.running or each.state.terminated for each in statuses):
         return None
     if said := events.about(Parent(pod.namespace, "Pod", pod.name), pod.created_at):
-        detail = f'the kubelet cannot set it up: "{said.rstrip(".")}"'
-        return Trouble(Reason.SETUP_FAILING, detail, pod.node, advice=(f"see kubectl describe pod {where}",))
+        return Trouble(Reason.SETUP_FAILING, Fact("kubelet_failed", said=said), pod.node, advice=describe)
     return None
 
 
-def starting_note(pod: Pod) -> str | None:
+def start_stage(pod: Pod) -> tuple[Fact, ...]:
     status = pod.status
     sidecars = {container.name for container in pod.spec.init_containers if is_sidecar(container)}
     for each in status.init_container_statuses + status.container_statuses:
         if each.state.running and each in status.init_container_statuses and each.name not in sidecars:
-            return f"init container {each.name} is running"
+            return (Fact("init_container_runs", container=each.name),)
         if each.state.waiting and each.state.waiting.reason not in ("", "PodInitializing"):
-            return _waiting(each)
-    return None
+            return (_waiting(each),)
+    return ()
 
 
-def _waiting(container: ContainerStatus) -> str:
+def _waiting(container: ContainerStatus) -> Fact:
     waiting = container.state.waiting
     assert waiting is not None
-    detail = f" ({waiting.message.rstrip('.')})" if waiting.message else ""
-    return f"container {container.name} is in {waiting.reason}{detail}"
+    return Fact("container_waiting", container=container.name, state=waiting.reason, said=waiting.message)
 
 
-def _crash(container: ContainerStatus) -> str:
+def _crash(container: ContainerStatus) -> Fact:
     ending = container.state.terminated or container.last_state.terminated
-    how = f", and last ended with {ending.reason or 'an error'} (exit code {ending.exit_code})" if ending else ""
-    return f"container {container.name} is in CrashLoopBackOff{how}"
+    if ending is None:
+        return Fact("crash_loop", container=container.name)
+    return Fact(
+        "crash_loop", container=container.name, ending=ending.reason or "Error", exit_code=str(ending.exit_code)
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from roomfor.clients.ray.gcs import Message
+from roomfor.model.facts import Fact
 from roomfor.sources.ray.libraries.owners import REPLICA, Deployment
 from roomfor.sources.ray.reading.clock import Clock
 from roomfor.sources.ray.reading.details import Details
@@ -20,18 +21,18 @@ _EXCEPTION_NAME = re.compile(r"^([A-Za-z_][\w.]*(?:Error|Exception))\b", re.MULT
 
 
 class Death(NamedTuple):
-    cause: str
-    advice: tuple[str, ...]
+    cause: Fact
+    advice: tuple[Fact, ...]
 
 
-_READ_THE_LOG = "read its worker's log with `ray logs`"
-_ASK_FOR_MEMORY = "ask for the memory that it needs with `memory=`, so that less runs beside it, or use a larger node"
-_KILLED_FOR_MEMORY = Death("Ray killed it because its node was out of memory", (_ASK_FOR_MEMORY,))
+_READ_THE_LOG = Fact("read_worker_log")
+_ASK_FOR_MEMORY = Fact("ask_for_memory")
+_KILLED_FOR_MEMORY = Death(Fact("killed_for_memory"), (_ASK_FOR_MEMORY,))
 _DIED = Death(
-    "its process died, as it does on a crash or when the kernel kills it for lack of memory",
-    (_READ_THE_LOG, "look for an out-of-memory kill in the node's `dmesg`"),
+    Fact("process_died"),
+    (_READ_THE_LOG, Fact("read_dmesg")),
 )
-_UNRECORDED = Death("its process ended, and this version of Ray does not say why", (_READ_THE_LOG,))
+_UNRECORDED = Death(Fact("death_unrecorded"), (_READ_THE_LOG,))
 
 
 class CrashLoop(NamedTuple):
@@ -87,7 +88,7 @@ def _of_task(attempts: Sequence[Message], details: Details) -> _Pattern | None:
     if error.error_type == _EXCEPTION:
         # An exception's text may hold secrets, so only its class is kept.
         names = _EXCEPTION_NAME.findall(error.error_message)
-        death = Death(f"it raised {names[-1] if names else 'an exception'}", (_READ_THE_LOG,))
+        death = Death(Fact("raised", exception=names[-1]) if names else Fact("raised_something"), (_READ_THE_LOG,))
     elif error.error_type == _OUT_OF_MEMORY:
         death = _KILLED_FOR_MEMORY
     else:
@@ -133,7 +134,7 @@ def _death_of(worker: Message | None) -> Death | None:
         return None
     return {
         _PROCESS_DIED: _DIED,
-        _PROCESS_RAISED: Death("it raised an exception", (_READ_THE_LOG,)),
+        _PROCESS_RAISED: Death(Fact("raised_something"), (_READ_THE_LOG,)),
         _PROCESS_OUT_OF_MEMORY: _KILLED_FOR_MEMORY,
     }.get(worker.exit_type)
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from roomfor.model.facts import Fact
 from roomfor.model.reasons import Reason
 from roomfor.model.work import Trouble
 from roomfor.sources.ray.libraries.owners import Deployment
@@ -41,14 +42,14 @@ def slow_parts(environment: str) -> list[str]:
 
 
 def slow_setup(environment: str, job: str) -> Trouble:
-    detail = f"Ray is still building its runtime environment ({', '.join(slow_parts(environment))})"
-    return Trouble(Reason.SLOW_SETUP, f"{detail}, or retrying an install that fails", advice=(_read_the_log(job),))
+    detail = Fact("slow_environment", parts=tuple(slow_parts(environment)))
+    return Trouble(Reason.SLOW_SETUP, detail, advice=(Fact("read_setup_log", job=job),))
 
 
 def failing_setup(failures: list[FailedSetup]) -> Trouble:
     last = max(failures, key=lambda each: each.failed)
-    detail = f"its runtime environment could not be built{_cause(last.message)}"
-    advice = (_read_the_log(last.job), "correct runtime_env and submit it again")
+    detail = Fact("environment_failed", error=_cause(last.message))
+    advice = (Fact("read_setup_log", job=last.job), Fact("correct_environment"))
     return Trouble(Reason.SETUP_FAILING, detail, attempts=len(failures), advice=advice)
 
 
@@ -86,8 +87,4 @@ def _failed_setups(tables: Tables, details: Details) -> Iterator[FailedSetup]:
 def _cause(message: str) -> str:
     """The last line that states an error. An address may hold a password or a signature, so none is kept."""
     lines = _ERROR_LINE.findall(message[-5000:])
-    return f": {_URL.sub('<address>', lines[-1]).removeprefix('ERROR: ')[:_LONGEST_CAUSE]}" if lines else ""
-
-
-def _read_the_log(job: str) -> str:
-    return f"read runtime_env_setup-{job}.log among the logs of its node"
+    return _URL.sub("<address>", lines[-1]).removeprefix("ERROR: ")[:_LONGEST_CAUSE] if lines else ""

@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any
 
 from roomfor.clients.ray.gcs import Message
+from roomfor.model.facts import Fact
 from roomfor.sources.ray.reading.records import ACTOR_METHOD, SUBMITTED, is_plain_task
 
 _MOST_NAMED = 3
-UNKNOWN: dict[str, Any] = {"note": "its arguments, which other tasks produce"}
+UNKNOWN: dict[str, Any] = {"awaiting": (Fact("arguments"),)}
 
 
 def producers(latest: Mapping[bytes, Message], held: Collection[bytes]) -> dict[bytes, dict[str, Any]]:
@@ -52,9 +53,7 @@ def _nearest(earlier: dict[str, str], own_name: str) -> list[tuple[str, str]]:
 
 
 def _fields(candidates: list[tuple[str, str]]) -> dict[str, Any]:
-    (name, producer), others = candidates[0], [name for name, _ in candidates[1:_MOST_NAMED]]
-    note = f"its arguments, probably the result of {name}"
-    if others:
-        more = ", among others" if len(candidates) > _MOST_NAMED else ""
-        note += f", which was submitted just before it. It could also be that of {' or '.join(others)}{more}"
-    return {"note": note, "waits_for": (producer,)}
+    (name, producer), others = candidates[0], tuple(name for name, _ in candidates[1:_MOST_NAMED])
+    if len(candidates) > _MOST_NAMED:
+        return {"awaiting": (Fact("one_of_many_producers", name=name, others=others),), "waits_for": (producer,)}
+    return {"awaiting": (Fact("likely_producer", name=name, others=others),), "waits_for": (producer,)}

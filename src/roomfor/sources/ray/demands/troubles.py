@@ -3,6 +3,7 @@
 from collections.abc import Container, Sequence
 from functools import cached_property
 
+from roomfor.model.facts import Fact
 from roomfor.model.reasons import Reason
 from roomfor.model.work import Trouble
 from roomfor.sources.ray.demands import environments
@@ -34,7 +35,7 @@ class Troubles:
                 del self.failed_setups[unit.job, unit.name]  # it has been mended
 
     def crashing(self, loop: CrashLoop) -> Trouble:
-        detail = f"it dies at every attempt. The last time, {loop.last.cause}"
+        detail = Fact("dies_every_time", cause=loop.last.cause)
         return Trouble(
             Reason.CRASHING, detail, self._node(loop.units), loop.failures, _calls(loop.units), loop.last.advice
         )
@@ -42,8 +43,8 @@ class Troubles:
     def in_constructor(self, same: Sequence[Unit]) -> Trouble | None:
         if not self._clock.passed(_SLOW_SECONDS, same[0].since):
             return None
-        advice = ("wait, if it is loading something large", "or see where it is with `ray stack` on its node")
-        detail = "it is still in its constructor, and holds its resources meanwhile"
+        advice = (Fact("wait_or_read_stack"),)
+        detail = Fact("slow_constructor")
         return Trouble(Reason.INITIALIZING, detail, self._node(same), calls_waiting=_calls(same), advice=advice)
 
     def before_its_process(self, same: Sequence[Unit]) -> Trouble | None:
@@ -65,8 +66,8 @@ class Troubles:
             could_be_there = not unit.shape.resources - node.resources and unit.shape.selectors[0].matches(node.labels)
             crowded = node.name in self._state.spilling or node.name in self._running_on.get((unit.job, unit.name), ())
             if node.name in self._state.fetching and could_be_there and crowded:
-                detail = "Ray is still fetching arguments, most likely because the object store has no room for them"
-                advice = ("pass smaller objects", "run fewer at once", "start nodes with more --object-store-memory")
+                detail = Fact("fetching_arguments")
+                advice = (Fact("ease_the_store"),)
                 return Trouble(Reason.STORE_FULL, detail, node.name, advice=advice)
         return None
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from roomfor.clients.ray.gcs import Message
 from roomfor.model.constraints import ANYWHERE
+from roomfor.model.facts import Fact
 from roomfor.model.ray import NO_WAITING_TASK, WaitingTask
 from roomfor.model.reasons import Reason
 from roomfor.model.resources import CPU, UNIT, Resources
@@ -25,7 +26,7 @@ from roomfor.sources.ray.reading.version import RayVersion
 
 REPORT_LAG_SECONDS = 3.0
 _ONE_CPU = Resources({CPU: UNIT})
-_STORE_LIMIT = "the object store's limit on arguments in use"
+_STORE_LIMIT = Fact("store_limit")
 
 
 class NamedDemand:
@@ -93,15 +94,16 @@ class NamedDemand:
             store_full = trouble is not None and trouble.reason is Reason.STORE_FULL
             yield self._demand(waiting, shape, unmodelled=(_STORE_LIMIT,) if store_full else ())
         if unreported:  # Ray stops reporting a request once it has a node, and records that only when it runs.
-            stage = "building its runtime environment" if first.environment else "starting a worker"
-            note = f"Ray is {stage}, or fetching its arguments"
-            yield self._demand(unreported, shape, state="starting", note=note, trouble=trouble)
+            stage = Fact("building_environment") if first.environment else Fact("starting_worker")
+            yield self._demand(unreported, shape, state="starting", awaiting=(stage,), trouble=trouble)
 
     def _constructing(self, groups: Iterable[list[Unit]]) -> Iterator[Demand]:
         for same in groups:
             if self._clock.passed(REPORT_LAG_SECONDS, same[0].since):
                 trouble = self._troubles.in_constructor(same)
-                yield self._demand(same, same[0].shape, state="starting", note="its constructor runs", trouble=trouble)
+                yield self._demand(
+                    same, same[0].shape, state="starting", awaiting=(Fact("constructor_runs"),), trouble=trouble
+                )
 
     def _held(self, groups: Iterable[list[Unit]], latest: Mapping[bytes, Message]) -> Iterator[Demand]:
         alive = [same for same in groups if not self._may_be_gone(same[0])]

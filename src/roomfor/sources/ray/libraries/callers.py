@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from roomfor.clients.ray.gcs import Message
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Job, Owner
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
@@ -16,8 +17,8 @@ from roomfor.sources.ray.reading.records import Unit
 from roomfor.sources.ray.reading.state import ClusterState
 
 _COORDINATORS = ("AutoscalingCoordinator", "AutoscalingRequester")  # the actors through which Data and Train ask
-_ENDED = "the Train run that seems to have asked for it has ended, and Ray drops the request within minutes"
-_NO_GROUP = "it seems to be for a Train worker group that is about to be asked for"
+_ENDED = Fact("train_ended")
+_NO_GROUP = Fact("train_about_to_ask")
 # Their coordinator keeps overwriting the request, so while it lives nobody else's lasts.
 _EITHER: dict[str, Any] = {"owner": Owner("library", "Data or Train")}
 
@@ -63,8 +64,8 @@ def with_callers(
     return (*parts, *(replace(floor[index], count=count, **rest) for index, count in left.items() if count))
 
 
-def _held(note: str) -> dict[str, Any]:
-    return {"owner": Owner(TRAIN_RUN, "Train"), "state": "held", "note": note}
+def _held(cause: Fact) -> dict[str, Any]:
+    return {"owner": Owner(TRAIN_RUN, "Train"), "state": "held", "awaiting": (cause,)}
 
 
 def _data_caller(units: Iterable[Unit], jobs: Mapping[str, Job]) -> dict[str, Any]:

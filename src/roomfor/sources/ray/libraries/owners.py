@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from roomfor.clients.ray.gcs import Message
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Job, Owner
 from roomfor.sources.ray.libraries.serve_targets import Target
 from roomfor.sources.ray.reading.details import Details
@@ -34,8 +35,8 @@ HELPERS = frozenset(
 _REPLICA_NAME = re.compile(r"SERVE_REPLICA::(?:([^#]*)#)?(.+)#([^#]+)")
 _POOL_CLASS = re.compile(r"_?MapWorker\((.+)\)")
 _TRIAL_CLASSES = ("ImplicitFunc", "ResourceTrainable", "_Inner")  # what Tune wraps a function or a class in
-_TRIAL_COST = "that trial fails, unless max_failures lets Tune retry it"
-_TRAIN_COST = "that Train run fails, unless max_failures lets it restart from a checkpoint"
+_TRIAL_COST = Fact("trial_fails")
+_TRAIN_COST = Fact("train_fails")
 
 
 class GroupRole(NamedTuple):
@@ -45,7 +46,7 @@ class GroupRole(NamedTuple):
     name: str
     owner: Owner
     other_names: tuple[str, ...] = ()
-    stop_cost: str | None = None
+    stop_cost: Fact | None = None
 
 
 class Deployment(NamedTuple):
@@ -77,7 +78,7 @@ def name_library_work(
     return roles | _name_tune(unnamed, members, details)
 
 
-def _rename(unit: Unit, kind: str, owner: Owner, *other_names: str, stop_cost: str | None = None) -> None:
+def _rename(unit: Unit, kind: str, owner: Owner, *other_names: str, stop_cost: Fact | None = None) -> None:
     unit.other_names = (*other_names, unit.name, *filter(None, [unit.alias]))
     unit.kind, unit.name, unit.alias, unit.owner, unit.stop_cost = kind, owner.name, None, owner, stop_cost
 
@@ -134,7 +135,7 @@ def _name_data(units: Iterable[Unit]) -> None:
             starved[job] += (unit.id for unit in running)
         owner = Owner(POOL, operator, "concurrency", len(same), len(running), least=1)
         for unit in same:
-            _rename(unit, POOL_ACTOR, owner, *_functions(operator), stop_cost="its dataset may fail")
+            _rename(unit, POOL_ACTOR, owner, *_functions(operator), stop_cost=Fact("dataset_may_fail"))
     for (job, operator), same in tasks.items():
         owner, functions, feeds = Owner(OPERATOR, operator), _functions(operator), tuple(starved[job])
         for unit in same:

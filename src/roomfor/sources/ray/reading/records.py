@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from roomfor.clients.ray.gcs import Gcs, Message, message_type
 from roomfor.errors import SourceError
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Owner
 from roomfor.model.resources import GPU
 from roomfor.sources.ray.reading.shapes import Shape, record_shape
@@ -100,7 +101,7 @@ class Unit:
     retries: int = 0  # of an actor, without those that a drain or a lost object caused
     other_names: tuple[str, ...] = ()
     owner: Owner | None = None
-    stop_cost: str | None = None
+    stop_cost: Fact | None = None
     feeds: tuple[str, ...] = ()  # actors that did not submit it, but stand idle until it has run
     calls: int = 0  # the unfinished calls to an actor
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from roomfor.clients.ray.gcs import Message
 from roomfor.model.constraints import DomainRule, Labels
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Reservation, Slot
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import NOTHING, OBJECT_STORE, UNIT, Resources, from_number
@@ -85,7 +86,7 @@ class ClusterState:
             if resource in node.available_resources
         )
         name = resource.removeprefix(IMPLICIT_PREFIX)
-        return DomainRule(f"at most {UNIT // amount} of {name} per node", room=room, default=UNIT // amount)
+        return DomainRule(Fact("replicas_per_node", most=UNIT // amount, name=name), room=room, default=UNIT // amount)
 
     def _nodes_and_reservations(self) -> tuple[tuple[Node, ...], tuple[Reservation, ...]]:
         nodes = []
@@ -117,11 +118,11 @@ class ClusterState:
         options = request.bundle_selectors
         shapes = [request_shape(each) for each in (options[0].resource_requests if options else request.requests)]
         unmodelled = {
-            "fallback bundles": len(options) > 1,
-            "a topology strategy": any(option.HasField("locality_requirement") for option in options),
+            Fact("fallback_bundles"): len(options) > 1,
+            Fact("topology_strategy"): any(option.HasField("locality_requirement") for option in options),
         }
         gang = self.gang(group, Strategy(details.partition("|")[0]), shapes)
-        return replace(gang, unmodelled=tuple(name for name, present in unmodelled.items() if present))
+        return replace(gang, unmodelled=tuple(rule for rule, present in unmodelled.items() if present))
 
     def gang(self, group: str, strategy: Strategy, bundles: Sequence[Shape]) -> Gang:
         """Of a group's bundles that have no node: all at first, and a few after a node died."""

@@ -15,6 +15,7 @@ from roomfor.model.resources import Resources
 from roomfor.model.work import Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
+from roomfor.views.why.phrases import say, say_all
 from roomfor.views.why.schedulers.kubernetes import KubeWording
 
 _FLAVORS_NAMED = 3
@@ -54,8 +55,8 @@ class KueueWording(KubeWording):
                 return f"set the queueingStrategy of ClusterQueue {name} to BestEffortFIFO"
             case causes.ChangeQueue(name):
                 return f"set its label kueue.x-k8s.io/queue-name to {name.partition('/')[2]}"
-            case causes.OpenQueue(queue):
-                return str(queue.kueue.opened_by)
+            case causes.OpenQueue(queue) if queue.kueue.opened_by:
+                return say(queue.kueue.opened_by)
             case causes.Activate():
                 return "set spec.active of its Workload to true"
             case causes.FewerPods(count):
@@ -75,7 +76,7 @@ class KueueWording(KubeWording):
             sentences.append(f'It was admitted before, and evicted: "{workload.evicted.rstrip(".")}".')
         unmodelled = cause.policy.unmodelled if isinstance(cause, causes.InsufficientQuota | causes.BehindHead) else ()
         if unmodelled:
-            sentences.append(f"Not modelled: {words.listed(unmodelled)}.")
+            sentences.append(f"Not modelled: {say_all(unmodelled)}.")
         if work.note and (isinstance(cause, causes.Admissible) or unmodelled):
             sentences.append(f'Kueue says: "{work.note.rstrip(".")}".')
         return sentences
@@ -94,8 +95,8 @@ def _title(cause: causes.InQueue) -> str:
 
 
 def _not_considered(cause: causes.NotConsidered, work: Work) -> str:
-    if cause.closed:
-        return f"Kueue does not consider it, since {cause.closed.closed}."
+    if cause.closed and cause.closed.closed:
+        return f"Kueue does not consider it, since {say(cause.closed.closed)}."
     if not cause.missing or work.kueue.workload is None:
         return "Its Workload is deactivated (spec.active is false), so Kueue does not consider it."
     namespace, _, name = work.kueue.workload.queue.partition("/")
@@ -169,7 +170,7 @@ def _admissible(cause: causes.Admissible) -> str:
     queue, assignment, checks = _title(cause), cause.assignment, cause.policy.admission_checks
     if isinstance(cause, causes.AdmissibleInDoubt):
         if doubts := causes.doubts_about(cause.queue, assignment):
-            return f"Whether {queue} admits it depends on {words.listed(doubts)}, which is not modelled."
+            return f"Whether {queue} admits it depends on {say_all(doubts)}, which is not modelled."
         return f"The quota that {queue} has for it goes to a job that would preempt it."
     names = dict.fromkeys(flavor.name for flavors in assignment.flavors for flavor in flavors)
     terms = f" in flavor {words.listed(names)}" if names else ""
