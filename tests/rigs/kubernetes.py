@@ -140,6 +140,12 @@ class ControlPlane:
     def kubectl(self, *arguments, stdin=None):
         return self._tool("kubectl", arguments, stdin)
 
+    def shell(self, command):
+        """As a user would paste it."""
+        env = os.environ | self.env | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        result = subprocess.run(["sh", "-c", command], env=env, capture_output=True, text=True, timeout=120)
+        assert result.returncode == 0, f"{command}: {result.stderr}"
+
     def wait_for_definitions(self):
         """`kubectl wait` fails, instead of waiting, on a definition so new that it has no conditions."""
 

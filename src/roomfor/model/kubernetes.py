@@ -1,7 +1,10 @@
 """What only Kubernetes has."""
 
+from roomfor.model.constraints import Taint
 from roomfor.model.record import Count, Record
 from roomfor.model.resources import NOTHING, Resources
+
+CORDON = Taint("node.kubernetes.io/unschedulable")
 
 
 class PendingPod(Record, frozen=True):
@@ -45,6 +48,7 @@ class PriorityClass(Record, frozen=True):
 
 class KubernetesCluster(Record, frozen=True):
     priority_classes: tuple[PriorityClass, ...] = ()  # the default one is also under the empty name
+    context: str | None = None  # of the kubeconfig that it was read with, so that a command goes to this cluster
 
 
 NO_PENDING_POD = PendingPod()

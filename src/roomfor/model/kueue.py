@@ -49,6 +49,7 @@ class Flavor(Record, frozen=True):
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()  # given to the pods that are admitted in it
     topology: bool = False  # admission also depends on where the nodes are, which is not modelled
+    keys: tuple[tuple[str, str], ...] = ()  # each resource with its name in the queue's spec, in that order
 
     @property
     def selector(self) -> Selector:
@@ -63,6 +64,7 @@ class AdmittedWorkload(Record, frozen=True):
     age_seconds: NonNegative = 0
     admitted_seconds: NonNegative = 0
     leaving: bool = False  # it has been evicted, and holds its quota until its pods have ended
+    id: str | None = None  # NAMESPACE/NAME of the Workload itself
 
 
 class Policy(Record, frozen=True):

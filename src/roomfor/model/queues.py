@@ -25,6 +25,7 @@ class Quota(Record, frozen=True):
     setting: str | None = None  # what an administrator changes to raise it
     overshoots: bool = False  # it is checked before a request is counted, so the last one may pass it
     held_by: tuple[UserUse, ...] = ()  # the largest parts of `used`
+    keys: tuple[tuple[str, str], ...] = ()  # each resource with the one key under which an administrator sets it
 
 
 class Queue(Record, frozen=True):

@@ -15,6 +15,7 @@ from roomfor.core.schedulers.kubernetes.stoppable import StopPods
 from roomfor.model.resources import CPU, GPU, MEMORY, UNIT
 from roomfor.views.why.answer import why_answer
 from roomfor.views.why.remedies import describe_remedy
+from roomfor.views.why.remedy_records import remedy_record
 from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.text import why_text
 from tests.rigs.kubernetes import ControlPlane
@@ -105,19 +106,19 @@ def follow(cluster, report, work, change):
         cluster.plane,
         {"{namespace}/{name}".format(**each["metadata"]): each for each in cluster.listed("Pod")},
     )
+    command = remedy_record(changes.Remedy(change, 1), work, wording_of(report.snapshot)).command
     match change:
+        case changes.End() if command and len(command) % 2:  # the other half goes by eviction, which budgets bind
+            # An earlier step may have let the scheduler preempt a later victim.
+            plane.shell(command.replace(" delete pod/", " delete --ignore-not-found --wait=false pod/"))
         case changes.End():
             stop(cluster, change, report.snapshot)
         case changes.AddNodes(node_type, count):
             for _ in range(count):
                 size = quantities(node_type.resources)
                 cluster.add_node(dict(node_type.labels), {}, node_type.resources.of(ACCELERATOR) // UNIT, **size)
-        case changes.Restore(nodes):
-            for node in nodes:
-                plane.patch(m.node(node.name), {"spec": {"unschedulable": False}})
-        case changes.RaiseQuotas(((quota, more),)):
-            hard = {"requests.cpu": str((quota.limit[CPU] + more[CPU]) / UNIT)}
-            plane.patch(m.quota(quota.name.split()[1], {}), {"spec": {"hard": hard}})
+        case changes.Restore() | changes.RaiseQuotas():
+            plane.shell(command)
         case _:
             if work.owner and work.owner.kind == "Deployment":  # the copy replaces its pending pods, also in a quota
                 hold_back(cluster, work, work.ids[0], report.snapshot)

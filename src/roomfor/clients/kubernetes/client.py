@@ -42,7 +42,7 @@ class Client:
         self.namespace = self._target.namespace
         self._http, self._lock = self._connect(), threading.Lock()
         self._open_requests, self._closed = 0, False
-        self.name = self._target.name
+        self.name, self.context = self._target.name, self._target.context
 
     def request(
         self,

@@ -48,6 +48,7 @@ class Target:
     namespace: str
     cluster: Settings
     user: Settings
+    context: str | None = None
 
     @property
     def name(self) -> str:
@@ -127,7 +128,7 @@ def _from_files(paths: list[Path], name: str | None) -> Target:
     if not cluster.get("server"):
         raise InputError(f"{files}: context {name} names the cluster '{context.get('cluster')}', which has no server.")
     user = sections["user"].get(str(context.get("user")), {})
-    return Target(f"context {name}", str(context.get("namespace") or "default"), cluster, user)
+    return Target(f"context {name}", str(context.get("namespace") or "default"), cluster, user, name)
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from roomfor.model.constraints import Labels, Taint
+from roomfor.model.kubernetes import CORDON
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources
 from roomfor.sources.kubernetes.gpus import is_gpu
@@ -10,10 +11,9 @@ from roomfor.sources.kubernetes.objects import core
 from roomfor.sources.kubernetes.objects.quantities import resources
 from roomfor.sources.kubernetes.objects.selectors import NODE_NAME
 
-_CORDON = Taint("node.kubernetes.io/unschedulable")
 _NOT_READY = {"False": Taint("node.kubernetes.io/not-ready"), "Unknown": Taint("node.kubernetes.io/unreachable")}
 _LEAVING = {
-    _CORDON.key: "cordoned",
+    CORDON.key: "cordoned",
     "ToBeDeletedByClusterAutoscaler": "being removed by Cluster Autoscaler",
     "karpenter.sh/disrupted": "being removed by Karpenter",
 }
@@ -40,7 +40,7 @@ def summary(node: core.Node) -> NodeSummary:
     ready = core.condition(status.conditions, "Ready") or core.Condition()
     out_of_service = [taint for taint in taints if taint.key in _AILING or taint.key in _LEAVING]
     out_of_service += [_NOT_READY[ready.status]] if ready.status in _NOT_READY else []
-    out_of_service += [_CORDON] if node.spec.unschedulable else []
+    out_of_service += [CORDON] if node.spec.unschedulable else []
     keys = dict.fromkeys(taint.key for taint in out_of_service)
     state = NodeState.UNHEALTHY if keys.keys() & _AILING else NodeState.DRAINING if keys else NodeState.READY
     report = f": {ready.message.rstrip('.')}" if ready.status in _NOT_READY and ready.message else ""

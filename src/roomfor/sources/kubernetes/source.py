@@ -52,7 +52,9 @@ class KubernetesSource:
 
     def observe(self, *, names: bool = False) -> Snapshot:
         inventory, now = self.inventory(), time.time()
-        return replace(snapshot_of(inventory, now), source=self._client.name, taken_at=now)
+        snapshot = snapshot_of(inventory, now)
+        cluster = replace(snapshot.kubernetes, context=self._client.context)
+        return replace(snapshot, source=self._client.name, taken_at=now, kubernetes=cluster)
 
     def inventory(self) -> Inventory:
         """The first call only lists. A second shows that more will follow, and starts the watches."""

@@ -24,6 +24,7 @@ from roomfor.views.why.causes import describe
 from roomfor.views.why.floor import FloorEntry, floor_entries
 from roomfor.views.why.phrases import say, say_all
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
+from roomfor.views.why.remedy_records import RemedyRecord, remedy_record
 from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.wording import Wording, shape
 
@@ -87,6 +88,7 @@ class Waiting(Answer, frozen=True):
     user: str | None = None
     ahead: list[str] | None = None  # waiting work that may take freed room first
     unmodelled: list[str] | None = None  # rules that may be the real cause
+    remedy_records: list[RemedyRecord] | None = None  # one for each of `remedies`
 
 
 class JobAnswer(Answer, frozen=True):
@@ -204,6 +206,7 @@ def _waiting(
         scaling=_scaling(verdict, wording),
         starts_in_seconds=verdict.starts_in_seconds,
         overdue=verdict.overdue,
+        remedy_records=[remedy_record(remedy, work, wording) for remedy in verdict.remedies] or None,
         owner=work.owner.name if work.owner else None,
         priority=work.priority,
         user=job.user if (job := wording.jobs.get(work.job or "")) else None,

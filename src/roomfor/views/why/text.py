@@ -70,12 +70,15 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
     holders = entry.holders or []
     for holder in holders[: None if verbose else _HOLDERS_SHOWN]:
         page.line(f"In the way: {holder.message}.", 2)
-    if len(entry.remedies) == 1:
-        page.line(f"To start it: {entry.remedies[0]}.", 2)
-    elif entry.remedies:
+    if len(entry.remedies) > 1:
         page.line("To start it, do one of these:", 2)
-        for remedy in entry.remedies:
+    for remedy, record in zip(entry.remedies, entry.remedy_records or (), strict=True):
+        if len(entry.remedies) == 1:
+            page.line(f"To start it: {remedy}.", 2)
+        else:
             page.line(f"- {remedy}", 4)
+        if verbose and record.command:
+            page.line(record.command, 6)
     reason = Reason(entry.reason)
     lacks_room = reason is not Reason.HELD and not reason.groups & (Group.ON_ITS_WAY | Group.TROUBLE)
     if entry.scaling and (lacks_room or entry.scaling.launch):

@@ -12,8 +12,28 @@ from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
 from roomfor.views import words
+from roomfor.views.answer import Answer, Numbers
 
 GANGS_OF_PODS = ("workload", "PodGroup")
+
+
+Command = list[str]
+
+
+class Target(Answer, frozen=True):
+    """What a remedy changes, stops or adds."""
+
+    kind: str
+    name: str | None
+    count: int | None = None
+    id: str | None = None
+    node: str | None = None
+    job: str | None = None
+    user: str | None = None
+    resources: Numbers | None = None
+    labels: dict[str, str] | None = None
+    setting: str | None = None
+    to: str | bool | int | float | Numbers | None = None  # the new value
 
 
 class Wording:
@@ -31,6 +51,14 @@ class Wording:
 
     def change(self, change: Change) -> str | None:
         return None
+
+    def targets(self, change: Change, work: Work) -> list[Target]:
+        """Those that the shared wording does not know."""
+        return []
+
+    def commands(self, change: Change, work: Work) -> list[Command]:
+        """That make the whole change, in this order. There are none if any step of it has no command."""
+        return []
 
     def opening(self, verdict: Verdict, work: Work) -> list[str]:
         """The sentences before the cause's."""
@@ -68,6 +96,18 @@ class Wording:
     def job(self, key: str) -> str:
         job = self.jobs.get(key, Job(key))
         return f"{job.kind} {job.name or job.id}{f' {job.id}' if job.name and self._namesakes[job.name] > 1 else ''}"
+
+    def work_target(
+        self,
+        kind: str,
+        name: str | None,
+        job: str | None,
+        count: int | None = None,
+        key: str | None = None,
+        node: str | None = None,
+    ) -> Target:
+        """With the user who pays for its end."""
+        return Target(kind, name, count, key, node, job, self.jobs[job].user if job in self.jobs else None)
 
     def holder(self, holder: Holder | Reservation) -> str:
         """actor Embedder (job 02000000), or 3 tasks of train (job 02000000)."""

@@ -14,11 +14,12 @@ from roomfor.clients.kubernetes.client import ApiError
 from roomfor.core.decide import decide
 from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.core.schedulers.kueue import causes as changes
-from roomfor.model.resources import CPU, UNIT
 from roomfor.parsing.requests import parse_request
 from roomfor.sources.kubernetes.source import KubernetesSource
 from roomfor.views.fit import fit_answer, fit_text
 from roomfor.views.why.answer import why_answer
+from roomfor.views.why.remedy_records import remedy_record
+from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.text import why_text
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.kueue import start_kueue
@@ -137,6 +138,7 @@ def settle(plane, preempted, seconds=30):
             or "evicted" in str(report.snapshot.work[each.work].awaiting)
             for each in report.verdicts
         )
+        in_flux |= any(each["spec"].get("active") is False and holds(each, "QuotaReserved") for each in listed)
         is_counted = not any(queue.kueue.policy and queue.kueue.policy.unmodelled for queue in report.snapshot.queues)
         if time.monotonic() > deadline or (is_counted and not (evicted or in_flux)):
             return report
@@ -166,28 +168,17 @@ def submit(plane, rng, snapshot, name, queues, priority):
     return answer
 
 
-def follow(plane, name, change):
+def follow(plane, snapshot, work, remedy):
+    """The name of the Workload that must now be admitted."""
+    name = work.name.partition("/")[2]
+    if not isinstance(remedy.change, changes.FewerPods):
+        plane.shell(remedy_record(remedy, work, wording_of(snapshot)).command)
+        return name
     mine = plane.get(f"{WORKLOADS}/{name}")
-    match change:
-        case changes.Deactivate(jobs, waiting):
-            for each in (*jobs, *waiting):
-                plane.client.request("DELETE", f"{WORKLOADS}/{each.name.partition('/')[2]}")
-        case changes.RaiseFlavorQuota(queue, setting, to):
-            current = plane.get(f"/apis/{KUEUE}/clusterqueues/{queue.name}")
-            groups = current["spec"]["resourceGroups"]
-            for flavor in (flavor for each in groups for flavor in each["flavors"]):
-                for quota in flavor["resources"]:
-                    raised = dict(to).get(flavor["name"], {}).get(CPU if quota["name"] == "cpu" else "GPU")
-                    if raised is not None:
-                        quota["nominalQuota" if setting == "nominal" else "borrowingLimit"] = str(raised // UNIT)
-            plane.patch(current, {"spec": {"resourceGroups": groups}})
-        case changes.UseBestEffortFifo(queue):
-            plane.patch(k.cluster_queue(queue), {"spec": {"queueingStrategy": "BestEffortFIFO"}})
-        case changes.FewerPods(count):
-            plane.delete(mine)
-            mine["spec"]["podSets"][0]["count"], name = count, f"{name}-fewer"
-            plane.create(mine | {"metadata": m.named(f"ml/{name}"), "status": {}})
-    return name
+    plane.delete(mine)
+    mine["spec"]["podSets"][0]["count"] = remedy.change.count
+    plane.create(mine | {"metadata": m.named(f"ml/{name}-fewer"), "status": {}})
+    return f"{name}-fewer"
 
 
 @pytest.mark.timeout(300 + 200 * COHORTS)
@@ -225,7 +216,7 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane)
                 break
             kinds = Counter(type(remedy.change) for _, remedy in offers)
             work, remedy = rng.choices(offers, [1 / kinds[type(remedy.change)] for _, remedy in offers])[0]
-            before, name = why_text(why_answer(report)), follow(plane, work.name.partition("/")[2], remedy.change)
+            before, name = why_text(why_answer(report)), follow(plane, report.snapshot, work, remedy)
             report = settle(plane, set())
             check(
                 type(remedy.change).__name__,

@@ -20,7 +20,7 @@ from roomfor.sources.kubernetes.kueue.objects import (
     QueueStatus,
 )
 from roomfor.sources.kubernetes.objects.core import condition
-from roomfor.sources.kubernetes.objects.quantities import limits
+from roomfor.sources.kubernetes.objects.quantities import limits, resource_name
 from roomfor.sources.kubernetes.objects.selectors import label_selector, matches, tolerations
 from roomfor.sources.kubernetes.reading.inventory import CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, NAMESPACE
 
@@ -137,6 +137,7 @@ class QueueTree:
                     tuple(Taint(t.key, t.value, t.effect) for t in spec.node_taints if t.effect != "PreferNoSchedule"),
                     tolerations(spec.tolerations),
                     bool(spec.topology_name),
+                    tuple((self._context.gpus.exact(resource_name(each.name)), each.name) for each in quotas.resources),
                 )
 
     def _reserved(self, status: QueueStatus) -> dict[str, Resources]:

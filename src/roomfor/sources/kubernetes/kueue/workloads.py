@@ -55,7 +55,7 @@ class Workloads:
     def admitted(self) -> dict[str, list[AdmittedWorkload]]:
         """By ClusterQueue."""
         found = defaultdict(list)
-        for workload in self._links.workloads.values():
+        for key, workload in self._links.workloads.items():
             reserved, admission = holds_true(workload, "QuotaReserved"), workload.status.admission
             if reserved and admission:
                 owner = owner_of(workload)
@@ -68,6 +68,7 @@ class Workloads:
                         self._queued_seconds(workload) or 0,
                         self._context.age(seconds(reserved.last_transition_time)) or 0,
                         leaving=holds_true(workload, "Evicted") is not None,
+                        id=key,
                     )
                 )
         return found

@@ -1,7 +1,7 @@
 """ResourceQuotas: which pods they bind, and what a pod costs them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from heapq import nlargest
 
@@ -33,16 +33,20 @@ class QuotaSummary(Struct, frozen=True):
     hard: Limits
     used: Resources | None  # None until the controller manager has counted
     scopes: tuple[Scope, ...]
+    keys: tuple[tuple[str, str], ...]  # as in the model's Quota
 
 
 def summary(quota: ResourceQuota) -> QuotaSummary:
     spec, status = quota.spec, quota.status
+    keys = [(name, key) for key, value in spec.hard.items() for name in _about_pods({key: value})]
+    times = Counter(name for name, _ in keys)  # cpu and requests.cpu may both be there
     return QuotaSummary(
         quota.metadata.namespace,
         quota.metadata.name,
         _about_pods(spec.hard if status.hard is None else status.hard),
         None if status.used is None else Resources(_about_pods(status.used)),
         (*map(Scope, spec.scopes), *spec.scope_selector.match_expressions),
+        tuple((name, key) for name, key in keys if times[name] == 1),
     )
 
 
@@ -90,6 +94,7 @@ class Quotas:
             "resource_quota",
             used.only(hard.__contains__),
             held_by=tuple(UserUse(name, held[name].only(hard.__contains__)) for name in sorted(largest)),
+            keys=tuple((self._gpus.exact(name), key) for name, key in summary.keys),
         )
 
     def _renamed(self, amounts: Limits | Resources) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Kueue's wording: why it has not admitted a Workload, and what would change that."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,14 +12,18 @@ from roomfor.core.schedulers.kueue import causes
 from roomfor.core.schedulers.kueue.explain import ADMITTED_JOB
 from roomfor.core.schedulers.kueue.flavor_assigner import Inadmissible, Shortfall
 from roomfor.model.holders import Holder, Reservation
+from roomfor.model.kueue import CLUSTER_QUEUE
 from roomfor.model.resources import Resources
 from roomfor.model.work import Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
 from roomfor.views.why.phrases import say, say_all
-from roomfor.views.why.schedulers.kubernetes import KubeWording
+from roomfor.views.why.schedulers.kubernetes import KubeWording, all_or_none, quantity
+from roomfor.views.why.wording import Command, Target
 
 _FLAVORS_NAMED = 3
+_GROUP = "kueue.x-k8s.io"
+_QUEUE_LABEL = f"{_GROUP}/queue-name"
 _API_NAMES = {"nominal": "nominalQuota", "borrowing_limit": "borrowingLimit"}
 
 
@@ -54,7 +59,7 @@ class KueueWording(KubeWording):
             case causes.UseBestEffortFifo(name):
                 return f"set the queueingStrategy of ClusterQueue {name} to BestEffortFIFO"
             case causes.ChangeQueue(name):
-                return f"set its label kueue.x-k8s.io/queue-name to {name.partition('/')[2]}"
+                return f"set its label {_QUEUE_LABEL} to {name.partition('/')[2]}"
             case causes.OpenQueue(queue) if queue.kueue.opened_by:
                 return say(queue.kueue.opened_by)
             case causes.Activate():
@@ -62,6 +67,64 @@ class KueueWording(KubeWording):
             case causes.FewerPods(count):
                 return f"submit it with {words.counted(count, 'pod')}"
         return super().change(change)
+
+    def targets(self, change: Change, work: Work) -> list[Target]:
+        match change:
+            case causes.Deactivate(admitted, pending):
+                targets = [self.work_target(ADMITTED_JOB, each.name, each.job, key=each.id) for each in admitted]
+                return targets + [self.work_target(each.kind, each.name, each.job, key=_id(each)) for each in pending]
+            case causes.RaiseFlavorQuota(queue, setting, to):
+                return [
+                    Target(CLUSTER_QUEUE, queue.name, id=flavor, setting=_API_NAMES[setting], to=limits.numbers())
+                    for flavor, limits in to
+                ]
+            case causes.UseBestEffortFifo(name):
+                return [Target(CLUSTER_QUEUE, name, setting="queueingStrategy", to="BestEffortFIFO")]
+            case causes.OpenQueue(queue):
+                return [Target(queue.kind or "queue", queue.name)]
+            case causes.ChangeQueue(name):
+                return [Target(work.kind, work.name, setting=_QUEUE_LABEL, to=name.partition("/")[2])]
+            case causes.Activate():
+                return [Target(work.kind, work.name, id=_id(work), setting="spec.active", to=True)]
+            case causes.FewerPods(count):
+                return [Target(work.kind, work.name, to=count)]
+        return super().targets(change, work)
+
+    def commands(self, change: Change, work: Work) -> list[Command]:
+        match change:
+            case causes.Deactivate(admitted, pending):
+                names = [*(workload.id for workload in admitted), *map(_id, pending)]
+                steps = [self.patch(f"workloads.{_GROUP}", name or "", {"active": False}) for name in names]
+            case causes.Activate():
+                steps = [self.patch(f"workloads.{_GROUP}", _id(work) or "", {"active": True})]
+            case causes.UseBestEffortFifo(name):
+                steps = [self.patch(f"clusterqueues.{_GROUP}", name, {"queueingStrategy": "BestEffortFIFO"}, False)]
+            case causes.OpenQueue(queue) if queue.closed and queue.closed.code == "stopped":
+                is_local = queue.kind != CLUSTER_QUEUE
+                steps = [self.patch(f"{queue.kind}s.{_GROUP}", queue.name, {"stopPolicy": "None"}, is_local)]
+            case causes.RaiseFlavorQuota():
+                steps = [self._raising_flavors(change)]
+            case _:
+                return super().commands(change, work)
+        return all_or_none(steps)
+
+    def _raising_flavors(self, change: causes.RaiseFlavorQuota) -> Command | None:
+        """Quotas are in lists, so the patch goes by position, and fails if another name stands there by now."""
+        flavors, operations = change.queue.kueue.flavors, []
+        for name, limits in change.to:
+            flavor = next(flavor for flavor in flavors if flavor.name == name)
+            position = [other for other in flavors if other.group == flavor.group].index(flavor)
+            path = f"/spec/resourceGroups/{flavor.group}/flavors/{position}"
+            operations.append({"op": "test", "path": f"{path}/name", "value": name})
+            if not dict(flavor.keys).keys() >= limits.keys():
+                return None
+            for position, (resource, key) in enumerate(flavor.keys):
+                if resource in limits:
+                    entry, value = f"{path}/resources/{position}", quantity(resource, limits[resource])
+                    operations.append({"op": "test", "path": f"{entry}/name", "value": key})
+                    operations.append({"op": "add", "path": f"{entry}/{_API_NAMES[change.setting]}", "value": value})
+        arguments = "--type=json", "-p", json.dumps(operations)
+        return self.kubectl("patch", f"clusterqueues.{_GROUP}", change.queue.name, *arguments, namespaced=False)
 
     def opening(self, verdict: Verdict, work: Work) -> list[str]:
         if not work.kueue.admitted_by or isinstance(verdict.cause, Fits):
@@ -88,6 +151,11 @@ class KueueWording(KubeWording):
 
     def _title(self, work: Work) -> str:
         return self.job(work.job) if work.job else work.name
+
+
+def _id(work: Work) -> str | None:
+    """Of its Workload, as NAMESPACE/NAME."""
+    return work.ids[0] if work.ids else None
 
 
 def _title(cause: causes.InQueue) -> str:
