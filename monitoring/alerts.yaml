@@ -1,6 +1,19 @@
 groups:
   - name: roomfor
     rules:
+      - alert: RoomforDown
+        # The first part names each job whose servers have gone in the last day. The second holds once none is left.
+        expr: >-
+          (count by (job) (last_over_time(roomfor_standby[1d])) unless count by (job) (roomfor_standby))
+          or on () absent(roomfor_standby)
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "roomfor is not running, or cannot be scraped. Nothing is scaled, and no other alert of its can fire."}
+      - alert: RoomforNoLeader
+        expr: min by (job) (roomfor_standby) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Every replica of roomfor stands by, so none of them scales the cluster."}
       - alert: RoomforDataStale
         expr: roomfor_data_fresh == 0
         for: 2m

@@ -22,7 +22,9 @@ MASKED = "git clone https://***@git.example/a.git: exit status 128"
 
 def test_a_password_in_an_event_reaches_no_answer_snapshot_or_history(tmp_path):
     (dump := tmp_path / "dump.yaml").write_text(LEAKY)
-    shown = [roomfor(*command, "--file", dump).stdout for command in (["why", "--json"], ["snapshot"])]
+    shown = [
+        roomfor(*command, "--file", dump).stdout for command in (["why", "--json"], ["status", "--json"], ["snapshot"])
+    ]
     with Server(tmp_path, "--file", dump) as server:
         shown += [
             server.ready().client.get(path).text for path in ("/api/v1/why", "/api/v1/snapshot", "/waiting?who=mounts")

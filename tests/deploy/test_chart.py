@@ -192,11 +192,43 @@ def test_the_autoscalers_role_is_enough_to_take_the_lease_and_scale_its_one_clus
     }
 
 
+@pytest.mark.parametrize("kind", ["RayService", "RayJob"])
+def test_the_role_covers_the_clusters_of_a_service_or_a_job(plane, tmp_path, kind):
+    (tmp_path / "ray.yaml").write_text(json.dumps({"kind": kind, "metadata": named("ml/chat")}))
+    release = kind.lower()
+    (main,) = install(plane, release, "--set-file", f"autoscale.manifest={tmp_path}/ray.yaml")["containers"]
+    assert "--ray=chat-head-svc.ml.svc:6379" in main["args"]
+    assert {each for each in rights(plane, f"{release}-roomfor", "ml") if each[1].startswith("ray")} == {
+        ("get", "rayclusters"),
+        ("patch", "rayclusters"),
+        ("get", f"{release}s", "chat"),
+    }
+
+
+def test_the_packaged_chart_offers_the_alerts_the_dashboard_and_a_scrape_with_the_token(plane, tmp_path):
+    plane.helm("package", CHART, "--destination", tmp_path)
+    values = (
+        "monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboard=true,monitoring.labels.release=p"
+    )
+    rendered = plane.helm("template", "roomfor", next(tmp_path.glob("*.tgz")), "--set", values)
+    made = {each["kind"]: each for each in yaml.safe_load_all(rendered)}
+    assert made["PrometheusRule"]["spec"] == yaml.safe_load((ROOT / "monitoring/alerts.yaml").read_text())
+    assert made["ConfigMap"]["data"]["roomfor.json"] == (ROOT / "monitoring/grafana.json").read_text()
+    monitor, service = made["ServiceMonitor"], made["Service"]
+    (endpoint,) = monitor["spec"]["endpoints"]
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert endpoint["port"] == service["spec"]["ports"][0]["name"] and monitor["metadata"]["labels"]["release"] == "p"
+    assert endpoint["authorization"]["credentials"] == {"name": made["Secret"]["metadata"]["name"], "key": "token"}
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
         ("kubernetes.watch=false", "nothing to watch"),
         ("autoscale.manifest=kind: RayJob", "must be one RayCluster"),
+        ("replica=2", "replica"),
+        ("persistence.enabled=no", "persistence"),
+        ("agent.enabled=true,ray.address=head:6379", "measures Kubernetes nodes"),
         ("existingClaim=state,replicas=2", "cannot share"),
     ],
 )

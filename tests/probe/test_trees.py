@@ -116,3 +116,15 @@ def test_without_proc_psutil_gives_the_same_host():
 def test_a_real_pods_tree():
     reading = Probe(shared("field/files/cgroup/elastic-amzn2"), "493239").read()
     assert (reading.memory.limit, round(reading.memory.used / GIB, 2)) == (2 * GIB, 1.06)
+
+
+def test_a_whole_v2_node_is_measured_as_the_kubelet_does_whatever_limits_the_agent_has(tmp_path):
+    node = {
+        "node/cgroup.controllers": "cpu memory\n",
+        "node/memory.stat": f"anon {9 * GIB}\nfile {4 * GIB}\ninactive_file {3 * GIB}\n",
+    }
+    for name, text in (V2 | node | {f"{OWN}/memory.max": f"{GIB}\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    memory = Probe(tmp_path, node_cgroups=tmp_path / "node").read().memory
+    assert (memory.limit, memory.used) == (200 * GIB, 10 * GIB)

@@ -34,10 +34,11 @@ _GROUPS = {"v1": "/api/v1"}
 class ControlPlane:
     """`client` and `kubeconfig` are an administrator's, and `env` points commands at the latter."""
 
-    def __init__(self, *api_server_flags, scheduler=True, controllers=True):
+    def __init__(self, *api_server_flags, scheduler=True, controllers=True, kubelet_reaches=None):
+        """`kubelet_reaches` is the address at which the pods of a real kubelet will find the API server."""
         require((BIN / "kube-apiserver").exists(), "Kubernetes: run tests/rigs/install_kubernetes.sh")
         self._flags, self._scheduler, self._controllers = api_server_flags, scheduler, controllers
-        self._processes = {}
+        self._processes, self._kubelet_reaches = {}, kubelet_reaches
         self.folder = Path(tempfile.mkdtemp(prefix="roomfor-kubernetes-"))
         self.port, self.etcd = free_port(), f"http://127.0.0.1:{free_port()}"
         self.ca, self.authority = self.folder / "ca.crt", trustme.CA()
@@ -66,7 +67,8 @@ class ControlPlane:
                     "kube-controller-manager",
                     common,
                     quick,
-                    f"--controllers={_CONTROLLERS}",
+                    f"--controllers={_CONTROLLERS}{',root-ca-cert-publisher' if self._kubelet_reaches else ''}",
+                    f"--root-ca-file={self.ca}",
                     "--resource-quota-sync-period=2s --pvclaimbinder-sync-period=2s",
                 )
         except BaseException:
@@ -88,7 +90,9 @@ class ControlPlane:
             f"--client-ca-file={self.ca} --token-auth-file={self.folder}/tokens.csv --authorization-mode=RBAC",
             f"--service-account-issuer=https://rig.invalid --service-account-key-file={self.folder}/sa.key",
             f"--service-account-signing-key-file={self.folder}/sa.key",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={'' if self._kubelet_reaches else 'ServiceAccount,'}TaintNodesByCondition",
+            f"--kubelet-client-certificate={self.folder}/tls.pem --kubelet-client-key={self.folder}/tls.pem",
+            "--kubelet-preferred-address-types=InternalIP",
             *self._flags,
         )
         self.wait_for("kube-apiserver", self._is_ready)
@@ -192,7 +196,10 @@ class ControlPlane:
 
     def _write_keys(self):
         self.authority.cert_pem.write_to_path(self.ca)
-        self.authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(self.folder / "tls.pem")
+        addresses = filter(None, ("127.0.0.1", self._kubelet_reaches))
+        self.authority.issue_cert(*addresses, common_name="rig").private_key_and_cert_chain_pem.write_to_path(
+            self.folder / "tls.pem"
+        )
         form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         (self.folder / "sa.key").write_bytes(ec.generate_private_key(ec.SECP256R1()).private_bytes(*form))
         (self.folder / "tokens.csv").write_text(f"{self.admin_token},admin,admin,system:masters\n")

@@ -49,6 +49,9 @@ def test_promtool_accepts_the_metrics_and_rules_use_only_metrics_that_exist(meas
     ("series", "values", "alerts"),
     [
         ('roomfor_waiting{reason="too_large",queue="q"}', "1x20", ["RoomforWorkCanNeverStart"]),
+        ("never scraped", "", ["RoomforDown"]),
+        ('roomfor_standby{instance="leader"}', "0 stale", ["RoomforNoLeader"]),
+        ('roomfor_standby{job="another cluster"}', "0 stale", ["RoomforDown"]),
         ('roomfor_waiting{reason="full",queue="q"}', "1x20", []),
         ('roomfor_waiting{reason="crashing",queue="q"}', "1 0 " * 10, ["RoomforWorkKeepsFailing"]),
         ('roomfor_waiting{reason="crashing",queue="q"}', "1 1 0x18", []),
@@ -59,10 +62,13 @@ def test_promtool_accepts_the_metrics_and_rules_use_only_metrics_that_exist(meas
     ],
 )
 def test_an_alert_fires_when_its_trouble_lasts(tmp_path, series, values, alerts):
-    given = {series: values}
+    given = {}
     for standby, instance in enumerate(("leader", "standby")):
         given[f'roomfor_data_fresh{{instance="{instance}"}}'] = "1x20"
         given[f'roomfor_standby{{instance="{instance}"}}'] = f"{standby}x20"
+    given[series] = values
+    if series == "never scraped":
+        given = {}
     firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
     expected = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts]
     cases = [
@@ -72,6 +78,12 @@ def test_an_alert_fires_when_its_trouble_lasts(tmp_path, series, values, alerts)
     tests = [{"interval": "1m", "input_series": inputs, "promql_expr_test": cases}]
     (tmp_path / "cases.yaml").write_text(yaml.dump({"rule_files": [str(ALERTS)], "tests": tests}))
     promtool("test", "rules", tmp_path / "cases.yaml")
+
+
+def test_the_runbook_has_an_entry_for_each_alert_and_no_other():
+    (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
+    entries = re.findall(r"^\| `(Roomfor\w+)`", (ROOT / "docs/on-call.md").read_text(), re.MULTILINE)
+    assert entries == [rule["alert"] for rule in group["rules"]]
 
 
 def test_the_shipped_dashboard_is_what_its_script_builds():

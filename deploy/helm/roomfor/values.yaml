@@ -14,7 +14,7 @@ ray:
   address: ""
 
 autoscale:
-  # The RayCluster to scale, as text: --set-file autoscale.manifest=raycluster.yaml
+  # The RayCluster, RayService or RayJob to scale, as text: --set-file autoscale.manifest=raycluster.yaml
   manifest: ""
   dryRun: false
 
@@ -31,6 +31,23 @@ persistence:
   size: 2Gi
 # A PersistentVolumeClaim of your own in its place, for one replica.
 existingClaim: ""
+
+# A DaemonSet that measures each node's real use. It mounts the node's cgroups to read them, which only the
+# `privileged` security standard allows.
+agent:
+  enabled: false
+  existingSecret: "" # with the agents' token under the key `token`. Without one, a token is generated
+  runtimeClassName: "" # such as nvidia, where that is not the default runtime
+  nodeSelector: {}
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+
+# For the Prometheus Operator and Grafana's sidecar.
+monitoring:
+  serviceMonitor: false
+  rules: false
+  dashboard: false
+  labels: {} # those by which your Prometheus selects them, such as release: kube-prometheus-stack
 
 extraArgs: []
 env: [] # such as RAY_AUTH_TOKEN, from a Secret

@@ -32,6 +32,8 @@ def read_memory(cgroups: Cgroups, host: Host) -> Memory:
     chain = cgroups.chain("memory")
     bound = _smallest([*_memory_bounds(chain), *([Bound(host.memory, HOST)] if host.memory else [])])
     group = _measured_at(chain, bound, host.memory_used is not None, "memory.current", "memory.usage_in_bytes")
+    if cgroups.is_whole_node and chain:
+        group = chain[0]
     used, without_cache = (host.memory_used, host.memory_used) if group is None else _memory_use(group)
     # v1 counts a kill only in the victim's own group, whichever limit it ran into.
     counts = (_oom_kills(each) for each in (*chain[:1], group) if each)
@@ -93,6 +95,8 @@ def _oom_kills(group: Group) -> int | None:
 def _memory_use(group: Group) -> tuple[int | None, int | None]:
     usage = files.integer(files.text(group.folder / ("memory.current" if group.v2 else "memory.usage_in_bytes")))
     stat = files.table(group.folder / "memory.stat")
+    if usage is None and group.name == "/" and "anon" in stat and "file" in stat:  # v2's root has no total
+        usage = stat["anon"] + stat["file"]
     inactive, active = (stat.get(f"total_{name}", stat.get(name)) for name in ("inactive_file", "active_file"))
     if usage is None or inactive is None:
         return None, None

@@ -9,19 +9,19 @@ from roomfor.model.measurement import Cpu, Gpu, Measurement
 from roomfor.probe.cgroup import CpuCounters, read_cpu, read_memory
 from roomfor.probe.gpu import read_gpus
 from roomfor.probe.host import read_host
-from roomfor.probe.mounts import Cgroups
+from roomfor.probe.mounts import Cgroups, NodeCgroups
 
 
 class Probe:
     """CPU use is a rate, so each reading covers the time since the one before, or since the probe was made."""
 
-    def __init__(self, root: Path = Path("/"), pid: str = "self") -> None:
-        self._root, self._pid = root, pid
-        self._counters, self._at = read_cpu(Cgroups(root, pid), read_host(root)), time.monotonic()
+    def __init__(self, root: Path = Path("/"), pid: str = "self", node_cgroups: Path | None = None) -> None:
+        self._root, self._pid, self._node_cgroups = root, pid, node_cgroups
+        self._counters, self._at = read_cpu(self._cgroups(), read_host(root)), time.monotonic()
         self._gpu_idle_since: dict[int, float] = {}
 
     def read(self) -> Measurement:
-        cgroups, host = Cgroups(self._root, self._pid), read_host(self._root)
+        cgroups, host = self._cgroups(), read_host(self._root)
         counters, now = read_cpu(cgroups, host), time.monotonic()
         cpu = _cpu(self._counters, counters, now - self._at)
         self._counters, self._at = counters, now
@@ -34,6 +34,9 @@ class Probe:
             cgroups.layout,
             (*notes, gpu_note) if gpu_note else tuple(notes),
         )
+
+    def _cgroups(self) -> Cgroups:
+        return NodeCgroups(self._node_cgroups) if self._node_cgroups else Cgroups(self._root, self._pid)
 
     def _with_idleness(self, gpu: Gpu, now: float) -> Gpu:
         if gpu.utilization != 0:

@@ -37,6 +37,10 @@ def parse_mountinfo(written: str) -> list[Mount]:
 
 
 class Cgroups:
+    """Those of one process."""
+
+    is_whole_node = False
+
     def __init__(self, root: Path, pid: str = "self") -> None:
         self._root = root
         lines = (files.text(root / "proc" / pid / "cgroup") or "").splitlines()
@@ -71,6 +75,24 @@ class Cgroups:
             for depth in range(len(steps), -1, -1)
         )
         return [group for group in groups if os.access(group.folder, os.X_OK)]
+
+
+class NodeCgroups(Cgroups):
+    """The root of a node's cgroups, mounted at `folder`. The kubelet measures its node there too."""
+
+    is_whole_node = True
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def chain(self, controller: str) -> list[Group]:
+        if (self._folder / "cgroup.controllers").exists():
+            return [Group("/", self._folder, v2=True)]
+        return (
+            [Group("/", self._folder / controller, v2=False)]
+            if controller and (self._folder / controller).exists()
+            else []
+        )
 
 
 def _is_above(root: str, path: str) -> bool:

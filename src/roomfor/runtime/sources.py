@@ -60,16 +60,16 @@ class SourceChoice:
 
     def read(self, *, names: bool, config_path: str | None = None) -> Snapshot:
         with closing(self.open(config_path)) as source:
-            return masked(source.observe(names=names))
+            return source.observe(names=names)
 
     def open(self, config_path: str | None = None) -> Source:
-        """With a config's node types laid over it, if one is given."""
+        """Cleared of secrets, and with a config's node types laid over it, if one is given."""
         if config_path is None:
-            return self._plain()
+            return AlteredSource(self._plain(), masked)
         from roomfor import config
 
         loaded = config.load(config_path)
-        return AlteredSource(self._plain(), lambda snapshot: config.apply(loaded, snapshot))
+        return AlteredSource(self._plain(), lambda snapshot: config.apply(loaded, masked(snapshot)))
 
     def _plain(self) -> Source:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}

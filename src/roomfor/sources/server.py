@@ -6,6 +6,7 @@ import httpx
 import msgspec
 from msgspec.structs import replace
 
+from roomfor.clients.http_date import seconds_of
 from roomfor.clients.server_address import READER_TOKEN, ServerAddress, token_from, without_proxy
 from roomfor.documents import Document
 from roomfor.errors import InputError, SourceError
@@ -49,6 +50,9 @@ class ServerSource:
             return msgspec.json.decode(document.data, type=kind)
         except msgspec.DecodeError as error:
             raise SourceError(f"{self._address} gave an answer that this roomfor cannot read: {error}.") from error
+
+    def clock(self) -> float | None:
+        return seconds_of(self._get("status", _TIMEOUT_SECONDS, {}).headers.get("date"))
 
     def close(self) -> None:
         self._client.close()

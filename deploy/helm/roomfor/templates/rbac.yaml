@@ -25,8 +25,17 @@ rules:
     verbs: [list]
   - apiGroups: [ray.io]
     resources: [rayclusters]
+    {{- /* The clusters of a RayService or a RayJob get names that cannot be known in advance. */}}
+    {{- if eq $ray.kind "RayCluster" }}
     resourceNames: [{{ $ray.name | quote }}]
+    {{- end }}
     verbs: [get{{ if not .Values.autoscale.dryRun }}, patch{{ end }}]
+  {{- with $ray.owner }}
+  - apiGroups: [ray.io]
+    resources: [{{ .resource }}]
+    resourceNames: [{{ quote .name }}]
+    verbs: [get]
+  {{- end }}
   {{- if not .Values.autoscale.dryRun }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

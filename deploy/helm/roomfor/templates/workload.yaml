@@ -51,8 +51,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: roomfor
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "roomfor.container" . | nindent 10 }}
           args:
             {{- if .Values.autoscale.manifest }}
             {{- $ray := include "roomfor.rayCluster" . | fromYaml }}
@@ -82,6 +81,9 @@ spec:
             - name: ROOMFOR_TOKEN
               valueFrom:
                 secretKeyRef: {name: {{ include "roomfor.secret" . | quote }}, key: token}
+            {{- if include "roomfor.hasAgent" . }}
+            {{- include "roomfor.agentToken" . | nindent 12 }}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -98,10 +100,6 @@ spec:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 10
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: state, mountPath: /var/lib/roomfor}
             - {name: tmp, mountPath: /tmp}

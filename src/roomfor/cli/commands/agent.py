@@ -14,8 +14,15 @@ from roomfor.errors import RoomforError
 @click.option("--interval", type=click.FloatRange(0.1, 3600), default=10.0, show_default=True, help="In seconds.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address on which to offer /metrics.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8267, show_default=True, help="0 picks a free one.")
+@click.option(
+    "--node-cgroups",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Measure the whole node, whose /sys/fs/cgroup is mounted here, in place of this container.",
+)
 @root_option
-def command(server: str | None, node: str | None, interval: float, host: str, port: int, root: Path) -> None:
+def command(
+    server: str | None, node: str | None, interval: float, host: str, port: int, node_cgroups: Path | None, root: Path
+) -> None:
     """Keep reporting `node` to a server, and offer it on /metrics.
 
     \b
@@ -29,7 +36,12 @@ def command(server: str | None, node: str | None, interval: float, host: str, po
     from roomfor.probe.machine import Probe
     from roomfor.runtime.agent import Agent
 
-    agent = Agent(Probe(root), node, ServerAddress.parse(server) if server else None, token_from(AGENT_TOKEN))
+    agent = Agent(
+        Probe(root, node_cgroups=node_cgroups),
+        node,
+        ServerAddress.parse(server) if server else None,
+        token_from(AGENT_TOKEN),
+    )
     registry = CollectorRegistry()
     registry.register(agent)
     with running_until_stopped() as stop:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from roomfor.clients.http_date import seconds_of
 from roomfor.clients.kubernetes.kubeconfig import find_target
 from roomfor.clients.server_address import is_this_machine
 from roomfor.errors import InputError, MissingExtraError, SourceError
@@ -57,6 +58,10 @@ class Client:
         content = None if body is None else msgspec.json.encode(body)
         with self._reply(method, path, params=params, content=content, headers={"Content-Type": content_type}) as reply:
             return reply.read()
+
+    def clock(self) -> float | None:
+        with self._reply("GET", "/version") as reply:
+            return seconds_of(reply.headers.get("date"))
 
     def lines(self, path: str, params: Params) -> Iterator[bytes]:
         """A watch's events, as they come."""

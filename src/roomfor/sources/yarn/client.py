@@ -7,6 +7,7 @@ from collections.abc import Generator, Mapping, Sequence
 
 import httpx
 
+from roomfor.clients.http_date import seconds_of
 from roomfor.clients.server_address import split_urls, without_proxy
 from roomfor.documents import Document
 from roomfor.errors import InputError, MissingExtraError, SourceError
@@ -46,6 +47,9 @@ class Client:
     @property
     def address(self) -> str:
         return _shown(self._active)
+
+    def clock(self) -> float | None:
+        return seconds_of(self._fetch(httpx.URL(f"{self._active}{_API}/info"))[0].headers.get("date"))
 
     def close(self) -> None:
         self._http.close()
