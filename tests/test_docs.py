@@ -8,6 +8,7 @@ import click
 import pytest
 
 from roomfor.cli.main import main
+from roomfor.cli.waiting import NO
 from roomfor.model.reasons import Reason
 from tests.support import ROOMFOR, ROOT, roomfor
 
@@ -42,7 +43,7 @@ def test_a_transcript_is_what_the_command_prints(command, output, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = f'roomfor() {{ {shlex.quote(ROOMFOR)} "$@"; }}; {command}'
     result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode in ((0, NO) if command.startswith("roomfor fit") else (0,)), result.stderr
     printed = {" ".join(line.split()) for line in (result.stdout + result.stderr).splitlines()}
     assert [
         line

@@ -9,22 +9,49 @@ from typing import TYPE_CHECKING
 from roomfor.errors import InputError, RoomforError
 
 if TYPE_CHECKING:
-    from roomfor.api import Fit, Plan, Source, Status, Why, fit, plan, status, to_dict, why
+    from roomfor.api import (
+        Cost,
+        Fit,
+        Jobs,
+        Plan,
+        Queues,
+        Source,
+        Status,
+        Why,
+        cost,
+        fit,
+        jobs,
+        plan,
+        queues,
+        status,
+        to_dict,
+        why,
+    )
 
 __all__ = [
+    "Cost",
     "Fit",
     "InputError",
+    "Jobs",
     "Plan",
+    "Queues",
     "RoomforError",
     "Source",
     "Status",
     "Why",
+    "cost",
     "fit",
+    "jobs",
     "plan",
+    "queues",
     "status",
     "to_dict",
     "why",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> object:

@@ -1,7 +1,7 @@
 """roomfor from Python. Each function returns the object that its command prints with --json.
 
 `source` is the address of a Ray head, a `Path` to a saved file, or a `Source`. Left out, it is the cluster
-that this process's Ray is connected to, else RAY_ADDRESS, else a Ray on this machine.
+that this process's Ray is connected to, else ROOMFOR_SERVER, else RAY_ADDRESS, else a Ray on this machine.
 """
 
 import json
@@ -9,26 +9,47 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, get_args
 
 from roomfor.core.decide import decide, decide_about
 from roomfor.core.plan.result import Effort
+from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.requests import parse_request
-from roomfor.runtime.past import recall_waits
+from roomfor.runtime.past import recall_cost, recall_waits
 from roomfor.runtime.sources import SourceChoice as Source
 from roomfor.views.answer import Answer, to_json
+from roomfor.views.cost import Cost
 from roomfor.views.fit import Fit, fit_answer
 from roomfor.views.inquiry import Inquiry as Why
 from roomfor.views.inquiry import inquire
+from roomfor.views.jobs import Jobs, jobs_answer
 from roomfor.views.plan.answer import PlanAnswer as Plan
 from roomfor.views.plan.answer import plan_answer
+from roomfor.views.queues.answer import Queues, queues_answer
 from roomfor.views.status.answer import Status, status_answer
 
-__all__ = ["Fit", "Plan", "Source", "Status", "Why", "fit", "plan", "status", "to_dict", "why"]
+__all__ = [
+    "Cost",
+    "Fit",
+    "Jobs",
+    "Plan",
+    "Queues",
+    "Source",
+    "Status",
+    "Why",
+    "cost",
+    "fit",
+    "jobs",
+    "plan",
+    "queues",
+    "status",
+    "to_dict",
+    "why",
+]
 
 Where = str | PathLike[str] | Source | None
 Wanted = Mapping[str, float | str]
@@ -74,6 +95,41 @@ def plan(source: Where = None, *, config: str | PathLike[str] | None = None, eff
     return plan_answer(decide(_observe(source, config=config), effort, evidence=False))
 
 
+def queues(name: str | None = None, source: Where = None) -> Queues:
+    """What waits in each queue and which is starved, or one queue in depth."""
+    return queues_answer(decide(_observe(source), "fast", evidence=False), name)
+
+
+def jobs(
+    source: Where = None,
+    *,
+    name: str | None = None,
+    user: str | None = None,
+    queue: str | None = None,
+    state: str | None = None,
+    sort: str = "-waiting",
+) -> Jobs:
+    """Running and waiting jobs, with what they hold and what that costs."""
+    snapshot = _observe(source)
+    return jobs_answer(decide(snapshot, "fast", evidence=False), Selection(snapshot, user, queue), state, name, sort)
+
+
+def cost(
+    source: Where = None,
+    *,
+    by: Grouping = "job",
+    since: str | None = None,
+    until: str | None = None,
+    history: str | PathLike[str] | None = None,
+) -> Cost:
+    """What the fleet cost, from a server or from the history that one recorded."""
+    if by not in get_args(Grouping):
+        raise InputError(f"by is {by!r}, but must be one of: {', '.join(get_args(Grouping))}.")
+    if history is not None:
+        return recall_cost(Source(), fspath(history), by, since, until)
+    return recall_cost(_choice(source), None, by, since, until)
+
+
 def to_dict(answer: Answer) -> dict[str, Any]:
     """As plain lists and dicts, equal to the parsed output of --json."""
     return dict(json.loads(to_json(answer, one_line=True)))
@@ -90,7 +146,7 @@ def _observe(source: Where, *, names: bool = True, config: str | PathLike[str] |
 def _choice(source: Where) -> Source:
     if isinstance(source, PathLike):
         return Source(files=[fspath(source)])
-    return source if isinstance(source, Source) else Source(ray=source or _connected_ray())
+    return (source if isinstance(source, Source) else Source(ray=source or _connected_ray())).or_default_server()
 
 
 def _connected_ray() -> str | None:

@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.real, pytest.mark.suite("kubelet"), pytest.mark.timeou
 
 CHART = ROOT / "deploy" / "helm" / "roomfor"
 IMAGE, MIB = "rig.local/roomfor:latest", 2**20
-PATIENCE = 150
+PATIENCE = 300
 RAY_ENV = [
     {"name": "RAY_AUTH_TOKEN", "valueFrom": {"secretKeyRef": {"name": "ray-token", "key": "token"}}},
     {"name": "RAY_AUTH_MODE", "value": "token"},

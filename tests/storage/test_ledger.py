@@ -73,6 +73,12 @@ def test_the_sum_since_a_local_midnight_is_the_same_once_that_day_is_merged(hist
     assert not fresh.warnings and "The sum is exact" in merged.warnings[0]
 
 
+def test_a_span_may_end_before_the_present(history):
+    record(history, range(0, 2 * HOUR + 1, 30))
+    bill = History(history.path).bill("job", None, START + 3 * HOUR, START + HOUR / 2)
+    assert (cost_answer(bill, "job").usd, bill.until - bill.since) == pytest.approx((2, HOUR / 2))
+
+
 def test_at_the_largest_size_the_cheapest_jobs_are_merged_whole_and_the_rest_keep_their_totals(tmp_path):
     history = HistoryWriter(tmp_path / "h", mebibytes=1)
     held = ", ".join(f"{{name: t, node: w, job: {'long' * 50}-{n}, resources: {{CPU: {n}}}}}" for n in range(1, 1501))

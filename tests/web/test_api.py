@@ -19,6 +19,7 @@ from tests.web.conftest import CLUSTER
         ("fit?GPU=2&count=5", ["fit", "GPU=2", "--count", "5"]),
         ("fit?bundle=2*GPU=2&strategy=STRICT_SPREAD", ["fit", "--bundle", "2*GPU=2", "--strategy", "STRICT_SPREAD"]),
         ("plan", ["plan"]),
+        ("jobs?state=waiting&sort=job", ["jobs", "--state", "waiting", "--sort", "job"]),
     ],
 )
 def test_a_route_returns_the_commands_json_as_openapi_describes_it(server, route, arguments):

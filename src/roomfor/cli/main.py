@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import json
 import os
 import pkgutil
 from typing import Any
@@ -12,6 +13,7 @@ import click
 from roomfor.cli import commands
 from roomfor.errors import RoomforError
 from roomfor.spelling import near_spelling
+from roomfor.views.answer import JSON_VERSION
 from roomfor.views.words import printable
 
 
@@ -39,11 +41,24 @@ class _Commands(click.Group):
         atexit.register(gc.freeze)  # which spares a last collection, just before the system takes all memory back
         # Spinning BLAS threads only slow our small matrices, and would keep the demo out of a user namespace.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        wants_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            if wants_json:
+                _print_as_json(error.format_message(), error.exit_code)
+            raise
         except RoomforError as error:
+            if wants_json:
+                _print_as_json(str(error), error.exit_code)
             click.echo("\n".join(map(printable, f"Error: {error}".split("\n"))), err=True)
             ctx.exit(error.exit_code)
+
+
+def _print_as_json(message: str, exit_code: int) -> None:
+    click.echo(
+        json.dumps({"version": JSON_VERSION, "error": message, "exit_code": exit_code}).replace("\x7f", "\\u007f")
+    )
 
 
 @click.group("roomfor", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

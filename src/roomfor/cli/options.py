@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from roomfor.errors import InputError
 from roomfor.runtime.sources import SourceChoice
 from roomfor.views.answer import Answer, to_json
 
@@ -25,15 +26,26 @@ root_option = click.option(
     default="/",
     help="Read proc and sys under this folder, for a host that is mounted into a container.",
 )
-ray_option = click.option(
-    "--ray", metavar="HOST:PORT", help="A Ray head's GCS. Default: RAY_ADDRESS, then a Ray on this machine."
-)
+
+
+def _one_cluster(flag: str, metavar: str, help_text: str) -> Decorator:
+    """click would keep the last of several values in silence."""
+
+    def only_value(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+        if len(set(values)) > 1:
+            raise InputError(f"{flag} is given {len(values)} times, but roomfor reads one cluster at a time.")
+        return values[0] if values else None
+
+    return click.option(flag, metavar=metavar, multiple=True, callback=only_value, help=help_text)
+
+
+ray_option = _one_cluster("--ray", "HOST:PORT", "A Ray head's GCS. Default: RAY_ADDRESS, then a Ray on this machine.")
 
 _SOURCE_OPTIONS = (
     ray_option,
     click.option("--kube", is_flag=True, help="Kubernetes, from your kubeconfig or the pod's account."),
-    click.option("--context", metavar="NAME", help="The kubeconfig context."),
-    click.option("--kubeconfig", metavar="FILE", help="The kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
+    _one_cluster("--context", "NAME", "The kubeconfig context."),
+    _one_cluster("--kubeconfig", "FILE", "The kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
     click.option(
         "-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Show only these namespaces' work."
     ),
@@ -50,7 +62,7 @@ _SOURCE_OPTIONS = (
         multiple=True,
         help="A snapshot, `kubectl get` output or saved ResourceManager replies. May repeat; - is standard input.",
     ),
-    click.option("--server", metavar="URL", help="A running `roomfor serve` or `roomfor autoscale`."),
+    _one_cluster("--server", "URL", "A running `roomfor serve` or `roomfor autoscale`. Default: ROOMFOR_SERVER."),
 )
 
 
@@ -71,7 +83,17 @@ def flag_group(name: str, kind: Any, options: Sequence[Decorator]) -> Decorator:
     return decorate
 
 
-source_options = flag_group("choice", SourceChoice, _SOURCE_OPTIONS)
+cluster_options = flag_group("choice", SourceChoice, _SOURCE_OPTIONS)
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command that may ask ROOMFOR_SERVER. A server may not, since it could be asking itself."""
+
+    @functools.wraps(command)
+    def with_default(choice: SourceChoice, **arguments: Any) -> None:
+        command(choice=choice if arguments.get("history") else choice.or_default_server(), **arguments)
+
+    return cluster_options(with_default)
 
 
 def show(answer: AnswerType, as_json: bool, text: Callable[[AnswerType], str]) -> None:

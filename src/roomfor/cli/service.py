@@ -13,6 +13,8 @@ import click
 from roomfor.cli.options import flag_group
 from roomfor.cli.repeats import RepeatFilter
 from roomfor.clients.server_address import DEFAULT_PORT
+from roomfor.errors import InputError
+from roomfor.parsing.spans import parse_span
 from roomfor.views.words import printable
 from roomfor.web.options import DashboardOptions
 
@@ -21,6 +23,22 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("roomfor")
 _ABOUT_FAULTS = ("paused", "resumed", "unconfirmed")  # these may come every round, and so are limited
+
+
+def _seconds(_: click.Context, parameter: click.Parameter, written: str) -> float:
+    if (seconds := parse_span(written)) is None:
+        raise InputError(f"{parameter.opts[0]} is '{written}', but must be a span such as 90s, 30min or 2h.")
+    return seconds
+
+
+patience_option = click.option(
+    "--notify-after",
+    metavar="SPAN",
+    default="10min",
+    show_default=True,
+    callback=_seconds,
+    help="How long a wait is news.",
+)
 _SERVER_OPTIONS = (
     click.option("--host", default="127.0.0.1", show_default=True, help="Any other address needs ROOMFOR_TOKEN."),
     click.option(
@@ -34,6 +52,17 @@ _SERVER_OPTIONS = (
     ),
     click.option("--history-mib", type=click.IntRange(1), help="Its largest size. Default: as last given, else 256."),
     click.option("--adopt-history", is_flag=True, help="Go on with --history although the cluster's address is new."),
+    click.option(
+        "--webhook",
+        metavar="URL",
+        envvar="ROOMFOR_WEBHOOK",
+        help="Post news of waiting work here. ROOMFOR_WEBHOOK keeps the address out of the process list.",
+    ),
+    click.option(
+        "--webhook-format", type=click.Choice(["json", "slack"]), help="Default: slack at Slack's own host, else json."
+    ),
+    patience_option,
+    click.option("--public-url", metavar="URL", help="Where people reach this dashboard, for the links in messages."),
     # The demo opens the dashboard's sockets before it moves to a private network.
     click.option("--listen-fd", type=int, hidden=True),
     click.option("--socket-table-fd", type=int, hidden=True),

@@ -1,16 +1,22 @@
 """Questions to the history that the command line and the server both ask."""
 
+import time
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
+from roomfor.clients.ray.settings import default_address
 from roomfor.core.decide import decide_about
+from roomfor.core.reporting.cost import Grouping
 from roomfor.errors import InputError
+from roomfor.parsing.spans import parse_span
 from roomfor.parsing.times import parse_time
 from roomfor.runtime.history_place import history_of
 from roomfor.runtime.sources import SourceChoice
 from roomfor.storage.history import History
 from roomfor.storage.history_file import HistoryError
+from roomfor.views.cost import Cost, cost_answer
 from roomfor.views.inquiry import PAST_WAITS_SHOWN, PastWait, PastWaits
 from roomfor.views.why.answer import why_answer
 
@@ -28,6 +34,38 @@ def parse_since(written: str | None, now: float) -> float | None:
     if since > now:
         raise InputError(f"'{written}' is in the future.")
     return since
+
+
+def parse_until(written: str | None, since: float | None, now: float) -> float | None:
+    """None stands for the present."""
+    if not written:
+        return None
+    if (until := parse_time(written, now)) <= (since or 0):
+        raise InputError(f"The span ends at '{written}', which is not after its start.")
+    return until if until < now else None
+
+
+def recall_cost(choice: SourceChoice, history: str | None, by: Grouping, since: str | None, until: str | None) -> Cost:
+    if history and choice.server:
+        raise InputError("Give --server or --history, not both.")
+    now = time.time()
+    start = parse_since(since, now)
+    end = parse_until(until, start, now)
+    if choice.server:
+        from roomfor.sources.server import ServerSource
+
+        with closing(ServerSource(choice.server)) as server:
+            return server.ask("cost", Cost, by=by, since=_for_server(since, start), until=_for_server(until, end))
+    if not (history or choice.names_a_cluster or default_address()):
+        raise InputError("Cost is recorded by `roomfor serve`. Name it with --server URL or --history FILE.")
+    return cost_answer(history_of(choice, history).bill(by, start, now, end), by)
+
+
+def _for_server(written: str | None, moment: float | None) -> str | None:
+    """A span is counted by the server's clock. A date is in this machine's zone, which the server may not share."""
+    if written is None or moment is None:
+        return None
+    return written if parse_span(written, needs_unit=True) else datetime.fromtimestamp(moment, UTC).isoformat()
 
 
 def recall_waits(choice: SourceChoice, history: str | None, who: str) -> list[PastWait]:

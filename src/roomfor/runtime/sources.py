@@ -1,8 +1,9 @@
 """Which source the user's flags choose. Each is imported only when chosen."""
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from roomfor.clients.ray.settings import default_address
@@ -19,6 +20,7 @@ _CHOICES = """No cluster was named, and no Ray is running on this machine. Choos
   --kube            Kubernetes, from your kubeconfig
   --yarn URL        a YARN ResourceManager
   --file PATH       a snapshot, `kubectl get` output or saved ResourceManager replies
+  --server URL      a running `roomfor serve` (or set ROOMFOR_SERVER)
 Or try it all on a throw-away cluster: roomfor demo"""
 
 
@@ -56,7 +58,17 @@ class SourceChoice:
     def ray_address(self) -> str:
         if (address := default_address() if self.ray in (None, "auto") else self.ray) is None:
             raise InputError(_CHOICES)
+        if "://" in address:
+            from roomfor.clients.ray.address import gcs_behind
+
+            return gcs_behind(address.strip())
         return address
+
+    def or_default_server(self) -> "SourceChoice":
+        """With no cluster named, the server in ROOMFOR_SERVER, if that is set."""
+        return (
+            self if self.names_a_cluster else replace(self, server=os.environ.get("ROOMFOR_SERVER", "").strip() or None)
+        )
 
     def read(self, *, names: bool, config_path: str | None = None) -> Snapshot:
         with closing(self.open(config_path)) as source:

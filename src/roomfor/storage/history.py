@@ -92,18 +92,18 @@ class History:
                 for at, kind, data, sentence in rows
             ], count
 
-    def bill(self, by: Grouping, since: float | None, now: float) -> Bill:
-        """Without `since`, from the first record to the last."""
+    def bill(self, by: Grouping, since: float | None, now: float, until: float | None = None) -> Bill:
+        """By default, from the first record to the last."""
         copy = copy_of_bill(self.path)
         try:
             if self.version() or not copy.exists():
                 with self._connected() as database:
-                    return _bill(database, by, since, now)
+                    return _bill(database, by, since, now, until)
         except HistoryError as error:
             if not (error.damaged and copy.exists()):
                 raise
         with connected(copy) as database:
-            return _bill(database, by, since, now)
+            return _bill(database, by, since, now, until)
 
     def life_of(self, node: str) -> Life | None:
         with self._connected() as database:
@@ -139,11 +139,13 @@ def _migrated_copy(database: sqlite3.Connection) -> TemporaryDirectory[str]:
     return folder
 
 
-def _bill(database: sqlite3.Connection, by: Grouping, since: float | None, now: float) -> Bill:
+def _bill(database: sqlite3.Connection, by: Grouping, since: float | None, now: float, until: float | None) -> Bill:
     database.execute("BEGIN")  # so that its queries see the same bookings
     first, last = ledger.extent(database) or (now, now)
     is_up_to_date = since is not None and since < last and abs(last - now) < _WRITING_LAG_SECONDS
-    bill = ledger.bill(database, by, first if since is None else since, last if since is None or is_up_to_date else now)
+    if until is None:
+        until = last if since is None or is_up_to_date else now
+    bill = ledger.bill(database, by, min(first, until) if since is None else since, until)
     ahead = last if last > now + _WRITING_LAG_SECONDS else None
     return dataclasses.replace(bill, damaged_at=history_format.fact(database, "damaged_at"), dated_ahead=ahead)
 

@@ -1,5 +1,6 @@
 """The base of every object that `--json`, the HTTP API and the Python API return."""
 
+from html import escape
 from typing import Any
 
 import msgspec
@@ -14,6 +15,15 @@ Numbers = dict[str, int | float]  # resource -> cores, devices or bytes
 
 class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
     """Field names are a promise to users' scripts. A field with a default is left out while it has it."""
+
+    def __repr__(self) -> str:
+        """A whole answer reads as its command's text, since that is what a prompt or a notebook shows."""
+        from roomfor.views.texts import text_of
+
+        return text_of(self) or super().__repr__()
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(repr(self))}</pre>'
 
 
 def to_plain(answer: Answer) -> dict[str, Any]:

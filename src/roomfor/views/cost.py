@@ -244,11 +244,11 @@ def _warnings(bill: Bill, by: Grouping, unobserved: float, priced: bool) -> list
 
 def _doubts(bill: Bill, by: Grouping) -> Iterator[str]:
     if bill.sum_estimated:
-        yield "The span begins inside an hour or day that is kept as one figure, which counts in proportion."
+        yield "The span begins or ends inside an hour or day that is kept as one figure, which counts in proportion."
     elif bill.rows_estimated:
         yield (
-            "The span begins inside a UTC day that is kept as one figure for each row. The sum is exact, and that "
-            "day's part of it is shared among the rows in proportion."
+            "The span begins or ends inside a UTC day that is kept as one figure for each row. The sum is exact, "
+            "and that day's part of it is shared among the rows in proportion."
         )
     if MERGED in _grouped(bill, by):
         yield f"The row {MERGED} is the cheapest of the jobs that had ended when the history reached --history-mib."

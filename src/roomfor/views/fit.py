@@ -31,6 +31,10 @@ class Fit(Answer, frozen=True):
     admitted: bool | None = None  # by a queue that admits jobs whole, whether or not the nodes have room
     terms: str | None = None  # on which it gets its room or its quota, as a sentence
 
+    def __bool__(self) -> bool:
+        """Whether all of it would start now."""
+        return self.answer in ("yes", "preempts")
+
 
 def fit_answer(room: RoomFor) -> Fit:
     report, capacity, work = room.report, room.capacity, room.capacity.work

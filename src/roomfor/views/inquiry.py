@@ -109,7 +109,7 @@ def inquiry_text(inquiry: Inquiry, who: str | None, selection: Selection, verbos
         past.heading(f"And {words.counted(rest, 'earlier wait')}. Add -v to see all.")
 
     if inquiry.near_match:
-        present.line(near_match_notice(who or ""), colour="yellow")
+        present.line(near_match_notice(who), colour="yellow")
     if inquiry.waiting or inquiry.jobs or inquiry.running or not (inquiry.earlier or selection.narrows):
         now = "\n".join(filter(None, (str(present), why_text(inquiry, verbose))))
     else:
@@ -120,8 +120,9 @@ def inquiry_text(inquiry: Inquiry, who: str | None, selection: Selection, verbos
     return "\n\n".join(filter(None, (str(past), now)))
 
 
-def near_match_notice(who: str) -> str:
-    return f"Nothing that waits or runs is called exactly '{who}'. This is a near match, and may be someone else's."
+def near_match_notice(who: str | None) -> str:
+    name = f"exactly '{who}'" if who else "exactly that"
+    return f"Nothing that waits or runs is called {name}. This is a near match, and may be someone else's."
 
 
 def past_title(wait: PastWait) -> str:

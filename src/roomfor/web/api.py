@@ -21,6 +21,7 @@ from roomfor.views.answer import Answer, to_plain
 from roomfor.views.cost import Cost, cost_answer, cost_csv
 from roomfor.views.fit import Fit
 from roomfor.views.inquiry import Inquiry, PastWaits, inquire
+from roomfor.views.jobs import Jobs, jobs_answer
 from roomfor.views.plan.answer import PlanAnswer
 from roomfor.views.queues.answer import Queues
 from roomfor.views.status.answer import Status
@@ -30,7 +31,7 @@ from roomfor.web.readings import Readings
 
 MAX_REPORT_BYTES = 256 * 2**10
 _JSON = "application/json"
-_TYPES = (Status, Inquiry, PastWaits, Cost, Queues, Fit, PlanAnswer, AgentReport)
+_TYPES = (Status, Inquiry, PastWaits, Cost, Queues, Jobs, Fit, PlanAnswer, AgentReport)
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")
 _FIT_PARAMETERS = {"resources", "count", "selector", "bundle", "strategy", "tolerate", "queue", "priority"}
 
@@ -94,6 +95,22 @@ def api_routes(readings: Readings) -> APIRouter:
         """Jobs waiting, containers pending, free resources and histograms, per queue."""
         return await answer(Lane.PRESENT, ("queues as JSON", name), lambda latest: latest.queues(name))
 
+    @routes.get("/api/v1/jobs", responses=_returns(Jobs))
+    async def jobs(
+        request: Request,
+        name: str | None = None,
+        user: str | None = None,
+        queue: str | None = None,
+        state: str | None = None,
+        sort: str = "-waiting",
+    ) -> Response:
+        """Running and waiting jobs, with what they hold and what that costs."""
+
+        def build(latest: Answers) -> Answer:
+            return jobs_answer(latest.report, Selection(latest.report.snapshot, user, queue), state, name, sort)
+
+        return await answer(Lane.PRESENT, _key(request), build)
+
     @routes.get("/api/v1/fit", responses=_returns(Fit))
     async def fit(
         request: Request,
@@ -123,13 +140,17 @@ def api_routes(readings: Readings) -> APIRouter:
 
     @routes.get("/api/v1/cost", responses=_returns(Cost))
     async def cost(
-        request: Request, since: str | None = None, by: Grouping = "job", format: Literal["json", "csv"] = "json"
+        request: Request,
+        since: str | None = None,
+        until: str | None = None,
+        by: Grouping = "job",
+        format: Literal["json", "csv"] = "json",
     ) -> Response:
         """What the fleet cost, who held it, and how much stood idle."""
         if format == "json":
-            return await from_history(request, lambda: to_plain(cost_answer(readings.bill(by, since), by)))
+            return await from_history(request, lambda: to_plain(cost_answer(readings.bill(by, since, until), by)))
         text = await readings.lanes.run(
-            Lane.PAST, _key(request), lambda: cost_csv(cost_answer(readings.bill(by, since), by))
+            Lane.PAST, _key(request), lambda: cost_csv(cost_answer(readings.bill(by, since, until), by))
         )
         saved_as = {"Content-Disposition": f'attachment; filename="cost-by-{by}.csv"'}
         return Response(text, media_type="text/csv", headers=saved_as)

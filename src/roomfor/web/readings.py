@@ -10,7 +10,7 @@ from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
 from roomfor.errors import InputError, RoomforError
 from roomfor.runtime.monitor import Monitor, Reading
-from roomfor.runtime.past import parse_since, past_waits
+from roomfor.runtime.past import parse_since, parse_until, past_waits
 from roomfor.runtime.recorder import Recorder
 from roomfor.storage.history import History
 from roomfor.storage.history_file import HistoryError
@@ -103,12 +103,13 @@ class Readings:
     def past_waits(self, who: str) -> list[PastWait]:
         return self.if_recorded(lambda history: past_waits(history, who), [])
 
-    def bill(self, by: Grouping, since: str | None) -> Bill:
+    def bill(self, by: Grouping, since: str | None, until: str | None = None) -> Bill:
         now = time.time()
         start = parse_since(since, now)
+        end = parse_until(until, start, now)
         if not self.history.path.exists() and self.recorder.problem is None:  # the first record is yet to be written
             return Bill(start or now, now, 0, {}, [])
-        return self.history.bill(by, start, now)
+        return self.history.bill(by, start, now, end)
 
     def _follow(self, reading: Reading) -> None:
         if reading.report is not None and reading.fresh:

@@ -14,6 +14,7 @@ from roomfor.clients.server_address import ServerAddress
 from roomfor.runtime.history_place import Cluster
 from roomfor.runtime.monitor import Monitor
 from roomfor.runtime.recorder import Recorder
+from roomfor.runtime.webhook import Webhook
 from roomfor.storage.history import History
 from roomfor.storage.history_file import HistoryError, WrongFileError
 from roomfor.storage.history_writer import HistoryWriter, TakenError
@@ -49,6 +50,13 @@ def serving(
         server, stop = _server(create_app(readings, tokens, peers)), threading.Event()
         answering = threading.Thread(target=server.run, args=([listener],), name="server", daemon=True)
         recording = threading.Thread(target=recorder.run, args=(stop,), name="recorder", daemon=True)
+        if options.webhook:
+            memory = Path(f"{options.history or cluster.default_history()}-told")
+            dashboard = options.public_url or str(address)
+            webhook = Webhook(options.webhook, options.webhook_format, options.notify_after, dashboard, memory)
+            telling = threading.Thread(target=webhook.run, args=(monitor, stop), name="webhook", daemon=True)
+            telling.start()
+            stack.callback(telling.join, _SHUTDOWN_SECONDS)
         answering.start()
         recording.start()
         logging.getLogger("roomfor").info("The dashboard is at %s", address)

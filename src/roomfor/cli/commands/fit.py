@@ -3,7 +3,10 @@
 import click
 
 from roomfor.cli.options import config_option, json_option, show, source_options
+from roomfor.cli.waiting import NO, YES, Progress, seconds_allowed, timeout_option, wait_for
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.record import MAX_COUNT
+from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Strategy
 from roomfor.runtime.sources import SourceChoice
 
@@ -21,6 +24,8 @@ from roomfor.runtime.sources import SourceChoice
 @click.option("--tolerate", "tolerations", metavar="KEY[=VALUE][:EFFECT]", multiple=True, help="A taint to accept.")
 @click.option("--queue", metavar="NAME", help="Count the limits of this queue, namespace or LocalQueue.")
 @click.option("--priority", metavar="NUMBER|CLASS", help="The pod's or the job's. Says whom it would preempt.")
+@click.option("--wait", is_flag=True, help="Return once there is room, or once there never can be.")
+@timeout_option
 @config_option
 @json_option
 @source_options
@@ -34,10 +39,14 @@ def command(
     tolerations: tuple[str, ...],
     queue: str | None,
     priority: str | None,
+    wait: bool,
+    timeout: str | None,
     config_path: str | None,
     as_json: bool,
 ) -> None:
     """Whether there is room for some work, and what would make room.
+
+    It exits with 3 unless the answer is yes. With --json and without --wait it exits with 0, whatever the answer.
 
     \b
     Examples:
@@ -47,8 +56,17 @@ def command(
     """
     from roomfor.core.reporting.room_for import in_queue, room_for
     from roomfor.parsing.requests import parse_request
-    from roomfor.views.fit import fit_answer, fit_text
+    from roomfor.views.fit import Fit, fit_answer, fit_headline, fit_text
 
     work = parse_request(resources, count, selectors, bundles, strategy, tolerations)
-    snapshot = choice.read(names=True, config_path=config_path)
-    show(fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority))), as_json, fit_text)
+
+    def ask(snapshot: Snapshot) -> tuple[Fit, Progress]:
+        fit = fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority)))
+        if fit:
+            return fit, Progress(YES)
+        is_hopeless = fit.answer != "unknown" and any(Group.NEVER in Reason(each.reason).groups for each in fit.waiting)
+        return fit, Progress(NO if is_hopeless or not wait else None, fit_headline(fit))
+
+    fit, exit_code = wait_for(choice, config_path, seconds_allowed(wait, timeout), ask)
+    show(fit, as_json, fit_text)
+    click.get_current_context().exit(exit_code if wait or not as_json else YES)

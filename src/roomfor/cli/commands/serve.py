@@ -4,7 +4,7 @@ from contextlib import closing
 
 import click
 
-from roomfor.cli.options import config_option, source_options
+from roomfor.cli.options import cluster_options, config_option
 from roomfor.cli.service import log_decisions, running_until_stopped, server_options
 from roomfor.runtime.sources import SourceChoice
 from roomfor.web.options import DashboardOptions
@@ -14,7 +14,7 @@ from roomfor.web.options import DashboardOptions
 @server_options
 @click.option("--interval", type=click.FloatRange(0.1, 3600), default=3.0, show_default=True, help="Seconds a round.")
 @config_option
-@source_options
+@cluster_options
 def command(choice: SourceChoice, dashboard: DashboardOptions, interval: float, config_path: str | None) -> None:
     """An always-on monitor, with a dashboard, an API and metrics. Changes nothing.
 

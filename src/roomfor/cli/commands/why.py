@@ -3,13 +3,19 @@
 import time
 from contextlib import closing
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
 from roomfor.cli.options import config_option, json_option, show, source_options, verbose_option
+from roomfor.cli.waiting import GONE, NO, YES, Progress, seconds_allowed, timeout_option, wait_for
 from roomfor.errors import InputError
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.sources import SourceChoice
+
+if TYPE_CHECKING:
+    from roomfor.views.inquiry import Inquiry
 
 
 @click.command("why", short_help="Why work is waiting, and what would start it.")
@@ -18,6 +24,9 @@ from roomfor.runtime.sources import SourceChoice
 @click.option("--queue", metavar="NAME", help="Only the work in this queue or namespace, and in those below it.")
 @click.option("--at", metavar="TIME", help="Ask the history of `serve` instead: 03:30, '2h ago', 2026-01-31T03:30Z.")
 @click.option("--history", metavar="FILE", help="The file that `serve --history` was given.")
+@click.option("--wait", is_flag=True, help="Return once WHO has started, or once it never can.")
+@timeout_option
+@click.option("--check", is_flag=True, help="Exit with 3 if something waits that will not start by itself.")
 @verbose_option
 @config_option
 @json_option
@@ -29,6 +38,9 @@ def command(
     queue: str | None,
     at: str | None,
     history: str | None,
+    wait: bool,
+    timeout: str | None,
+    check: bool,
     verbose: bool,
     config_path: str | None,
     as_json: bool,
@@ -46,23 +58,55 @@ def command(
       roomfor why --at 03:30 --server http://head:8266
     """
     from roomfor.core.decide import decide, decide_about
+    from roomfor.core.explain.lookup import look_up
     from roomfor.core.reporting.selection import Selection
     from roomfor.runtime.past import recall_waits
-    from roomfor.views.inquiry import inquire, inquiry_text
+    from roomfor.views.inquiry import Inquiry, inquire, inquiry_text
     from roomfor.views.why.text import first_shown
 
     from_history = at or (history and not choice.names_a_cluster)
     if from_history and config_path:
         raise InputError("--config does not go with a look at the history, which holds the node types of its time.")
-    snapshot = _recalled(choice, at, history) if from_history else choice.read(names=True, config_path=config_path)
-    selection = Selection(snapshot, user, queue)
-    if who is None:
-        shown = selection.work() if as_json or verbose else first_shown(snapshot, selection.work())
-        report = decide(snapshot, "fast", evidence=shown)
+    if wait and (who is None or from_history):
+        raise InputError("--wait needs the name of some work, and a cluster or a server to ask.")
+    seconds, was_waiting = seconds_allowed(wait, timeout), False
+
+    def ask(snapshot: Snapshot) -> tuple[tuple[Inquiry, Selection], Progress]:
+        nonlocal was_waiting
+        selection = Selection(snapshot, user, queue)
+        if who is None:
+            shown = selection.work() if as_json or verbose else first_shown(snapshot, selection.work())
+            report = decide(snapshot, "fast", evidence=shown)
+        elif was_waiting and not ((found := look_up(snapshot, who)) and found.exact):
+            # Short work may start and end between two readings, and deleted work looks the same.
+            gone = Inquiry([], [], [], [f"{who} no longer waits or runs. It has ended, or was removed."])
+            return (gone, selection), Progress(None if snapshot.partial else GONE, "It cannot be seen.")
+        else:
+            report = decide_about(snapshot, who)
+        answer = inquire(report, who, selection, None if at else partial(recall_waits, choice, history))
+        if wait and answer.near_match:
+            raise InputError(f"Nothing that waits or runs is called exactly '{who}', and --wait takes no near match.")
+        was_waiting = True
+        return (answer, selection), _progress(answer, wait=wait, check=check)
+
+    if from_history:
+        (answer, selection), progress = ask(_recalled(choice, at, history))
+        exit_code = progress.exit_code or YES
     else:
-        report = decide_about(snapshot, who)
-    answer = inquire(report, who, selection, None if at else partial(recall_waits, choice, history))
+        (answer, selection), exit_code = wait_for(choice, config_path, seconds, ask)
     show(answer, as_json, lambda inquiry: inquiry_text(inquiry, who, selection, verbose))
+    click.get_current_context().exit(exit_code)
+
+
+def _progress(answer: "Inquiry", *, wait: bool, check: bool) -> Progress:
+    reasons = list(dict.fromkeys(Reason(entry.reason) for entry in answer.waiting))
+    if any(Group.NEEDS_A_PERSON in reason.groups for reason in reasons):
+        return Progress(NO if wait or check else YES)
+    if wait and reasons:
+        return Progress(None, f"Waiting: {', '.join(reasons)}.")
+    if wait and answer.jobs and not answer.running and all(job.state == "idle" for job in answer.jobs):
+        return Progress(None, "It has asked for nothing yet.")
+    return Progress(YES)
 
 
 def _recalled(choice: SourceChoice, at: str | None, history: str | None) -> Snapshot:

@@ -10,7 +10,7 @@ from pathlib import Path
 from roomfor.errors import InputError
 from roomfor.masking import without_credentials
 
-_DEFAULT_PORT = 6379
+DEFAULT_PORT = 6379
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?", re.ASCII)
 _TLS_FILES = ("RAY_TLS_CA_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_SERVER_CERT")
 
@@ -25,6 +25,10 @@ def default_address() -> str | None:
     """RAY_ADDRESS, else the cluster that `ray start` last started on this machine."""
     if (address := os.environ.get("RAY_ADDRESS", "").strip()) not in ("", "auto", "local"):
         return address
+    return started_here()
+
+
+def started_here() -> str | None:
     system_folder = os.environ.get("TMPDIR") if sys.platform == "linux" else None
     record = Path(os.environ.get("RAY_TMPDIR") or system_folder or "/tmp", "ray", "ray_current_cluster")
     return record.read_text().strip() if os.access(record, os.R_OK) else None
@@ -36,18 +40,12 @@ def ray_program() -> str | None:
 
 
 def gcs_target(address: str) -> str:
-    if "://" in address:
-        raise InputError(
-            f"{without_credentials(address)} is the address of Ray's dashboard or client server, but roomfor reads "
-            f"the GCS. Give --ray HOST:PORT with the head's own port, usually {_DEFAULT_PORT}."
-        )
     match = _ADDRESS.fullmatch(address.strip())
-    if match is None or not 0 < int(match["port"] or _DEFAULT_PORT) < 2**16:
+    if match is None or not 0 < int(match["port"] or DEFAULT_PORT) < 2**16:
         raise InputError(
-            f"'{without_credentials(address)}' is not a Ray address. "
-            f"Write HOST:PORT, such as 127.0.0.1:{_DEFAULT_PORT}."
+            f"'{without_credentials(address)}' is not a Ray address. Write HOST:PORT, such as 127.0.0.1:{DEFAULT_PORT}."
         )
-    return f"{match['host']}:{match['port'] or _DEFAULT_PORT}"
+    return f"{match['host']}:{match['port'] or DEFAULT_PORT}"
 
 
 def token() -> Token | None:

@@ -1,0 +1,101 @@
+"""Every unfinished job, with what it holds and what it waits for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from roomfor.core.decide import Report
+from roomfor.core.reporting.cost import hourly_cost
+from roomfor.core.reporting.selection import Selection
+from roomfor.model.holders import Job
+from roomfor.model.resources import CPU, GPU, MEMORY, Resources
+
+STATES = ("waiting", "partly waiting", "running", "idle")
+
+
+class JobRow(NamedTuple):
+    job: Job
+    held: Resources
+    waiting: int
+    reasons: list[str]
+    waiting_seconds: float | None  # of the request that has waited longest
+    priority: int | None  # the highest of its work
+    usd_per_hour: float | None  # None: it holds a part of a node that has no price, or no node has one
+
+    @property
+    def state(self) -> str:
+        if self.waiting:
+            return "partly waiting" if self.job.running or self.held else "waiting"
+        return "running" if self.job.running or self.held else "idle"
+
+    def mentions(self, text: str) -> bool:
+        names = self.job.name, self.job.id, self.job.user, self.job.queue, *self.job.ids
+        return any(text.lower() in name.lower() for name in names if name is not None)
+
+
+def _unknown_first(figure: float | None) -> float:
+    return float("-inf") if figure is None else figure
+
+
+ORDERS: dict[str, Callable[[JobRow], Any]] = {
+    "job": lambda row: (row.job.name or row.job.id).lower(),
+    "user": lambda row: (row.job.user or "").lower(),
+    "queue": lambda row: row.job.queue or "",
+    "priority": lambda row: _unknown_first(row.priority),
+    "held": lambda row: (row.held.of(GPU), row.held.of(CPU), row.held.of(MEMORY)),
+    "cost": lambda row: _unknown_first(row.usd_per_hour),
+    "waiting": lambda row: row.waiting,
+    "wait": lambda row: _unknown_first(row.waiting_seconds),
+    "age": lambda row: _unknown_first(row.job.age_seconds),
+}
+
+
+def job_rows(report: Report) -> list[JobRow]:
+    snapshot, work = report.snapshot, report.snapshot.work
+    held: defaultdict[str | None, list[tuple[Resources, int]]] = defaultdict(list)
+    priorities: defaultdict[str | None, set[int]] = defaultdict(set)
+    for holder in snapshot.holders:
+        priorities[holder.job].add(holder.priority)
+        if holder.group is None:
+            held[holder.job].append((holder.resources, holder.count))
+    for reservation in snapshot.reservations:
+        held[reservation.job] += [(slot.resources, 1) for slot in reservation.per_node]
+    reasons: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+    waits: defaultdict[str | None, list[float]] = defaultdict(list)
+    for verdict in report.verdicts:
+        waiting = work[verdict.work]
+        reasons[waiting.job][verdict.reason] += verdict.count
+        priorities[waiting.job].add(waiting.priority)
+        if waiting.waiting_seconds is not None:
+            waits[waiting.job].append(waiting.waiting_seconds)
+    prices = _prices(report)
+    return [
+        JobRow(
+            job,
+            Resources.total(held[job.id]).without_markers(),
+            reasons[job.id].total(),
+            list(reasons[job.id]),
+            max(waits[job.id], default=None),
+            max(priorities[job.id], default=None),
+            prices.get(job.id),
+        )
+        for job in snapshot.jobs
+    ]
+
+
+def chosen(rows: Iterable[JobRow], selection: Selection, state: str | None, text: str | None) -> list[JobRow]:
+    return [
+        row
+        for row in rows
+        if selection.has(row.job.id) and (state or row.state) == row.state and row.mentions(text or "")
+    ]
+
+
+def _prices(report: Report) -> dict[str, float]:
+    if all(price is None for price in report.snapshot.node_prices().values()):
+        return {}
+    return {
+        account.id: round(spend.usd, 6)
+        for account, spend in hourly_cost(report.snapshot).accounts.items()
+        if account.by == "job" and spend.priced_node_hours >= spend.node_hours
+    }
