@@ -3,9 +3,11 @@ import json
 import pytest
 
 from roomfor import config
+from roomfor.core.decide import decide
 from roomfor.core.plan import plan_capacity
 from roomfor.errors import InputError
 from roomfor.views.config import answer
+from roomfor.views.plan.answer import plan_answer
 from tests.support import shared, snapshot
 
 GIB = 2**30
@@ -208,3 +210,10 @@ def test_real_users_files_give_their_groups_or_the_cause(name, expected):
     else:
         groups = answer(config.load(path)).node_types
         assert [(each.resources, each.min_workers, each.max_workers) for each in groups] == expected
+
+
+def test_nothing_is_planned_for_a_suspended_cluster_and_both_commands_say_why(load):
+    loaded = load(manifest().replace('"workerGroupSpecs"', '"suspend": true, "workerGroupSpecs"'))
+    plan = plan_answer(decide(config.apply(loaded, snapshot("demands: [{resources: {CPU: 1}}]"))))
+    assert not plan.launch and plan.unplaced[0].reason == "scaling_blocked"
+    assert all("suspended, so KubeRay runs none" in " ".join(each.warnings) for each in (plan, answer(loaded)))

@@ -5,6 +5,7 @@ import copy
 import json
 import re
 import uuid
+from pathlib import Path
 
 import pytest
 import yaml
@@ -56,15 +57,19 @@ def requests(aws, monkeypatch, tmp_path):
 def by_ray(written, requests):
     """Starts a head as `ray up` does. Gives its copy of the config, and the request for each type of worker."""
     from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
-    from ray.autoscaler._private.util import prepare_config
+    from ray.autoscaler._private.util import hash_launch_conf, prepare_config
 
     config = AWSNodeProvider.bootstrap_config(prepare_config(copy.deepcopy(written)))
     name, theirs = config["cluster_name"], {}
     provider = AWSNodeProvider(config["provider"] | {"cache_stopped_nodes": False}, name)
-    types = config["available_node_types"]
+    types, auth = config["available_node_types"], config["auth"]
+    if "ssh_private_key" in auth:
+        auth["ssh_private_key"] = "~/ray_bootstrap_key.pem"
+        Path(auth["ssh_private_key"]).expanduser().write_text("key")
     for kind, type_name in [("head", config["head_node_type"]), *(("worker", each) for each in types)]:
         entry = types[type_name]
         tags = {"ray-node-name": f"ray-{name}-{kind}", "ray-node-type": kind, "ray-user-node-type": type_name}
+        tags["ray-launch-config"] = hash_launch_conf(config.get("worker_nodes", {}) | entry["node_config"], auth)
         provider.create_node(copy.deepcopy(entry["node_config"]), tags | {"ray-node-status": "uninitialized"}, 1)
         theirs[type_name] = requests[-1]
     return config, theirs
@@ -83,6 +88,7 @@ def compare(written, requests, load, tmp_path):
     written["cluster_name"] = uuid.uuid4().hex
     written["provider"]["disable_node_updaters"] = True
     heads_copy, theirs = by_ray(written, requests)
+    (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(heads_copy))
     client = ec2.client(written["provider"])
     for file in (written, heads_copy):
         config = load(json.dumps(file))

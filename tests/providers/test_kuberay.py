@@ -30,6 +30,7 @@ API = "/apis/ray.io/v1/namespaces/default"
 def plane():
     with ControlPlane() as running:
         room = {"cpu": "1000", "memory": "1000Gi", "pods": "1000", "example.com/a": "1000", "example.com/b": "1000"}
+        room["example.com/c"] = "1000"
         status = {"allocatable": room, "capacity": room}
         running.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": status})
         # The role in the manual is the one that is tested.
@@ -215,6 +216,26 @@ def test_a_quota_refusal_is_reported_at_once_and_withdrawing_it_frees_the_later_
     monkeypatch.setattr(Client, "request", interfering)
     cluster.provider.terminate([refused])
     assert sorted(each.type for each in cluster.running(2)) == ["cpu", "gpu"]
+
+
+def test_a_minimum_that_a_quota_refuses_fails_the_later_groups_at_once_and_starts_when_the_quota_goes(plane, scaled):
+    set_quota(plane, "c", 0)
+    cluster = scaled(ray_cluster("least", under_quota("gpu", "c", minReplicas=1), group("cpu")))
+    eventually(lambda: cluster.workers("failed"))
+    cluster.provider.launch(Launch("a", "cpu", 1))
+    assert "held up by the group gpu, whose minReplicas" in cluster.workers("failed")[-1].note
+    # The operator's pause doubles with each failure, from 5 ms. After 16 it is minutes.
+    while plane.operator.failures("least") < 16:
+        plane.kubectl("annotate", "--overwrite", "raycluster", "least", f"again={time.time()}")
+    time.sleep(3)  # for the pauses that were already set to run out
+    plane.kubectl("delete", "resourcequota", "c")
+
+    def round_of_the_scaler():
+        cluster.provider.fleet()
+        cluster.provider.tend(())
+        return len(cluster.pods()) == 2
+
+    eventually(round_of_the_scaler, 45)
 
 
 class Killed(BaseException):

@@ -1,4 +1,4 @@
-"""Ray's NodeProvider interface, through an `external` provider. Of GCP and Azure, only the config can be tested."""
+"""Ray's NodeProvider interface, through `external` providers and fixed hosts."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from roomfor.errors import InputError
 from roomfor.providers import registry
 from roomfor.providers.base import ProviderError, Surroundings
 from roomfor.providers.node_provider.config import DIALECTS
+from tests.providers.rounds import Rounds
 from tests.rigs.ray import RayCluster
 from tests.runtime.autoscaling import Autoscaler
 from tests.support import ROOT, eventually
@@ -96,6 +97,58 @@ def test_a_refusal_in_rays_own_form_is_believed_at_once(external):
     assert external.provider.launch(Launch("t", "vm", 1)) == Refused("Stockout: none left")
 
 
+def test_a_launch_that_answers_with_other_names_than_the_listing_has_is_a_success(external):
+    external.set(fault="other names")
+    assert external.provider.launch(Launch("t", "vm", 1)) == Launched(1, ("vm-0",))
+
+
+def test_a_machine_that_a_failed_launch_leaves_behind_is_removed_and_its_type_backed_off(external, load):
+    external.set(fault="error after 1")
+    text = EXTERNAL.replace("FILE", str(external.file)).replace("CPU: 1", "CPU: 2")
+    said = Rounds(load(text), external.folder).run(1, rounds=2)
+    assert said[1] == "vm-0 (vm) failed: RuntimeError: AllocationFailed. vm is tried again in 60 s."
+    assert not external.provider.fleet().workers
+
+
+def test_nothing_is_asked_of_a_provider_that_is_not_safe_to_scale_or_is_read_only(external, load):
+    rounds = Rounds(load(EXTERNAL.replace("FILE", str(external.file)).replace("CPU: 1", "CPU: 2")), external.folder)
+    external.set(busy=True)
+    assert not rounds.run(1) and "not safe to scale" in rounds.last.report.snapshot.warnings[0]
+    external.set(busy=False)
+    assert rounds.run(1) and len(external.machines()) == 1
+    external.set(read_only=True)
+    assert "read-only" in rounds.provider.fleet().rival
+
+
+BATCHING = """
+max_workers: 9
+provider:
+  {type: external, module: tests.rigs.file_cloud.Manager,
+   disable_node_updaters: true, disable_launch_config_check: true, foreground_node_launch: true}
+head_node_type: head
+available_node_types: {head: {}, vm: {resources: {CPU: 2}}, other: {resources: {x: 1}, min_workers: MINIMUM}}
+"""
+
+
+def test_a_batching_provider_is_sent_its_request_and_is_not_asked_twice_while_it_works(load, tmp_path):
+    rounds = Rounds(load(BATCHING.replace("MINIMUM", "1")), tmp_path)
+    manager = rounds.provider._provider
+    assert len(rounds.run(2, rounds=3)) == 2 and manager.wanted == {"vm": 2, "other": 1}
+    manager.catch_up()
+    assert not rounds.run(2) and len(rounds.last.report.snapshot.workers) == 3
+    rounds.run_idle()
+    assert manager.wanted == {"other": 1} and list(manager.workers) == ["other0"]
+
+
+def test_a_batching_provider_gets_the_same_number_when_a_token_is_repeated_after_a_restart(load, tmp_path):
+    for _ in range(2):
+        provider = Rounds(load(BATCHING.replace("MINIMUM", "0")), tmp_path).provider
+        for _ in range(2):
+            assert provider.launch(Launch("t", "vm", 2)) == Launched(2) and provider._provider.wanted == {"vm": 2}
+            provider._provider.catch_up(replica="slice")
+        assert [each.group for each in provider.fleet().workers] == ["slice"] * 2
+
+
 def test_a_slow_launch_does_not_hold_up_the_loop(external):
     external.set(fault="slow")
     with pytest.raises(ProviderError, match="still creating"):
@@ -173,6 +226,23 @@ def test_a_fixed_host_whose_set_up_failed_is_tried_last_and_no_more_are_given_th
     ]
 
 
+def test_reading_fixed_hosts_leaves_rays_record_as_it_is_and_a_host_at_work_is_never_dropped(
+    load, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+
+    def with_hosts(hosts):
+        config = load(
+            f"provider: {{type: local, head_ip: 127.0.0.1, worker_ips: {hosts}, disable_node_updaters: true}}"
+        )
+        return registry.connect(config, Surroundings("127.0.0.1:6379", tmp_path, None))
+
+    with_hosts("[127.0.0.5]").launch(Launch("a", "local.cluster.node", 1))
+    record = (tmp_path / "ray" / "cluster-default.state").read_text()
+    assert [each.id for each in with_hosts("[127.0.0.6]").fleet().workers] == ["127.0.0.5"]
+    assert (tmp_path / "ray" / "cluster-default.state").read_text() == record
+
+
 GCP = "cluster_name: c\nprovider: {type: gcp, region: us-west1, availability_zone: us-west1-a, project_id: p}\n"
 AZURE = "cluster_name: c\nprovider: {type: azure, location: westus2, resource_group: g}\n"
 
@@ -201,7 +271,7 @@ def test_a_users_own_cloud_file_takes_from_the_head_only_what_ray_up_filled_in(
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(heads))
     cluster = DIALECTS[config.provider].as_on_head(config)
     node_config = cluster["available_node_types"][worker]["node_config"]
-    assert cluster["provider"].items() >= (in_provider | {"cache_stopped_nodes": False}).items()
+    assert cluster["provider"].items() >= in_provider.items()
     assert (
         re.search("'subnetwork': 's'|'vmSize.*'publicKey': 'k'", str(node_config))
         and "since_deleted" not in node_config

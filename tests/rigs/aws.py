@@ -51,8 +51,8 @@ class Aws:
         request = {"ImageId": "ami-12345678", "InstanceType": "m5.large", "MinCount": 1, "MaxCount": 1} | request
         return self.ec2.run_instances(TagSpecifications=listed, **request)["Instances"][0]
 
-    def workers(self, cluster):
-        wanted = {"tag:ray-cluster-name": cluster, "tag:ray-node-type": "worker", "instance-state-name": "running"}
+    def workers(self, cluster, state="running"):
+        wanted = {"tag:ray-cluster-name": cluster, "tag:ray-node-type": "worker", "instance-state-name": state}
         reply = self.ec2.describe_instances(Filters=[{"Name": key, "Values": [value]} for key, value in wanted.items()])
         return [each for reservation in reply["Reservations"] for each in reservation["Instances"]]
 
@@ -77,6 +77,9 @@ class Aws:
         return [_ERROR.format(fault[1]).encode()]
 
     def _price_list(self, request, start_response):
+        if self.prices is None:
+            start_response("503 Error", [])
+            return [b'{"__type": "ServiceUnavailable", "message": "the price list is down"}']
         price = self.prices.get(next(each["Value"] for each in request["Filters"] if each["Field"] == "instanceType"))
         product = {
             "terms": {"OnDemand": {"SKU.TERM": {"priceDimensions": {"RATE": {"pricePerUnit": {"USD": str(price)}}}}}}

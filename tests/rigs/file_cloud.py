@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from filelock import FileLock
+from ray.autoscaler.batching_node_provider import BatchingNodeProvider, NodeData
 from ray.autoscaler.node_launch_exception import NodeLaunchException
 from ray.autoscaler.node_provider import NodeProvider
 
@@ -47,12 +48,23 @@ class FileCloud(NodeProvider):
                 os.kill(os.getpid(), signal.SIGKILL)
             if fault == f"timeout after {made}":
                 raise TimeoutError("no reply")
+            if fault == f"error after {made}":
+                raise RuntimeError("AllocationFailed")
             if made < count:
                 with self._cloud() as state:
                     machine = {"tags": tags, "running": True, "listed_at": time.time() + state["lag"]}
                     state["machines"][f"vm-{len(state['machines'])}"] = machine
         while fault == "slow" and not Path(f"{self.provider_config['file']}.done").exists():
             time.sleep(0.05)
+        return {f"short-name-{number}": {} for number in range(count)} if fault == "other names" else None
+
+    def safe_to_scale(self):
+        with self._cloud() as state:
+            return not state.get("busy")
+
+    def is_readonly(self):
+        with self._cloud() as state:
+            return bool(state.get("read_only"))
 
     def terminate_node(self, node_id):
         with self._cloud() as state:
@@ -65,3 +77,22 @@ class FileCloud(NodeProvider):
 
     def _cloud(self):
         return cloud(self.provider_config["file"])
+
+
+class Manager(BatchingNodeProvider):
+    """A cluster manager that notes the numbers it is given, and makes workers only when the test calls `catch_up`."""
+
+    def __init__(self, provider_config, cluster_name):
+        super().__init__(provider_config, cluster_name)
+        self.workers, self.wanted = {}, {}
+
+    def get_node_data(self):
+        return dict(self.workers)
+
+    def submit_scale_request(self, request):
+        self.wanted = {name: count for name, count in request.desired_num_workers.items() if count}
+        self.workers = {name: each for name, each in self.workers.items() if name not in request.workers_to_delete}
+
+    def catch_up(self, replica=None):
+        for kind, count in self.wanted.items():
+            self.workers |= {f"{kind}{n}": NodeData("worker", kind, None, "up-to-date", replica) for n in range(count)}

@@ -76,6 +76,11 @@ class Operator:
         self._process.kill()
         self._process.wait()
 
+    def failures(self, cluster_name):
+        """How many of its passes over the cluster have ended in an error."""
+        entries = [json.loads(line) for line in self._log.read_text().splitlines() if "Reconciler error" in line]
+        return sum(each["RayCluster"]["name"] == cluster_name for each in entries)
+
     def picks(self, cluster_name):
         """Each time that it found more pods than `replicas`, and deleted one of its own choice."""
         entries = [json.loads(line) for line in self._log.read_text().splitlines() if "andomly deleting" in line]

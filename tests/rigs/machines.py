@@ -4,7 +4,7 @@ import getpass
 import os
 import subprocess
 
-from tests.rigs.ray import QUIET_FLAGS, free_port
+from tests.rigs.ray import NEWEST, QUIET_FLAGS, free_port
 from tests.support import ROOT, require, wait_for_server
 
 SSH = ROOT / ".rigs" / "sshd" / "bin"
@@ -14,9 +14,10 @@ _ADDRESSES = [f"127.0.0.{number}" for number in range(4, 15)]  # EC2 keeps the o
 _NO_TERMINAL = '[ "$1" != -tt ] || shift'
 
 
-def ray_start(*flags):
+def ray_start(*flags, bin=NEWEST):
     """Never after `ray stop`, as is usual, since that would end every Ray on this machine."""
-    command = f"ray start --node-ip-address=$MY_IP {' '.join((*QUIET_FLAGS, *flags))}"
+    quiet = (flag for flag in QUIET_FLAGS if bin == NEWEST or "log-monitor" not in flag)
+    command = f"ray start --node-ip-address=$MY_IP {' '.join((*quiet, *flags))}"
     return f"setsid nohup {command} > ~/start.log 2>&1 < /dev/null & wait $!"
 
 

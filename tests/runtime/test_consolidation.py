@@ -86,6 +86,18 @@ def test_work_that_started_in_the_instant_of_closing_runs_to_its_end():
     assert world.finished == 0  # the late task, which the world takes off as it adds it, has finished
 
 
+def test_a_move_that_does_not_finish_is_reported_and_gives_back_the_room_that_it_bought():
+    world = stranded()
+    world.replicas = {ACTOR}
+    world.run(scaler := world.scaler(), 1500, step=20)
+    assert world.running() == {"large": 1, "small": 1}
+    last = world.run(scaler, 7 * 3600, step=60)
+    assert (world.running(), world.bought()) == ({"large": 1}, {"small": 1})
+    (said,) = map(describe, world.said("move_failed"))
+    assert said.startswith("The move of m1 (large) failed: it was closed to save money, but its work has not left")
+    assert "The move of m1 failed" in last.report.snapshot.warnings[0]
+
+
 def test_no_more_nodes_close_at_once_than_the_disruption_budget_allows():
     world = stranded(10, disruption_budget=0.2)
     scaler, most = world.scaler(), 0

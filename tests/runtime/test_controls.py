@@ -93,9 +93,9 @@ def test_an_edit_is_taken_up_and_a_broken_one_keeps_the_last_good_config(tmp_pat
     assert "max_workers from 3 to 5" in said and "cpu1: price from 0.1 to 0.2" in said
     for broken in ("", CONFIG + "max_wrokers: 9", None):
         (said,) = after(broken)
-        assert "the last good one stays" in said and watcher.problem and watcher.policy.max_workers == 5
+        assert "the last good one stays" in said and watcher.warnings and watcher.policy.max_workers == 5
     (said,) = after(CONFIG.replace("cpu1", "small"))
-    assert "type cpu1 is gone; type small is new" in said and watcher.problem is None and len(applied) == 2
+    assert "type cpu1 is gone; type small is new" in said and not watcher.warnings and len(applied) == 2
 
 
 def test_a_file_that_is_half_saved_is_not_taken_up(tmp_path):

@@ -25,7 +25,7 @@ available_node_types:
 """
 RATES = {"timeout": 0.3, "partial": 0.5, "late": 0.7, "throttle": 0.2, "capacity": 0.2, "dud": 0.15, "listing": 0.2}
 RATES |= {"preempt": 0.03, "outage": 0.04, "gcs": 0.2, "disk": 0.04, "race": 0.4, "kill": 0.03}
-RATES |= {"records": 0.2, "operator": 0.15}
+RATES |= {"records": 0.2, "operator": 0.15, "leftover": 0.15, "busy": 0.15}
 
 
 class Killed(BaseException):
@@ -75,14 +75,14 @@ def interfere(world):
         world.order(act, chance.choice(machines), seconds=chance.uniform(10, 300) if act == "keep" else None)
 
 
-def strand_a_large_node(world):
-    """With an actor that may move, so that the faults strike while it is consolidated. Returns the tasks added."""
+def strand_a_large_node(world, *, never_leaves):
+    """With work that may move, so that the faults strike while it is consolidated. Returns the tasks added."""
     shape = Resources.parse({"CPU": 1.5})
     offerings = {name: replace(each, boot_seconds=5) for name, each in world.policy.offerings.items()}
     world.policy, world.names = replace(world.policy, offerings=offerings, consolidate=True), True
     world.boot = 5
-    world.movable.add(shape)
-    world.add("large", age=900, joins_in=-900).tasks.append((world.now + 900, shape))
+    (world.replicas if never_leaves else world.movable).add(shape)
+    world.add("large", age=900, joins_in=-900).tasks.append((world.now + (4000 if never_leaves else 900), shape))
     return 1
 
 
@@ -91,31 +91,38 @@ def run_schedule(base, seed):
     chance = world.random
     world.boot, journal, submitted = chance.choice((20, 60, 120)), FlakyJournal(world), 0
     world.faults = {name: rate for name, rate in RATES.items() if chance.random() < 0.6}
+    world.stops, never_leaves = seed % 3 == 1, seed % 16 == 1
     if seed % 4 == 1:
-        submitted += strand_a_large_node(world)
+        submitted += strand_a_large_node(world, never_leaves=never_leaves)
     contenders = [Contender(world, journal) for _ in range(1 + (chance.random() < 0.2))]
+    stormy = 36 if world.stops else 16  # the rounds in which faults strike
     for number in range(400):
-        if number < 10 and (not number or chance.random() < 0.3):
+        # Where machines are stopped, work goes on arriving for long enough to meet some that are.
+        if number < (stormy - 6) and (not number or chance.random() < 3 / (stormy - 6)):
             world.submit(count := chance.randint(1, 8), chance.choice((20, 90)), CPU=chance.choice((1, 2, 4)))
             submitted += count
-        if number == 16:
+        if number == stormy:
             world.faults = {}
         if world._strikes("operator"):
             interfere(world)
         for contender in contenders:
             contender.round()
-        world.advance(chance.choice((5, 20, 40)) if number < 16 else 40)
-        if number >= 16 and not world.queue and not world.running():
+        world.advance(chance.choice((5, 20, 40)) if number < stormy else 40)
+        if any(world.now - each.at > 2700 for each in world.said("consolidate")) and not world.queue:
+            assert all(world.now - each.idle_since < 600 for each in world._live()), (
+                f"schedule {seed} holds room in vain"
+            )
+        if number >= stormy and not world.queue and not world.running():
             break
     assert (world.finished, world.running()) == (submitted, {}), f"schedule {seed}"
     if seed % 20 == 0:
         check_that_launches_stay_bounded(world, contenders, seed)
-    return Counter(decision.kind for decision in world.decisions)
+    return Counter(decision.kind for decision in world.decisions) + Counter(restart=world.restarts)
 
 
 def check_that_launches_stay_bounded(world, contenders, seed):
     """For an hour nothing that waits can start, while short tasks of the same size pass over each node."""
-    chance, shape, before = world.random, Resources.parse({"CPU": 1}), len(world.machines)
+    chance, shape, before = world.random, Resources.parse({"CPU": 1}), len(world.machines) + world.restarts
     world.stuck, world.names = [Demand("stuck", shape, chance.randint(1, 2))], True
     world.faults = {name: RATES[name] for name in ("kill", "gcs", "records", "listing") if chance.random() < 0.5}
     for _ in range(3600 // 20):
@@ -126,7 +133,7 @@ def check_that_launches_stay_bounded(world, contenders, seed):
             contender.round()
         world.advance(20)
     # Two types are tried at first, and again after each back-off, of 10, 20 and 30 minutes.
-    assert len(world.machines) - before <= 2 * 4, f"schedule {seed}"
+    assert len(world.machines) + world.restarts - before <= 2 * 4, f"schedule {seed}"
 
 
 @pytest.mark.timeout(900)
@@ -136,7 +143,7 @@ def test_a_thousand_schedules_of_faults_end_with_all_work_done_and_no_machine_le
     base = replace(base, offerings=zoned, listing_lag_seconds=120)
     seen = sum((run_schedule(base, seed) for seed in range(1000)), Counter())
     kinds = ("unconfirmed", "refused", "failed", "drain_refused", "removed", "close", "control", "avoid", "standby")
-    kinds += ("consolidate",)
+    kinds += ("consolidate", "move_failed", "restart")
     assert all(seen[kind] > 20 for kind in kinds), seen
 
 

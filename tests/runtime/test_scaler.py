@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import msgspec
+from msgspec import structs
 
 from roomfor.core.disruption.retention import Keep
 from roomfor.core.scaling.fleet import Instance
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources
 from roomfor.model.work import Demand
+from roomfor.providers.base import ProviderError
 from roomfor.runtime.scaler import Scaler
 from roomfor.storage.journal import Journal
 from roomfor.views.decisions import describe
@@ -391,3 +393,22 @@ def test_a_backlog_of_long_tasks_waits_only_for_a_second_look():
     world.advance(0)
     world.run(scaler, 10)
     assert world.bought() == {"cpu4": 9}
+
+
+def test_a_secret_in_a_providers_text_reaches_no_log_snapshot_or_journal(tmp_path):
+    leak = "cannot pull https://ann:hunter2@images.example/ray?signature=hunter2"
+
+    class Leaky(World):
+        def _instance(self, machine):
+            return structs.replace(super()._instance(machine), note=leak)
+
+        def tend(self, booting):
+            raise ProviderError(leak)
+
+    world = Leaky(policy("available_node_types: {a: {resources: {CPU: 1}}, b: {resources: {CPU: 0, GPU: 1}}}"))
+    world.refusals["b"] = leak
+    world.submit(1, CPU=1)
+    world.submit(1, GPU=1)
+    last = world.run(world.scaler(FlakyJournal(world, tmp_path / "journal")), 10)
+    for text in (world.decisions, last.error, last.report.snapshot, (tmp_path / "journal").read_bytes()):
+        assert "images.example" in str(text) and "hunter2" not in str(text)

@@ -147,3 +147,18 @@ def test_a_type_that_its_config_makes_unavailable_is_not_bought():
 def test_every_phase_can_be_reached_and_leads_to_termination():
     assert {target for _, target in TRANSITIONS.values()} == set(Phase) - {Phase.FOUND}
     assert TRANSITIONS.keys() == set(Event) and TRANSITIONS[Event.TERMINATION_ASKED][0] == set(Phase)
+
+
+def test_a_machine_follows_the_markets_price_and_its_cost_is_added_up_across_the_change():
+    def at(price):
+        base = policy(
+            f"idle_timeout_minutes: 0\nprovider: {{type: process, prices: {{a: {price}}}}}\navailable_node_types: {{a: {{}}}}"
+        )
+        return replace(base, offerings={"a": replace(base.offerings["a"], market="spot")})
+
+    world = World(at(1))
+    world.add("a").tasks.append((world.now + 7200, Resources()))
+    world.run(scaler := world.scaler(), 3600, step=60)
+    world.policy = at(3)
+    world.run(scaler, 4000, step=20)
+    assert world.said("removed")[0].usd == pytest.approx(1 + 3, abs=0.1)

@@ -45,6 +45,9 @@ class Machine:
     pinned: bool = False  # holds something that uses no resource, and that the snapshot does not show
     closed: bool = False
     price: float | None = None
+    stopped: bool = False  # once it has ended, it can be started again
+    refused: bool = False  # a launch that failed has left it behind, and it will never run
+    as_listed_late: Instance | None = None  # what the listing shows until `listed_at`, if not nothing
     tasks: list = field(default_factory=list)  # pairs of an end time and a shape
 
     @property
@@ -64,6 +67,9 @@ class World:
         self.finished, self.names = 0, False  # with `names`, a snapshot says what runs where
         self.stuck = []  # demands that obey a rule which no snapshot shows, and so never start
         self.movable = set()  # shapes of actors that may be restarted elsewhere
+        self.stops = False  # the cloud stops a machine that it is asked to terminate
+        self.replicas = set()  # shapes that are said to leave a closed node by themselves, and never do
+        self.restarts = 0
         self.controls = None  # as in the scheduler, which forgets them when it restarts
 
     # What a test does and asks
@@ -72,7 +78,7 @@ class World:
         """It follows changes of `policy`, as it would those of a config."""
         return Scaler(self.policy, self, self, journal or FlakyJournal(self), leader or self, lambda: self.now, self)
 
-    problem = None
+    warnings = ()
 
     def look(self, now):
         return []
@@ -80,10 +86,10 @@ class World:
     def submit(self, count, seconds=NEVER, **resources):
         self.queue += [(Resources.parse(resources), seconds)] * count
 
-    def add(self, type_name, *, age=0, joins_in=0, token=None, pool="", group=None):
+    def add(self, type_name, *, age=0, joins_in=0, token=None, pool="", group=None, name=None):
         resources = self.real_sizes.get(type_name) or self.policy.offerings[type_name].node_type.resources
         lag = self.random.uniform(0, self.policy.listing_lag_seconds) if token and self._strikes("late") else 0
-        name, joins = f"m{len(self.machines) + 1}", self.now + joins_in
+        name, joins = name or f"m{len(self.machines) + 1}", self.now + joins_in
         machine = Machine(name, type_name, token, resources, self.now - age, joins, self.now + lag, pool, group)
         machine.idle_since = joins if token else self.now - age
         machine.price = self.policy.offerings[type_name].node_type.price
@@ -157,21 +163,19 @@ class World:
         self.point()
         if self._strikes("listing"):
             raise ProviderError("the listing timed out")
-        listed = tuple(
-            Instance(
-                each.id,
-                each.type,
-                "gone" if each.ended_at <= self.now else "up",
-                each.token,
-                None,
-                each.launched_at,
-                each.group,
-            )
+        listed = [
+            self._instance(each) if each.listed_at <= self.now else each.as_listed_late
             for each in self.machines.values()
-            if each.listed_at <= self.now
-        )
+        ]
         self.point()
-        return Fleet(listed, self.tagged_head)
+        return Fleet(tuple(filter(None, listed)), self.tagged_head, busy=self._strikes("busy"))
+
+    def _instance(self, machine):
+        state = "failed" if machine.refused else "up"
+        if machine.ended_at <= self.now:
+            state = "stopped" if machine.stopped else "gone"
+        fields = machine.id, machine.type, state, machine.token, None, machine.launched_at, machine.group
+        return Instance(*fields, stoppable=self.stops, restartable=state == "stopped")
 
     def launch(self, launch):
         assert not self.is_ordered("pause_launches"), "launched during a pause"
@@ -188,11 +192,20 @@ class World:
             step = self.policy.offerings[launch.type].node_type.step
             ids = []
             for index in range(count):
-                joins_in = NEVER if self._strikes("dud") else self.boot
+                refused = self._strikes("leftover")
+                joins_in = NEVER if refused or self._strikes("dud") else self.boot
                 group = f"{launch.token}/{index // step}" if step > 1 else None
-                ids.append(
-                    self.add(launch.type, joins_in=joins_in, token=launch.token, pool=launch.pool, group=group).id
+                name = launch.restart[index] if launch.restart else None
+                stopped = name and self._instance(self.machines[name])
+                assert not stopped or (stopped.state, stopped.type) == ("stopped", launch.type), (
+                    f"{name} is not stopped"
                 )
+                machine = self.add(
+                    launch.type, joins_in=joins_in, token=launch.token, pool=launch.pool, group=group, name=name
+                )
+                machine.refused, machine.as_listed_late = refused, stopped
+                self.restarts += bool(stopped)
+                ids.append(machine.id)
             self.launches[launch.token] = launch, tuple(ids)
             self._check_limits()
         first, ids = self.launches[launch.token]
@@ -209,10 +222,12 @@ class World:
         for machine in (self.machines[instance.id] for instance in instances):
             if machine in self._live():
                 assert machine.closed, f"{machine.id} was terminated without a drain"
+                assert not any(shape in self.replicas for _, shape in machine.tasks), "a replica was ended"
                 assert all(shape in self.movable for _, shape in machine.tasks), f"work on {machine.id} was ended"
                 self.queue += [(shape, end - self.now) for end, shape in machine.tasks]
                 machine.tasks = []
             self._check_removal(machine)
+            machine.stopped |= self.stops and machine.ended_at > self.now
             machine.ended_at = min(machine.ended_at, self.now + 10)
             machine.node_left_at = min(machine.node_left_at, self.now)
         self.point()
@@ -285,7 +300,8 @@ class World:
         return [machine for machine in self._paid() if machine.joins_at <= self.now < machine.node_left_at]
 
     def _holder(self, machine, shape):
-        return Holder("task", machine.id, shape, age_seconds=self.now - machine.joins_at, movable=shape in self.movable)
+        survival = {"movable": shape in self.movable | self.replicas, "comes_back": shape in self.replicas}
+        return Holder("task", machine.id, shape, age_seconds=self.now - machine.joins_at, **survival)
 
     def _node(self, machine):
         idle = None if machine.tasks else self.now - machine.idle_since

@@ -10,7 +10,7 @@ from roomfor.storage.journal_migration import from_version_1
 from tests.runtime.world import World, policy
 
 
-def test_a_restart_finds_the_same_identity_machines_and_back_offs(tmp_path):
+def test_a_restart_finds_the_same_machines_and_back_offs(tmp_path):
     world = World(policy("available_node_types: {a: {resources: {CPU: 0, x: 0.1}}, b: {resources: {GPU: 1}}}"))
     world.refusals["b"] = "no capacity"
     world.submit(1, x=0.1)
@@ -38,7 +38,7 @@ def test_a_full_database_is_an_error_that_loses_nothing(tmp_path):
         lambda path: path.write_text("not a database" * 100),
         lambda path: path.write_bytes(path.read_bytes()[:5000]),
         lambda path: path.write_bytes(path.read_bytes()[:200]),
-        "PRAGMA user_version = 3",
+        "PRAGMA user_version = 4",
         "DELETE FROM journal",
         "DROP TABLE journal",
         "UPDATE journal SET memory = substr(memory, 1, 9)",

@@ -47,6 +47,22 @@ def test_a_version_1_journal_opens_whole(tmp_path):
     assert state.last_needs == {"a": (key(CPU=3),), "b": (key(GPU=1),), "c": (key(x=1),)}
 
 
+def test_a_version_2_journal_opens_whole_but_for_its_secrets_and_leaves_its_write_ahead_log(tmp_path):
+    path = restored("journal-v2", tmp_path)
+    with closing(sqlite3.connect(path)) as database:
+        stored = database.execute("SELECT memory FROM journal").fetchone()[0].decode()
+    with closing(Journal(path)) as journal:
+        state = journal.load()
+        journal.save(state)
+        assert journal.load() == state
+        assert not [file.name for file in tmp_path.iterdir() if file.name.endswith(("-wal", "-shm"))]
+    assert "ann:hunter2@" in stored and state.intents and state.moves
+    assert json.loads(msgspec.json.encode(state, enc_hook=to_written)) == json.loads(
+        stored.replace("ann:hunter2", "***")
+    )
+    assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.iterdir())
+
+
 def test_a_version_1_history_opens_whole(tmp_path):
     history = History(restored("history-v1", tmp_path))
     assert history.snapshot_at(RECORDED_AT).demands[0].resources.numbers() == {"GPU": 8}

@@ -22,6 +22,7 @@ from roomfor.providers.schema import (
     Draft,
     Settings,
     finish,
+    head_offering,
     repeated_key_warnings,
 )
 from roomfor.spelling import near_spelling
@@ -69,7 +70,8 @@ def read(document: Document) -> Config:
     drafts = [_draft(str(name), entry, name == head, cluster, document) for name, entry in entries.items()]
     workers = [draft for draft in drafts if draft.node_type.name != head or draft.node_type.max_workers]
     _check_caps(workers, cluster, "max_workers" in written, path, warnings)
-    workers = dialect.complete(PartlyRead(path, written, settings, drafts, workers, warnings))
+    head_draft = next((draft for draft in drafts if draft.node_type.name == head), None)
+    workers = dialect.complete(PartlyRead(path, written, settings, drafts, workers, warnings, head_draft))
     types = finish(workers, settings, path, dialect.boot_seconds)
     policy = replace(
         settings.policy(types, dialect.join_minutes),
@@ -77,6 +79,7 @@ def read(document: Document) -> Config:
         idle_timeout_minutes=cluster.idle_timeout_minutes,
         upscaling_speed=cluster.upscaling_speed,
         listing_lag_seconds=dialect.listing_lag_seconds,
+        head=head_offering(head_draft) if head_draft else None,
     )
     name, location = str(cluster.cluster_name), dialect.location(written["provider"])
     return Config(path, provider, name, types, policy, settings, written, ignored, tuple(warnings), location)

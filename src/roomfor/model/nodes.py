@@ -117,6 +117,14 @@ class NodeType(Record, frozen=True):
         )
 
 
+class StoppedMachine(Record, frozen=True):
+    """It is switched off and keeps its disk. It holds no work, and counts against no cap."""
+
+    name: str
+    type: str
+    restartable: bool = False  # the autoscaler starts it again before it launches a new machine of the type
+
+
 class Failure(Record, frozen=True):
     """A launch that was refused, or a node that was lost."""
 

@@ -10,7 +10,7 @@ from roomfor.model.controls import Control, Order
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.kubernetes import NO_KUBERNETES_CLUSTER, KubernetesCluster
 from roomfor.model.lifetimes import Lifetimes
-from roomfor.model.nodes import Failure, Node, NodeType, count_by_type
+from roomfor.model.nodes import Failure, Node, NodeType, StoppedMachine, count_by_type
 from roomfor.model.queues import Queue, Quota
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.work import Demand, Gang, Work
@@ -40,6 +40,7 @@ class Snapshot(Record, frozen=True):
     autoscaler: str | None = None  # who is scaling the cluster
     hidden_types: bool = False  # an autoscaler may launch types, or labels, that are not listed here
     failures: tuple[Failure, ...] = ()
+    stopped: tuple[StoppedMachine, ...] = ()
     controls: tuple[Control, ...] | None = None  # those in force. None: the source has no record of any
     lifetimes: tuple[Lifetimes, ...] | None = None  # of the waiting sizes. None: plan only for the present price
     consolidate: bool = False  # the scaler may move work to cheaper nodes

@@ -1,5 +1,6 @@
 """What every provider offers."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,8 +13,6 @@ from roomfor.providers.schema import Config
 
 if TYPE_CHECKING:
     from roomfor.clients.kubernetes.client import Client
-
-_LOG_SECONDS = 7 * 86400
 
 
 class ProviderError(RoomforError):
@@ -47,12 +46,14 @@ class WorkerAgent(NamedTuple):
         return ["agent", f"--server={self.server}", f"--node={instance_id}", "--port=0"]
 
 
-def prepare_folder(folder: Path) -> None:
-    """Each worker or launch leaves a file, so old ones must go."""
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+def prepare_folder(folder: Path, days: float = 7) -> None:
+    """For the owner alone, since a log may show a command's secrets. Files that are older than `days` are deleted."""
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
     for file in folder.iterdir():
-        if time.time() - file.stat().st_mtime > _LOG_SECONDS:
-            file.unlink()
+        with contextlib.suppress(FileNotFoundError):  # another process is doing the same
+            if time.time() - file.stat().st_mtime > days * 86400:
+                file.unlink()
 
 
 class Provider(Protocol):
@@ -63,10 +64,10 @@ class Provider(Protocol):
         """A repeated token launches nothing new, and answers for the first call."""
 
     def terminate(self, instances: Sequence[Instance]) -> None:
-        """One that has gone already is no error, and does not spare the others."""
+        """Those that are `stoppable` are only stopped. One that has gone already is no error, and spares no other."""
 
     def tend(self, booting: Sequence[Instance]) -> None:
-        """Carry on the set-up of machines that have not joined. Must not block."""
+        """Ends each round in which we lead: carry on the set-up of machines that have not joined. Must not block."""
 
     def reconfigure(self, config: Config) -> None:
         """Take up an edited config of the same fleet. `InputError`, and no change, if it cannot be used."""

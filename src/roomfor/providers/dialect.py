@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from roomfor.errors import InputError
-from roomfor.providers.schema import Draft, Settings
+from roomfor.providers.schema import Config, Draft, Settings
 
 DEFAULT_HEAD = "ray.head.default"
 
@@ -21,6 +21,12 @@ class PartlyRead:
     drafts: list[Draft]  # every node type, with the head's
     workers: list[Draft]
     warnings: list[str]
+    head: Draft | None
+
+
+class MarketPrices(NamedTuple):
+    prices: Mapping[str, float]  # USD per hour, by node type
+    problem: str | None = None  # why some are missing or old
 
 
 class DefaultTypes(NamedTuple):
@@ -50,6 +56,10 @@ class Dialect(ABC):
     @abstractmethod
     def complete(self, file: PartlyRead) -> list[Draft]:
         """The workers that can be launched, with their sizes and prices filled in."""
+
+    def market_prices(self, config: Config) -> MarketPrices:
+        """The present prices of the types that have a `market`. It may be slow, and is called from another thread."""
+        return MarketPrices({})
 
     def location(self, provider: Mapping[str, Any]) -> str | None:
         """With the cluster's name, this identifies the fleet. None: only Ray's address does."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, structs
 
-from roomfor.core.scaling.policy import Offering, Policy
+from roomfor.core.scaling.policy import Market, Offering, Policy
 from roomfor.core.scaling.sizes import ACCELERATOR_LABEL
 from roomfor.documents import Document
 from roomfor.errors import InputError
@@ -82,6 +82,7 @@ class Config:
     warnings: tuple[str, ...]
     location: str | None = None  # such as a region; None where the fleet is known by Ray's address
     namespace: str | None = None  # on Kubernetes, if the manifest names one
+    suspension: str | None = None  # if the file says that the cluster is suspended, what to tell the user
 
 
 @dataclass
@@ -96,6 +97,7 @@ class Draft:
     exact: set[str] = field(default_factory=set)
     labels: dict[str, str] = field(default_factory=dict)  # those that Ray adds by itself
     price: float | None = None
+    market: Market | None = None
     hardware: str | None = None
     pools: tuple[str, ...] = ("",)
 
@@ -150,9 +152,16 @@ def finish(drafts: Iterable[Draft], settings: Settings, path: str, boot_seconds:
         node_type = structs.replace(plain, resources=Resources(draft.amounts), price=draft.price, labels=labels)
         boot = boots.get(name, boots.get(draft.hardware or "")) if isinstance(boots, dict) else boots
         written = frozenset(draft.written)
-        offering = Offering(node_type, boot_seconds if boot is None else boot, written, draft.hardware, draft.pools)
+        offering = Offering(
+            node_type, boot_seconds if boot is None else boot, written, draft.hardware, draft.pools, draft.market
+        )
         types[name] = WorkerType(offering, draft.origins, dict(plain.labels), draft.definition, frozenset(draft.exact))
     return types
+
+
+def head_offering(draft: Draft) -> Offering:
+    node_type = structs.replace(draft.node_type, price=draft.price)
+    return Offering(node_type, 0.0, hardware=draft.hardware, market=draft.market)
 
 
 def repeated_key_warnings(document: Document) -> list[str]:

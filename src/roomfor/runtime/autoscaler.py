@@ -14,6 +14,7 @@ from roomfor.config import Config
 from roomfor.errors import RoomforError, SourceError
 from roomfor.providers import registry
 from roomfor.providers.base import Surroundings
+from roomfor.providers.masked import MaskedProvider
 from roomfor.runtime.config_watcher import ConfigWatcher
 from roomfor.runtime.leader import FileLeader, Leader
 from roomfor.runtime.monitor import DEFAULT_INTERVAL_SECONDS, Monitor
@@ -48,7 +49,7 @@ def autoscaling(
         kubernetes = functools.cache(lambda: stack.enter_context(closing(_kubernetes(choice))))
         provider = registry.connect(config, Surroundings(source.gcs.address, folder, kubernetes))
         # Before Ray is read, since what the provider objects to, such as a suspension, may be why Ray does not answer.
-        if (obstacle := provider.fleet().rival) and not dry_run:
+        if (obstacle := MaskedProvider(provider).fleet().rival) and not dry_run:
             raise RoomforError(obstacle)
         client = kubernetes() if registry.on_kubernetes(config) else None
         leader: Leader | None = None

@@ -21,6 +21,7 @@ from roomfor.model.controls import Control
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 from roomfor.providers.base import Provider, ProviderError
+from roomfor.providers.masked import MaskedProvider
 from roomfor.runtime.leader import Leader
 from roomfor.storage.journal import Journal, JournalError, JournalUnavailableError
 from roomfor.views.controls import describe_control, describe_lifting
@@ -47,7 +48,8 @@ class Scheduler(Protocol):
 class Edits(Protocol):
     """A config that may change."""
 
-    problem: str | None
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
 
     @property
     def policy(self) -> Policy: ...
@@ -76,7 +78,7 @@ class Scaler:
         clock: Callable[[], float] = time.time,
         edits: Edits | None = None,
     ) -> None:
-        self._policy, self._provider, self._scheduler = policy, provider, scheduler
+        self._policy, self._provider, self._scheduler = policy, MaskedProvider(provider), scheduler
         self._journal, self._leader, self._clock, self._edits = journal, leader, clock, edits
         self._state = ScalerState()
         with suppress(JournalUnavailableError):  # each round tries again
@@ -93,8 +95,7 @@ class Scaler:
         if self._edits is not None:
             self._decisions += self._edits.look(self._clock())
             self._policy = self._edits.policy
-            if self._edits.problem:
-                snapshot = replace(snapshot, warnings=(*snapshot.warnings, self._edits.problem))
+            snapshot = replace(snapshot, warnings=(*snapshot.warnings, *self._edits.warnings))
         fleet = self._fleet()
         leading = self._leading(fleet)
         chosen = step(snapshot, fleet, self._state, self._policy, self._clock())

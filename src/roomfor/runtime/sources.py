@@ -80,8 +80,8 @@ class SourceChoice:
             return AlteredSource(self._plain(), masked)
         from roomfor import config
 
-        loaded = config.load(config_path)
-        return AlteredSource(self._plain(), lambda snapshot: config.apply(loaded, masked(snapshot)))
+        with_config = config.applying(config.load(config_path))
+        return AlteredSource(self._plain(), lambda snapshot: with_config(masked(snapshot)))
 
     def _plain(self) -> Source:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}

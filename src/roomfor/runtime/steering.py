@@ -10,6 +10,7 @@ from roomfor.core.scaling.overlay import AUTOSCALER
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.controls import Control, Order, in_force
 from roomfor.model.nodes import Node, NodeState
+from roomfor.sources.ray.reading.version import RayVersion
 from roomfor.sources.ray.scaling.controls import read_controls, write_controls
 from roomfor.sources.ray.source import RaySource
 from roomfor.spelling import near_spelling
@@ -51,8 +52,9 @@ class Steering:
             raise InputError(f"{node.name} is not one of the scaler's machines, so it would not be removed.")
         if any(each.names(node) for each in self._snapshot.ordered("keep")):
             raise InputError(f"{node.name} is kept. Run `roomfor keep {node.name} --release` first.")
-        if not force and (harms := [describe_harm(harm) for harm in harms_of_closing(self._snapshot, node)]):
-            listed = "".join(f"\n  - {harm}" for harm in harms)
+        harms = list(harms_of_closing(self._snapshot, node, moves_replicas=RayVersion.of(self._gcs).moves_replicas))
+        if harms and not force:
+            listed = "".join(f"\n  - {describe_harm(harm)}" for harm in harms)
             raise InputError(
                 f"A drain cannot be undone, and on {node.name} it may do harm:{listed}\nAdd --force to go on."
             )

@@ -1,16 +1,39 @@
-"""From format 1 of the journal, in which a machine's phase was implied and work was known only by its size."""
+"""From earlier formats of the journal."""
 
 from typing import Any
 
 from roomfor.core.scaling.machines import Phase
+from roomfor.masking import mask
 from roomfor.model.resources import Resources
 from roomfor.model.stuck import need_key
 from roomfor.model.work import Need
 
 Plain = dict[str, Any]
+_OUTSIDE_TEXT = ("reason", "note", "fault", "last_error")
+
+
+def migrated(stored: Plain, version: int) -> Plain:
+    if version == 1:
+        stored = from_version_1(stored)
+    if version <= 2:
+        stored = _masked(stored)
+    return stored
+
+
+def _masked(stored: Any) -> Any:
+    """Formats 1 and 2 hold providers' errors as they came."""
+    if isinstance(stored, list):
+        return [_masked(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    return {
+        key: mask(value) if key in _OUTSIDE_TEXT and isinstance(value, str) else _masked(value)
+        for key, value in stored.items()
+    }
 
 
 def from_version_1(stored: Plain) -> Plain:
+    """There, a machine's phase was implied, and work was known only by its size."""
     state = {**stored}
     state["last_needs"] = {name: _needs(shapes) for name, shapes in state.pop("last_shapes", {}).items()}
     state["machines"] = {name: _machine(dict(each)) for name, each in state.get("machines", {}).items()}

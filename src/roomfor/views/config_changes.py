@@ -22,6 +22,8 @@ def describe_changes(old: Config, new: Config) -> list[str]:
         figures = [structs.asdict(each.offering.node_type) for each in (before, after)]
         own = list(_differences(figures[0], figures[1], f"{name}: "))
         changes += own if own or before == after else [f"{name}: its definition"]
+    if old.policy.head != new.policy.head:
+        changes.append("the head's type or price")
     if not changes and (old.written, old.settings) != (new.written, new.settings):
         keys = (key for key in old.written.keys() | new.written.keys() if old.written.get(key) != new.written.get(key))
         changes.append(words.listed(sorted(map(str, keys))))
@@ -29,7 +31,11 @@ def describe_changes(old: Config, new: Config) -> list[str]:
 
 
 def _figures(config: Config) -> dict[str, Any]:
-    return {each.name: getattr(config.policy, each.name) for each in fields(config.policy) if each.name != "offerings"}
+    return {
+        each.name: getattr(config.policy, each.name)
+        for each in fields(config.policy)
+        if each.name not in ("offerings", "head")
+    }
 
 
 def _differences(before: Mapping[str, Any], after: Mapping[str, Any], prefix: str) -> Iterator[str]:

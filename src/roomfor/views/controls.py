@@ -49,5 +49,6 @@ def describe_harm(harm: Harm) -> str:
         "reservation": f"placement group {harm.name} has a bundle there: its new tasks would hang, and Train restarts",
         "pool": f"{harm.name} has an actor there, which Ray Data would neither feed nor replace",
         "pinned": f"{harm.name} is pinned to it, and would never start",
+        "replica": f"{harm.name} has a replica there, which Serve does not move before Ray 2.60: the node would stay",
         "unseen": "what runs there could not be read",
     }[harm.kind]

@@ -28,7 +28,11 @@ def _sentence(decision: Decision) -> str:
             cost = "" if decision.usd_per_hour is None else f" ({price(decision.usd_per_hour)})"
             spare = f", with {decision.spare:,} to spare" if decision.spare else ""
             purpose = f"for {work}" if work else reason
-            return f"{_verb(decision, 'launch', 'Launching')} {nodes}{cost} {purpose}{_of_jobs(decision)}{spare}."
+            reuse = f", by starting {listed(decision.nodes)} again" if decision.nodes else ""
+            if 0 < len(decision.nodes) < decision.count:
+                reuse = f", {len(decision.nodes):,} of them{reuse.removeprefix(',')}"
+            launching = _verb(decision, "launch", "Launching")
+            return f"{launching} {nodes}{cost} {purpose}{_of_jobs(decision)}{spare}{reuse}."
         case "unconfirmed":
             return f"The launch of {nodes} is unconfirmed, and is repeated with the same token: {reason}."
         case "refused":
@@ -41,11 +45,14 @@ def _sentence(decision: Decision) -> str:
             return f"{_verb(decision, 'drain', 'Draining')} {node}: idle for {span}, and not needed."
         case "drain_refused":
             return f"Keeping {node}: Ray refused the drain: {reason}."
+        case "terminate" if decision.stopped:
+            return f"{_verb(decision, 'stop', 'Stopping')} {node}: {reason}."
         case "terminate":
             return f"{_verb(decision, 'terminate', 'Terminating')} {node}: {reason}."
         case "removed":
             bill = "" if decision.usd is None else f", and cost ${decision.usd:,.2f}"
-            return f"Removed {node}{'' if decision.seconds is None else f': it ran for {span}{bill}'}."
+            life = "" if decision.seconds is None else f": it ran for {span}{bill}"
+            return f"{'Stopped' if decision.stopped else 'Removed'} {node}{life}."
         case "close":
             return f"{_verb(decision, 'close', 'Closing')} {node} to new work: {reason}."
         case "consolidate":
@@ -53,6 +60,8 @@ def _sentence(decision: Decision) -> str:
             return (
                 f"{_verb(decision, 'close', 'Closing')} {node}: {work} can move to cheaper room, which saves {saving}."
             )
+        case "move_failed":
+            return f"The move of {node} failed: {reason}."
         case "standby" | "leading" | "control" | "config":
             return f"{reason}."
         case "failed":

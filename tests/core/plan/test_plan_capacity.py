@@ -322,3 +322,22 @@ def test_hundreds_of_strict_spreads_each_stay_spread_and_still_share_nodes(plan)
     result = plan(f"{{node_types: [{{name: t, resources: {{CPU: 100}}}}], gangs: [{', '.join(spreads)}]}}")
     assert (result.launch, result.unplaced) == ({"t": 18}, ())
     assert {hold.count for each in result.placements for hold in each.holds} == {1}
+
+
+SLICES = """
+node_types:
+- {name: large, resources: {TPU: 4}, price: 16, step: 256}
+- {name: medium, resources: {TPU: 4}, price: 16.5, step: 64}
+- {name: small, resources: {TPU: 4}, price: 17, step: 8}
+- {name: cpu, resources: {CPU: 4}, price: 1}
+demands: [{name: shard, resources: {TPU: 4}, count: %d}, {name: driver, resources: {CPU: 4}}]
+"""
+
+
+@pytest.mark.parametrize("effort", ["fast", "best"])
+@pytest.mark.parametrize("lifetimes", ["", "lifetimes: []"])
+@pytest.mark.parametrize(
+    ("hosts", "slices"), [(8, {"small": 8}), (250, {"large": 256}), (260, {"large": 256, "small": 8})]
+)
+def test_a_slice_is_costed_as_a_whole(hosts, slices, lifetimes, effort):
+    assert plan_capacity(snapshot(SLICES % hosts + lifetimes), effort).launch == slices | {"cpu": 1}

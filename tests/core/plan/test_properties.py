@@ -193,3 +193,28 @@ def test_costs_on_the_public_trace_meet_their_targets():
         assert fast_left == best_left == int(cannot_run), name
         assert ray_usd == "-" or fast.usd_per_hour <= float(ray_usd), name
         assert best.usd_per_hour <= min(fast.usd_per_hour, 1.01 * float(best_known_usd)), name
+
+
+def sliced_cluster(seed):
+    rng = random.Random(seed)
+    steps = (1,) if seed % 3 == 0 else (1, 1, 2, 8, 64, 256)
+    types = [each | {"step": rng.choice(steps)} for each in random_types(rng, rng.choice((2, 3, 6, 14)))]
+    demands = [
+        {"resources": random_shape(rng), "count": rng.choice((1, 3, 8, 40, 700))} for _ in range(rng.randint(1, 4))
+    ]
+    return snapshot(json.dumps({"node_types": types, "demands": demands}))
+
+
+@pytest.mark.parametrize(("effort", "seeds"), [("fast", 150), ("best", 30)])
+def test_no_plan_costs_more_than_the_cheapest_single_type_that_would_do(effort, seeds):
+    compared = 0
+    for seed in range(seeds):
+        cluster = sliced_cluster(seed)
+        plan, _ = checked(cluster, effort)
+        for node_type in cluster.node_types:
+            alone = plan_capacity(replace(cluster, node_types=(node_type,)), "fast")
+            if not alone.unplaced:
+                compared += 1
+                # Fewer, larger nodes are preferred, for 0.14% more at each doubling of the price.
+                assert not plan.unplaced and plan.usd_per_hour <= alone.usd_per_hour * 1.007, (seed, node_type.name)
+    assert compared > seeds

@@ -125,8 +125,12 @@ class Review:
             return None
         # An idle or starting node would otherwise be removed, so its room is not free.
         used = {each.node for each in plan.placements}
-        otherwise_unneeded = (each for each in self._snapshot.workers if each.name in used and not self._stays(each))
-        cost = plan.usd_per_hour + sum(self._prices[each.name] or 0 for each in otherwise_unneeded)
+        room_prices = [
+            self._prices[each.name] for each in self._snapshot.workers if each.name in used and not self._stays(each)
+        ]
+        if None in room_prices:
+            return None
+        cost = plan.usd_per_hour + sum(filter(None, room_prices))
         price = self._prices[node.name] or 0
         if cost > price * (1 - LEAST_GAIN) and not any_gain:
             return None

@@ -12,11 +12,12 @@ _NODE_LABEL = "ray.io/node-id"
 
 @dataclass(frozen=True, slots=True)
 class Harm:
-    kind: Literal["reservation", "pool", "pinned", "unseen"]
+    kind: Literal["reservation", "pool", "pinned", "replica", "unseen"]
     name: str = ""
 
 
-def harms_of_closing(snapshot: Snapshot, node: Node) -> Iterator[Harm]:
+def harms_of_closing(snapshot: Snapshot, node: Node, *, moves_replicas: bool) -> Iterator[Harm]:
+    """`moves_replicas`: this Ray's Serve takes its replicas off a closed node."""
     if snapshot.partial:
         yield Harm("unseen")
     for reservation in snapshot.reservations:
@@ -27,6 +28,8 @@ def harms_of_closing(snapshot: Snapshot, node: Node) -> Iterator[Harm]:
     for holder in snapshot.holders:
         if holder.node == node.name and holder.owner is not None and "pool" in holder.owner.kind:
             yield Harm("pool", holder.owner.name)
+        if holder.node == node.name and holder.kind == "replica" and not moves_replicas:
+            yield Harm("replica", holder.name)
     marker = f"node:{node.address}"
     for demand in snapshot.demands:
         by_label = any(term.key == _NODE_LABEL and term.values == (node.id,) for term in demand.selector.terms)

@@ -49,7 +49,8 @@ def losing_types(snapshot: Snapshot, plan: Plan) -> list[Loser]:
     allowed = np.array([catalogue.table.allows(part.need) for _, part in rows])
     copies = np.array([catalogue.copies(part.need) for _, part in rows])
     wanted = np.array([part.each * -(-bought[i] // sum(n for _, n in work[i].members)) for i, part in rows])
-    nodes = -(-wanted[:, None] // np.maximum(copies, 1))
+    hosts = np.array([each.step for each in types])
+    nodes = np.ceil(wanted[:, None] / (np.maximum(copies, 1) * hosts)) * hosts  # in whole groups
     alone = np.where(copies > 0, nodes * cost, np.inf)
     winners = np.where(won, alone, np.inf).argmin(axis=1)
     # For each type, the part for which it comes nearest to the winner.

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Self
 
+from msgspec.structs import replace
+
 from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.result import Limit
 from roomfor.model.nodes import NodeType, count_by_type
@@ -41,6 +43,13 @@ class Allowance:
     def fork(self) -> Self:
         fork = copy(self)
         fork.used = self.used.copy()
+        return fork
+
+    def capped(self, kind: int, nodes: int) -> Self:
+        """A copy that allows at most so many more nodes of one type."""
+        fork = self.fork()
+        cap = self.running[kind] + self.launched(kind) + min(nodes, self.under_type_cap(kind))
+        fork.types = [*self.types[:kind], replace(self.types[kind], max_workers=cap), *self.types[kind + 1 :]]
         return fork
 
     def with_whole_groups(self) -> Self:

@@ -32,12 +32,14 @@ def unsuited_types(
     of_any_size = samples.get(NOTHING, _UNSEEN)
     demands = {index: each for index in counts if isinstance(each := work[index], Demand) and each.resources}
     in_all = sum(counts[index] for index in demands)
+    hosts = np.array([each.step for each in supply.allowance.types], np.int64)  # a group lives and costs as one node
     unsuited: dict[Resources, list[int]] = {}
     for index, demand in demands.items():
         sample = samples.get(demand.resources) or (() if counts[index] >= _BATCH else of_any_size)
         if sample and demand.resources not in unsuited:
-            copies = np.minimum(supply.catalogue.copies(demand.need), in_all) * supply.types_for(demand, demand.need)
-            unsuited[demand.resources] = _dearer_over_their_life(sample, copies, supply.cost)
+            copies = np.minimum(supply.catalogue.copies(demand.need) * hosts, in_all)
+            copies *= supply.types_for(demand, demand.need)
+            unsuited[demand.resources] = _dearer_over_their_life(sample, copies, supply.cost * hosts)
     return {size: kinds for size, kinds in unsuited.items() if kinds}
 
 

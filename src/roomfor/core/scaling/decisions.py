@@ -22,6 +22,7 @@ Kind = Literal[
     "resumed",
     "close",
     "consolidate",
+    "move_failed",
     "standby",
     "leading",
     "control",
@@ -43,3 +44,4 @@ class Decision(Record, frozen=True):
     jobs: tuple[tuple[str, str | None], ...] = ()  # of a launch: the name and the user of each job that it is for
     spare: int = 0  # of a launch: the nodes beyond the plan, since Ray places work less tightly
     usd: float | None = None  # of a removal: what the machine cost over its life, which is in `seconds`
+    stopped: bool = False  # of a termination or a removal: the machine is only stopped, and keeps its disk

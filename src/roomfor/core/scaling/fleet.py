@@ -6,19 +6,33 @@ from typing import Literal
 from roomfor.core.scaling.decisions import Decision
 from roomfor.model.record import Record
 
+InstanceState = Literal["requested", "up", "failed", "terminating", "stopped", "gone"]
+
+# Restarts have a back-off of their own, under this name, so that a machine which cannot start holds up no new one.
+RESTART_POOL = "stopped machines"
+
 
 class Instance(Record, frozen=True):
-    """A `requested` one stands for a machine that the provider has yet to create and name."""
+    """A `requested` one stands for a machine that the provider has yet to create and name.
+
+    A `stopped` one keeps its disk and its id, but holds no work and counts against no cap.
+    """
 
     id: str
     type: str
-    state: Literal["requested", "up", "failed", "terminating", "gone"] = "up"
+    state: InstanceState = "up"
     token: str | None = None  # of the launch that made it
     address: str | None = None  # private, and only where it tells machines apart
     launched_at: float | None = None
     group: str | None = None  # hosts of one group are removed together
     outdated: bool = False  # made from an earlier definition of its type
     note: str | None = None  # its boot stage, or why it failed or went
+    stoppable: bool = False  # asked to terminate it, the provider only stops it
+    restartable: bool = False  # it is stopped, and can serve as a new machine of its type
+
+    @property
+    def is_down(self) -> bool:
+        return self.state in ("stopped", "gone")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +40,7 @@ class Fleet:
     workers: tuple[Instance, ...] = ()
     head: Instance | None = None
     rival: str | None = None  # if the provider sees another autoscaler at work, how to switch that off
+    busy: bool = False  # the provider is still carrying out earlier changes, and asks for no more
 
 
 class Launch(Record, frozen=True):
@@ -36,6 +51,7 @@ class Launch(Record, frozen=True):
     count: int
     pool: str = ""
     needs: tuple[str, ...] = ()  # what the nodes are bought for, as `need_key` gives it
+    restart: tuple[str, ...] = ()  # if given, exactly these stopped machines are started, and no new one is made
 
 
 @dataclass(frozen=True, slots=True)

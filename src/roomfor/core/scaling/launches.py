@@ -1,13 +1,15 @@
 """Turns a plan into launches: paced, within the caps, and repeated until their outcome is known."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.plan.result import Plan
 from roomfor.core.scaling.decisions import Decision
-from roomfor.core.scaling.fleet import Launch, Reasoned
+from roomfor.core.scaling.fleet import RESTART_POOL, Launch, Reasoned
 from roomfor.core.scaling.headroom import spare_nodes
 from roomfor.core.scaling.hold_back import settling
 from roomfor.core.scaling.outcomes import new_token
@@ -55,7 +57,6 @@ def new_launches(snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Pol
             continue
         allowance.use(kind, count)
         may_start -= count
-        pool = state.open_pools(name, policy.offerings[name].pools, now)[0]
         decision = Decision(
             now,
             "launch",
@@ -67,7 +68,33 @@ def new_launches(snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Pol
             usd_per_hour=None if node_type.price is None else node_type.price * count,
             jobs=purpose.jobs,
         )
-        yield Launch(f"{new_token(state.launches, now)}-{kind}", name, count, pool, purpose.needs), (decision,)
+        launch = Launch(f"{new_token(state.launches, now)}-{kind}", name, count, needs=purpose.needs)
+        yield from stopped_machines_first(launch, decision, state, policy, now)
+
+
+def stopped_machines_first(
+    launch: Launch, decision: Decision, state: ScalerState, policy: Policy, now: float, taken: Collection[str] = ()
+) -> Iterator[Reasoned]:
+    """Splits a launch into a restart of stopped machines, other than those `taken`, and new machines for the rest.
+
+    The restart names its machines, so that the journal has them and a repeat cannot start others.
+    """
+    stopped = [each for each in state.stopped if each.restartable and each.type == launch.type and each.id not in taken]
+    if not state.open_pools(launch.type, (RESTART_POOL,), now):
+        stopped = []
+    # The one started longest ago goes first, so that one which starts but never joins is not chosen every time.
+    stopped.sort(key=lambda each: (each.launched_at or 0, each.id))
+    restart = tuple(each.id for each in stopped[: launch.count])
+    reasons: tuple[Decision, ...] = (replace(decision, nodes=restart),)
+    if restart:
+        yield (
+            replace(launch, token=f"{launch.token}-r", count=len(restart), pool=RESTART_POOL, restart=restart),
+            reasons,
+        )
+        reasons = ()
+    if len(restart) < launch.count:
+        pool = state.open_pools(launch.type, policy.offerings[launch.type].pools, now)[0]
+        yield replace(launch, count=launch.count - len(restart), pool=pool), reasons
 
 
 class _Purpose(NamedTuple):

@@ -51,7 +51,7 @@ class Machine(Record, frozen=True):
     since: float  # when it was launched
     phase: Phase = Phase.FOUND
     asked_at: float | None = None  # the latest request to drain, close or terminate it
-    price: float | None = None  # USD per hour, as bought. A later edit of the config does not change it
+    price: float | None = None  # USD per hour. It follows the provider's price, but not an edit of the config
     pool: str | None = None  # None: adopted
     promised: Resources | None = None  # its type's predicted size when we launched it
     bought_for: tuple[str, ...] = ()  # the needs that have kept waiting since its launch
@@ -60,12 +60,27 @@ class Machine(Record, frozen=True):
     overdue_seconds: float = 0.0  # how long good reads have shown it without the node that it should have
     fault: str | None = None  # why it was given up
     consolidating: bool = False  # it was closed to save money, and so uses up the disruption budget
+    was_listed: bool = True  # else only the reply to its launch has named it
+    repriced_at: float | None = None  # when its price last changed
+    usd_before: float = 0.0  # what it had cost by then
 
     def after(self, event: Event, **changes: Any) -> "Machine":
         sources, target = TRANSITIONS[event]
         if self.phase not in sources:
             raise ValueError(f"{self.instance.id} cannot be {event} while it is {self.phase}")
         return replace(self, phase=target, **changes)
+
+    def usd_until(self, now: float) -> float | None:
+        """What it has cost since its launch."""
+        if self.price is None:
+            return None
+        seconds = max(now - (self.repriced_at or self.since), 0.0)
+        return self.usd_before + self.price * seconds / 3600
+
+    def at_price(self, price: float, now: float) -> "Machine":
+        if (usd := self.usd_until(now)) is None:
+            return replace(self, price=price)
+        return replace(self, price=price, repriced_at=now, usd_before=usd)
 
     def can(self, event: Event) -> bool:
         return self.phase in TRANSITIONS[event][0]

@@ -11,17 +11,19 @@ from msgspec.structs import replace
 
 from roomfor.core.decide import Report
 from roomfor.core.disruption.consolidation import Consolidation, Review
+from roomfor.core.plan.costs import hourly_price
 from roomfor.core.plan.limits import Allowance
 from roomfor.core.scaling.decisions import Decision
 from roomfor.core.scaling.fleet import Close, Launch, Reasoned, Terminate
 from roomfor.core.scaling.hold_back import boot_seconds
+from roomfor.core.scaling.launches import stopped_machines_first
 from roomfor.core.scaling.lifetimes import size_key
 from roomfor.core.scaling.machines import Phase
 from roomfor.core.scaling.outcomes import new_token
 from roomfor.core.scaling.policy import Policy
-from roomfor.core.scaling.state import Move, ScalerState
+from roomfor.core.scaling.state import STUCK, Move, ScalerState
 from roomfor.core.scaling.tracking import RETRY_SECONDS
-from roomfor.model.nodes import Node
+from roomfor.model.nodes import Failure, Node
 
 # A move costs a boot, so its work must have run, and its gain have lasted, for several.
 _BOOTS_OF_PATIENCE = 5
@@ -29,6 +31,7 @@ _LEAST_PATIENCE_SECONDS = 30.0
 _REJECTED_SECONDS = 3 * 3600.0  # before a node that was not worth emptying is planned for again, with the same load
 _SETTLING_SECONDS = 10.0  # after a node is closed, for the records to show what started there just before
 _LANDING_SECONDS = 60.0  # after the work has left, for the scheduler to notice and start it again
+_LEAVING_SECONDS = 1800.0  # for the work to leave a closed node. A replica may have to load a large model first
 _REST_SECONDS = 6 * 3600.0  # before the same work or machine is tried again
 
 
@@ -54,12 +57,13 @@ def seconds_until_review(state: ScalerState, policy: Policy) -> float:
 
 
 class Mover:
-    """One round of it. It changes `state.moves`, and leaves what is to be done in `actions` and `spared`."""
+    """One round of it. It changes `state.moves`, and leaves its results in `actions`, `spared` and `seen`."""
 
     def __init__(self, report: Report, state: ScalerState, policy: Policy, now: float) -> None:
         self._report, self._state, self._policy, self._now = report, state, policy, now
         self.actions: list[Reasoned] = []
         self.spared: set[str] = set()  # idle nodes that are about to take work
+        self.seen: list[Decision] = []
 
     def run(self, *, may_begin: bool) -> None:
         state = self._state
@@ -112,12 +116,12 @@ class Mover:
 
     def _launch_for(self, found: Consolidation) -> None:
         for name, count in found.plan.launch.items():
-            offering = self._policy.offerings[name]
-            token = f"{new_token(self._state.launches, self._now)}-m{len(self.actions)}"
-            pool = self._state.open_pools(name, offering.pools, self._now)[0]
-            reason, price = f"to take the work of {found.node.name}", (offering.node_type.price or 0) * count
+            launch = Launch(f"{new_token(self._state.launches, self._now)}-m{len(self.actions)}", name, count)
+            price = hourly_price([(self._policy.offerings[name].node_type, count)])
+            reason = f"to take the work of {found.node.name}"
             decision = Decision(self._now, "launch", name, count, reason=reason, usd_per_hour=price)
-            self.actions.append((Launch(token, name, count, pool), (decision,)))
+            taken = {each for action, _ in self.actions if isinstance(action, Launch) for each in action.restart}
+            self.actions += stopped_machines_first(launch, decision, self._state, self._policy, self._now, taken)
 
     def _advance(self, move: Move) -> Move | None:
         """None once it is done or given up."""
@@ -128,9 +132,12 @@ class Mover:
             return None
         node = self._node_of[move.machine]
         found = self._evaluate(move, node)
-        if found is None or found.blocker is not None:
+        if found is None or found.blocker is not None or not found.holders:  # an idle node goes in the usual way
             return None
         if not self._has_room_now(found):
+            if self._now - (move.began_at or 0) >= self._policy.join_timeout_seconds + self._patience:
+                self._report_failure(node, "the room for its work did not come, so it stays as it is")
+                return None
             return replace(move, targets=found.targets, closed_at=None)
         work, saved = tuple((holder.name, holder.count) for holder in found.holders), found.saved_usd_per_hour
         decision = Decision(self._now, "consolidate", node.type, nodes=(move.machine,), work=work, usd_per_hour=saved)
@@ -143,6 +150,9 @@ class Mover:
         if machine is None or node is None or machine.instance.state != "up" or not self._review.holders_on(node):
             left_at = move.left_at or self._now
             return replace(move, left_at=left_at) if self._now - left_at < _LANDING_SECONDS else None
+        if closed_for >= max(_LEAVING_SECONDS, self._patience) and not move.overdue:
+            self._report_failure(node, f"{STUCK}. Any room that was bought for that work goes once it is idle")
+            move = replace(move, targets=(), overdue=True)
         just_asked = machine.phase is Phase.TERMINATING and self._now - (machine.asked_at or 0) < RETRY_SECONDS
         if just_asked or closed_for < _SETTLING_SECONDS or not self._review.only_actors_are_left(node):
             return move
@@ -151,9 +161,15 @@ class Mover:
             # Other work has taken the room, or started on this node in the last instant. The actors stay for now.
             return replace(move, targets=())
         reason = "its actors restart on cheaper nodes"
-        decision = Decision(self._now, "terminate", node.type, nodes=(move.machine,), reason=reason)
+        stopped = machine.instance.stoppable
+        decision = Decision(self._now, "terminate", node.type, nodes=(move.machine,), reason=reason, stopped=stopped)
         self.actions.append((Terminate((machine.instance,)), (decision,)))
         return replace(move, targets=found.targets)
+
+    def _report_failure(self, node: Node, reason: str) -> None:
+        machine = str(node.instance_id)
+        self._state.fail(Failure(node.type, f"its move failed: {reason}", node=machine), self._now)
+        self.seen.append(Decision(self._now, "move_failed", node.type, nodes=(machine,), reason=reason))
 
     def _evaluate(self, move: Move, node: Node) -> Consolidation | None:
         others = [each for each in self._state.moves if each is not move and each.began_at is not None]

@@ -29,6 +29,7 @@ def intend(state: ScalerState, action: Action, now: float) -> ScalerState:
             state.intents[action.token] = Intent(action, now, now)
             state.last_needs[action.type] = action.needs
             state.launches += 1
+            state.stopped = tuple(each for each in state.stopped if each.id not in action.restart)
             note_demand(state, action.type, action.count, now)
     elif isinstance(action, Drain):
         for machine_id, _ in action.nodes:
@@ -45,39 +46,51 @@ def intend(state: ScalerState, action: Action, now: float) -> ScalerState:
 def note_launch(
     state: ScalerState, launch: Launch, outcome: Launched | Refused | Unknown, policy: Policy, now: float
 ) -> Noted:
-    if isinstance(outcome, Unknown):
-        if (intent := state.intents[launch.token]).last_error == outcome.reason:
-            return Noted(state)
-        state = state.copy()
-        state.intents[launch.token] = replace(intent, last_error=outcome.reason)
-        return Noted(state, (Decision(now, "unconfirmed", launch.type, launch.count, reason=outcome.reason),))
-    state = state.copy()
-    intent, offering, missing = state.intents[launch.token], policy.offerings[launch.type], launch.count
     if isinstance(outcome, Launched):
-        del state.intents[launch.token]
-        for machine_id in outcome.ids:
-            known = state.machines.get(machine_id)
-            if known is None or known.is_ending:  # a fixed host comes back under its old id
-                state.machines[machine_id] = bought(
-                    Instance(machine_id, launch.type, token=launch.token), intent, policy
-                )
-        if (missing := launch.count - outcome.count) <= 0:
-            return Noted(state)
-        # Asking again for the rest gets either them or the provider's reason.
-        return Noted(state, (), replace(launch, token=new_token(state.launches, now), count=missing))
-    if intent.attempts == 1 or outcome.scope == "pool":
-        # A repeat that is throttled or denied says nothing of the first call. One that finds no capacity does.
-        del state.intents[launch.token]
+        return _note_success(state.copy(), launch, outcome, policy, now)
+    if isinstance(outcome, Refused):
+        return _note_refusal(state.copy(), launch, outcome, policy, now)
+    intent = state.intents[launch.token]
+    if intent.last_error == outcome.reason:
+        return Noted(state)
+    state = state.copy()
+    state.intents[launch.token] = replace(intent, last_error=outcome.reason)
+    return Noted(state, (Decision(now, "unconfirmed", launch.type, launch.count, reason=outcome.reason),))
 
-    pools = offering.pools if outcome.scope == "type" else (launch.pool,)
-    reason = f"{outcome.reason} ({launch.pool})" if launch.pool and outcome.scope == "pool" else outcome.reason
-    pause = state.back_off(launch.type, pools, reason, now)
-    state.fail(Failure(launch.type, reason, missing), now)
-    refused = Decision(now, "refused", launch.type, missing, reason=reason, seconds=pause)
-    if others := state.open_pools(launch.type, offering.pools, now):
-        rest = replace(launch, token=new_token(state.launches, now), pool=others[0])
-        return Noted(state, (refused, Decision(now, "launch", rest.type, rest.count, reason=f"in {rest.pool}")), rest)
-    return Noted(state, (refused,))
+
+def _note_success(state: ScalerState, launch: Launch, outcome: Launched, policy: Policy, now: float) -> Noted:
+    intent = state.intents.pop(launch.token)
+    for machine_id in outcome.ids:
+        known = state.machines.get(machine_id)
+        if known is None or known.is_ending:  # a fixed host comes back under its old id
+            machine = bought(Instance(machine_id, launch.type, token=launch.token), intent, policy)
+            state.machines[machine_id] = replace(machine, was_listed=False)
+    missing = launch.count - outcome.count
+    if missing <= 0:
+        return Noted(state)
+    if launch.restart:
+        return _note_refusal(state, replace(launch, count=missing), Refused("it did not start again"), policy, now)
+    # Asking again for the rest gets either them or the provider's reason.
+    return Noted(state, (), replace(launch, token=new_token(state.launches, now), count=missing))
+
+
+def _note_refusal(state: ScalerState, launch: Launch, refusal: Refused, policy: Policy, now: float) -> Noted:
+    intent, pools = state.intents.get(launch.token), policy.offerings[launch.type].pools
+    # A repeat that is throttled or denied says nothing of the first call. One that finds no capacity does.
+    may_have_launched = intent is not None and intent.attempts > 1 and refusal.scope == "type"
+    if not may_have_launched:
+        state.intents.pop(launch.token, None)
+    only_this_pool = refusal.scope == "pool" or bool(launch.restart)
+    reason = f"{refusal.reason} ({launch.pool})" if launch.pool and only_this_pool else refusal.reason
+    pause = state.back_off(launch.type, (launch.pool,) if only_this_pool else pools, reason, now)
+    state.fail(Failure(launch.type, reason, launch.count), now)
+    refused = Decision(now, "refused", launch.type, launch.count, reason=reason, seconds=pause)
+    open_pools = state.open_pools(launch.type, pools, now)
+    if may_have_launched or not open_pools:
+        return Noted(state, (refused,))
+    rest = replace(launch, token=new_token(state.launches, now), pool=open_pools[0], restart=())
+    where = "in place of stopped ones" if launch.restart else f"in {rest.pool}"
+    return Noted(state, (refused, Decision(now, "launch", rest.type, rest.count, reason=where)), rest)
 
 
 def note_drain(state: ScalerState, refusals: Mapping[str, str], now: float) -> Noted:

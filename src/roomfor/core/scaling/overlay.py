@@ -1,7 +1,7 @@
 """Writes the policy and the fleet into a snapshot, which is all that the planner sees."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -10,9 +10,9 @@ from roomfor.core.scaling.idle_timeouts import idle_timeout_minutes
 from roomfor.core.scaling.machines import Machine, Matches, Phase
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.sizes import measure, sized_types
-from roomfor.core.scaling.state import ScalerState, Size
+from roomfor.core.scaling.state import STUCK, ScalerState, Size
 from roomfor.model.controls import in_force
-from roomfor.model.nodes import RECENT_SECONDS, Node, NodeState, NodeType
+from roomfor.model.nodes import RECENT_SECONDS, Node, NodeState, NodeType, StoppedMachine
 from roomfor.model.resources import NOTHING
 from roomfor.model.snapshot import Snapshot
 
@@ -30,7 +30,7 @@ def with_policy(snapshot: Snapshot, policy: Policy, sizes: Mapping[str, Size] | 
     types = {each.name: each for each in sized_types(policy, sizes)}
     return replace(
         snapshot,
-        nodes=tuple(_with_size(node, types) for node in snapshot.nodes),
+        nodes=tuple(_as_configured(node, types, policy) for node in snapshot.nodes),
         node_types=tuple(types.values()),
         max_workers=policy.max_workers,
         max_usd_per_hour=policy.max_usd_per_hour,
@@ -40,7 +40,10 @@ def with_policy(snapshot: Snapshot, policy: Policy, sizes: Mapping[str, Size] | 
     )
 
 
-def _with_size(node: Node, types: Mapping[str, NodeType]) -> Node:
+def _as_configured(node: Node, types: Mapping[str, NodeType], policy: Policy) -> Node:
+    """With what the scheduler cannot say: the head's price, and the size of a node that is starting."""
+    if node.head and policy.head is not None and policy.head.node_type.price is not None:
+        return replace(node, price=policy.head.node_type.price)
     if not node.size_unknown or (node_type := types.get(node.type or "")) is None:
         return node
     return replace(node, resources=node_type.resources, available=node_type.resources, labels=node_type.labels)
@@ -64,9 +67,10 @@ def with_fleet(snapshot: Snapshot, state: ScalerState, matches: Matches, policy:
     snapshot = with_policy(snapshot, policy, state.sizes)
     types = {each.name: _with_experience(each, state, policy, now) for each in snapshot.node_types}
     owners = {node.name: state.machines[machine_id] for machine_id, nodes in matches.items() for node in nodes}
+    stuck = state.stuck_machines
     # Nodes that the source shows as starting come from an autoscaler's report: ours of the last round.
     live = [
-        _owned(node, owners[node.name], types) if node.name in owners else node
+        _owned(node, owners[node.name], types, stuck) if node.name in owners else node
         for node in snapshot.nodes
         if node.state is not NodeState.STARTING
     ]
@@ -76,6 +80,7 @@ def with_fleet(snapshot: Snapshot, state: ScalerState, matches: Matches, policy:
         nodes=(*live, *_without_a_node(state, matches, types, now), *_unconfirmed(state, types)),
         node_types=tuple(types.values()),
         failures=tuple(reversed(failures)),
+        stopped=tuple(StoppedMachine(each.id, each.type, each.restartable) for each in state.stopped),
         controls=in_force(state.controls, now),
         autoscaler=AUTOSCALER,
     )
@@ -95,8 +100,10 @@ def _with_experience(node_type: NodeType, state: ScalerState, policy: Policy, no
     )
 
 
-def _owned(node: Node, machine: Machine, types: Mapping[str, NodeType]) -> Node:
-    instance = machine.instance
+def _owned(node: Node, machine: Machine, types: Mapping[str, NodeType], stuck: Collection[str] = ()) -> Node:
+    instance, note = machine.instance, node.note
+    if machine.phase is Phase.CLOSED:
+        note = STUCK if instance.id in stuck else "closed: it goes once it is empty"
     # The scheduler takes a moment to show that a node is closed.
     takes_no_work = machine.is_ending or machine.phase is Phase.CLOSED
     return replace(
@@ -104,7 +111,7 @@ def _owned(node: Node, machine: Machine, types: Mapping[str, NodeType]) -> Node:
         type=instance.type,
         instance_id=instance.id,
         state=NodeState.DRAINING if takes_no_work else node.state,
-        note="closed: it goes once it is empty" if machine.phase is Phase.CLOSED else node.note,
+        note=note,
         group=instance.group,
         price=machine.price,
         retired=instance.type not in types,

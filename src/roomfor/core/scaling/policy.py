@@ -7,6 +7,8 @@ from typing import Literal
 from roomfor.core.plan.result import Effort
 from roomfor.model.nodes import NodeType
 
+Market = Literal["on-demand", "spot"]
+
 
 @dataclass(frozen=True, slots=True)
 class Offering:
@@ -17,6 +19,7 @@ class Offering:
     written: frozenset[str] = frozenset()  # the resources that the user stated
     hardware: str | None = None  # types on the same hardware share an observed size
     pools: tuple[str, ...] = ("",)  # places that refuse independently, such as zones, in order of preference
+    market: Market | None = None  # where the provider looks its price up. None: the price is written, or unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,3 +36,7 @@ class Policy:
     learns_idle_timeout: bool = False  # `idle_timeout_minutes` is then only the longest
     consolidate: bool = False
     disruption_budget: float = 0.1  # the share of workers that may be closing at once; one always may
+    head: Offering | None = None  # only for its price
+
+    def priced_by_market(self) -> list[Offering]:
+        return [offering for offering in (*self.offerings.values(), self.head) if offering and offering.market]

@@ -129,4 +129,6 @@ def _addressed(nodes: Sequence[Hosted]) -> tuple[tuple[str, str], ...]:
 def _decision(
     now: float, kind: Kind, host: Machine, reason: str | None = None, seconds: float | None = None
 ) -> Decision:
-    return Decision(now, kind, host.instance.type, nodes=(host.instance.id,), reason=reason, seconds=seconds)
+    instance = host.instance
+    stopped = kind == "terminate" and instance.stoppable
+    return Decision(now, kind, instance.type, nodes=(instance.id,), reason=reason, seconds=seconds, stopped=stopped)

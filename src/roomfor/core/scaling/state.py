@@ -6,7 +6,7 @@ from typing import Self
 from msgspec import Struct, field
 from msgspec.structs import fields, replace
 
-from roomfor.core.scaling.fleet import Launch
+from roomfor.core.scaling.fleet import Instance, Launch
 from roomfor.core.scaling.machines import Event, Machine
 from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.controls import Control
@@ -18,6 +18,7 @@ from roomfor.model.stuck import Stuck
 FIRST_BACKOFF_SECONDS = 60.0
 LONGEST_BACKOFF_SECONDS = 1800.0
 MOST_FAILURES = 20
+STUCK = "it was closed to save money, but its work has not left, and it is paid for until that work ends"
 
 
 class Intent(Record, frozen=True):
@@ -63,6 +64,7 @@ class Move(Record, frozen=True):
     closed_at: float | None = None
     left_at: float | None = None  # when the last of its work had left
     targets: tuple[str, ...] = ()  # the nodes that are to take its work, which stay although they are idle
+    overdue: bool = False  # its work has not left the closed node in time, so no room is held for it any more
 
 
 class Size(Record, frozen=True):
@@ -93,6 +95,7 @@ class ScalerState(Struct, omit_defaults=True):
     intents: dict[str, Intent] = field(default_factory=dict)  # by token
     last_needs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each type's latest launch
     machines: dict[str, Machine] = field(default_factory=dict)  # by id
+    stopped: tuple[Instance, ...] = ()  # as last listed, less those that are being started again
     backoffs: dict[str, dict[str, Backoff]] = field(default_factory=dict)  # by type, then pool
     avoidances: tuple[Avoidance, ...] = ()
     sizes: dict[str, Size] = field(default_factory=dict)  # by type
@@ -111,6 +114,11 @@ class ScalerState(Struct, omit_defaults=True):
 
     def copy(self) -> "ScalerState":
         return ScalerState(**{name: copy(getattr(self, name)) for name in _FIELDS})
+
+    @property
+    def stuck_machines(self) -> set[str]:
+        """Those whose move is overdue."""
+        return {move.machine for move in self.moves if move.overdue and move.left_at is None}
 
     def change(self, machine_id: str, **changes: object) -> None:
         self.machines[machine_id] = replace(self.machines[machine_id], **changes)

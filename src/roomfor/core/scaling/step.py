@@ -18,13 +18,14 @@ from roomfor.core.scaling.moves import Mover
 from roomfor.core.scaling.overlay import learn_sizes, with_fleet
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.removals import closures_by_order, removals
-from roomfor.core.scaling.state import ScalerState
+from roomfor.core.scaling.state import STUCK, ScalerState
 from roomfor.core.scaling.tracking import follow_listing, follow_nodes, give_up, match
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 
 STALE_SECONDS = 60.0
 _SLOW_TERMINATION_SECONDS = 600.0
+_PROVIDER_IS_BUSY = "The provider says that it is not safe to scale yet, so nothing is launched or removed."
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,8 @@ def step(snapshot: Snapshot, fleet: Fleet | None, state: ScalerState, policy: Po
     state = state.copy()
     if snapshot.controls is not None:
         state.controls = snapshot.controls
+    if fleet is not None and fleet.busy:
+        snapshot, fleet = replace(snapshot, warnings=(*snapshot.warnings, _PROVIDER_IS_BUSY)), None
     if fleet is None or (snapshot.taken_at is not None and now - snapshot.taken_at > STALE_SECONDS):
         return Step(decide(as_remembered(snapshot, state, policy, now), policy.effort), state)
 
@@ -55,7 +58,12 @@ def step(snapshot: Snapshot, fleet: Fleet | None, state: ScalerState, policy: Po
     if not snapshot.partial:
         # In a round in which an operator closes nodes nothing else is removed, so no machine is asked for two things.
         closures = list(closures_by_order(snapshot, state, matches, now))
-        actions += closures or _shrink(report, state, matches, policy, now)
+        actions += closures
+        if not closures and not snapshot.ordered("pause_removals"):
+            mover = Mover(report, state, policy, now)
+            mover.run(may_begin=not report.plan.launch)  # waiting work has the first claim on the caps
+            actions += [*mover.actions, *removals(report, state, matches, mover.spared, now)]
+            seen += tuple(mover.seen)
     return Step(report, state, seen, tuple(actions), tuple(_waits(report, to_buy, now)))
 
 
@@ -92,14 +100,6 @@ def _observe(
     return replace(snapshot, warnings=(*snapshot.warnings, *_warnings(state, policy, doubt))), matches, tuple(seen)
 
 
-def _shrink(report: Report, state: ScalerState, matches: Matches, policy: Policy, now: float) -> list[Reasoned]:
-    if report.snapshot.ordered("pause_removals"):
-        return []
-    mover = Mover(report, state, policy, now)
-    mover.run(may_begin=not report.plan.launch)  # waiting work has the first claim on the caps
-    return [*mover.actions, *removals(report, state, matches, mover.spared, now)]
-
-
 def _held_back(report: Report, state: ScalerState, policy: Policy, now: float) -> Report:
     """The decision for only the work that will still be waiting when new nodes arrive."""
     demands = worth_buying_for(report.snapshot, report.plan, state, policy, now)
@@ -131,6 +131,8 @@ def _doubt_about_strangers(fleet: Fleet, live: Sequence[Node], matches: Matches)
 
 
 def _warnings(state: ScalerState, policy: Policy, doubt: str | None) -> Iterator[str]:
+    for machine_id in sorted(state.stuck_machines):
+        yield f"The move of {machine_id} failed: {STUCK}."
     unpriced = set()
     for machine_id, machine in state.machines.items():
         if machine.is_ending and machine.overdue_seconds >= _SLOW_TERMINATION_SECONDS:

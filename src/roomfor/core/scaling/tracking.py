@@ -22,35 +22,73 @@ _BOOTS_KEPT = 9
 
 def follow_listing(state: ScalerState, fleet: Fleet, policy: Policy, now: float) -> Iterator[Decision]:
     """Rebuild the machines from the listing, keeping those that are too new to be sure to show in it."""
-    listed = {instance.id: instance for instance in fleet.workers}
-    for instance in fleet.workers:
+    listed = {each.id: each for each in fleet.workers if not _predates_restart(each, state, policy, now)}
+    for instance in listed.values():
         known = state.machines.get(instance.id)
         if known and known.is_leaving and instance.token not in (None, known.instance.token):
-            yield from _departure(state, known, policy, now)  # a fixed host has come back under its old id
+            yield from _departure(state, known, policy, now)  # it has been launched again under its old id
+            del state.machines[instance.id]
             known = None
         if known:
-            if known.instance != instance:
-                state.change(instance.id, instance=instance)
-        elif intent := state.intents.get(instance.token or ""):
+            if known.instance != instance or not known.was_listed:
+                state.change(instance.id, instance=instance, was_listed=True)
+        elif instance.state != "stopped" and (intent := state.intents.get(instance.token or "")):
             state.machines[instance.id] = bought(instance, intent, policy)
-        elif instance.state != "gone":
+        elif not instance.is_down:
             state.machines[instance.id] = _found(instance, state, now)
-    for machine_id, machine in state.machines.items():
-        if machine.price is None and (offering := policy.offerings.get(machine.instance.type)):
-            state.change(machine_id, price=offering.node_type.price)
+    _follow_prices(state, policy, now)
     for machine_id, machine in list(state.machines.items()):
-        unlisted = machine_id not in listed and now - machine.since >= policy.listing_lag_seconds
-        if unlisted or machine.instance.state == "gone":
+        if machine.instance.is_down or not (machine_id in listed or _may_be_unlisted(machine, policy, now)):
             del state.machines[machine_id]
             yield from _departure(state, machine, policy, now)
+    yield from _expire_intents(state, policy, now)
+    restarting = {machine_id for intent in state.intents.values() for machine_id in intent.launch.restart}
+    drained = {control.node for control in state.controls if control.order == "drain"}  # perhaps for a fault
+    state.stopped = tuple(
+        replace(instance, restartable=False) if instance.id in drained else instance
+        for instance in listed.values()
+        if instance.state == "stopped" and instance.id not in restarting
+    )
+
+
+def _predates_restart(instance: Instance, state: ScalerState, policy: Policy, now: float) -> bool:
+    """Whether a late listing still shows as stopped a machine that has been started again."""
+    known = state.machines.get(instance.id)
+    if instance.state != "stopped" or known is None or known.was_listed:
+        return False
+    return now - known.since < policy.listing_lag_seconds
+
+
+def _may_be_unlisted(machine: Machine, policy: Policy, now: float) -> bool:
+    """A new machine may be missing from a listing, even from a later one than has shown it."""
+    if machine.instance.state == "requested" or (machine.was_listed and machine.phase is Phase.TERMINATING):
+        return False
+    return now - machine.since < policy.listing_lag_seconds
+
+
+def _follow_prices(state: ScalerState, policy: Policy, now: float) -> None:
+    for machine_id, machine in state.machines.items():
+        offering = policy.offerings.get(machine.instance.type)
+        if offering is None or offering.node_type.price is None or offering.node_type.price == machine.price:
+            continue
+        follows_market = offering.market is not None and not machine.instance.outdated
+        if machine.price is None or follows_market:
+            state.machines[machine_id] = machine.at_price(offering.node_type.price, now)
+
+
+def _expire_intents(state: ScalerState, policy: Policy, now: float) -> Iterator[Decision]:
     for token, intent in list(state.intents.items()):
-        launch, last_chance = intent.launch, intent.last_sent + policy.listing_lag_seconds
-        if now >= max(intent.first_sent + UNCONFIRMED_SECONDS, last_chance):
-            del state.intents[token]
+        launch = intent.launch
+        if now < max(intent.first_sent + UNCONFIRMED_SECONDS, intent.last_sent + policy.listing_lag_seconds):
+            continue
+        del state.intents[token]
+        # A slow call, such as one for a TPU, may still be running when all its machines are listed.
+        missing = launch.count - sum(machine.instance.token == token for machine in state.machines.values())
+        if missing > 0:
             reason = "the provider never confirmed the launch"
-            state.fail(Failure(launch.type, reason, launch.count), now)
+            state.fail(Failure(launch.type, reason, missing), now)
             pause = state.back_off(launch.type, (launch.pool,), reason, now)
-            yield Decision(now, "refused", launch.type, launch.count, reason=reason, seconds=pause)
+            yield Decision(now, "refused", launch.type, missing, reason=reason, seconds=pause)
 
 
 def match(nodes: Sequence[Node], instances: Sequence[Instance]) -> Matches:
@@ -157,11 +195,18 @@ def _found(instance: Instance, state: ScalerState, now: float) -> Machine:
 def _departure(state: ScalerState, machine: Machine, policy: Policy, now: float) -> Iterator[Decision]:
     instance = machine.instance
     if machine.is_leaving:
-        life = max(now - machine.since, 0.0)
-        usd = None if machine.price is None else round(machine.price * life / 3600, 6)
-        yield Decision(now, "removed", instance.type, nodes=(instance.id,), seconds=life, usd=usd)
+        usd = machine.usd_until(now)
+        yield Decision(
+            now,
+            "removed",
+            instance.type,
+            nodes=(instance.id,),
+            seconds=max(now - machine.since, 0.0),
+            usd=None if usd is None else round(usd, 6),
+            stopped=instance.stoppable,
+        )
     elif instance.state != "requested" and machine.fault is None:
-        cause = instance.note if instance.state in ("gone", "failed", "terminating") else None
+        cause = instance.note if instance.state in ("gone", "stopped", "failed", "terminating") else None
         yield _note_failure(state, machine, cause or "the provider no longer has it", policy, now)
 
 

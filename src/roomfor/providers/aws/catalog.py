@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from roomfor.errors import RoomforError
+from roomfor.masking import mask
 from roomfor.providers.aws.ec2 import AWS_ERRORS, BotoCoreError, cause, client, template_data, with_version
 
 _CACHE_VERSION = 1
@@ -27,7 +29,7 @@ class Catalog:
         try:
             self._ec2 = client(provider, attempts=2)
         except (BotoCoreError, ValueError, TypeError) as error:
-            raise CatalogError(cause(error)) from error
+            raise CatalogError(mask(cause(error))) from None
         self._broken: dict[str, str] = {}
         self._path = Path(
             os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "roomfor", f"ec2-{self._region}.json"
@@ -37,6 +39,11 @@ class Catalog:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             saved = json.loads(self._path.read_bytes())
             self._answers = saved["answers"] if saved["header"] == self._header else {}
+
+    @property
+    def problem(self) -> str | None:
+        """Why AWS did not answer, if it failed any question. An old answer may have been given instead."""
+        return next(iter(self._broken.values()), None)
 
     def specification(self, instance_type: str) -> Mapping[str, Any] | None:
         """None if the region does not offer it."""
@@ -89,7 +96,7 @@ class Catalog:
             history = self._ec2.describe_spot_price_history(**query)["SpotPriceHistory"]
             return {each["AvailabilityZone"]: float(each["SpotPrice"]) for each in reversed(history)}
 
-        by_zone: dict[str, float] = self._cached("spot", instance_type, _HOUR, ask) or {}
+        by_zone: dict[str, float] = self._cached("spot", instance_type, _HOUR / 15, ask) or {}
         return max((price for zone, price in by_zone.items() if zone in zones or not zones), default=None)
 
     def _cached(self, question: str, subject: str, seconds: float, ask: Callable[[], Any]) -> Any:
@@ -102,7 +109,7 @@ class Catalog:
             try:
                 answer = ask()
             except AWS_ERRORS as error:
-                self._broken[question] = cause(error)
+                self._broken[question] = mask(cause(error))  # it goes into the config's warnings
             else:
                 if answer:
                     self._keep(key, answer)
@@ -115,6 +122,6 @@ class Catalog:
         self._answers[key] = time.time(), answer
         with contextlib.suppress(OSError):  # a read-only home only costs a call next time
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._path.with_suffix(f".{os.getpid()}")
+            draft = self._path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
             draft.write_text(json.dumps({"header": self._header, "answers": self._answers}))
             draft.replace(self._path)

@@ -1,5 +1,6 @@
 """Sizes, prices and places of AWS node types, before any node of them exists."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -7,9 +8,9 @@ from typing import Any, ClassVar
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, UNIT
 from roomfor.providers.aws.catalog import Catalog, CatalogError
-from roomfor.providers.dialect import DEFAULT_HEAD, DefaultTypes, Dialect, PartlyRead
+from roomfor.providers.dialect import DEFAULT_HEAD, DefaultTypes, Dialect, MarketPrices, PartlyRead
 from roomfor.providers.placeholders import refuse_placeholders
-from roomfor.providers.schema import Draft, apply_settings
+from roomfor.providers.schema import Config, Draft, apply_settings
 from roomfor.sources.ray.sizing import for_tasks
 
 _OBJECT_STORE_FLAG = re.compile(r"--object-store-memory[= ]+['\"]?(\d+)\b")
@@ -18,10 +19,16 @@ _OBJECT_STORE_FLAG = re.compile(r"--object-store-memory[= ]+['\"]?(\d+)\b")
 class Aws(Dialect):
     listing_lag_seconds = 300.0  # EC2 advises allowing up to five minutes
     used_keys = frozenset(
-        {"region", "availability_zone", "use_internal_ips", "aws_credentials", "disable_node_updaters"}
+        {
+            "region",
+            "availability_zone",
+            "use_internal_ips",
+            "aws_credentials",
+            "disable_node_updaters",
+            "cache_stopped_nodes",
+        }
     )
     ignored_keys: ClassVar = {
-        "cache_stopped_nodes": "workers are always terminated, never stopped",
         "disable_launch_config_check": "a running worker is never replaced for having an older node_config",
         "cloudwatch": "the CloudWatch agent is not installed on new workers",
         **dict.fromkeys(("security_group", "key_pair"), "`ray up` creates it, and workers then use it"),
@@ -35,6 +42,16 @@ class Aws(Dialect):
     def complete(self, file: PartlyRead) -> list[Draft]:
         return _complete(file)
 
+    def market_prices(self, config: Config) -> MarketPrices:
+        provider, prices = config.written["provider"], {}
+        catalog = Catalog(provider)
+        for offering in config.policy.priced_by_market():
+            with contextlib.suppress(CatalogError):  # the catalog notes it
+                price = _look_up(str(offering.hardware), offering.market == "spot", catalog, _zones(provider))
+                if price is not None:
+                    prices[offering.node_type.name] = price
+        return MarketPrices(prices, catalog.problem)
+
     def location(self, provider: Mapping[str, Any]) -> str:
         return str(provider["region"])
 
@@ -46,8 +63,7 @@ def _complete(file: PartlyRead) -> list[Draft]:
     refuse_placeholders(provider.get("region"), "provider.region", path)
     if not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", str(provider.get("region"))):
         raise InputError(f"{path}: provider.region must be an AWS region, such as us-west-2.")
-    listed = provider.get("availability_zone") or ""
-    zones = tuple(map(str, listed)) if isinstance(listed, list) else tuple(str(listed).replace(",", " ").split())
+    zones = _zones(provider)
     try:
         catalog = Catalog(provider)
         machines = {draft.node_type.name: _with_template(draft, catalog, path) for draft in workers}
@@ -57,6 +73,8 @@ def _complete(file: PartlyRead) -> list[Draft]:
         ) from error
     for draft in workers:
         _place(draft, machines[draft.node_type.name], zones, path)
+    if file.head is not None:
+        file.head.hardware = _written_instance_type(file.head)
     instance_types = [str(each.definition["node_config"].get("InstanceType")) for each in file.drafts]
     apply_settings(file.drafts, file.settings, f"{path}: provider", instance_types)
     start_commands = str(written.get("worker_start_ray_commands"))
@@ -71,7 +89,20 @@ def _complete(file: PartlyRead) -> list[Draft]:
         warnings.append(
             f"AWS gave no price for {', '.join(names)} ({reason}). Set provider.prices, or size stands for cost."
         )
+    if file.head is not None:
+        with contextlib.suppress(CatalogError):  # the bill then shows the head as unpriced
+            _price(file.head, _is_spot(file.head.definition["node_config"]), catalog, zones)
     return offered
+
+
+def _zones(provider: Mapping[str, Any]) -> tuple[str, ...]:
+    listed = provider.get("availability_zone") or ""
+    return tuple(map(str, listed)) if isinstance(listed, list) else tuple(str(listed).replace(",", " ").split())
+
+
+def _written_instance_type(draft: Draft) -> str | None:
+    written = draft.definition["node_config"].get("InstanceType")
+    return written if isinstance(written, str) else draft.hardware
 
 
 def _is_spot(node_config: Mapping[str, Any]) -> bool:
@@ -149,7 +180,11 @@ def _accelerate(draft: Draft, resource: str, count: int, model: str) -> None:
 def _price(draft: Draft, spot: bool, catalog: Catalog, zones: tuple[str, ...]) -> None:
     if draft.price is not None or draft.hardware is None:
         return
-    if spot:
-        draft.offer_price(catalog.spot_price(draft.hardware, zones), "EC2's spot price")
-    else:
-        draft.offer_price(catalog.on_demand_price(draft.hardware), "AWS's price list")
+    draft.market = "spot" if spot else "on-demand"
+    draft.offer_price(
+        _look_up(draft.hardware, spot, catalog, zones), "EC2's spot price" if spot else "AWS's price list"
+    )
+
+
+def _look_up(instance_type: str, spot: bool, catalog: Catalog, zones: tuple[str, ...]) -> float | None:
+    return catalog.spot_price(instance_type, zones) if spot else catalog.on_demand_price(instance_type)

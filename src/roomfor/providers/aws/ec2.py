@@ -1,5 +1,6 @@
 """The EC2 client, and the calls and shapes that several parts share."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,13 +16,17 @@ except ImportError as error:
 
 AWS_ERRORS = (BotoCoreError, ClientError)
 CLUSTER_TAG = "ray-cluster-name"
+_ONE_AT_A_TIME = threading.Lock()  # boto3's clients are safe in threads, but making them is not
 Described = Mapping[str, Any]  # one instance, as DescribeInstances gives it
 
 
 def client(provider: Mapping[str, Any], service: str = "ec2", *, attempts: int = 3, region: str | None = None) -> Any:
     """`provider` is that section of Ray's YAML."""
     config = Config(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "total_max_attempts": attempts})
-    return boto3.client(service, region or provider["region"], config=config, **provider.get("aws_credentials") or {})
+    with _ONE_AT_A_TIME:
+        return boto3.client(
+            service, region or provider["region"], config=config, **provider.get("aws_credentials") or {}
+        )
 
 
 def cause(error: Exception) -> str:

@@ -1,18 +1,20 @@
 """EC2 instances, tagged as Ray's launcher tags them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from botocore.exceptions import ClientError, NoCredentialsError, ParamValidationError
 
-from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
+from roomfor.core.scaling.fleet import Fleet, Instance, InstanceState, Launch, Launched, Refused
+from roomfor.core.scaling.policy import Offering
 from roomfor.providers.aws import ec2
 from roomfor.providers.aws.request import Requests, check_shapes
 from roomfor.providers.base import ProviderError, Surroundings
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config
 from roomfor.providers.ssh import tags
+from roomfor.providers.ssh.fingerprints import Fingerprints
 from roomfor.providers.ssh.setup import Setups, failure_note
 
 _OF_ONE_POOL = {
@@ -26,7 +28,25 @@ _OF_ONE_POOL = {
     "UnfulfillableCapacity",
     "Unsupported",
 }
-_TERMINATE_AT_ONCE = 500
+_OF_ONE_INSTANCE = (
+    "InvalidInstanceID",
+    "IncorrectInstanceState",
+    "InvalidParameterValue",
+    "OperationNotPermitted",
+    "UnsupportedOperation",
+)
+_MOST_IN_A_CALL = 500
+_UP = ("pending", "running")
+_STATES: dict[str, InstanceState] = {
+    "pending": "up",
+    "running": "up",
+    "shutting-down": "terminating",
+    "stopping": "stopped",  # EC2 bills it no longer
+    "stopped": "stopped",
+}
+_IF_STOPPING_IS_DENIED = (
+    " Allow ec2:StopInstances and ec2:StartInstances, or set provider.cache_stopped_nodes: false to terminate workers."
+)
 _NOT_TEMPLATES = ("UserData", "LaunchTemplate", "TagSpecifications")  # where $ and < have other meanings
 
 
@@ -36,7 +56,7 @@ def connect(config: Config, surroundings: Surroundings) -> "AwsProvider":
 
 class AwsProvider:
     def __init__(self, config: Config, address: str, folder: Path) -> None:
-        self._folder, self._ray_host = folder, address.rpartition(":")[0]
+        self._folder, self._ray_address = folder, address
         self._head: ec2.Described = {}
         self._statuses: dict[str, str | None] = {}
         self._setups: Setups | None
@@ -55,8 +75,11 @@ class AwsProvider:
         if provider.get("disable_node_updaters"):
             self._setups = None
         else:
-            self._setups = Setups(config, self._folder, "roomfor.providers.aws.machines", config.written)
+            self._setups = Setups(
+                config, self._ray_address, self._folder, "roomfor.providers.aws.machines", config.written
+            )
         self._config, self._provider, self._ec2 = config, provider, ec2.client(provider)
+        self._fingerprints = Fingerprints(config.written, config.path, self._ray_address)
         # Were boto3 to retry a launch itself, a refusal could hide an earlier attempt that went through.
         self._once = ec2.client(provider, attempts=1)
 
@@ -71,41 +94,62 @@ class AwsProvider:
         return Fleet(tuple(map(self._instance, workers)), self._instance(self._head) if self._head else None)
 
     def launch(self, launch: Launch) -> Launched | Refused:
+        new_tags = tags.of_new_workers(launch, self._fingerprints.of_launch(launch.type))
+        if launch.restart:
+            return self._restart(launch, new_tags)
         try:
             ids = [each["InstanceId"] for each in self._describe(launch.token)]
-            request = Requests(self._config, self._ec2, self._head).of(launch)
+            request = Requests(self._config, self._ec2, self._head).of(launch, new_tags)
         except (ProviderError, *ec2.AWS_ERRORS) as error:
             return Refused(ec2.cause(error), "type")
         try:
             if len(ids) < launch.count:
                 ids += [each["InstanceId"] for each in self._once.run_instances(**request)["Instances"]]
-        except (ParamValidationError, NoCredentialsError) as error:
-            return Refused(ec2.cause(error), "type")
         except ec2.AWS_ERRORS as error:
-            if (scope := _refusal_scope(error)) is None:
-                raise ProviderError(ec2.cause(error)) from error
-            return Refused(ec2.cause(error), scope)
+            return _refusal(error)
         return Launched(len(set(ids)), tuple(dict.fromkeys(ids)))
 
+    def _restart(self, launch: Launch, new_tags: Mapping[str, str]) -> Launched | Refused:
+        """The tags go first, so that no machine runs with a status which says that it needs no set-up."""
+        states = self._states(launch.restart)
+        stopped = [machine for machine, state in states.items() if state == "stopped"]
+
+        def start(ids: list[str]) -> None:
+            self._ec2.create_tags(Resources=ids, Tags=ec2.as_tags(new_tags))
+            self._once.start_instances(InstanceIds=ids)
+
+        errors = _call_in_batches(start, stopped)
+        refusals = [_refusal(error) for error in errors.values()]
+        if stopping := [machine for machine, state in states.items() if state == "stopping"]:
+            raise ProviderError(f"{stopping[0]} is still stopping, and is started once it has stopped")
+        started = [machine for machine in stopped if machine not in errors]
+        # An earlier attempt may have started some, and so may a call that failed for others.
+        latest = self._states(launch.restart) if errors else states
+        started += [machine for machine, state in latest.items() if state in _UP and machine not in started]
+        if started:
+            return Launched(len(started), tuple(started))
+        return refusals[0] if refusals else Refused("the stopped machines have gone")
+
+    def _states(self, ids: Collection[str]) -> dict[str, str]:
+        return {each["InstanceId"]: each["State"]["Name"] for each in self._describe() if each["InstanceId"] in ids}
+
     def terminate(self, instances: Sequence[Instance]) -> None:
-        ids = [instance.id for instance in instances]
-        batches = [ids[start : start + _TERMINATE_AT_ONCE] for start in range(0, len(ids), _TERMINATE_AT_ONCE)]
-        problem = None
-        for batch in batches:
-            try:
-                self._ec2.terminate_instances(InstanceIds=batch)
-            except ec2.AWS_ERRORS as error:
-                code = _code(error)
-                if len(batch) > 1 and code.startswith(("InvalidInstanceID", "OperationNotPermitted")):
-                    batches += [[each] for each in batch]  # one such instance fails the whole call
-                elif code != "InvalidInstanceID.NotFound":
-                    problem = f"Cannot terminate {batch[0]}: {ec2.cause(error)}."
-        if problem:
-            raise ProviderError(problem)
+        to_stop = [instance.id for instance in instances if instance.stoppable]
+        to_terminate = [instance.id for instance in instances if not instance.stoppable]
+        failures = {
+            "stop": _call_in_batches(lambda ids: self._ec2.stop_instances(InstanceIds=ids), to_stop),
+            "terminate": _call_in_batches(lambda ids: self._ec2.terminate_instances(InstanceIds=ids), to_terminate),
+        }
+        for verb, errors in failures.items():
+            for machine, error in errors.items():
+                if _code(error) != "InvalidInstanceID.NotFound":
+                    advice = _IF_STOPPING_IS_DENIED if (verb, _code(error)) == ("stop", "UnauthorizedOperation") else ""
+                    raise ProviderError(f"Cannot {verb} {machine}: {ec2.cause(error)}.{advice}")
 
     def tend(self, booting: Sequence[Instance]) -> None:
         if self._setups is not None:
-            self._setups.start(booting, self._statuses, self._head.get("PrivateIpAddress") or self._ray_host)
+            head_address = self._head.get("PrivateIpAddress") or self._ray_address.rpartition(":")[0]
+            self._setups.start(booting, self._statuses, head_address)
 
     def close(self) -> None:
         """Set-ups run on by themselves."""
@@ -121,37 +165,64 @@ class AwsProvider:
 
     def _instance(self, described: ec2.Described) -> Instance:
         its_tags, instance_id, phase = ec2.tags_of(described), described["InstanceId"], described["State"]["Name"]
-        worker = self._config.types.get(its_tags.get(tags.TYPE, ""))
-        state: Literal["up", "failed", "terminating", "gone"] = "up"
+        type_name, is_spot = its_tags.get(tags.TYPE, ""), described.get("InstanceLifecycle") == "spot"
+        state = _STATES.get(phase, "gone")
         note = its_tags.get(tags.STATUS) if phase == "running" else phase
-        if phase not in ("pending", "running"):
-            # Stopped instances are those that Ray keeps for reuse. They are neither counted nor touched.
-            state = "terminating" if phase == "shutting-down" else "gone"
+        if state != "up":
             note = described.get("StateReason", {}).get("Message") or f"it is {phase}"
         elif note == tags.SET_UP_FAILED:
             state, note = "failed", failure_note(self._setups, instance_id)
+        worker = self._config.types.get(type_name)
+        outdated = worker is not None and not _is_as_offered(described["InstanceType"], is_spot, worker.offering)
+        can_stop = not is_spot and described.get("RootDeviceType") != "instance-store"
+        stoppable = can_stop and bool(self._provider.get("cache_stopped_nodes", True))
+        may_serve = state == "stopped" and stoppable and worker is not None and not outdated
         return Instance(
             instance_id,
-            its_tags.get(tags.TYPE, ""),
+            type_name,
             state,
             its_tags.get(tags.TOKEN),
             described.get("PrivateIpAddress"),
             described["LaunchTime"].timestamp(),
-            outdated=worker is not None and worker.offering.hardware != described["InstanceType"],
+            outdated=outdated,
             note=note,
+            stoppable=stoppable,
+            restartable=may_serve and its_tags.get(tags.LAUNCH_HASH) == self._fingerprints.of_launch(type_name),
         )
+
+
+def _is_as_offered(instance_type: str, is_spot: bool, offering: Offering) -> bool:
+    return instance_type == offering.hardware and offering.market in (None, "spot" if is_spot else "on-demand")
+
+
+def _call_in_batches(call: Callable[[list[str]], object], ids: Sequence[str]) -> dict[str, Exception]:
+    """Returns the error of each instance for which the call failed."""
+    batches = [list(ids[start : start + _MOST_IN_A_CALL]) for start in range(0, len(ids), _MOST_IN_A_CALL)]
+    errors: dict[str, Exception] = {}
+    for batch in batches:
+        try:
+            call(batch)
+        except ec2.AWS_ERRORS as error:
+            if len(batch) > 1 and _code(error).startswith(_OF_ONE_INSTANCE):
+                batches += [[each] for each in batch]  # one such instance fails the whole call
+            else:
+                errors |= dict.fromkeys(batch, error)
+    return errors
 
 
 def _code(error: Exception) -> str:
     return str(error.response.get("Error", {}).get("Code")) if isinstance(error, ClientError) else ""
 
 
-def _refusal_scope(error: Any) -> Literal["pool", "type"] | None:
-    """None where machines may have been launched all the same."""
-    code = _code(error)
+def _refusal(error: Any) -> Refused:
+    """`ProviderError` where machines may have been started all the same."""
+    code, reason = _code(error), ec2.cause(error)
+    if isinstance(error, ParamValidationError | NoCredentialsError):  # nothing was sent
+        return Refused(reason, "type")
     if code in _OF_ONE_POOL:
-        return "pool"
-    if not code or code.startswith("Idempotent"):
-        return None
-    clients_fault = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500) < 500
-    return "type" if clients_fault or code.endswith("LimitExceeded") or code.startswith("Throttl") else None
+        return Refused(reason, "pool")
+    if code and not code.startswith("Idempotent"):
+        clients_fault = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500) < 500
+        if clients_fault or code.endswith("LimitExceeded") or code.startswith("Throttl"):
+            return Refused(reason, "type")
+    raise ProviderError(reason) from error

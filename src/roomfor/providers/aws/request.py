@@ -16,7 +16,6 @@ from roomfor.documents import convert
 from roomfor.providers.aws import ec2
 from roomfor.providers.base import ProviderError
 from roomfor.providers.schema import Config
-from roomfor.providers.ssh import tags
 
 _DEFAULT_IMAGE = ("", "latest_dlami")
 
@@ -53,7 +52,8 @@ class Requests:
         self._config, self._written, self._ec2, self._head = config, config.written, client, head
         self._heads_config = self._written["available_node_types"][self._written["head_node_type"]]["node_config"]
 
-    def of(self, launch: Launch) -> dict[str, Any]:
+    def of(self, launch: Launch, ours: Mapping[str, str]) -> dict[str, Any]:
+        """`ours` are the tags that mark the machines as this launch's workers."""
         request = dict(self._config.types[launch.type].definition["node_config"])
         template: Mapping[str, Any] = {}
         if "LaunchTemplate" in request:
@@ -75,7 +75,7 @@ class Requests:
             request["KeyName"] = self._head["KeyName"]
 
         token = hashlib.sha256(f"{self._config.cluster_name} {launch.token}".encode()).hexdigest()
-        tagging = self._tag_specifications(launch, stated.get("TagSpecifications", ()))
+        tagging = self._tag_specifications(ours, stated.get("TagSpecifications", ()))
         return request | {"MinCount": 1, "MaxCount": launch.count, "ClientToken": token, "TagSpecifications": tagging}
 
     def _uses_heads_key(self, stated: Mapping[str, Any]) -> bool:
@@ -123,15 +123,17 @@ class Requests:
         ranked = sorted(subnets, key=lambda each: (each["MapPublicIpOnLaunch"] != public, each["SubnetId"]))
         return {"SubnetId": ranked[0]["SubnetId"] if ranked else own}
 
-    def _tag_specifications(self, launch: Launch, written: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    def _tag_specifications(
+        self, ours: Mapping[str, str], written: Sequence[Mapping[str, Any]]
+    ) -> list[Mapping[str, Any]]:
         cluster = self._config.cluster_name
         merged = {"Name": f"ray-{cluster}-worker"}
         for each in written:
             if each.get("ResourceType") == "instance":
                 merged |= ec2.tags_of(each)
-        merged |= {ec2.CLUSTER_TAG: cluster, **tags.of_new_workers(launch)}
-        ours = {"ResourceType": "instance", "Tags": ec2.as_tags(merged)}
-        return [ours, *(each for each in written if each.get("ResourceType") != "instance")]
+        merged |= {ec2.CLUSTER_TAG: cluster, **ours}
+        of_instance = {"ResourceType": "instance", "Tags": ec2.as_tags(merged)}
+        return [of_instance, *(each for each in written if each.get("ResourceType") != "instance")]
 
 
 def _has_default_image(node_config: Mapping[str, Any]) -> bool:

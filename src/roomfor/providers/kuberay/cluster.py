@@ -34,17 +34,22 @@ class Cluster:
         failure = replica_failure(self.manifest)
         message = " ".join(str(failure.get("message")).removeprefix("FailedCreateWorkerPod").split())
         note = "waiting for KubeRay's operator to create the pod"
+        self.has_refused_pods, lasting_hold_up = False, None
         unexplained = failure.get("reason") == "FailedCreateWorkerPod"
         for group in self.groups.values():
             lacks_pods = len(group.counted()) < group.replicas * group.hosts
             if lacks_pods and unexplained and self._may_be_about(group, message):
                 # Without the pod's name, which is new at every try.
                 reason = re.sub(r'^pods? "[^"]*" is (forbidden|invalid): ', "", message, flags=re.IGNORECASE)
-                group.instances += group.awaited(f"KubeRay cannot create its pod: {reason[:500]}", note)
+                refused = group.awaited(f"KubeRay cannot create its pod: {reason[:500]}", note)
+                group.instances += refused
                 note = f"KubeRay's operator is held up by the group {group.name}"
-                unexplained = False
+                if len(group.counted()) - len(refused) < group.bounded(0) * group.hosts:
+                    # These pods cannot be withdrawn, so the later groups would wait until the refusal ends.
+                    lasting_hold_up = f"{note}, whose minReplicas it cannot create"
+                self.has_refused_pods, unexplained = True, False
             else:
-                group.instances += group.awaited(None, note)
+                group.instances += group.awaited(lasting_hold_up, note)
 
     def _may_be_about(self, group: Group, message: str) -> bool:
         named = re.search(r'"([^"]*)-worker-\w*"', message)

@@ -17,7 +17,7 @@ from roomfor.model.nodes import NodeType
 from roomfor.model.record import MAX_COUNT, NonNegative
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, OBJECT_STORE, UNIT, parse_amount, scale
 from roomfor.providers.kuberay.accelerators import add_accelerators
-from roomfor.providers.kuberay.hazards import warnings_about
+from roomfor.providers.kuberay.hazards import SUSPENDED, is_suspended, warnings_about
 from roomfor.providers.kuberay.manifest import at, find_cluster, ray_container
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config, Draft, Settings, apply_settings, finish, repeated_key_warnings
@@ -65,6 +65,7 @@ def read(document: Document) -> Config:
     if not drafts:
         warnings.append("It has no workerGroupSpecs, so there is nothing to scale.")
     warnings += warnings_about(manifest, spec)
+    suspension = f"The cluster is {SUSPENDED}" if is_suspended(manifest, spec) else None
     apply_settings(drafts, settings, f"{path}: {SETTINGS_ANNOTATION}")
     types = finish(drafts, settings, path, _BOOT_SECONDS)
     written = at(spec, "autoscalerOptions")
@@ -80,7 +81,9 @@ def read(document: Document) -> Config:
         ignored[f"{SETTINGS_ANNOTATION}: agent"] = "on Kubernetes, the chart's DaemonSet runs the agent"
     name = str(metadata.get("name") or metadata.get("generateName") or "")
     namespace = str(metadata["namespace"]) if metadata.get("namespace") else None
-    return Config(path, "kuberay", name, types, policy, settings, manifest, ignored, tuple(warnings), None, namespace)
+    return Config(
+        path, "kuberay", name, types, policy, settings, manifest, ignored, tuple(warnings), None, namespace, suspension
+    )
 
 
 def _settings(text: object, path: str) -> Settings:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from roomfor.providers.kuberay.manifest import Object, at, entries, owner_of, ray_container
 
 V2_VARIABLE = "RAY_enable_autoscaler_v2"
+SUSPENDED = "suspended, so KubeRay runs none of its pods. Set spec.suspend to false, or let its queue admit it."
 _QUEUE_LABEL, _ELASTIC = "kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/elastic-job"
 _ADMITTED_LABEL = "kueue.x-k8s.io/podset"  # Kueue writes it into the templates, also of a cluster that names no queue
 
@@ -42,11 +43,12 @@ def why_not_to_scale(manifest: Object, spec: Object) -> str | None:
             f'with the annotation {_ELASTIC}: "true", which needs Kueue\'s feature gate ElasticJobsViaWorkloadSlices, '
             "or outside Kueue."
         )
-    if spec.get("suspend") or at(manifest, "spec").get("suspend"):
-        return (
-            "It is suspended, so KubeRay runs none of its pods. Set spec.suspend to false, or let its queue admit it."
-        )
-    return None
+    return f"It is {SUSPENDED}" if is_suspended(manifest, spec) else None
+
+
+def is_suspended(manifest: Object, spec: Object) -> bool:
+    """The cluster itself, or the RayJob or RayCronJob around it."""
+    return bool(spec.get("suspend") or at(manifest, "spec").get("suspend"))
 
 
 def v2_variable_index(spec: Object) -> int | None:

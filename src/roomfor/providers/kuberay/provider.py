@@ -4,6 +4,7 @@ import json
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.core.scaling.fleet import Fleet, Instance, Launch, Launched, Refused
@@ -18,8 +19,9 @@ from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config
 
 _LAUNCHES = "roomfor/launches"  # the latest tokens, written in the same patch as the replicas that they added
+_RETRY = "roomfor/retry"
 _TOKENS_KEPT, _ATTEMPTS, _PODS_PER_PAGE = 50, 8, 500
-_HOLD_SECONDS, _POLL_SECONDS = 5.0, 0.1
+_HOLD_SECONDS, _POLL_SECONDS, _WAKE_SECONDS = 5.0, 0.1, 15.0
 
 
 def connect(config: Config, surroundings: Surroundings) -> "KubeRayProvider":
@@ -31,7 +33,7 @@ class KubeRayProvider:
 
     def __init__(self, config: Config, client: Client) -> None:
         self._client, self._namespace = client, config.namespace or client.namespace
-        self._untidy = False
+        self._untidy, self._has_refused_pods, self._woken_at = False, False, float("-inf")
         self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
@@ -45,7 +47,7 @@ class KubeRayProvider:
 
     def fleet(self) -> Fleet:
         cluster = self._read()
-        self._untidy = bool(_shrinking(cluster, ()))
+        self._untidy, self._has_refused_pods = bool(_shrinking(cluster, ())), cluster.has_refused_pods
         head = cluster.head and Instance(cluster.head["metadata"]["name"], "head", address=address(cluster.head))
         workers = tuple(each for group in cluster.groups.values() for each in group.instances)
         return Fleet(workers, head or None, self._obstacle(cluster))
@@ -66,8 +68,8 @@ class KubeRayProvider:
                 outcome = Refused("its group is suspended" if group.spec.get("suspend") else limit)
                 return []
             outcome = Launched(count)
-            noted = annotations | {_LAUNCHES: " ".join([*tokens, launch.token][-_TOKENS_KEPT:])}
-            return [*group.growing(count), {"op": "add", "path": "/metadata/annotations", "value": noted}]
+            noted = " ".join([*tokens, launch.token][-_TOKENS_KEPT:])
+            return [*group.growing(count), _annotating(cluster, _LAUNCHES, noted)]
 
         try:
             self._change(grow)
@@ -93,9 +95,13 @@ class KubeRayProvider:
             self._change(lambda cluster: _shrinking(cluster, ids))
 
     def tend(self, booting: Sequence[Instance]) -> None:
-        """Takes what is not a pod out of `workersToDelete`: pods that have gone, and a hold that was left behind."""
-        if self._untidy:
+        if self._untidy:  # `workersToDelete` names pods that have gone, or a hold that was left behind
             self._change(lambda cluster: _shrinking(cluster, ()))
+        # The operator does not watch quotas, and after a run of refusals it pauses for up to 17 minutes.
+        # Any change of an annotation has it try again.
+        if self._has_refused_pods and time.monotonic() - self._woken_at >= _WAKE_SECONDS:
+            self._woken_at = time.monotonic()
+            self._change(lambda cluster: [_annotating(cluster, _RETRY, secrets.token_hex(3))])
 
     def close(self) -> None:
         """The pods stay as they are."""
@@ -174,6 +180,11 @@ class KubeRayProvider:
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
+
+
+def _annotating(cluster: Cluster, key: str, value: str) -> dict[str, Any]:
+    annotations = at(cluster.manifest, "metadata", "annotations") | {key: value}
+    return {"op": "add", "path": "/metadata/annotations", "value": annotations}
 
 
 def _shrinking(cluster: Cluster, ids: Collection[str]) -> Patch:

@@ -20,7 +20,6 @@ from roomfor.providers.schema import Config, Draft, apply_settings
 from roomfor.providers.ssh.head import HEADS_CONFIG
 
 _LOCAL_TYPE = "local.cluster.node"
-_NEVER_STOPPED = {"cache_stopped_nodes": "workers are always terminated, never stopped"}
 _SLICES = (
     "As in Ray, a TPU slice is planned and launched as one node with the written resources. "
     "Once it has joined, each of its hosts counts against the caps."
@@ -121,7 +120,6 @@ def _host_count(provider: Mapping[str, Any], path: str) -> int:
 class _Cloud(NodeProviderDialect):
     """`ray up` creates networks and identities, and notes them only in the head's copy of the config."""
 
-    ignored_keys: ClassVar = _NEVER_STOPPED
     name: ClassVar[str]
     location_keys: ClassVar[tuple[str, ...]]
     filled_in_provider: ClassVar[tuple[str, ...]]
@@ -139,8 +137,6 @@ class _Cloud(NodeProviderDialect):
 
     def as_on_head(self, config: Config) -> dict[str, Any]:
         cluster = copy.deepcopy(dict(config.written))
-        # A stopped machine that is reused keeps its old tags on GCP, and so would not carry the launch's token.
-        cluster["provider"]["cache_stopped_nodes"] = False
         if "no_restart" in cluster:  # `ray up` adds this key to the head's copy
             return cluster
         heads = _heads_copy(config)

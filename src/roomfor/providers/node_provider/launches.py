@@ -5,30 +5,34 @@ never sent again until the listing has had time to show what the first call made
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
 from ray.autoscaler.node_launch_exception import NodeLaunchException
 
-from roomfor.core.scaling.fleet import Launch, Launched, Refused
+from roomfor.core.scaling.fleet import Instance, Launch, Launched, Refused
 from roomfor.providers.base import ProviderError, prepare_folder
 from roomfor.providers.node_provider.calls import cause, in_background
 
 
 class Launches:
-    def __init__(self, folder: Path, tagged: Callable[[str], Sequence[str]]) -> None:
-        """`tagged` lists the machines that carry a token."""
-        self._folder, self._tagged = folder, tagged
+    def __init__(self, folder: Path, listing: Callable[[], Sequence[Instance]]) -> None:
+        self._folder, self._listing = folder, listing
         self._calls: dict[str, Future[Any]] = {}
+
+    def error_of(self, token: str | None) -> BaseException | None:
+        """With which a launch's call has ended, if this process made it."""
+        call = self._calls.get(token or "")
+        return call.exception() if call is not None and call.done() else None
 
     def launch(
         self, launch: Launch, create: Callable[[], Any], listing_lag: float, wait_seconds: float | None
     ) -> Launched | Refused:
         record = self._folder / launch.token
         if launch.token not in self._calls:
-            ids = self._tagged(launch.token)
+            ids = self._made_by(launch)
             if len(ids) < launch.count and _age(record) < listing_lag:
                 raise ProviderError("an earlier run began this launch, and its machines may not be listed yet")
             if ids:
@@ -38,6 +42,7 @@ class Launches:
                 record.touch()
             except OSError as error:
                 return Refused(f"cannot record the launch in {self._folder}: {error.strerror}", "type")
+            self._calls = {token: call for token, call in self._calls.items() if (self._folder / token).exists()}
             self._calls[launch.token] = in_background(lambda: _recorded(create, record))
             wait([self._calls[launch.token]], wait_seconds)
         return self._outcome(launch, self._calls[launch.token], may_be_late=_age(record) < listing_lag)
@@ -46,17 +51,20 @@ class Launches:
         if not call.done():
             raise ProviderError("the provider is still creating the machines")
         error = call.exception()
-        if error is None and isinstance(created := call.result(), dict) and created:
-            ids = list(map(str, created))
-        else:
-            ids = list(self._tagged(launch.token))
-            refused = isinstance(error, NodeLaunchException)  # any other error may have come after the cloud acted
-            if len(ids) < launch.count and may_be_late and not refused:
-                raise ProviderError(cause(error) if error else "the provider does not list the new machines yet")
-        del self._calls[launch.token]
+        # The names that the call returns need not be those of the listing: for a TPU, that has the whole path.
+        returned = call.result() if error is None else None
+        names = set(map(str, returned)) if isinstance(returned, dict) else set()
+        ids = self._made_by(launch, names)
+        refused = isinstance(error, NodeLaunchException)  # any other error may have come after the cloud acted
+        if len(ids) < (len(names) or launch.count) and may_be_late and not refused:
+            raise ProviderError(cause(error) if error else "the provider does not list the new machines yet")
         if ids:
             return Launched(len(ids), tuple(ids))
         return Refused(cause(error) if error else "the provider has no machine left to give")
+
+    def _made_by(self, launch: Launch, names: Collection[str] = ()) -> list[str]:
+        running = (machine for machine in self._listing() if not machine.is_down)
+        return [machine.id for machine in running if machine.token == launch.token or machine.id in names]
 
 
 def _recorded(create: Callable[[], Any], record: Path) -> Any:

@@ -1,5 +1,6 @@
 """Starts Ray's own updater on new instances, in processes that outlive a restart of the autoscaler."""
 
+import contextlib
 import importlib.util
 import json
 import shlex
@@ -23,7 +24,7 @@ from roomfor.errors import InputError, MissingExtraError
 from roomfor.providers.base import ProviderError, WorkerAgent, prepare_folder
 from roomfor.providers.placeholders import refuse_placeholders
 from roomfor.providers.schema import Config
-from roomfor.providers.ssh import head, tags
+from roomfor.providers.ssh import head, host_keys, tags
 
 _RAY_TOKEN_FILE, _AGENT_TOKEN_FILE = "~/.ray/auth_token", "~/.roomfor/agent_token"
 _RETRY_SECONDS = 30.0
@@ -44,7 +45,9 @@ class _Steps(Struct):
 
 
 class Setups:
-    def __init__(self, config: Config, folder: Path, machines: str, written: Mapping[str, Any]) -> None:
+    def __init__(
+        self, config: Config, ray_address: str, folder: Path, machines: str, written: Mapping[str, Any]
+    ) -> None:
         """`machines` names the module whose `node_provider` gives the updater its NodeProvider, from `written`."""
         if importlib.util.find_spec("ray") is None:
             raise MissingExtraError("Workers are set up by Ray's own updater, which", "ray")
@@ -57,7 +60,7 @@ class Setups:
         refuse_placeholders({"ssh_user": self._auth["ssh_user"]}, "auth", config.path)
         self._excluded = [*steps.rsync_exclude, *head.secrets_to_exclude(self._mounts)]
         self._config, self._written, self._machines, self._folder = config, written, machines, folder / "workers"
-        self._agent = WorkerAgent.of(config)
+        self._agent, self._ray_address = WorkerAgent.of(config), ray_address
         self._running: dict[subprocess.Popen[bytes], tuple[float, set[tuple[str, str | None]]]] = {}
 
     def log(self, instance_id: str) -> Path:
@@ -101,7 +104,10 @@ class Setups:
                 "file_mounts": self._mounts | self._token_mounts(),
                 "rsync_exclude": self._excluded,
             },
+            "path": self._config.path,
+            "ray_address": self._ray_address,
             "head": head_address,
+            "host_keys": str(self._folder.parent.absolute() / "host-keys"),
             "workers": [self._worker(each) for each in instances],
         }
         with (self._folder / "updater.log").open("a") as log, tempfile.TemporaryFile("w+") as written:
@@ -146,4 +152,11 @@ class Setups:
 
 
 def failure_note(setups: Setups | None, instance_id: str) -> str:
-    return "its set-up failed" + (f" (see {setups.log(instance_id)})" if setups else "")
+    if setups is None:
+        return "its set-up failed"
+    log = setups.log(instance_id)
+    with contextlib.suppress(OSError):
+        last_line = log.read_text(errors="replace").rstrip().rpartition("\n")[2]
+        if last_line.startswith(host_keys.CHANGED):
+            return last_line
+    return f"its set-up failed (see {log})"

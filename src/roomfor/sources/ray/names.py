@@ -45,7 +45,7 @@ def with_names(
     waiting_groups = {gang.ids[0] for gang in state.gangs} & roles.keys()
     demands = [each for each in demands if not (each.kind == REPLICA and each.group in waiting_groups)]
     unnamed = state.unnamed(named.unclaimed)
-    holders = _holders(state, units, jobs, Survival(tables, units), clock)
+    holders = _holders(state, units, jobs, Survival(tables, units, version), clock)
     groups, snapshot = _Groups(state, tables, roles, clock), state.snapshot()
 
     not_at_work = {key for demand in demands if demand.state == "starting" for key in demand.ids}

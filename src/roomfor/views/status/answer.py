@@ -74,6 +74,12 @@ class FailureAnswer(Answer, frozen=True):
     age_seconds: float | None = None
 
 
+class StoppedAnswer(Answer, frozen=True):
+    name: str
+    type: str
+    restartable: bool  # it is started again before a new machine of its type is launched
+
+
 class Status(Answer, frozen=True):
     source: str | None
     taken_at: float | None
@@ -85,6 +91,7 @@ class Status(Answer, frozen=True):
     floor: list[FloorEntry]
     pending_nodes: list[NodeAnswer]
     failures: list[FailureAnswer]
+    stopped_nodes: list[StoppedAnswer]
     warnings: list[str]
     controls: list[ControlEntry] | None = None  # each is among the warnings too
 
@@ -108,6 +115,7 @@ def status_answer(report: Report) -> Status:
             FailureAnswer(each.type or UNTYPED, each.count, each.reason, each.node, each.age_seconds)
             for each in snapshot.failures
         ],
+        [StoppedAnswer(each.name, each.type, each.restartable) for each in snapshot.stopped],
         [*warnings_about(snapshot), *measured_warnings(snapshot.nodes)],
         control_entries(snapshot) or None,
     )

@@ -1,6 +1,6 @@
 """`status` for a terminal, in the layout that users of `ray status` know."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -9,7 +9,7 @@ from roomfor.views import words
 from roomfor.views.histograms import bars
 from roomfor.views.machine.measured import measured_text
 from roomfor.views.page import Page
-from roomfor.views.status.answer import DemandAnswer, FailureAnswer, NodeAnswer, Status, UseAnswer
+from roomfor.views.status.answer import DemandAnswer, FailureAnswer, NodeAnswer, Status, StoppedAnswer, UseAnswer
 from roomfor.views.why.text import reason_colour
 
 _RULE = "-" * 63
@@ -65,6 +65,8 @@ def _nodes(page: Page, status: Status, verbose: bool) -> None:
     _section(page, "Active:", _by_type(node for node in ready if node.idle_seconds is None), "no active nodes", verbose)
     _section(page, "Idle:", _by_type(node for node in ready if node.idle_seconds is not None), "no idle nodes", verbose)
     _section(page, "Pending:", _by_type(status.pending_nodes), "no pending nodes", verbose)
+    if status.stopped_nodes:
+        _section(page, "Stopped (their disks are still billed):", _stopped(status.stopped_nodes, verbose), "", verbose)
     if ailing := [node for node in status.nodes if node.state in ("draining", "unhealthy")]:
         lines = [f"{node.name} ({node.type}): {node.state}{f', {node.note}' if node.note else ''}" for node in ailing]
         _section(page, "Out of service:", lines, "", verbose)
@@ -76,6 +78,17 @@ def _by_type(nodes: Iterable[NodeAnswer]) -> list[str]:
     for node in nodes:
         counts[f"{node.type}: {node.note}" if node.note and node.state == "starting" else node.type] += node.count
     return [f"{count:,} {name}" for name, count in sorted(counts.items())]
+
+
+def _stopped(machines: Iterable[StoppedAnswer], verbose: bool) -> list[str]:
+    groups: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
+    for machine in machines:
+        groups[machine.type, machine.restartable].append(machine.name)
+    lines = []
+    for (type_name, restartable), names in sorted(groups.items()):
+        fate = "started again when needed" if restartable else "not to be started again"
+        lines.append(f"{len(names):,} {type_name}, {fate}: {words.listed(names, most=len(names) if verbose else 4)}")
+    return lines
 
 
 def _failure(failure: FailureAnswer) -> str:

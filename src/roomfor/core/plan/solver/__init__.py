@@ -14,5 +14,6 @@ Glossary:
     limit use     The part of the worker cap and of the budget that one node takes.
     work          Effort, counted in cells of arithmetic and not by a clock, so that one input gives one plan.
 
-`search.pack` is the way in. It runs `first_fit`, then `node_by_node`, and for the best effort `patterns`.
+`search.pack` is the way in. It runs `first_fit`, then `node_by_node`, both again on the fewer types that `narrowing`
+leaves, and for the best effort `patterns`.
 """

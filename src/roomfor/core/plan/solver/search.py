@@ -4,11 +4,13 @@ Effort is counted in cells of arithmetic, about two nanoseconds each, and never 
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from roomfor.core.plan.result import Effort
 from roomfor.core.plan.solver.first_fit import dearest_first, first_fit, per_copy, per_mix
+from roomfor.core.plan.solver.narrowing import most_wasteful_type, only_type, single_types, with_cap
 from roomfor.core.plan.solver.node_by_node import greedy_by_value, greedy_under_limits, values_as_paid
 from roomfor.core.plan.solver.problem import Packing, Problem
 from roomfor.core.plan.solver.shrink import shrink
@@ -22,16 +24,58 @@ _CLOSE_ENOUGH = 1.003
 _WORK_PER_SHAPE = 500_000  # what `greedy_by_value` needs to get through a shape
 _MOST_SHAPES_IN_PROGRAM = 600
 _MOST_GROUPS_IN_PROGRAM = 500
+_MOST_SHAPES_PACKED_AGAIN = 60  # over all tries with fewer types
+_FEWEST_TRIES_FOR_GROUPS = 3
+_WORTH_A_SEARCH = 0.02  # a single type that cannot save this share of the cost gets only one first fit
+_NOISE = 1e-9
 _CHEAP_FIRST_FIT = 200_000  # shapes × offers
 
 
 def pack(problem: Problem, effort: Effort) -> Packing:
     tried = list(_quick_packings(problem))
-    quick = min([each for each in tried if not problem.wastes_accelerators(each)] or tried, key=problem.score)
+    quick = _with_other_types(problem, _best_of(problem, tried))
     if effort == "fast" or not _launches_something(problem, quick):
         return quick
     improved = (each for each in _thorough_packings(problem, quick, tried) if _may_replace(problem, each, quick))
     return min((quick, *improved), key=problem.score)
+
+
+def _best_of(problem: Problem, packings: list[Packing]) -> Packing:
+    return min([each for each in packings if not problem.wastes_accelerators(each)] or packings, key=problem.score)
+
+
+def _with_other_types(problem: Problem, best: Packing) -> Packing:
+    """The packers choose a type for each node, and do not see what the last node, or the rest of its group, wastes.
+
+    So the work is packed again without the groups that are partly empty, and on each single type that might be cheaper.
+    """
+    if not _launches_something(problem, best):
+        return best
+
+    def pack_again(narrower: Problem, most_packings: int | None = None) -> Packing:
+        nonlocal best
+        other = _best_of(narrower, list(islice(_quick_packings(narrower), most_packings)))
+        if problem.score(other) < problem.score(best) and not problem.wastes_accelerators(other):
+            best = other
+        return other
+
+    tries = _MOST_SHAPES_PACKED_AGAIN // len(problem.wanted)
+    narrowed, latest = problem, best
+    # It goes on from a dearer packing too, since the next type to be chosen may also come in groups that are too large.
+    for _ in range(max(tries, _FEWEST_TRIES_FOR_GROUPS)):
+        if (waste := most_wasteful_type(problem, latest)) is None:
+            break
+        kind, in_full_groups = waste
+        if in_full_groups:
+            pack_again(with_cap(narrowed, kind, 0))
+        narrowed = with_cap(narrowed, kind, in_full_groups)
+        latest = pack_again(narrowed)
+    for least_cost, kind in single_types(problem, _on_existing(problem, best))[:tries] if tries else ():
+        possible_gain = 1 - least_cost / problem.score(best).cost
+        if possible_gain < _NOISE:
+            break
+        pack_again(only_type(problem, kind), None if possible_gain >= _WORTH_A_SEARCH else 1)
+    return best
 
 
 def _may_replace(problem: Problem, packing: Packing, quick: Packing) -> bool:

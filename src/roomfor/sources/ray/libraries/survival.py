@@ -6,6 +6,7 @@ from roomfor.sources.ray.jobs import ENTRYPOINT
 from roomfor.sources.ray.libraries.owners import PROXY, REPLICA
 from roomfor.sources.ray.reading.records import GROUP_REMOVED, Stage, Tables, Unit
 from roomfor.sources.ray.reading.shapes import IMPLICIT_PREFIX
+from roomfor.sources.ray.reading.version import RayVersion
 
 MOVABLE_LABEL = "roomfor/movable"
 _NODE_ID_LABEL = "ray.io/node-id"
@@ -20,7 +21,8 @@ def comes_back(unit: Unit) -> bool:
 
 
 class Survival:
-    def __init__(self, tables: Tables, units: Iterable[Unit]) -> None:
+    def __init__(self, tables: Tables, units: Iterable[Unit], version: RayVersion) -> None:
+        self._version = version
         # Ray ends a task, an actor or a group with the process that made it, unless it is detached.
         self._owning_workers: set[bytes] = set()
         self._owning_actors: set[str | None] = {
@@ -42,7 +44,7 @@ class Survival:
         if unit.id in self._owning_actors or actor.address.worker_id in self._owning_workers:
             return False
         if unit.kind == REPLICA:
-            return True
+            return self._version.moves_replicas
         # Ray does not count a restart after a drain against the limit, so any limit but 0 will do.
         return bool(actor.max_restarts != 0 and actor.labels.get(MOVABLE_LABEL) == "true")
 

@@ -44,6 +44,11 @@ class RayVersion:
         return self._at_least((2, 49))
 
     @property
+    def moves_replicas(self) -> bool:
+        """Whether Serve takes its replicas off a node that is being drained. Before, it did not learn of the drain."""
+        return self._at_least((2, 60))
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         if self.supported or self.release is None:
             return ()

@@ -13,14 +13,14 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.model.stuck import Stuck, need_key, with_stuck_apart
 from roomfor.sources.ray.reading.state import SILENT_SECONDS, with_starting
 
-# One key for each version of the snapshot format, newest first, since a reader may be older than the scaler.
-_KEYS = {2: "roomfor_autoscaler_2", 1: "roomfor_autoscaler"}
+_KEY = "roomfor_autoscaler_2"
 _FIELDS = (
     "node_types",
     "max_workers",
     "max_usd_per_hour",
     "idle_timeout_minutes",
     "failures",
+    "stopped",
     "consolidate",
     "lifetimes",
 )
@@ -32,31 +32,28 @@ def publish(gcs: Gcs, snapshot: Snapshot) -> None:
 
     starting = tuple(node for node in snapshot.nodes if node.state is NodeState.STARTING)
     # Workers of Ray's v1 autoscaler carry neither an instance id nor a type, so only their tags tell.
-    # And only the scaler knows the price of a machine whose type has changed or gone.
+    # And only the scaler knows the head's price, that of a machine whose type has changed, and why a node is closed.
     of_type = {each.name: each.price for each in snapshot.node_types}
     adopted = tuple(
         Node(node.name, NOTHING, NOTHING, node.type, id=node.id, instance_id=node.instance_id, **_as_bought(node))
         for node in snapshot.nodes
-        if node.id and node.instance_id
-        if node.instance_id != node.name or node.group or node.retired or node.price != of_type.get(str(node.type))
+        if node.id and (node.instance_id or node.head) and _scaler_knows_more(node, of_type.get(str(node.type)))
     )
     stuck = tuple(
         replace(each, ids=(), ray=NO_WAITING_TASK) for each in snapshot.demands if each.failed_on or each.passed_over
     )
     fields = {name: getattr(snapshot, name) for name in _FIELDS}
     ours = Snapshot(taken_at=snapshot.taken_at, nodes=starting + adopted, demands=stuck, **fields)
-    for key in _KEYS.values():
-        gcs.put(key, msgspec.json.encode(to_plain(ours)))
+    gcs.put(_KEY, msgspec.json.encode(to_plain(ours)))
 
 
 def withdraw(gcs: Gcs) -> None:
-    for key in _KEYS.values():
-        gcs.put(key, b"")
+    gcs.put(_KEY, b"")
 
 
 def with_report(gcs: Gcs, snapshot: Snapshot, now: float) -> Snapshot | None:
     """None if nothing is published."""
-    if not (published := next(filter(None, map(gcs.get, _KEYS.values())), None)):
+    if not (published := gcs.get(_KEY)):
         return None
     from roomfor.documents import Document  # YAML is slow to import, and only this path needs the reader
     from roomfor.sources.snapshot_file import read
@@ -81,9 +78,18 @@ def with_report(gcs: Gcs, snapshot: Snapshot, now: float) -> Snapshot | None:
     return replace(snapshot, nodes=with_starting(live, starting), autoscaler="roomfor", **fields)
 
 
+def _scaler_knows_more(node: Node, types_price: float | None) -> bool:
+    if node.head:
+        return node.price is not None
+    is_unusual = node.group is not None or node.retired or node.state is NodeState.DRAINING
+    return is_unusual or node.instance_id != node.name or node.price != types_price
+
+
 def _as_bought(node: Node) -> dict[str, Any]:
-    return {"group": node.group, "price": node.price, "retired": node.retired}
+    why_closed = {"note": node.note} if node.state is NodeState.DRAINING and node.note else {}
+    return {"group": node.group, "price": node.price, "retired": node.retired, **why_closed}
 
 
 def _with_what_the_scaler_knows(node: Node, ours: Node) -> Node:
-    return replace(node, type=ours.type, instance_id=ours.instance_id or node.instance_id, **_as_bought(ours))
+    known = _as_bought(ours) | {"note": ours.note or node.note}
+    return replace(node, type=ours.type, instance_id=ours.instance_id or node.instance_id, **known)
