@@ -2,6 +2,7 @@
 
 import sys
 from subprocess import DEVNULL
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from roomfor.core.disruption.retention import Keep
 from roomfor.errors import InputError
 from roomfor.model.nodes import NodeType
 from roomfor.model.resources import Resources
+from roomfor.sources.ray.reading.version import RayVersion
 from roomfor.sources.ray.source import RaySource
 from roomfor.views.why.answer import why_answer
 from tests.rigs.ray import RayCluster
@@ -105,6 +107,8 @@ def test_a_deployment_is_found_by_its_short_name_and_its_remedy_works(ray, serve
     assert "(chat/LLM): full" in roomfor("status", env=ray.cluster.env).stdout
     eventually(lambda: [each.kind for each in ray.snapshot().holders if each.movable] == ["replica"] * 2)
     assert [each.movable for each in ray.snapshot().holders if each.kind == "proxy"] == [False]
+    with mock.patch.object(RayVersion, "of", return_value=RayVersion((2, 59))):  # whose Serve would never move them
+        assert [each.movable for each in ray.snapshot().holders if each.kind == "replica"] == [False] * 2
 
     ray.run("deploy(autoscaling_config={'min_replicas': 1, 'initial_replicas': 3, 'max_replicas': 3})")
     eventually(lambda: "set max_replicas of chat/LLM to 2" in ray.waiting("chat/LLM", "full").remedies)
