@@ -89,11 +89,14 @@ class Status(Answer, frozen=True):
     histograms: Histograms
     demands: list[DemandAnswer]
     floor: list[FloorEntry]
-    pending_nodes: list[NodeAnswer]
     failures: list[FailureAnswer]
     stopped_nodes: list[StoppedAnswer]
     warnings: list[str]
     controls: list[ControlEntry] | None = None  # each is among the warnings too
+
+    @property
+    def pending_nodes(self) -> list[NodeAnswer]:
+        return [node for node in self.nodes if node.state == NodeState.STARTING]
 
 
 def status_answer(report: Report) -> Status:
@@ -110,7 +113,6 @@ def status_answer(report: Report) -> Status:
         histograms_answer(usable),
         msgspec.convert(waiting_entries(report.verdicts, report), list[DemandAnswer], from_attributes=True),
         floor_entries(report),
-        [node for node in nodes if node.state == NodeState.STARTING],
         [
             FailureAnswer(each.type or UNTYPED, each.count, each.reason, each.node, each.age_seconds)
             for each in snapshot.failures

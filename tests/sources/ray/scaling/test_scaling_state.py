@@ -57,7 +57,8 @@ def test_its_pending_nodes_failures_and_node_types_are_read(version, tmp_path, m
 
         def both_reported():
             status = roomfor_json("status", env=ray.env)
-            assert "slow" in [node["type"] for node in status["pending_nodes"]] and status["failures"], status
+            assert "slow" in [node["type"] for node in status["nodes"] if node["state"] == "starting"], status
+            assert status["failures"], status
             return status
 
         status = eventually(both_reported)
