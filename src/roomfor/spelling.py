@@ -20,3 +20,9 @@ def did_you_mean(name: str | None) -> str:
 
 def near_spelling(word: str, known: Iterable[str]) -> str:
     return did_you_mean(nearest(word, known))
+
+
+def mentions(text: str, *names: str | None) -> bool:
+    """Whether every word of the text is part of one of the names, in any letter case."""
+    all_names = "\n".join(filter(None, names)).lower()
+    return all(word in all_names for word in text.lower().split())

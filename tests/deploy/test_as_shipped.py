@@ -5,7 +5,7 @@ import json
 import re
 import shlex
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -57,9 +57,13 @@ def account_of(plane, space, selector):
 
 def kill(plane, space, name):
     """With no time to give up its Lease."""
-    inside = (each for each in psutil.Process().children(recursive=True) if "autoscale" in each.cmdline())
-    (process,) = (each for each in inside if each.environ().get("HOSTNAME") == name)
-    process.kill()
+    killed = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if "autoscale" in process.cmdline() and process.environ().get("HOSTNAME") == name:
+                process.kill()
+                killed += 1
+    assert killed == 1
     plane.kubectl("delete", "pod", name, "-n", space, "--wait=false")
 
 

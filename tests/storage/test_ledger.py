@@ -1,5 +1,6 @@
 import csv
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -7,7 +8,7 @@ from roomfor.core.reporting.metering import Meter
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history import History
 from roomfor.storage.history_writer import HistoryWriter
-from roomfor.views.cost import cost_answer, cost_csv, cost_text
+from roomfor.views.cost import cells, cost_answer, cost_csv, cost_text
 from tests.support import snapshot
 
 START, HOUR, DAY = 1_800_000_000 // 86400 * 86400, 3600, 86400
@@ -71,6 +72,29 @@ def test_the_sum_since_a_local_midnight_is_the_same_once_that_day_is_merged(hist
     merged = cost(history, since=midnight, until=10 * DAY)
     assert (fresh.usd, fresh.idle_usd) == pytest.approx((2, 0.5)) == (merged.usd, merged.idle_usd)
     assert not fresh.warnings and "The sum is exact" in merged.warnings[0]
+
+
+def test_an_outage_and_the_peak_can_still_be_seen_when_their_day_has_been_merged(history):
+    record(history, [0, 10])
+    record(history, [38, 60], snapshot("nodes: [{name: w, resources: {GPU: 4}, price: 57}]"))
+    record(history, [60, 2 * HOUR])
+    record(history, [5 * HOUR, 10 * DAY])
+    history.record(START + 10 * DAY, Snapshot(), {})
+    bill = History(history.path).bill("job", None, START + 10 * DAY)
+    gaps = [(one.last - START, other.first - START) for one, other in pairwise(bill.rates) if one.last < other.first]
+    assert (
+        gaps == [(10, 38), (2 * HOUR, 5 * HOUR)] and bill.peak_per_hour.usd == 57 and bill.rates[2].last == START + DAY
+    )
+
+
+def test_a_type_is_ranked_with_its_idle_time(history):
+    cluster = snapshot("""
+    nodes: [{name: a, type: busy, resources: {CPU: 1}, price: 45}, {name: b, type: idle, resources: {CPU: 55}, price: 55}]
+    holders: [{name: t, node: a, resources: {CPU: 1}}, {name: t, node: b, resources: {CPU: 1}}]
+    """)
+    record(history, [0, HOUR], cluster)
+    answer = cost(history, "type")
+    assert [(row.name, cells(answer, row)["Share"]) for row in answer.rows] == [("idle", "55%"), ("busy", "45%")]
 
 
 def test_a_span_may_end_before_the_present(history):

@@ -6,7 +6,8 @@ from playwright.sync_api import expect
 
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history_writer import HistoryWriter
-from tests.web.conftest import ZONE_SECONDS
+from tests.rigs.server import Server
+from tests.web.conftest import CLUSTER, ZONE_SECONDS
 
 pytestmark = pytest.mark.real
 
@@ -152,3 +153,11 @@ def test_a_chart_has_axes_in_the_readers_zone_values_under_the_pointer_and_gaps(
         page.get_by_label("At an earlier time").fill(time.strftime("%H:%M", time.gmtime(now - 300 + ZONE_SECONDS)))
         page.keyboard.press("Enter")
         expect(page.get_by_text("Nothing was waiting")).to_be_visible()
+
+
+def test_a_page_whose_token_is_lost_says_so_and_not_that_the_server_is_down(page, tmp_path):
+    with Server(tmp_path, "--file", CLUSTER) as first:
+        page.goto(first.ready().url)
+    with Server(tmp_path, "--file", CLUSTER, port=first.port, env={"ROOMFOR_TOKEN": "new"}):
+        expect(page.locator("#refused")).to_be_visible()
+        expect(page.locator("#offline")).to_be_hidden()

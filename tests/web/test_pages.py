@@ -12,7 +12,7 @@ from roomfor.core.scaling.decisions import Decision
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history_writer import HistoryWriter
 from tests.rigs.server import Server
-from tests.support import eventually, roomfor, roomfor_json, shared
+from tests.support import eventually, roomfor, roomfor_json, shared, snapshot
 from tests.web.busy import busy_cluster
 from tests.web.conftest import CLUSTER
 
@@ -255,3 +255,42 @@ holders: [{name: f, node: w, resources: {CPU: 1}}]
 def test_a_refused_browser_gets_a_page(server):
     reply = server.client.get("/", headers={"Host": "rebound.example", "Accept": "text/html"})
     assert reply.status_code == 403 and "<h1>" in reply.text and "example cluster" not in reply.text
+
+
+def test_links_match_exactly_shared_gpus_are_not_drawn_free_and_decisions_are_found_by_their_words(live, change):
+    change("""
+    nodes: [{name: w, resources: {GPU: 4}, available: {GPU: 2}, gpu_free: [0.5, 0.5, 0.5, 0.5], price: 3600, labels: {zone: a}},
+            {name: w2, resources: {CPU: 1}, labels: {zone: ab}}]
+    jobs: [{id: hers, user: ann}, {id: anothers, user: joanna}]
+    holders: [{name: t, node: w, job: hers, resources: {GPU: 0.5}}, {name: t, node: w, job: anothers, resources: {GPU: 0.5}, count: 3}]
+    """)
+    with closing(HistoryWriter(live.history)) as history:
+        history.record(
+            time.time(),
+            Snapshot(),
+            {},
+            [Decision(time.time(), "launch", "big"), Decision(1e9, "removed", "t", nodes=("w2",))],
+        )
+    with live:
+        (own,) = eventually(lambda: visit(live, "/cost?by=user").links("^ann$"))
+        assert "hers" in (words := visit(live, own).words) and "anothers" not in words
+        (labelled,) = visit(live, "/node?name=w").links("^zone=a$")
+        assert "1 of 2 match" in visit(live, labelled).words
+        assert (
+            re.findall(r'<i class="cell (\w+)">', visit(live, "/nodes").partition('class="cells"')[2])[:4]
+            == ["shared"] * 4
+        )
+        assert "Launching 1 big" in (words := visit(live, "/scaling?q=Launching").words) and "w2" not in words
+        assert (
+            "Decisions" in visit(live, "/node?name=w2").words and "Decisions" not in visit(live, "/node?name=w").words
+        )
+        assert "anothers" not in visit(live, "/waiting?who=t&user=ann").words
+        assert 'name="since" value="soon"' in visit(live, "/cost?since=soon", 400)
+
+
+def test_the_history_can_be_read_while_the_cluster_has_never_been(tmp_path):
+    with closing(HistoryWriter(tmp_path / "history.sqlite")) as history:
+        history.record(time.time(), snapshot("demands: [{name: train, resources: {GPU: 1}}]"), {})
+    with Server(tmp_path, "--ray", "127.0.0.1:1") as server:
+        assert "Look back" in visit(server, "/", 503).words and "train" in visit(server, "/waiting?at=0s").words
+        assert server.client.get("/api/v1/why?at=0s").json()["waiting"][0]["name"] == "train"

@@ -79,7 +79,7 @@ class History:
             return database.execute(query, (name, since, until)).fetchall()
 
     def decisions(self, start: int, most: int, containing: str = "") -> tuple[list[Decision | WordedDecision], int]:
-        """Some of those that hold the text, newest first, and how many of them there are."""
+        """Some of those that are stored with the text, newest first, and how many there are. A `most` of -1 is all."""
         matching = "FROM decisions WHERE instr(lower(coalesce(data, sentence)), lower(?))"
         with self._connected() as database:
             (count,) = database.execute(f"SELECT count(*) {matching}", (containing,)).fetchone()

@@ -1,7 +1,7 @@
 """The history's tables, and how a file of an earlier format gets them.
 
 Format 1 had snapshots, points and decisions as sentences. Format 2 added decisions as data, cost and waits.
-Format 3 adds totals by the quarter hour and facts about the file, and has no write-ahead log.
+Format 3 adds totals by the quarter hour, observed spans and facts about the file, and has no write-ahead log.
 """
 
 import sqlite3
@@ -35,7 +35,7 @@ _SENTENCES = "decisions (at REAL NOT NULL, kind TEXT NOT NULL, message TEXT NOT 
 _DECISIONS = "decisions (at REAL NOT NULL, kind TEXT NOT NULL, data TEXT, sentence TEXT, UNIQUE (at, data))"
 _FACTS = "facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID"
 
-BILL_TABLES = (ledger.PERIODS, ledger.COSTS, ledger.TOTALS, _FACTS)
+BILL_TABLES = (ledger.PERIODS, ledger.COSTS, ledger.TOTALS, ledger.SPANS, _FACTS)
 TABLES = {
     1: (_SNAPSHOTS, _POINTS, _SENTENCES),
     2: (_SNAPSHOTS, _POINTS, _DECISIONS, waits.TABLE, lives.TABLE, ledger.PERIODS, ledger.COSTS),

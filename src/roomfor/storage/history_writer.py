@@ -20,7 +20,7 @@ from roomfor.storage.history_format import FORMAT_VERSION, fact, pack, set_fact,
 
 DEFAULT_DAYS, DEFAULT_MEBIBYTES = 7.0, 256
 # Shares of the largest size. Costs and totals are stored twice, and snapshots get all that is left.
-_FOR_COSTS, _FOR_TOTALS, _FOR_MACHINES = 3 / 8, 1 / 32, 1 / 16
+_FOR_COSTS, _FOR_TOTALS, _FOR_MACHINES = 1 / 3, 1 / 20, 1 / 16
 _log = logging.getLogger("roomfor")
 
 

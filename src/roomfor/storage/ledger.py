@@ -6,6 +6,7 @@ one, so the sum since a date stays the same however old that date becomes.
 """
 
 import sqlite3
+from bisect import bisect_right
 from collections.abc import Mapping
 
 from roomfor.core.reporting.cost import NO_SPEND, Account, Grouping, Spend, total
@@ -18,7 +19,9 @@ _WIDEN = "first = min(first, excluded.first), last = max(last, excluded.last)"
 # What an insert does where the table has that row already.
 INTO_PERIOD = f"ON CONFLICT DO UPDATE SET {_WIDEN}, observed = observed + excluded.observed"
 INTO_COST = f"ON CONFLICT DO UPDATE SET {_ADD_FIGURES}"
-INTO_TOTAL = f"ON CONFLICT DO UPDATE SET {_WIDEN}, {_ADD_FIGURES}"
+INTO_TOTAL = f"ON CONFLICT DO UPDATE SET {_WIDEN}, " + ", ".join(
+    f"{name} = iif(grouping = 'peak', max({name}, excluded.{name}), {name} + excluded.{name})" for name in FIGURES
+)
 
 _FIGURE_COLUMNS = ", ".join(f"{name} REAL NOT NULL" for name in FIGURES)
 PERIODS = """periods (
@@ -29,11 +32,14 @@ COSTS = f"""costs (
     start INTEGER, length INTEGER, grouping TEXT, name TEXT, id TEXT, user TEXT, {_FIGURE_COLUMNS},
     PRIMARY KEY (start, length, grouping, name, id, user)
 ) WITHOUT ROWID"""
-# `grouping` is 'type' for all that work held, and 'idle' for the rest.
+# `grouping` is 'type' for all that work held, 'idle' for the rest, and 'peak' for the highest rate of both.
 TOTALS = f"""totals (
     start INTEGER, length INTEGER, grouping TEXT, first REAL NOT NULL, last REAL NOT NULL, {_FIGURE_COLUMNS},
     PRIMARY KEY (start, length, grouping)
 ) WITHOUT ROWID"""
+
+# The time that was observed, so that an outage can still be seen when the periods around it have been merged.
+SPANS = "spans (last REAL PRIMARY KEY, first REAL NOT NULL) WITHOUT ROWID"
 
 _IN_SPAN = "last > :since AND first < :until"
 _PART_IN_SPAN = "(min(last, :until) - max(first, :since)) / (last - first)"
@@ -51,23 +57,32 @@ def book(database: sqlite3.Connection, periods: Mapping[Slot, Period]) -> None:
             f"INSERT INTO costs VALUES (?, ?, ?, ?, ?, ?, {figures}) {INTO_COST}",
             ((*slot, *account, *spend) for account, spend in period.accounts.items()),
         )
+        totals = [(account.by, spend) for account, spend in period.accounts.items() if account.by in ("type", "idle")]
         database.executemany(
             f"INSERT INTO totals VALUES (?, ?, ?, ?, ?, {figures}) {INTO_TOTAL}",
-            (
-                (*slot.within(QUARTER), account.by, *span, *spend)
-                for account, spend in period.accounts.items()
-                if account.by in ("type", "idle")
-            ),
+            ((*slot.within(QUARTER), by, *span, *spend) for by, spend in (*totals, ("peak", period.peak_per_hour))),
         )
+        for first, last in period.spans:
+            _add_span(database, first, last)
+
+
+def _add_span(database: sqlite3.Connection, first: float, last: float) -> None:
+    (before,) = database.execute("SELECT first FROM spans WHERE last = ?", (first,)).fetchone() or (first,)
+    database.execute("DELETE FROM spans WHERE last = ?", (first,))
+    database.execute(
+        "INSERT INTO spans VALUES (?, ?) ON CONFLICT DO UPDATE SET first = min(first, excluded.first)", (last, before)
+    )
 
 
 def derive_totals(database: sqlite3.Connection) -> None:
-    """For a ledger that had none. They are only as fine as its periods still are."""
+    """For a ledger that had none. They and the spans are only as fine as its periods still are."""
     length = f"max(length, {QUARTER})"
     database.execute(
         f"INSERT INTO totals SELECT start / {length} * {length}, {length}, grouping, min(first), max(last), {SUMS} "
         "FROM periods CROSS JOIN costs USING (start, length) WHERE grouping IN ('type', 'idle') GROUP BY 1, 2, 3"
     )
+    for first, last in database.execute("SELECT first, last FROM periods ORDER BY first").fetchall():
+        _add_span(database, first, last)
 
 
 def bill(database: sqlite3.Connection, by: Grouping, since: float, until: float) -> Bill:
@@ -93,6 +108,7 @@ def bill(database: sqlite3.Connection, by: Grouping, since: float, until: float)
         observed,
         whole,
         _rates(database, since, until),
+        _peak(database, since, until),
         rows_estimated=_cuts(database, "periods", DAY, since, until),
         sum_estimated=_cuts(database, "totals", HOUR, since, until),
     )
@@ -110,6 +126,12 @@ def _totals(database: sqlite3.Connection, since: float, until: float) -> dict[st
         {"since": since, "until": until},
     )
     return {grouping: Spend(*figures) for grouping, *figures in rows}
+
+
+def _peak(database: sqlite3.Connection, since: float, until: float) -> Spend:
+    highest = ", ".join(f"coalesce(max({name}), 0)" for name in FIGURES)
+    query = f"SELECT {highest} FROM totals WHERE grouping = 'peak' AND {_IN_SPAN}"
+    return Spend(*database.execute(query, {"since": since, "until": until}).fetchone())
 
 
 def _add_cut_periods(accounts: dict[Account, Spend], cut: dict[Account, Spend], totals: dict[str, Spend]) -> None:
@@ -142,8 +164,14 @@ def _rates(database: sqlite3.Connection, since: float, until: float) -> list[Rat
         given,
     )
     spent = {(first, by): NO_SPEND.plus(Spend(*figures), HOUR / observed) for first, observed, by, *figures in rows}
+    spans = database.execute(f"SELECT first, last FROM spans WHERE {_IN_SPAN} ORDER BY last", given).fetchall()
     rates = []
     for first, last in database.execute(f"SELECT first, last FROM periods WHERE {_IN_SPAN} ORDER BY 1", given):
         held, idle = (spent.get((first, by), NO_SPEND) for by in ("type", "idle"))
-        rates.append(Rate(max(first, since), min(last, until), held.plus(idle), idle))
+        for index in range(bisect_right(spans, first, key=lambda span: span[1]), len(spans)):
+            began, ended = max(first, since, spans[index][0]), min(last, until, spans[index][1])
+            if spans[index][0] >= last:
+                break
+            if began < ended:
+                rates.append(Rate(began, ended, held.plus(idle), idle))
     return rates

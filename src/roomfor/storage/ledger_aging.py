@@ -7,7 +7,7 @@ import sqlite3
 
 from roomfor.core.reporting.cost import MERGED
 from roomfor.core.reporting.metering import DAY, HOUR, MINUTE
-from roomfor.storage.ledger import INTO_COST, INTO_PERIOD, INTO_TOTAL, SUMS
+from roomfor.storage.ledger import FIGURES, INTO_COST, INTO_PERIOD, INTO_TOTAL, SUMS
 
 DAYS_KEPT = 400
 _MONTH = 32 * DAY
@@ -33,6 +33,7 @@ def age(database: sqlite3.Connection, days: float) -> bool:
     earliest = time_before(database, max(days, DAYS_KEPT) * DAY) // _MONTH * _MONTH
     for table in ("periods", "costs", "totals"):
         database.execute(f"DELETE FROM {table} WHERE start < ?", (earliest,))
+    database.execute("DELETE FROM spans WHERE last < ?", (earliest,))
     return database.total_changes > changes
 
 
@@ -51,14 +52,21 @@ def shrink_costs(database: sqlite3.Connection, most_bytes: float) -> bool:
 
 
 def shrink_totals(database: sqlite3.Connection, most_bytes: float) -> bool:
-    """Makes days of the older half of the quarter hours."""
+    """Closes the older half of the gaps, if they are very many, or else makes days of the older quarter hours."""
+    spans = database.execute("SELECT first, last FROM spans ORDER BY last").fetchall()
+    if len(spans) * _ROW_BYTES > most_bytes:
+        middle = spans[len(spans) // 2][1]
+        database.execute("DELETE FROM spans WHERE last < ?", (middle,))
+        database.execute("UPDATE spans SET first = ? WHERE last = ?", (spans[0][0], middle))
+        return True
     starts = database.execute(f"SELECT start FROM totals WHERE length < {DAY} ORDER BY start").fetchall()
     if len(starts) * _ROW_BYTES <= most_bytes:
         return False
     old = f"length < {DAY} AND start < {starts[len(starts) // 2][0] // DAY * DAY}"
+    merged = ", ".join(f"iif(grouping = 'peak', max({name}), sum({name}))" for name in FIGURES)
     database.execute(
-        f"INSERT INTO totals SELECT start / {DAY} * {DAY}, {DAY}, grouping, min(first), max(last), {SUMS} FROM totals "
-        f"WHERE {old} GROUP BY 1, 3 {INTO_TOTAL}"
+        f"INSERT INTO totals SELECT start / {DAY} * {DAY}, {DAY}, grouping, min(first), max(last), {merged} "
+        f"FROM totals WHERE {old} GROUP BY 1, 3 {INTO_TOTAL}"
     )
     return database.execute(f"DELETE FROM totals WHERE {old}").rowcount > 0
 

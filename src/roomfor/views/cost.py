@@ -15,7 +15,7 @@ from roomfor.views.page import Page
 IDLE = "(idle)"
 _ROWS_SHOWN = 25
 _DECIMALS = 8
-_LATER_COLUMNS = ("id", "user", "idle_usd", "unpriced_node_hours")
+_LATER_COLUMNS = ("id", "user", "idle_usd", "idle_node_hours", "unpriced_node_hours")
 _NEGLIGIBLE_HOURS = 1e-7
 _FORMULA = r"""[\s"]*+[=+\-@\uff1d\uff0b\uff0d\uff20]"""
 _NUMBER_OR_DATE = re.compile(r"[\s.,:/%eE+\-]*+\d[\d\s.,:/%eE+\-]*+")
@@ -33,6 +33,7 @@ class CostRow(Answer, frozen=True):
     id: str | None = None  # this and the next: of a job
     user: str | None = None
     idle_usd: float | None = None  # of a node type. It is not part of `usd`
+    idle_node_hours: float | None = None  # likewise
     unused_gpu_hours: float | None = None  # reserved, and seen by an agent to do nothing
     unpriced_node_hours: float | None = None  # which `usd` leaves out, where other nodes have prices
 
@@ -80,13 +81,17 @@ def cost_answer(bill: Bill, by: Grouping) -> Cost:
             id=account.id or None,
             user=account.user or None,
             idle_usd=usd(idle_besides, spend) if account.by == "type" else None,
+            idle_node_hours=round(idle_besides.node_hours, _DECIMALS) if account.by == "type" else None,
             unused_gpu_hours=round(spend.unused_gpu_hours, _DECIMALS) if spend.measured_gpu_hours else None,
             unpriced_node_hours=_unpriced(spend.plus(besides, -1)) if priced else None,
         )
 
-    own = [(account, spend) for account, spend in bill.accounts.items() if account.by == by]
-    own.sort(key=lambda pair: (pair[0].name == MERGED, -pair[1].usd, -pair[1].node_hours, pair[0]))
-    rows = [row(*pair) for pair in own]
+    def rank(account: Account) -> tuple[bool, float, float, Account]:
+        spend = bill.accounts[account].plus(idle.get(account.name, NO_SPEND) if by == "type" else NO_SPEND)
+        return account.name == MERGED, -spend.usd, -spend.node_hours, account
+
+    own = sorted((account for account in bill.accounts if account.by == by), key=rank)
+    rows = [row(account, bill.accounts[account]) for account in own]
     idle_row, everything = row(Account("idle", IDLE), left, head[1]), row(Account("idle", ""), whole, total(head))
     part, of = (
         (left.usd, whole.usd)
@@ -164,9 +169,10 @@ def cells(cost: Cost, row: CostRow) -> dict[str, str]:
     figures = {} if cost.usd is None else {"Cost": spent(row.usd, row.unpriced_node_hours)}
     if cost.usd is None or cost.unpriced_node_hours:
         figures["Node hours"] = hours(row.node_hours)
-    figures["Share"] = f"{share(cost, row):.0%}"
     if cost.by == "type" and cost.usd is not None:
         figures["Idle besides"] = "" if row is cost.idle else spent(row.idle_usd, None)
+    # Each type's share has its idle time already.
+    figures["Share"] = "" if cost.by == "type" and row is cost.idle else f"{share(cost, row):.0%}"
     if cost.gpu_hours:
         figures["GPU hours"] = hours(row.gpu_hours)
     if cost.unused_gpu_hours is not None:
@@ -175,10 +181,10 @@ def cells(cost: Cost, row: CostRow) -> dict[str, str]:
 
 
 def share(cost: Cost, row: CostRow) -> float:
-    """Of the dollars where all are known, and else of the node hours."""
+    """Of the dollars where all are known, and else of the node hours. A type's includes its idle time."""
     if cost.usd and row.usd is not None and not cost.unpriced_node_hours:
-        return row.usd / cost.usd
-    return row.node_hours / (cost.node_hours or 1)
+        return (row.usd + (row.idle_usd or 0)) / cost.usd
+    return (row.node_hours + (row.idle_node_hours or 0)) / (cost.node_hours or 1)
 
 
 def cost_csv(cost: Cost) -> str:

@@ -88,8 +88,12 @@ class Access:
 
 def _refuse(scope: Scope, title: str, message: str, status: int) -> Response:
     """A browser gets a page, which tells nothing about the cluster."""
-    challenge = {"WWW-Authenticate": 'Basic realm="roomfor"'} if status == 401 else {}
-    if "text/html" in Headers(scope=scope).get("accept", "") and not scope["path"].startswith("/api/"):
+    headers = Headers(scope=scope)
+    # A page's own refresh is not challenged, or it would hang behind the browser's prompt and look like an outage.
+    challenge = (
+        {"WWW-Authenticate": 'Basic realm="roomfor"'} if status == 401 and "x-requested-with" not in headers else {}
+    )
+    if "text/html" in headers.get("accept", "") and not scope["path"].startswith("/api/"):
         page = render("refused", title=title, message=message, asks_for_token=bool(challenge))
         return HTMLResponse(page, status, challenge)
     return JSONResponse({"error": message}, status, challenge)

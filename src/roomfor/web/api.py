@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Hashable
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -80,10 +81,13 @@ def api_routes(readings: Readings) -> APIRouter:
         """Why work is waiting, now or at an earlier time."""
 
         def build(latest: Answers) -> Answer:
-            report = (readings.recalled(parse_time(at, time.time())) if at else latest).about(who)
+            report = latest.about(who)
             return inquire(report, who, Selection(report.snapshot, user, queue), None if at else readings.past_waits)
 
-        return await answer(Lane.PAST if at else Lane.PRESENT, _key(request), build)
+        if at:
+            moment = parse_time(at, time.time())
+            return await from_history(request, lambda: to_plain(build(readings.recalled(moment))))
+        return await answer(Lane.PRESENT, _key(request), build)
 
     @routes.get("/api/v1/waits", responses=_returns(PastWaits))
     async def waits(request: Request, who: str) -> Response:
@@ -149,10 +153,14 @@ def api_routes(readings: Readings) -> APIRouter:
         """What the fleet cost, who held it, and how much stood idle."""
         if format == "json":
             return await from_history(request, lambda: to_plain(cost_answer(readings.bill(by, since, until), by)))
-        text = await readings.lanes.run(
-            Lane.PAST, _key(request), lambda: cost_csv(cost_answer(readings.bill(by, since, until), by))
-        )
-        saved_as = {"Content-Disposition": f'attachment; filename="cost-by-{by}.csv"'}
+
+        def as_csv() -> tuple[str, str]:
+            answer = cost_answer(readings.bill(by, since, until), by)
+            first, last = (f"{datetime.fromtimestamp(at, UTC):%Y%m%dT%H%MZ}" for at in (answer.since, answer.until))
+            return cost_csv(answer), f"cost-by-{by}-{first}-{last}.csv"
+
+        text, name = await readings.lanes.run(Lane.PAST, _key(request), as_csv)
+        saved_as = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(text, media_type="text/csv", headers=saved_as)
 
     @routes.get("/api/v1/snapshot")

@@ -68,7 +68,8 @@ def create_app(readings: Readings, tokens: Tokens, peers: Peers) -> Access:
                 for_terminal(msgspec.json.encode({"error": message})), status, media_type="application/json"
             )
         title = "The server is busy" if isinstance(error, BusyError) else _TITLES.get(status, _TITLES[400])
-        return framed(readings, request, Page(title, notice(title, message), status))
+        is_recorded = status == 503 and readings.keeps_history and readings.monitor.latest.report is None
+        return framed(readings, request, Page(title, notice(title, message, offers_history=is_recorded), status))
 
     for kind in (RoomforError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refuse)

@@ -51,13 +51,14 @@ def chart(
     *,
     now: float | None = None,
     top: float | None = None,
+    peak: float = 0,
     part_name: str = "",
 ) -> Chart | None:
-    """`now` is the present value, where there is one: the last step may be old, or a peak."""
+    """`now` is the present value, since the last step may be old. Steps that are means hide the true `peak`."""
     if not steps or until <= (since := steps[0].since):
         return None
     runs = _runs(steps, until - since)
-    peak = max(now or 0, *(step.value for step in steps))
+    peak = max(peak, now or 0, *(step.value for step in steps))
     ceiling = top or _round_up(peak)
 
     def x(at: float) -> float:

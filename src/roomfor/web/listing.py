@@ -90,9 +90,3 @@ def listing(
         rows = sorted(rows, key=columns[order.removeprefix("-")], reverse=order.startswith("-"))
     start = first_row(address, name, len(rows), size)
     return Listing(rows[start : start + size], start, len(rows), size, address, name, order, bool(columns))
-
-
-def mentions(text: str, *names: str | None) -> bool:
-    """Whether every word of the text is part of one of the names, in any letter case."""
-    all_names = "\n".join(filter(None, names)).lower()
-    return all(word in all_names for word in text.lower().split())

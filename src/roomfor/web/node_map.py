@@ -1,14 +1,18 @@
 """The map of where the free room is."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from roomfor.model.nodes import Node
+from roomfor.model.resources import GPU, UNIT
 from roomfor.views.status.answer import NodeAnswer
 
 MOST_TILES = 400
 _MOST_CELLS = 16
 _MOST_NODES_APART = 100
+
+Shares = tuple[float, ...]  # the part of each GPU that is free
 
 
 class Tile(NamedTuple):
@@ -24,12 +28,26 @@ class Tile(NamedTuple):
     cells: list[str]
 
 
-def node_map(nodes: Sequence[NodeAnswer], resource: str) -> list[Tile]:
+def free_shares(nodes: Iterable[Node]) -> dict[str, Shares]:
+    """For nodes whose GPUs are shared. Where the layout is not known, it is the one that leaves fewest whole."""
+    found = {}
+    for node in nodes:
+        devices, free = node.resources.of(GPU) // UNIT, node.available.of(GPU) / UNIT
+        if node.gpu_free is not None:
+            found[node.name] = (*node.gpu_free, *[0.0] * (devices - len(node.gpu_free)))
+        elif node.gpu_layout_unknown:
+            found[node.name] = (free / devices,) * devices
+    return found
+
+
+def node_map(nodes: Sequence[NodeAnswer], shares: Mapping[str, Shares], resource: str) -> list[Tile]:
     """Most free first. A large cluster has one tile for all the nodes that look alike."""
     shown = [node for node in nodes if resource in node.resources]
     alike: defaultdict[tuple[str, str | None], list[NodeAnswer]] = defaultdict(list)
     for node in shown:
-        alike[look_of(node, resource), node.name if len(shown) <= _MOST_NODES_APART else None].append(node)
+        alike[
+            look_of(node, shares.get(node.name), resource), node.name if len(shown) <= _MOST_NODES_APART else None
+        ].append(node)
     tiles = [
         Tile(
             look,
@@ -39,21 +57,23 @@ def node_map(nodes: Sequence[NodeAnswer], resource: str) -> list[Tile]:
             min(node.available[resource] for node in same),
             len({node.available[resource] for node in same}) > 1,
             same[0].resources[resource],
-            _cells(same[0], resource),
+            _cells(same[0], shares.get(same[0].name), resource),
         )
         for (look, _), same in alike.items()
     ]
     return sorted(tiles, key=lambda tile: (tile.state != "ready", -tile.free, tile.nodes[0]))
 
 
-def look_of(node: NodeAnswer, resource: str) -> str:
+def look_of(node: NodeAnswer, shares: Shares | None, resource: str) -> str:
     """The same for nodes that share a tile, and short enough for an address."""
     if resource not in node.resources:
         return ""
-    return f"{node.state}-{node.resources[resource]}-{''.join(cell[0] for cell in _cells(node, resource))}"
+    return f"{node.state}-{node.resources[resource]}-{''.join(cell[0] for cell in _cells(node, shares, resource))}"
 
 
-def _cells(node: NodeAnswer, resource: str) -> list[str]:
+def _cells(node: NodeAnswer, shares: Shares | None, resource: str) -> list[str]:
+    if resource == GPU and shares and len(shares) <= _MOST_CELLS:
+        return ["free" if share == 1 else "shared" if share else "used" for share in sorted(shares)]
     total = node.resources[resource]
     cells = max(1, min(_MOST_CELLS, round(total)))
     free, reserved = (

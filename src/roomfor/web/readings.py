@@ -9,6 +9,7 @@ from roomfor.core.decide import decide
 from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
 from roomfor.errors import InputError, RoomforError
+from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.monitor import Monitor, Reading
 from roomfor.runtime.past import parse_since, parse_until, past_waits
 from roomfor.runtime.recorder import Recorder
@@ -40,6 +41,9 @@ class Readings:
         if self._latest is None:
             raise RoomforError(self.monitor.latest.error or "The cluster is being read for the first time.")
         return self._latest
+
+    def or_empty(self) -> Answers:
+        return self._latest or Answers(decide(Snapshot(), "fast"), self.workers)
 
     async def cached(self, lane: Lane, key: Hashable, build: Callable[[Answers], Built]) -> Built:
         """An answer that was asked for in the round before is given as it was while the new one is built."""
@@ -79,7 +83,8 @@ class Readings:
         return [each for each in (scaling, self.recorder.problem) if each]
 
     def pauses(self) -> list[str]:
-        return self._latest.pauses() if self._latest else []
+        """While the cluster cannot be read, a pause may have been lifted or have run out."""
+        return self._latest.pauses() if self._latest and self.is_fresh() else []
 
     @property
     def keeps_history(self) -> bool:

@@ -73,5 +73,5 @@ def render(template: str, /, **context: object) -> str:
     return _templates.get_template(f"{template}.html").render(context)
 
 
-def notice(title: str, message: str) -> str:
-    return render("notice", title=title, message=message)
+def notice(title: str, message: str, *, offers_history: bool = False) -> str:
+    return render("notice", title=title, message=message, offers_history=offers_history)

@@ -9,6 +9,7 @@ from roomfor.core.reporting.cost import hourly_cost
 from roomfor.core.reporting.selection import Selection
 from roomfor.model.holders import Job
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources
+from roomfor.spelling import mentions
 
 STATES = ("waiting", "partly waiting", "running", "idle")
 
@@ -29,8 +30,7 @@ class JobRow(NamedTuple):
         return "running" if self.job.running or self.held else "idle"
 
     def mentions(self, text: str) -> bool:
-        names = self.job.name, self.job.id, self.job.user, self.job.queue, *self.job.ids
-        return any(text.lower() in name.lower() for name in names if name is not None)
+        return mentions(text, self.job.name, self.job.id, self.job.user, self.job.queue, *self.job.ids)
 
 
 def _unknown_first(figure: float | None) -> float:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from roomfor.core.reporting.cost import NO_SPEND, Account, HourlyCost, NodeCost, Spend, hourly_cost
+from roomfor.core.reporting.cost import NO_SPEND, Account, HourlyCost, NodeCost, Spend, hourly_cost, total
 from roomfor.model.nodes import Node
 from roomfor.model.snapshot import Snapshot
 
@@ -29,11 +29,18 @@ class Period:
     last: float
     observed_seconds: float = 0
     accounts: dict[Account, Spend] = field(default_factory=dict)
+    spans: list[tuple[float, float]] = field(default_factory=list)  # the time that was observed
+    peak_per_hour: Spend = NO_SPEND  # the highest of each of the whole fleet's figures
 
-    def add(self, first: float, last: float, observed: float, accounts: dict[Account, Spend], times: float) -> None:
-        self.first, self.last = min(self.first, first), max(self.last, last)
-        self.observed_seconds += observed
-        for account, spend in accounts.items():
+    def add(self, other: "Period", times: float = 1) -> None:
+        """`times` scales the other's accounts."""
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        self.observed_seconds += other.observed_seconds
+        self.peak_per_hour = Spend(*map(max, self.peak_per_hour, other.peak_per_hour))
+        for first, last in other.spans:
+            goes_on = self.spans and self.spans[-1][1] == first
+            self.spans.append((self.spans.pop()[0] if goes_on else first, last))
+        for account, spend in other.accounts.items():
             self.accounts[account] = self.accounts.get(account, NO_SPEND).plus(spend, times)
 
 
@@ -54,7 +61,7 @@ class Life:
 
 @dataclass(frozen=True, slots=True)
 class Rate:
-    """The whole fleet's mean over one recorded period."""
+    """The whole fleet's mean over one recorded period, for a part of it that was observed without a break."""
 
     first: float
     last: float
@@ -69,6 +76,7 @@ class Bill:
     observed_seconds: float
     accounts: dict[Account, Spend]
     rates: list[Rate]
+    peak_per_hour: Spend = NO_SPEND  # of the quarter hours that the span touches
     rows_estimated: bool = False  # the span cuts a day that is kept as one figure for each row
     sum_estimated: bool = False  # the same is true of the fleet's total
     damaged_at: float | None = None  # when both copies of the record were found damaged
@@ -107,14 +115,15 @@ class Meter:
             earlier, self.periods = self.periods, {}
             for slot, period in earlier.items():
                 merged = self.periods.setdefault(slot.within(length), Period(period.first, period.last))
-                merged.add(period.first, period.last, period.observed_seconds, period.accounts, 1)
+                merged.add(period)
 
     def _book(self, cost: HourlyCost, first: float, last: float) -> None:
         hours, start = (last - first) / HOUR, first
+        fleet = total([spend for account, spend in cost.accounts.items() if account.by in ("type", "idle")])
         while start < last:  # no period crosses a quarter hour, since a day may begin there
             end = min(last, (start // QUARTER + 1) * QUARTER)
             period = self.periods.setdefault(Slot(int(start // MINUTE * MINUTE), MINUTE), Period(start, end))
-            period.add(start, end, end - start, cost.accounts, (end - start) / HOUR)
+            period.add(Period(start, end, end - start, cost.accounts, [(start, end)], fleet), (end - start) / HOUR)
             start = end
         for node in cost.nodes:
             self._extend_life(node, first, last)

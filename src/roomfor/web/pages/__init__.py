@@ -50,7 +50,10 @@ def page_routes(readings: Readings) -> APIRouter:
         async def respond(request: Request) -> HTMLResponse:
             address = _address(request)
             key = address.path, request.url.query
-            page = await readings.cached(_lane(address), key, lambda latest: build(readings, latest, address))
+            if address.path == "/waiting" and address.typed("at"):  # which needs no reading of the cluster
+                page = await readings.lanes.run(Lane.PAST, key, lambda: build(readings, readings.or_empty(), address))
+            else:
+                page = await readings.cached(_lane(address), key, lambda latest: build(readings, latest, address))
             return framed(readings, request, page)
 
         return respond
@@ -73,6 +76,4 @@ def _address(request: Request) -> Address:
 
 
 def _lane(address: Address) -> Lane:
-    if address.path == "/fit" and address.query:
-        return Lane.WHAT_IF
-    return Lane.PAST if address.typed("at") else Lane.PRESENT
+    return Lane.WHAT_IF if address.path == "/fit" and address.query else Lane.PRESENT

@@ -7,11 +7,12 @@ from typing import Any, cast, get_args
 from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
 from roomfor.errors import InputError
+from roomfor.spelling import mentions
 from roomfor.storage.history_file import HistoryError
 from roomfor.views import words
 from roomfor.views.cost import Cost, CostRow, cells, cost_answer, share
 from roomfor.web.charts import Chart, Step, chart
-from roomfor.web.listing import Address, listing, mentions
+from roomfor.web.listing import Address, listing
 from roomfor.web.pages.page import Page
 from roomfor.web.readings import Readings
 from roomfor.web.rendering import render
@@ -34,18 +35,21 @@ def cost_page(readings: Readings, address: Address) -> Page:
     since = address.typed("since") or "all"
     shared = {"address": address, "by": by, "groupings": get_args(Grouping), "since": since, "spans": _SPANS}
     try:
-        bill = readings.bill(by, since)
+        bill = readings.bill(by, since, address.typed("until"))
     except (InputError, HistoryError) as error:
         status = 400 if isinstance(error, InputError) else 503
         return Page("Cost", render("cost", **shared, error=str(error), cost=None), status)
     cost = cost_answer(bill, by)
-    rows = [row for row in cost.rows if mentions(address.typed("q"), row.name, row.id, row.user)]
+    user = address.get("user") if by == "job" else ""
+    rows = [
+        row for row in cost.rows if user in ("", row.user) and mentions(address.typed("q"), row.name, row.id, row.user)
+    ]
     content = render(
         "cost",
         **shared,
         error=None,
         cost=cost,
-        rows=listing(rows, address, _COLUMNS, "-Node hours" if cost.usd is None else "-Cost"),
+        rows=listing(rows, address, _COLUMNS | {"Share": partial(share, cost)}, "-Share"),
         cells=partial(cells, cost),
         share=partial(share, cost),
         charts=_charts(bill, cost),
@@ -59,7 +63,9 @@ def _charts(bill: Bill, cost: Cost) -> list[tuple[str, Chart | None]]:
             Step(rate.first, rate.last, getattr(rate.per_hour, figure), getattr(rate.idle_per_hour, figure))
             for rate in bill.rates
         ]
-        return title, chart(title, steps, bill.until, worded, part_name="idle")
+        return title, chart(
+            title, steps, bill.until, worded, peak=getattr(bill.peak_per_hour, figure), part_name="idle"
+        )
 
     count = partial(words.number, decimals=1)
     is_priced = cost.usd is not None and not cost.unpriced_node_hours

@@ -35,4 +35,5 @@ def _asked(latest: Answers, address: Address) -> Fit:
         raise InputError(f"Copies is '{count}', but must be a whole number.")
     resources, selectors = ([address.typed(key)] if address.typed(key) else [] for key in ("resources", "selector"))
     strategy, queue, priority = (address.typed(key) or None for key in ("strategy", "queue", "priority"))
-    return latest.fit((resources, int(count), selectors, (), strategy, ()), queue, priority)
+    tolerations = address.typed("tolerate").replace(",", " ").split()
+    return latest.fit((resources, int(count), selectors, (), strategy, tolerations), queue, priority)

@@ -1,13 +1,13 @@
 """The parts of pages that come from the history: charts and decisions."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import msgspec
-
 from roomfor.core.scaling.decisions import Decision
 from roomfor.runtime.recorder import OUTAGES
+from roomfor.spelling import mentions
 from roomfor.storage.history import WordedDecision
 from roomfor.storage.history_format import SNAPSHOT_SECONDS
 from roomfor.views import words
@@ -47,23 +47,38 @@ def trend(
     return title, chart(title, steps, present, worded, now=now if is_fresh else None, top=100 if is_percent else None)
 
 
-def decisions(readings: Readings, address: Address, containing: str, *, size: int = ROWS) -> Listing[DecisionRow]:
-    """Newest first: those that are not yet written, and then the history's, which go back past restarts."""
-    wanted = containing.lower()
+def decisions(
+    readings: Readings, address: Address, *, text: str = "", node: str = "", size: int = ROWS
+) -> Listing[DecisionRow]:
+    """Newest first: those that are not yet written, and then the history's. `text` is sought in what the page shows."""
+
+    def is_wanted(decision: Decision | WordedDecision) -> bool:
+        if node:
+            return node in (
+                decision.nodes if isinstance(decision, Decision) else re.findall(r"[\w.-]*\w", decision.sentence)
+            )
+        return mentions(text, _worded(decision))
+
     recent: list[Decision | WordedDecision] = [
-        each for each in list(readings.recorder.unwritten)[::-1] if wanted in msgspec.json.encode(each).decode().lower()
+        each for each in list(readings.recorder.unwritten)[::-1] if is_wanted(each)
     ]
     nothing: tuple[list[Decision | WordedDecision], int] = [], 0
 
     def stored(start: int, most: int) -> tuple[list[Decision | WordedDecision], int]:
-        return readings.if_recorded(lambda history: history.decisions(start, most, containing), nothing)
+        if not (text or node):
+            return readings.if_recorded(lambda history: history.decisions(start, most), nothing)
+        return matching[start : start + most], len(matching)
 
+    candidates = (
+        readings.if_recorded(lambda history: history.decisions(0, -1, node), nothing)[0] if text or node else []
+    )
+    matching = list(filter(is_wanted, candidates))
     total = len(recent) + stored(0, 0)[1]
     start = first_row(address, "", total, size)
     shown = recent[start : start + size]
     shown += stored(max(start - len(recent), 0), size - len(shown))[0]
-    rows = [
-        DecisionRow(each.at, each.sentence if isinstance(each, WordedDecision) else describe(each))
-        for each in dict.fromkeys(shown)
-    ]
-    return Listing(rows, start, total, size, address)
+    return Listing([DecisionRow(each.at, _worded(each)) for each in dict.fromkeys(shown)], start, total, size, address)
+
+
+def _worded(decision: Decision | WordedDecision) -> str:
+    return decision.sentence if isinstance(decision, WordedDecision) else describe(decision)

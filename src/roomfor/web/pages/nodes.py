@@ -4,16 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from roomfor.model.resources import CPU, GPU
 from roomfor.model.snapshot import Snapshot
+from roomfor.spelling import mentions
 from roomfor.views.controls import describe_control
 from roomfor.views.node_fates import fates_clause, node_fates
 from roomfor.views.status.answer import NodeAnswer
 from roomfor.web.answers import Answers
-from roomfor.web.listing import FEW_ROWS, ROWS, Address, Listing, listing, mentions
-from roomfor.web.node_map import MOST_TILES, look_of, node_map
+from roomfor.web.listing import FEW_ROWS, ROWS, Address, Listing, listing
+from roomfor.web.node_map import MOST_TILES, free_shares, look_of, node_map
 from roomfor.web.pages.history import decisions
 from roomfor.web.pages.page import Page
 from roomfor.web.pages.running import running_listing, running_work
@@ -24,13 +23,16 @@ from roomfor.web.rendering import MAIN_RESOURCES, notice, render
 def nodes_page(_: Readings, latest: Answers, address: Address) -> Page:
     status = latest.status()
     resource = address.get("resource") or (GPU if any(GPU in node.resources for node in status.nodes) else CPU)
-    tiles = latest.once(("map", resource), lambda: node_map(status.nodes, resource))
+    shares = latest.once("GPU shares", lambda: free_shares(latest.report.snapshot.nodes))
+    tiles = latest.once(("map", resource), lambda: node_map(status.nodes, shares, resource))
+    label = address.get("label")
     state, node_type, tile = address.get("state"), address.get("type"), address.get("tile")
     nodes = [
         node
         for node in status.nodes
         if state in ("", node.state) and node_type in ("", node.type) and node_mentions(address.typed("name"), node)
-        if not tile or look_of(node, resource) == tile
+        if not tile or look_of(node, shares.get(node.name), resource) == tile
+        if not label or any(f"{key}={value}" == label for key, value in node.labels.items())
     ]
     content = render(
         "nodes",
@@ -65,7 +67,7 @@ def node_page(readings: Readings, latest: Answers, address: Address) -> Page:
         price=snapshot.node_prices().get(name),
         stays=why_nodes_stay(latest).get(name),
         running=running_listing(running_work(snapshot, node=name), address),
-        decisions=decisions(readings, address, msgspec.json.encode(name).decode(), size=FEW_ROWS),
+        decisions=decisions(readings, address, node=name, size=FEW_ROWS),
         warnings=snapshot.warnings,
         controls=_controls_of(snapshot, name),
     )

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from roomfor.core.reporting import trends
+from roomfor.spelling import mentions
 from roomfor.views.queues.answer import QueueAnswer, WaitingJob
 from roomfor.web.answers import Answers
-from roomfor.web.listing import FEW_ROWS, Address, listing, mentions
+from roomfor.web.listing import FEW_ROWS, Address, listing
 from roomfor.web.pages.history import SPANS, span_of, trend
 from roomfor.web.pages.page import Page
 from roomfor.web.readings import Readings

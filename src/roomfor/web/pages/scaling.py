@@ -30,7 +30,7 @@ def scaling_page(readings: Readings, latest: Answers, address: Address) -> Page:
         dear=listing(plan.consolidations or [], address, name="dear_", size=FEW_ROWS),
         pending=listing(status.pending_nodes, address, name="pending_", size=FEW_ROWS),
         failures=listing(status.failures, address, name="failures_", size=FEW_ROWS),
-        decisions=decisions(readings, address, address.typed("q")),
+        decisions=decisions(readings, address, text=address.typed("q")),
         held=DECISIONS_HELD,
         keeps_history=readings.keeps_history,
     )

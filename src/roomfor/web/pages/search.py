@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from roomfor.spelling import mentions
 from roomfor.web.answers import Answers
-from roomfor.web.listing import FEW_ROWS, Address, listing, mentions
+from roomfor.web.listing import FEW_ROWS, Address, listing
 from roomfor.web.pages.jobs import job_listing, job_rows
 from roomfor.web.pages.nodes import columns_of, node_listing, node_mentions, why_nodes_stay
 from roomfor.web.pages.page import Page

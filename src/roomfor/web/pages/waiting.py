@@ -8,11 +8,12 @@ from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
 from roomfor.model.holders import Job
 from roomfor.parsing.times import parse_time
+from roomfor.spelling import mentions
 from roomfor.views.inquiry import PastWait, inquire, narrowed, near_match_notice, whose
 from roomfor.views.node_fates import fates_sentence
 from roomfor.views.why.answer import Waiting
 from roomfor.web.answers import Answers
-from roomfor.web.listing import FEW_ROWS, Address, listing, mentions
+from roomfor.web.listing import FEW_ROWS, Address, listing
 from roomfor.web.pages.page import Page
 from roomfor.web.pages.running import running_listing, running_work
 from roomfor.web.readings import Readings
@@ -85,13 +86,16 @@ def _typed(
     latest: Answers, address: Address, recall: Callable[[str], list[PastWait]]
 ) -> tuple[str, str, dict[str, Any]]:
     who = address.typed("who")
-    answer = inquire(latest.about(who), who, _selection(latest, address), recall)
+    selection = _selection(latest, address)
+    answer = inquire(latest.about(who), who, selection, recall)
+    running = running_work(latest.report.snapshot, named=who)
+    running = [row for row in running if selection.has(row.job.id if row.job else None, row.queue)]
     entries = [entry for entry in answer.waiting if address.get("reason") in ("", entry.reason)]
     jobs = [job for job in answer.jobs if job.id in latest.jobs()]
     context = _explanations(address, entries, answer.earlier or [], answer.warnings) | {
         "notice": near_match_notice(who) if answer.near_match else None,
         "job_states": listing(jobs, address, name="jobs_", size=FEW_ROWS),
-        "running": running_listing(running_work(latest.report.snapshot, named=who), address),
+        "running": running_listing(running, address),
     }
     if answer.nodes:
         context["notice"] = fates_sentence(answer.nodes)
@@ -120,7 +124,7 @@ def _linked(
     elif job or running:
         notice = f"{name} is not waiting." if name else None
     else:
-        notice = f"{subject} is not waiting. It has started or ended."
+        notice = f"{subject} is not known: it does not wait or run, and the history has no wait of it."
     context = _explanations(address, entries, earlier, why.warnings) | {
         "notice": notice,
         "job_states": listing(states, address, name="jobs_"),

@@ -15,15 +15,17 @@ function isSelecting() {
 }
 
 async function refresh() {
-  const offline = document.getElementById("offline");
+  const [offline, refused] = ["offline", "refused"].map((id) => document.getElementById(id));
   try {
     const address = location.origin + location.pathname + location.search;
-    const reply = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS), headers: { "X-Requested-With": "refresh" } });
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
-    offline.hidden = fresh.getElementById("age") !== null;
-    if (offline.hidden) show(fresh);
+    const isPage = fresh.getElementById("age") !== null;
+    refused.hidden = ![401, 403].includes(reply.status);
+    offline.hidden = isPage || !refused.hidden;
+    if (isPage) show(fresh);
   } catch {
-    offline.hidden = false;
+    [offline.hidden, refused.hidden] = [false, true];
   }
 }
 
@@ -54,6 +56,7 @@ function update(old, next) {
     return;
   }
   if (old.matches("input") || (old.matches("select") && !mayReplaceOptions(old))) return; // what was typed stays
+  if (old.matches("details")) next.open = old.open;
   for (const { name } of [...old.attributes]) if (!next.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   updateChildren(old, next);

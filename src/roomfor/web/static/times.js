@@ -21,7 +21,7 @@ export function inReadersZone(page) {
 // The server would take a time without a zone for one in its own.
 export function askInReadersZone() {
   document.addEventListener("formdata", ({ formData }) => {
-    for (const name of ["at", "since"]) {
+    for (const name of ["at", "since", "until"]) {
       const moment = typedMoment((formData.get(name) ?? "").trim());
       if (moment && !isNaN(moment)) formData.set(name, moment.toISOString());
     }
