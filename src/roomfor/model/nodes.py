@@ -10,7 +10,7 @@ from msgspec import Meta
 from roomfor.model.constraints import NO_LABELS, Labels, Taint
 from roomfor.model.measurement import Measurement
 from roomfor.model.record import Count, NonNegative, Record
-from roomfor.model.resources import GPU, NOTHING, UNIT, Resources
+from roomfor.model.resources import GPU, NOTHING, UNIT, Resources, ceil_div
 
 RECENT_SECONDS = 30 * 60  # how long a failure is shown
 MAX_GPUS_PER_NODE = 1024  # the fit rule keeps a column for each
@@ -101,7 +101,7 @@ class NodeType(Record, frozen=True):
 
     def in_whole_groups(self, nodes: int) -> int:
         """Rounded up to a multiple of `step`."""
-        return -(-nodes // self.step) * self.step
+        return ceil_div(nodes, self.step) * self.step
 
     def new_nodes(self, count: int = 1) -> Node:
         """Each as the first host of its group."""

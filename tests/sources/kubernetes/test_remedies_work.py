@@ -214,5 +214,5 @@ def test_a_pod_whose_remedy_is_followed_binds_and_stays_bound():
             print(f"seed {seed}: {tally.total() - len(failures)} of {json.dumps(tally)} worked", flush=True)
             if tally.total() >= REMEDIES:
                 break
-    assert tally.total() == REMEDIES and tally["End"]
+    assert tally.total() == REMEDIES and tally["StopPods"]
     assert not failures, failures[0]

@@ -167,7 +167,7 @@ class Allocation:
         if self._offered or not self.usable or not self.work or len(self.usable) * len(self.work) > _MOST_CHECKED:
             return False
         ready = {node.name for node in self.usable}
-        packed = whole_copies((each for each in placements if each.node in ready), self.work)
+        packed = whole_copies((placement for placement in placements if placement.node in ready), self.work)
         grants = self.after(placements).on_ready
         return any(grants[index].copies > packed[index] and not self.is_doubtful(self.work[index]) for index in grants)
 
@@ -198,7 +198,9 @@ class Allocation:
         for index, starting in awaited.items():
             if (copies := on_existing[index] - (self.work[index].count - self.left(index))) > 0:
                 self.on_starting[index] = Grant(copies, tuple(starting.values()))
-        self.on_new = +Counter({index: self.left(index) - (self.work[index].count - n) for index, n in placed.items()})
+        self.on_new = +Counter(
+            {index: self.left(index) - (self.work[index].count - copies) for index, copies in placed.items()}
+        )
 
     def _take_in_ready(self, on_ready: Sequence[Placement], placed: Counter[int]) -> None:
         """For work that the planner was free to pack. None of it is a gang, unless its GPUs were in doubt."""

@@ -22,7 +22,7 @@ class Maxima:
         parents = {queue.parent for queue in queues.values()}
         below: defaultdict[str, Resources] = defaultdict(Resources)
         for queue in queues.values():
-            for above in (each for each in lineage(queue, queues) if each.name in bounded):
+            for above in (other for other in lineage(queue, queues) if other.name in bounded):
                 self._binding[queue.name].append(_name(above))
                 if queue.name not in parents:
                     below[above.name] += queue.used

@@ -76,7 +76,7 @@ class Cluster:
     def _emptied_as_seen_by(self, work: Work) -> Room:
         """`emptied`, with one row for nodes that this work cannot tell apart: once empty, thousands are a few kinds."""
         names = sorted(work.resources)
-        keys = sorted({term.key for need, _ in work.members for each in need.selectors for term in each.terms})
+        keys = sorted({term.key for need, _ in work.members for selector in need.selectors for term in selector.terms})
         view = tuple(names), tuple(keys), work.tolerations
         if view not in self._emptied_kinds:
             rows = (self.table.tolerated(work.tolerations) & (self.emptied.counts > 0)).nonzero()[0]
@@ -120,8 +120,8 @@ class Cluster:
     def type_costs(self) -> list[NDArray[np.float64]]:
         """Sort keys for node types, least important first: size, then price, then being on offer."""
         types, sizes = self.snapshot.node_types, self.new_nodes.table
-        prices = np.array([np.inf if each.price is None else each.price for each in types])
-        refused = np.array([each.unavailable is not None for each in types], float)
+        prices = np.array([np.inf if node_type.price is None else node_type.price for node_type in types])
+        refused = np.array([node_type.unavailable is not None for node_type in types], float)
         return [*(sizes.total(name).astype(float) for name in (MEMORY, CPU, GPU)), prices, refused]
 
     @cached_property
@@ -131,7 +131,10 @@ class Cluster:
 
     @cached_property
     def allowance_after_plan(self) -> Allowance:
-        allowance, kinds = self.allowance.fork(), {each.name: n for n, each in enumerate(self.snapshot.node_types)}
+        allowance, kinds = (
+            self.allowance.fork(),
+            {node_type.name: kind for kind, node_type in enumerate(self.snapshot.node_types)},
+        )
         for placement in self.allocation.planned:
             if placement.type is not None:
                 allowance.use(kinds[placement.type], placement.count)

@@ -35,11 +35,11 @@ class Candidate(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, each: Iterable[Candidate]) -> None:
-        self.each = list(each)
+    def __init__(self, iterable: Iterable[Candidate]) -> None:
+        self.each = list(iterable)
 
     def holding(self, short: Shortfall) -> list[Candidate]:
-        return [each for each in self.each if not each.frees.keys().isdisjoint(short)]
+        return [candidate for candidate in self.each if not candidate.frees.keys().isdisjoint(short)]
 
     @remembered
     def largest_summed(self, resource: str) -> list[Amount]:
@@ -65,7 +65,11 @@ class Candidates:
         if beat and least >= beat:
             return []
         if least == 1 and (alone := self._covering_alone(short)):
-            return [min(alone, key=lambda each: sum([each.frees[name] / amount for name, amount in short.items()]))]
+            return [
+                min(
+                    alone, key=lambda candidate: sum([candidate.frees[name] / amount for name, amount in short.items()])
+                )
+            ]
         if beat == 2:
             return []
         chosen = self._greedy_cover(short)
@@ -80,12 +84,14 @@ class Candidates:
     def cover_with_shared_gpus(self, short: Shortfall, need: Resources) -> list[Candidate]:
         """Nobody says which device a fraction is on, so a fraction counts only if it is enough alone, or all go."""
         enough = Resources({**short, GPU: need[GPU] if need[GPU] < UNIT else ceil_div(short[GPU], UNIT) * UNIT})
-        sure = Candidates(each for each in self.each if not 0 < each.frees.of(GPU) % UNIT < enough[GPU])
+        sure = Candidates(candidate for candidate in self.each if not 0 < candidate.frees.of(GPU) % UNIT < enough[GPU])
         if chosen := sure._greedy_cover(enough):
             return [sure.each[row] for row in chosen]
-        sharers = [each for each in self.each if each.frees.of(GPU) % UNIT for _ in range(each.times)]
-        rest = Resources(short) - Resources.total((each.frees, 1) for each in sharers)
-        others = Candidates(each for each in self.each if not each.frees.of(GPU) % UNIT)
+        sharers = [
+            candidate for candidate in self.each if candidate.frees.of(GPU) % UNIT for _ in range(candidate.times)
+        ]
+        rest = Resources(short) - Resources.total((candidate.frees, 1) for candidate in sharers)
+        others = Candidates(candidate for candidate in self.each if not candidate.frees.of(GPU) % UNIT)
         return sharers + [others.each[row] for row in others._greedy_cover(rest)]
 
     def most_useful(self, short: Shortfall, most: int) -> list[Candidate]:
@@ -95,9 +101,9 @@ class Candidates:
         return [self.each[row] for row in rows[frees[rows].any(axis=1)].tolist()]
 
     def _covering_alone(self, short: Shortfall) -> list[Candidate]:
-        enough = [each for each in self.each if each.times] if short else []
+        enough = [candidate for candidate in self.each if candidate.times] if short else []
         for name, amount in short.items():
-            enough = [each for each in enough if each.frees.of(name) >= amount]
+            enough = [candidate for candidate in enough if candidate.frees.of(name) >= amount]
         return enough
 
     def _greedy_cover(self, short: Shortfall) -> list[int]:
@@ -130,12 +136,12 @@ class Candidates:
 
     @remembered
     def _frees(self, resources: tuple[str, ...]) -> Floats:
-        columns = [[each.frees.of(name) for each in self.each] for name in resources]
+        columns = [[candidate.frees.of(name) for candidate in self.each] for name in resources]
         return np.array(columns, float).reshape(len(resources), len(self.each)).T
 
     @remembered
     def _times(self) -> Floats:
-        return np.array([each.times for each in self.each], float)
+        return np.array([candidate.times for candidate in self.each], float)
 
 
 def _amounts(short: Shortfall) -> Floats:

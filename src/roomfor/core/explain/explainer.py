@@ -158,13 +158,13 @@ def _for_its_like(verdict: Verdict, index: int, allocation: Allocation) -> Verdi
         return replace(verdict, work=index)
 
     def swapped(entries: tuple[Work, ...]) -> tuple[Work, ...]:
-        return tuple(first if each is this else each for each in entries)
+        return tuple(first if work is this else work for work in entries)
 
     remedies = tuple(
-        replace(each, change=replace(each.change, held_back=swapped(each.change.held_back)))
-        if isinstance(each.change, End)
-        else each
-        for each in verdict.remedies
+        replace(remedy, change=replace(remedy.change, held_back=swapped(remedy.change.held_back)))
+        if isinstance(remedy.change, End)
+        else remedy
+        for remedy in verdict.remedies
     )
     return replace(verdict, work=index, ahead=swapped(verdict.ahead), remedies=remedies)
 

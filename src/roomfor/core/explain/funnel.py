@@ -59,8 +59,9 @@ class NodeFilters:
     def _unusable(self) -> Counter[Filter]:
         unusable = Counter[Filter]()
         for node in (*self._cluster.starting, *self._cluster.ailing):
-            unusable[node.state] += node.count * (not node.usable)
-        return +unusable
+            if not node.usable:
+                unusable[node.state] += node.count
+        return unusable
 
     def _filters(self, need: Need) -> Iterator[tuple[Filter, Mask]]:
         room, table = self._cluster.room, self._cluster.table

@@ -23,7 +23,9 @@ def inside(reservation: Reservation, demands: Sequence[Demand], snapshot: Snapsh
     members = [holder for holder in snapshot.holders if holder.group == reservation.id]
     return Snapshot(
         nodes=tuple(nodes),
-        demands=tuple(replace(each, group=None, selector=_selector(each), fallbacks=(), rules=()) for each in demands),
+        demands=tuple(
+            replace(demand, group=None, selector=_selector(demand), fallbacks=(), rules=()) for demand in demands
+        ),
         holders=tuple(_seated(members, slots)),
     )
 

@@ -82,8 +82,10 @@ class Holdings:
     def _cover(self, miss: Miss, nodes: NodeFilter, beat: int | None) -> list[Candidate]:
         candidates = self._on(miss.node.name)
         if nodes.owner:
-            candidates = Candidates(each for each in candidates.each if not is_sibling(each.who, nodes.owner))
-        if GPU in miss.short and any(each.frees.of(GPU) % UNIT for each in candidates.each):
+            candidates = Candidates(
+                candidate for candidate in candidates.each if not is_sibling(candidate.who, nodes.owner)
+            )
+        if GPU in miss.short and any(candidate.frees.of(GPU) % UNIT for candidate in candidates.each):
             return candidates.cover_with_shared_gpus(miss.short, nodes.need.resources)
         return candidates.smallest_cover(miss.short, beat)
 
@@ -96,9 +98,9 @@ class Holdings:
 
 def fewest_entries(holders: Sequence[Holder], short: Resources, beat: int | None) -> list[Holder]:
     """As `Candidates.smallest_cover`, where a holder goes with its whole `count` or not at all."""
-    whole = (each.resources if each.count == 1 else each.resources * each.count for each in holders)
+    whole = (holder.resources if holder.count == 1 else holder.resources * holder.count for holder in holders)
     chosen = Candidates(Candidate(*each, 1) for each in zip(holders, whole, strict=True)).smallest_cover(short, beat)
-    return [each.who for each in chosen if isinstance(each.who, Holder)]
+    return [candidate.who for candidate in chosen if isinstance(candidate.who, Holder)]
 
 
 def is_sibling(holder: Holder | Reservation, owner: Owner | None) -> bool:
@@ -115,8 +117,8 @@ def ending_of(holders: Iterable[Holder]) -> End:
 
 
 def _ending(chosen: Sequence[Candidate]) -> End:
-    times = Counter(id(each.who) for each in chosen)
-    distinct = {id(each.who): each.who for each in chosen}
+    times = Counter(id(candidate.who) for candidate in chosen)
+    distinct = {id(candidate.who): candidate.who for candidate in chosen}
     return End(
         tuple(replace(who, count=times[key]) for key, who in distinct.items() if isinstance(who, Holder)),
         tuple(who for who in distinct.values() if isinstance(who, Reservation)),

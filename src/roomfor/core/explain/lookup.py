@@ -46,22 +46,23 @@ def _matching(snapshot: Snapshot, matches: Callable[[str], bool]) -> Found:
     jobs = tuple(job for job in snapshot.jobs if named(job.id, job.name, *job.ids))
     job_ids = {job.id for job in jobs}
     work = {
-        index: each
-        for index, each in enumerate(snapshot.work)
-        if each.job in job_ids or named(each.name, each.job, *each.ids) or owned(each)
+        index: entry
+        for index, entry in enumerate(snapshot.work)
+        if entry.job in job_ids or named(entry.name, entry.job, *entry.ids) or owned(entry)
     }
     # Work that is stuck on its node holds resources too, but it is not running.
-    stuck = {key for each in work.values() if each.state == "starting" for key in each.ids}
+    stuck = {key for entry in work.values() if entry.state == "starting" for key in entry.ids}
     holders = [
-        each
-        for each in snapshot.holders
-        if matches(each.name) or ((each.id or each.ids or each.owner) and (named(each.id, *each.ids) or owned(each)))
-        if each.id not in stuck
+        holder
+        for holder in snapshot.holders
+        if matches(holder.name)
+        or ((holder.id or holder.ids or holder.owner) and (named(holder.id, *holder.ids) or owned(holder)))
+        if holder.id not in stuck
     ]
     shown_by_a_member = {holder.group for holder in holders if holder.owner}
     reservations = [
-        each
-        for each in snapshot.reservations
-        if (named(each.name, each.id) or owned(each)) and each.id not in shown_by_a_member
+        reservation
+        for reservation in snapshot.reservations
+        if (named(reservation.name, reservation.id) or owned(reservation)) and reservation.id not in shown_by_a_member
     ]
     return Found(frozenset(work), jobs, (*holders, *reservations))

@@ -71,9 +71,9 @@ def _options(
     """A few types, cheapest first, each with the nodes of it that `count` copies take. Without prices, smallest."""
     types = cluster.snapshot.node_types
     if isinstance(work, Demand):
-        each = cluster.new_nodes.copies(work.need)
-        nodes = -(-count // np.maximum(each, 1))
-        able = each.nonzero()[0]
+        per_node = cluster.new_nodes.copies(work.need)
+        nodes = np.ceil(count / np.maximum(per_node, 1)).astype(np.int64)
+        able = per_node.nonzero()[0]
         order = able[np.lexsort((nodes[able], *(cost[able] * nodes[able] for cost in cluster.type_costs)))].tolist()
         allowed = next((kind for kind in order if allowance.most(kind) >= nodes[kind]), None)
         for kind in order[:1] if allowed is None else [allowed]:

@@ -26,7 +26,7 @@ def with_outlook(verdicts: Sequence[Verdict], allocation: Allocation, plan: Plan
         if placement.type:
             for index in {hold.work for hold in placement.holds}:
                 launches[index][placement.type] += placement.count
-    blocked = {each.work: each for each in plan.unplaced if each.limit}
+    blocked = {unplaced.work: unplaced for unplaced in plan.unplaced if unplaced.limit}
 
     def scaling(verdict: Verdict) -> Scaling:
         if isinstance(verdict.cause, causes.Fits):
@@ -60,10 +60,16 @@ def _start(verdict: Verdict, snapshot: Snapshot, work: Work) -> tuple[float, flo
     """From the first copy at the quickest observed pace to the last at the slowest. With no basis, None."""
     spans: list[tuple[float, float] | None] = []
     if isinstance(verdict.cause, causes.Launching):
-        at_worst = {each.name: (0.0, each.boot_seconds[1]) for each in snapshot.node_types if each.boot_seconds}
+        at_worst = {
+            node_type.name: (0.0, node_type.boot_seconds[1])
+            for node_type in snapshot.node_types
+            if node_type.boot_seconds
+        }
         spans = [node.ready_in_seconds or at_worst.get(node.type or "") for node in verdict.cause.nodes]
     elif verdict.scaling and not verdict.scaling.limit and snapshot.autoscaler:
-        spans = [each.boot_seconds for each in snapshot.node_types if each.name in verdict.scaling.launch]
+        spans = [
+            node_type.boot_seconds for node_type in snapshot.node_types if node_type.name in verdict.scaling.launch
+        ]
     known = [span for span in spans if span]
     ways = [(min(low for low, _ in known), max(high for _, high in known))] if known and known == spans else []
     if Group.DRAINS in verdict.reason.groups and work.starts_per_second and all(work.starts_per_second):

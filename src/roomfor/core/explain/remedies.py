@@ -186,7 +186,7 @@ def _across_nodes(cluster: Cluster, holders: Sequence[Holder], gang: Gang, count
 def _freed_by(ending: End) -> dict[str, Resources]:
     freed: dict[str, Resources] = {}
     parts = [(holder.node, holder.resources * holder.count) for holder in ending.holders]
-    parts += [(slot.node, slot.resources) for each in ending.reservations for slot in each.per_node]
+    parts += [(slot.node, slot.resources) for reservation in ending.reservations for slot in reservation.per_node]
     for node, resources in parts:
         freed[node] = freed.get(node, Resources()) + resources
     return freed

@@ -15,7 +15,7 @@ def passing_causes(cluster: Cluster, work: Work) -> Iterator[Cause]:
     if not cluster.fits_emptied(work):
         types = {node.type for node in hosts(cluster.new_nodes, work)}
         if types:
-            yield NeedsNode(tuple(each for each in cluster.snapshot.node_types if each.name in types))
+            yield NeedsNode(tuple(node_type for node_type in cluster.snapshot.node_types if node_type.name in types))
             return
     if reserved := _reserved(cluster, work):
         yield reserved

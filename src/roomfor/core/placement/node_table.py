@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from roomfor.model.constraints import Selector, Taint, Term, Toleration
 from roomfor.model.nodes import Node
-from roomfor.model.resources import GPU, UNIT
+from roomfor.model.resources import GPU, UNIT, ceil_div
 from roomfor.model.work import Need
 
 Ints = NDArray[np.int64]
@@ -73,7 +73,7 @@ class NodeTable:
         return _coded([node.taints for node in self.nodes])
 
     def _devices(self, empty: bool, cautious: bool) -> Ints:
-        width = -(-int(self.total(GPU).max(initial=0)) // UNIT)
+        width = ceil_div(int(self.total(GPU).max(initial=0)), UNIT)
         free = self.total(GPU) if empty else self.available(GPU)
         if cautious:
             free = np.where(free < self.total(GPU), free // UNIT * UNIT, free)

@@ -55,9 +55,9 @@ def summary(node: core.Node) -> NodeSummary:
         labels=Labels(metadata.labels | {NODE_NAME: metadata.name}),
         taints=tuple(taint for taint in taints if taint.key not in keys),
         barred_by=tuple(dict.fromkeys(out_of_service)),
-        withdrawn=Resources({name: n - allocatable.of(name) for name, n in capacity.items() if is_gpu(name)}),
+        withdrawn=Resources({name: amount - allocatable.of(name) for name, amount in capacity.items() if is_gpu(name)}),
         instance_id=node.spec.provider_id.rpartition("/")[2] or None,
-        address=next((each.address for each in status.addresses if each.type == "InternalIP"), None),
+        address=next((address.address for address in status.addresses if address.type == "InternalIP"), None),
         note=", ".join(_AILING.get(key) or _LEAVING[key] for key in keys) + report or None,
     )
     return NodeSummary(empty, taints, core.seconds(ready.last_heartbeat_time), bool(status.node_info.kubelet_version))

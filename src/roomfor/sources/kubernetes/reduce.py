@@ -16,7 +16,7 @@ from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.gangs.pod_groups import PodGroups
 from roomfor.sources.kubernetes.gpus import divided_cards
 from roomfor.sources.kubernetes.kueue.links import Links
-from roomfor.sources.kubernetes.kueue.queues import QueueTree
+from roomfor.sources.kubernetes.kueue.queues import KueueQueues
 from roomfor.sources.kubernetes.kueue.unlisted import operated_jobs
 from roomfor.sources.kubernetes.kueue.workloads import Workloads
 from roomfor.sources.kubernetes.namespaces.limit_ranges import LimitRanges
@@ -67,7 +67,7 @@ class _Reduction:
         shown = [work for namespace, work in everywhere if inventory.shows(namespace)] + refused
         unshown = [work for namespace, work in everywhere if not inventory.shows(namespace)]
         queues = (
-            *QueueTree(context, self._kueue.admitted()).queues(),
+            *KueueQueues(context, self._kueue.admitted()).queues(),
             *self._groups.queues(),
             *namespace_queues(context, running, shown, self._quotas, self._ranges),
         )
@@ -102,13 +102,13 @@ class _Reduction:
     def _unqueued_workloads(self) -> Iterator[Wanted]:
         """A suspended one that has a Workload, or whose owner has, is listed through that."""
         context, queued = self._context, self._links.owners
-        for each in wanted_pods(context):
-            metadata = each.workload.metadata
+        for wanted in wanted_pods(context):
+            metadata = wanted.workload.metadata
             if self._inventory.shows(metadata.namespace):
-                context.jobs.id(each.parent)
-                context.jobs.ages[each.parent] = context.age(seconds(metadata.creation_timestamp))
-                if not (each.workload.spec.suspend and (each.parent in queued or parent_of(metadata) in queued)):
-                    yield each
+                context.jobs.id(wanted.parent)
+                context.jobs.ages[wanted.parent] = context.age(seconds(metadata.creation_timestamp))
+                if not (wanted.workload.spec.suspend and (wanted.parent in queued or parent_of(metadata) in queued)):
+                    yield wanted
 
     def _ganged(self, pending: Iterable[tuple[Demand, list[PodSummary]]]) -> Iterator[tuple[str, Work]]:
         """Each with its namespace."""
@@ -146,7 +146,7 @@ def _nodes(context: Context) -> tuple[Node, ...]:
     for node in (each.empty for each in context.inventory.nodes):
         used = Resources.total([*held[node.name], (ONE_POD, len(held[node.name]))])
         total, free, withdrawn = (
-            context.gpus.on(node.name, each) for each in (node.resources, node.available - used, node.withdrawn)
+            context.gpus.on(node.name, size) for size in (node.resources, node.available - used, node.withdrawn)
         )
         nodes.append(replace(node, resources=total, available=free, withdrawn=withdrawn))
     return tuple(nodes)

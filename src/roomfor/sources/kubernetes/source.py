@@ -174,7 +174,7 @@ def _served(client: Client) -> dict[Kind, str]:
         groups = msgspec.json.decode(client.request("GET", "/apis"), type=_Groups).groups
     except msgspec.DecodeError as error:
         raise SourceError(f"{client.name} sent no list of its APIs: {error}.") from error
-    served = {("", "v1"), *((group.name, each.version) for group in groups for each in group.versions)}
+    served = {("", "v1"), *((group.name, version.version) for group in groups for version in group.versions)}
     return {
         kind: version for kind in LIVE_KINDS for version in reversed(kind.versions) if (kind.group, version) in served
     }

@@ -43,7 +43,7 @@ def with_names(
     demands = named.of(units, list(crash_loops(units, tables, details, clock)), latest)
     # A replica that waits for its own placement group is shown once, as that group.
     waiting_groups = {gang.ids[0] for gang in state.gangs} & roles.keys()
-    demands = [each for each in demands if not (each.kind == REPLICA and each.group in waiting_groups)]
+    demands = [demand for demand in demands if not (demand.kind == REPLICA and demand.group in waiting_groups)]
     unnamed = state.unnamed(named.unclaimed)
     holders = _holders(state, units, jobs, Survival(tables, units, version), clock)
     groups, snapshot = _Groups(state, tables, roles, clock), state.snapshot()

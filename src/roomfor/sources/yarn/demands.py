@@ -22,7 +22,7 @@ def demands(reading: Reading) -> Iterator[Demand]:
         free = (node.available for node in reading.nodes if node.usable and partition_of(node) == partition)
         return any(all(each.of(name) >= amount for name, amount in size.items()) for each in free)
 
-    reserved = {(claim.owner, claim.size) for claim in reading.claims}
+    reserved = {(containers.owner, containers.size) for containers in reading.reserved}
     for application in reading.applications:
         for ask, count in application.asks.items():
             is_reserved = (application.info.id, reading.counted(ask.resources)) in reserved

@@ -12,7 +12,7 @@ from roomfor.sources.yarn.calculator import counts_only_memory
 from roomfor.sources.yarn.nodes import in_partition, pooled, read_nodes
 from roomfor.sources.yarn.quotas import Quotas
 from roomfor.sources.yarn.replies import Reply, items
-from roomfor.sources.yarn.reservations import claims, reserve, room_beside
+from roomfor.sources.yarn.reservations import reserve, reserved_containers, room_beside
 from roomfor.sources.yarn.tree import Tree
 
 Found = TypeVar("Found")
@@ -50,9 +50,11 @@ class Reading:
         self.partitioned = tree.knows_partitions and any(partitions)
         labels = (label for reply in replies for label in items(reply.node_label_info))
         self.lenders = tuple(in_partition(label.name) for label in labels if not label.exclusivity)
-        self.claims = [each._replace(size=self.counted(each.size)) for each in claims(tree, self.applications)]
-        self.room_left = room_beside(self.claims, self.nodes, tree)
-        self.nodes, self.reservations = reserve(self.nodes, self.claims, tree)
+        self.reserved = [
+            each._replace(size=self.counted(each.size)) for each in reserved_containers(tree, self.applications)
+        ]
+        self.room_left = room_beside(self.reserved, self.nodes, tree)
+        self.nodes, self.reservations = reserve(self.nodes, self.reserved, tree)
 
     def counted(self, size: Resources) -> Resources:
         return size.only(lambda name: name not in self.ignored) if self.ignored else size

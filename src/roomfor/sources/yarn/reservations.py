@@ -16,7 +16,7 @@ from roomfor.sources.yarn.replies import MIB, by_partition, resources
 from roomfor.sources.yarn.tree import Tree
 
 
-class Claim(NamedTuple):
+class ReservedContainers(NamedTuple):
     owner: str  # an application, or the queue where applications are not known
     is_job: bool
     size: Resources
@@ -24,7 +24,7 @@ class Claim(NamedTuple):
     containers: int
 
 
-def claims(tree: Tree, applications: Sequence[Application]) -> Iterator[Claim]:
+def reserved_containers(tree: Tree, applications: Sequence[Application]) -> Iterator[ReservedContainers]:
     explained = set()
     for application in applications:
         uses = by_partition(application.info.resource_info).values()
@@ -34,16 +34,18 @@ def claims(tree: Tree, applications: Sequence[Application]) -> Iterator[Claim]:
             if size and (count := min(memory // size, asked)):
                 memory -= count * size
                 explained.add(application.branch.name)
-                yield Claim(application.info.id, True, ask.resources, ask.partition, count)
+                yield ReservedContainers(application.info.id, True, ask.resources, ask.partition, count)
     for branch in tree.branches.values():
         for partition, allotment in branch.allotments.items():
             if allotment.reserved and not branch.children and branch.name not in explained:
                 count = max(branch.info.reserved_containers, 1)
                 mean = Resources({name: amount // count for name, amount in allotment.reserved.items()})
-                yield Claim(branch.name, False, mean, partition, count)
+                yield ReservedContainers(branch.name, False, mean, partition, count)
 
 
-def reserve(nodes: Sequence[Node], claimed: Sequence[Claim], tree: Tree) -> tuple[list[Node], list[Reservation]]:
+def reserve(
+    nodes: Sequence[Node], reported: Sequence[ReservedContainers], tree: Tree
+) -> tuple[list[Node], list[Reservation]]:
     """A container is reserved on a node that could hold it but has no room yet, and that node then takes nothing else.
 
     Among such nodes the emptiest are chosen: waiting work would have filled them, were they not reserved.
@@ -61,7 +63,7 @@ def reserve(nodes: Sequence[Node], claimed: Sequence[Claim], tree: Tree) -> tupl
 
     searches: dict[tuple[Resources, str], Iterator[int]] = {}
     slots = defaultdict(list)
-    for owner, is_job, size, partition, containers in claimed:
+    for owner, is_job, size, partition, containers in reported:
         rows = searches.setdefault((size, partition), suitable(size, partition))
         for _, row in zip(range(containers), rows, strict=False):
             slots[owner, is_job].append(Slot(nodes[row].name, nodes[row].available, nodes[row].available))
@@ -79,16 +81,16 @@ def reserve(nodes: Sequence[Node], claimed: Sequence[Claim], tree: Tree) -> tupl
     ]
 
 
-def room_beside(claimed: Sequence[Claim], nodes: Sequence[Node], tree: Tree) -> dict[str, Quota]:
+def room_beside(reported: Sequence[ReservedContainers], nodes: Sequence[Node], tree: Tree) -> dict[str, Quota]:
     """By partition. The capacity scheduler counts a reserved container as used in full, though its node lacks the room.
 
     The rest comes out of the cluster's total, so it can hold back a request that some other node has room for.
     """
     quotas = {}
-    for partition in {claim.partition for claim in claimed} if tree.kind == "capacity" and nodes else ():
+    for partition in {containers.partition for containers in reported} if tree.kind == "capacity" and nodes else ():
         members = [node for node in nodes if node.usable and partition_of(node) == partition]
         total, free = tree.totals.get(partition, NOTHING), Resources.total((node.available, 1) for node in members)
-        reserved = Resources.total((each.size, each.containers) for each in claimed if each.partition == partition)
+        reserved = Resources.total((each.size, each.containers) for each in reported if each.partition == partition)
         limit = Limits({name: max(total.of(name) - amount, 0) for name, amount in reserved.items()})
         name = f"the room that reserved containers leave{f' on partition {partition}' if partition else ''}"
         quotas[partition] = Quota(name, limit, "reserved", total - free)

@@ -155,7 +155,7 @@ def scheduler_queues(scheduler: Scheduler, name: str | None, verdicts: Sequence[
 def _listed(queues: dict[str, Queue]) -> list[Queue]:
     """In the order of the tree. A single root is left out, since it is the cluster itself."""
     shown = [queue for queue in queues.values() if not queue.unlisted] or queues.values()
-    paths = sorted([each.name for each in lineage(queue, queues)][::-1] for queue in shown)
+    paths = sorted([other.name for other in lineage(queue, queues)][::-1] for queue in shown)
     has_root = len(paths) > 1 and paths[0][0] == paths[-1][0] and queues[paths[0][0]].kind is None
     return [queues[path[-1]] for path in paths[has_root:]]
 

@@ -139,8 +139,8 @@ def why_answer(report: Report, who: str | None = None) -> Why:
 
 def _candidates(who: str, wording: Wording) -> str:
     """A scheduler does not know every name that its users do, so without a near spelling, what waits is listed."""
-    waiting = list(dict.fromkeys(each.owner.name if each.owner else each.name for each in wording.work if each.count))
-    names = waiting + [each.name for each in wording.work] + [job.name or job.id for job in wording.snapshot.jobs]
+    waiting = list(dict.fromkeys(work.owner.name if work.owner else work.name for work in wording.work if work.count))
+    names = waiting + [work.name for work in wording.work] + [job.name or job.id for job in wording.snapshot.jobs]
     if advice := near_spelling(who, names):
         return advice
     return f" What waits is called {words.listed(waiting, most=6)}." if waiting else " Nothing is waiting."
@@ -210,7 +210,7 @@ def _waiting(
         owner=work.owner.name if work.owner else None,
         priority=work.priority,
         user=job.user if (job := wording.jobs.get(work.job or "")) else None,
-        ahead=[each.name for each in verdict.ahead] or None,
+        ahead=[entry.name for entry in verdict.ahead] or None,
         unmodelled=list(map(say, work.unmodelled)) if work.unmodelled and work.state == "waiting" else None,
     )
 
@@ -223,7 +223,9 @@ def _bundles(gang: Gang) -> list[Numbers]:
 def _of_those_ahead(ahead: Sequence[Work], work: Work) -> list[str]:
     if not ahead:
         return []
-    names = [each.name + (f" (priority {each.priority})" if each.priority != work.priority else "") for each in ahead]
+    names = [
+        entry.name + (f" (priority {entry.priority})" if entry.priority != work.priority else "") for entry in ahead
+    ]
     listed = f"{', '.join(names[:4])} and others" if len(names) == MOST_AHEAD_NAMED else words.listed(names)
     return [f"Room that comes free may go first to {listed}."]
 

@@ -49,7 +49,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             if not over:
                 return f"Needs {words.resources(need)} on one {node}, and no {nodes} has all of that together."
             asked, most = (
-                words.listed(words.quantity(name, each.of(name)) for name in over) for each in (need, largest)
+                words.listed(words.quantity(name, size.of(name)) for name in over) for size in (need, largest)
             )
             if quota:
                 return f"Needs {asked}, but {quota.name} allows at most {most} in one request.{_set_by(quota.setting)}"
@@ -73,12 +73,12 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             return _fits(cause, work)
         case causes.Launching(starting):
             named = (
-                words.listed(each.name for each in starting if each.note == stage) + (f" ({stage})" if stage else "")
-                for stage in dict.fromkeys(each.note for each in starting)
+                words.listed(other.name for other in starting if other.note == stage) + (f" ({stage})" if stage else "")
+                for stage in dict.fromkeys(other.note for other in starting)
             )
             return f"A node that will hold it is on its way: {words.listed(named)}."
         case causes.Reserved(reservations):
-            unused = Resources.total((slot.unused, 1) for each in reservations for slot in each.per_node)
+            unused = Resources.total((slot.unused, 1) for reservation in reservations for slot in reservation.per_node)
             relevant = Resources({name: unused.of(name) for name in work.resources})
             owners = words.listed(map(wording.holder, reservations))
             return f"It would fit in the {words.resources(relevant)} reserved and left unused by {owners}."
@@ -94,7 +94,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             )
             return f"Needs {asked}, with {words.listed(left)} left for it. {outlook}"
         case causes.NeedsNode(types):
-            names = words.listed((each.name for each in types), "or")
+            names = words.listed((node_type.name for node_type in types), "or")
             return f"Needs {shape(work)}. The running nodes could not hold it even when empty, but {names} could."
     raise AssertionError(cause)
 
@@ -114,9 +114,9 @@ def _stuck(trouble: Trouble) -> str:
 
 
 def _preempting(evictions: Sequence[Eviction], work: Work, wording: Wording) -> str:
-    if under_way := [each for each in evictions if each.under_way]:
+    if under_way := [eviction for eviction in evictions if eviction.under_way]:
         victims = words.listed(
-            map(wording.holder, dict.fromkeys(victim for each in under_way for victim in each.victims))
+            map(wording.holder, dict.fromkeys(victim for eviction in under_way for victim in eviction.victims))
         )
         return f"The scheduler is making room for it on {under_way[0].node}, and it waits for {victims} to end."
     sentence = f"At priority {work.priority}, it gets room by preempting {describe_victims(evictions)}."
@@ -127,15 +127,15 @@ def _preempting(evictions: Sequence[Eviction], work: Work, wording: Wording) -> 
 
 def describe_victims(evictions: Sequence[Eviction]) -> str:
     named = (
-        f"{each.kind} {each.name} (priority {each.priority}) on {each.node}"
+        f"{holder.kind} {holder.name} (priority {holder.priority}) on {holder.node}"
         for one in evictions
-        for each in one.victims
+        for holder in one.victims
     )
     return words.listed(named, most=8) or "what other work preempts"
 
 
 def _taken_by(quota: Quota, short: Resources) -> str:
-    parts = [(each.name, held) for each in quota.held_by if (held := each.used.only(short.__contains__))]
+    parts = [(user.name, held) for user in quota.held_by if (held := user.used.only(short.__contains__))]
     parts.sort(key=lambda part: [-part[1].of(name) for name in short])
     return f", by {words.listed(f'{name} ({words.resources(held)})' for name, held in parts)}" if parts else ""
 

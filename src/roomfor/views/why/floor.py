@@ -50,7 +50,7 @@ def _message(report: Report, index: int, reason: Reason) -> str:
         return "It repeats a placement group that cannot start, so no node is bought for it."
     if reason is Reason.LAUNCHING:
         return "The nodes that will meet it are on their way."
-    if unmet := next((each for each in plan.floor_unplaced if each.work == index), None):
+    if unmet := next((unplaced for unplaced in plan.floor_unplaced if unplaced.work == index), None):
         some = f"{unmet.count:,} of {words.counted(request.count, 'request')}"
         if unmet.limit:
             return f"No node is bought for {some}: blocked by {describe_limit(unmet.limit, report.snapshot)}."

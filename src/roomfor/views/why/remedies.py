@@ -43,8 +43,8 @@ def _change(change: changes.Change, wording: Wording) -> str:
         case changes.End(holders, reservations):
             steps = [f"stop {describe_holders(holders, wording)}"] if holders else []
             steps += [f"remove {words.listed(map(wording.holder, reservations))}"] if reservations else []
-            costs = dict.fromkeys(say(each.stop_cost) for each in holders if each.stop_cost)
-            costs |= dict.fromkeys(say(each.stop_cost) for each in reservations if each.stop_cost)
+            costs = dict.fromkeys(say(holder.stop_cost) for holder in holders if holder.stop_cost)
+            costs |= dict.fromkeys(say(reservation.stop_cost) for reservation in reservations if reservation.stop_cost)
             return " and ".join(steps) + (f" ({'; '.join(costs)})" if costs else "")
         case changes.Resize(owner, to):
             return f"set {owner.setting} of {owner.name} to {to:,}"
@@ -73,8 +73,8 @@ def _raised(limit: Limit, to: float) -> str:
 
 def describe_holders(holders: tuple[Holder, ...], wording: Wording) -> str:
     on_each_node = (
-        f"{words.listed((wording.holder(each) for each in holders if each.node == node), most=8)} on {node}"
-        for node in dict.fromkeys(each.node for each in holders)
+        f"{words.listed((wording.holder(holder) for holder in holders if holder.node == node), most=8)} on {node}"
+        for node in dict.fromkeys(holder.node for holder in holders)
     )
     return words.listed(on_each_node, most=10)
 

@@ -67,9 +67,12 @@ def _targets(change: Change, work: Work, wording: Wording) -> list[Target]:
             return [
                 *(wording.work_target("waiting work", other.name, other.job, other.count) for other in held_back),
                 *(
-                    wording.work_target(each.kind, each.name, each.job, each.count, each.id, each.node)
-                    for each in holders
+                    wording.work_target(holder.kind, holder.name, holder.job, holder.count, holder.id, holder.node)
+                    for holder in holders
                 ),
-                *(wording.work_target(each.kind, each.name, each.job, None, each.id) for each in reservations),
+                *(
+                    wording.work_target(reservation.kind, reservation.name, reservation.job, None, reservation.id)
+                    for reservation in reservations
+                ),
             ]
     return []

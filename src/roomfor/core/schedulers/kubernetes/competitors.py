@@ -56,6 +56,8 @@ class Outcome(NamedTuple):
 
 
 class Competitors:
+    """All pending pods, and those that a quota refuses. Arrays have an element for each competitor in `_all`."""
+
     def __init__(self, allocation: Allocation, rules: Rules) -> None:
         snapshot, self._rules = allocation.snapshot, rules
         waiting = [(work, allocation.left(index)) for index, work in allocation.work.items()]
@@ -69,8 +71,8 @@ class Competitors:
         refused: list[tuple[tuple[Need, int, bool], list[tuple[Work, int]]]] = []
         for work, count in waiting:
             if count and allocation.quotas.admits(work, 1):
-                for need, each in work.members:
-                    alike[need, work.priority, work.kubernetes.preempts].append((work, count * each))
+                for need, per_copy in work.members:
+                    alike[need, work.priority, work.kubernetes.preempts].append((work, count * per_copy))
             elif count and isinstance(work, Demand):
                 refused.append(((work.need, work.priority, work.kubernetes.preempts), [(work, count)]))
         groups = [*alike.items(), *refused]
@@ -87,9 +89,12 @@ class Competitors:
         self._preempts = np.array([competitor.preempts for competitor in self._all], bool)
         self._highest_that_preempts = self._priorities[self._preempts].max(initial=-np.inf)
         self._resources = {name for competitor in self._all for name in competitor.need.resources}
-        constraints = [each.need._replace(resources=Resources(), rules=_lasting(each.need)) for each in self._all]
-        self._constraints = {each: code for code, each in enumerate(dict.fromkeys(constraints))}
-        self._codes = np.array([self._constraints[each] for each in constraints], np.int64)
+        constraints = [
+            competitor.need._replace(resources=Resources(), rules=_lasting_rules(competitor.need))
+            for competitor in self._all
+        ]
+        self._constraints = {need: code for code, need in enumerate(dict.fromkeys(constraints))}
+        self._codes = np.array([self._constraints[need] for need in constraints], np.int64)
 
     def worst(
         self,
@@ -101,19 +106,19 @@ class Competitors:
         without: Collection[Work] = (),
     ) -> Outcome:
         """How many of `wanted` places for one need of the work are sure. Its other needs are competitors too."""
-        board = _Board(
+        trial = _TrialPlacement(
             need, spots, {rule: [self._rules.room(rule, spot.node, ended) for spot in spots] for rule in need.rules}
         )
-        if not (places := min(board.places(), wanted)):
-            return Outcome(0, (), board.left())
-        reach = self._reach(work, need, spots, ended, without)
+        if not (places := min(trial.places(), wanted)):
+            return Outcome(0, (), trial.left())
+        reach = self._within_reach(work, need, spots, ended, without)
         if len(reach) > _MOST_KINDS:
-            return Outcome(0, tuple(competitor for competitor, _ in reach), board.left())
-        return board.worst(reach, places)
+            return Outcome(0, tuple(competitor for competitor, _ in reach), trial.left())
+        return trial.worst(reach, places)
 
     def would_displace(self, work: Work, spot: Spot, ended: Collection[Holder]) -> bool:
         """Whether a higher priority could preempt pods there that would then come back, and be ahead of the work."""
-        returning = [each.priority for each in spot.staying if each.comes_back and each.priority >= work.priority]
+        returning = [pod.priority for pod in spot.staying if pod.comes_back and pod.priority >= work.priority]
         if not returning:
             return False
         by_preempting = self._preempts & (self._priorities > min(returning)) & self._allowed_on(spot.node)
@@ -125,9 +130,9 @@ class Competitors:
         return bool((by_preempting & ~outright).any())
 
     def on_new_node(self, work: Work, need: Need, node: Node) -> list[Competitor]:
-        return [competitor for competitor, _ in self._reach(work, need, [Spot(node, node.resources)], (), ())]
+        return [competitor for competitor, _ in self._within_reach(work, need, [Spot(node, node.resources)], (), ())]
 
-    def _reach(
+    def _within_reach(
         self, work: Work, need: Need, spots: Sequence[Spot], ended: Collection[Holder], without: Collection[Work]
     ) -> list[tuple[Competitor, list[int]]]:
         """Each competitor that matters, with the spots that it could use."""
@@ -145,7 +150,7 @@ class Competitors:
         found = []
         for index, positions in sorted(usable.items()):
             own = [work] if self._all[index].need == need else []
-            if (competitor := self._less(index, [*own, *without])).copies and _competes(competitor, need):
+            if (competitor := self._without(index, [*own, *without])).copies and _competes(competitor, need):
                 found.append((competitor._replace(copies=let_in.get(index, competitor.copies)), positions))
         return found
 
@@ -171,18 +176,18 @@ class Competitors:
 
     def _preemptible(self, spot: Spot, resource: str) -> Ints | int:
         """For each competitor, what it could take from the node's other holders."""
-        if all(each.priority >= self._highest_that_preempts for each in spot.staying):
+        if all(pod.priority >= self._highest_that_preempts for pod in spot.staying):
             return 0
-        priorities = np.array([each.priority for each in spot.staying], float)
-        held = np.array([each.resources.of(resource) for each in spot.staying], np.int64)
+        priorities = np.array([pod.priority for pod in spot.staying], float)
+        held = np.array([pod.resources.of(resource) for pod in spot.staying], np.int64)
         taken: Ints = (self._priorities[:, None] > priorities) @ held * self._preempts
         return taken
 
-    def _less(self, index: int, left_out: Iterable[Work]) -> Competitor:
+    def _without(self, index: int, left_out: Iterable[Work]) -> Competitor:
         competitor = self._all[index]
         for work in left_out:
             if own := self._own.get((id(work), index)):
-                entries = tuple(each for each in competitor.entries if each is not work)
+                entries = tuple(entry for entry in competitor.entries if entry is not work)
                 competitor = competitor._replace(copies=competitor.copies - own, entries=entries)
         return competitor
 
@@ -210,23 +215,23 @@ def others_among(competitors: Iterable[Competitor], work: Work) -> tuple[Work, .
     return tuple({id(entry): entry for entry in first}.values())
 
 
-def _lasting(need: Need) -> tuple[DomainRule, ...]:
+def _lasting_rules(need: Need) -> tuple[DomainRule, ...]:
     """Its other rules may open with the remedy, so they are not relied on to keep it away."""
     return tuple(rule for rule in need.rules if rule.lasting and rule.effect != "fill")
 
 
-def _closes(competitor: Competitor, rule: DomainRule) -> bool:
+def _would_repel(competitor: Competitor, rule: DomainRule) -> bool:
     return bool(rule.contenders) and any(
         name in rule.contenders for entry in competitor.entries for name in entry.ids[:1]
     )
 
 
 def _competes(competitor: Competitor, need: Need) -> bool:
-    shares_a_rule = any(rule in competitor.need.rules or _closes(competitor, rule) for rule in need.rules)
+    shares_a_rule = any(rule in competitor.need.rules or _would_repel(competitor, rule) for rule in need.rules)
     return shares_a_rule or not competitor.need.resources.keys().isdisjoint(need.resources)
 
 
-class _Board:
+class _TrialPlacement:
     """The spots, as competitors are placed on them and taken off again."""
 
     def __init__(self, need: Need, spots: Sequence[Spot], rule_room: dict[DomainRule, list[int]]) -> None:
@@ -278,7 +283,7 @@ class _Board:
                     if (
                         further not in seen
                         and (self._room or self._places_on(position))
-                        and self._takes(competitor, position)
+                        and self._has_room_for(competitor, position)
                     ):
                         seen.add(further)
                         self._put(competitor, position, 1)
@@ -296,15 +301,13 @@ class _Board:
             min((free.get(name, 0) // amount for name, amount in self._need.resources.items()), default=MAX_COUNT), 0
         )
 
-    def _takes(self, competitor: Competitor, position: int) -> bool:
+    def _has_room_for(self, competitor: Competitor, position: int) -> bool:
         free = self._free[position]
         below = [
-            each
-            for each in self._spots[position].staying
-            if competitor.preempts and each.priority < competitor.priority
+            pod for pod in self._spots[position].staying if competitor.preempts and pod.priority < competitor.priority
         ]
         return all(
-            free.get(name, 0) + sum(each.resources.of(name) for each in below) >= amount
+            free.get(name, 0) + sum(pod.resources.of(name) for pod in below) >= amount
             for name, amount in competitor.need.resources.items()
         )
 
@@ -313,5 +316,5 @@ class _Board:
         for name, amount in competitor.need.resources.items():
             free[name] = free.get(name, 0) - amount * copies
         for rule, room in self._room.items():
-            taken = MAX_COUNT if _closes(competitor, rule) else rule in competitor.need.rules
+            taken = MAX_COUNT if _would_repel(competitor, rule) else rule in competitor.need.rules
             room[domain_of(rule, self._spots[position].node)] -= taken * copies

@@ -88,11 +88,11 @@ class Preemptions:
         if row is None or not room.counts[row]:
             return None
         node = room.table.nodes[row]
-        leaving = tuple(each for each in self._on[node.name] if each.kubernetes.leaving)
-        unclaimed = [each for each in leaving if each.name not in self.evicted]
-        if work.resources - self._free(room, row, work) - held_by(unclaimed):
+        leaving = tuple(pod for pod in self._on[node.name] if pod.kubernetes.leaving)
+        unpromised = [pod for pod in leaving if pod.name not in self.evicted]
+        if work.resources - self._free(room, row, work) - held_by(unpromised):
             return None
-        self._claim(room, row, work, unclaimed)
+        self._reserve(room, row, work, unpromised)
         return Eviction(node.name, leaving, under_way=True)
 
     def is_possible_for(self, work: Work) -> bool:
@@ -113,7 +113,7 @@ class Preemptions:
         if not options:
             return None
         _, row, victims = min(options, key=lambda option: option[0])
-        self._claim(room, row, work, victims)
+        self._reserve(room, row, work, victims)
         return Eviction(room.table.nodes[room.origin[row]].name, tuple(victims))
 
     def _promising_rows(self, room: Room, work: Demand, reclaimable: Reclaimable) -> list[int]:
@@ -131,24 +131,22 @@ class Preemptions:
     def _victims(self, room: Room, row: int, work: Demand) -> list[Holder] | None:
         """All of lower priority go. Then each that can be is spared: first those with a budget, the highest first."""
         node, free = room.table.nodes[room.origin[row]], self._free(room, row, work)
-        victims = [
-            each for each in self._on[node.name] if each.priority < work.priority and each.name not in self.evicted
-        ]
-        owed = overdraft(node, (each for each in self._on[node.name] if each.name not in self.evicted))
+        victims = [pod for pod in self._on[node.name] if pod.priority < work.priority and pod.name not in self.evicted]
+        owed = overdraft(node, (pod for pod in self._on[node.name] if pod.name not in self.evicted))
         work = replace(work, resources=work.resources + owed.only(work.resources.__contains__))
         if not self._makes_room(work, node, free, victims):
             return None
-        victims.sort(key=lambda each: (-each.priority, -(each.age_seconds or 0)))
+        victims.sort(key=lambda pod: (-pod.priority, -(pod.age_seconds or 0)))
         protected = _over_budget(victims)
-        for holder in sorted(victims, key=lambda each: each.name not in protected):
-            fewer = [each for each in victims if each is not holder]
+        for holder in sorted(victims, key=lambda pod: pod.name not in protected):
+            fewer = [pod for pod in victims if pod is not holder]
             if self._makes_room(work, node, free, fewer):
                 victims = fewer
         return victims if victims or self.spare[node.name] else None
 
     def _makes_room(self, work: Demand, node: Node, free: Resources, victims: Sequence[Holder]) -> bool:
         for name, amount in work.resources.items():
-            if free.of(name) + sum(each.resources.of(name) * each.count for each in victims) < amount:
+            if free.of(name) + sum(pod.resources.of(name) * pod.count for pod in victims) < amount:
                 return False
         return all(self._rules.room(rule, node, victims) > self._placed[rule, node.name] for rule in work.rules)
 
@@ -156,13 +154,13 @@ class Preemptions:
         now = Resources({name: int(room.free(name)[row]) for name in work.resources})
         return now + self.spare[room.table.nodes[room.origin[row]].name]
 
-    def _claim(self, room: Room, row: int, work: Demand, victims: Sequence[Holder]) -> None:
+    def _reserve(self, room: Room, row: int, work: Demand, victims: Sequence[Holder]) -> None:
         """What its victims do not cover comes out of the node's free room, which others can then not have."""
         entry = room.origin[row]
         node = room.table.nodes[entry].name
         coming = self.spare[node] + held_by(victims)
         self.spare[node] = coming - work.resources
-        self.evicted.update(each.name for each in victims)
+        self.evicted.update(pod.name for pod in victims)
         self._placed.update((rule, node) for rule in work.rules)
         if rest := work.resources - coming:
             room.take(Need(rest, tolerations=_EVERYTHING), 1, among=np.arange(len(room.table.nodes)) == entry)
@@ -192,6 +190,6 @@ def _over_budget(victims: Sequence[Holder]) -> set[str]:
 
 def _harm(victims: Sequence[Holder]) -> tuple[float, ...]:
     """Broken budgets count first, then the highest priority, the number, the sum of priorities, and lost run time."""
-    highest = max((each.priority for each in victims), default=-np.inf)
-    oldest = max((each.age_seconds or 0 for each in victims if each.priority == highest), default=0)
-    return len(_over_budget(victims)), highest, len(victims), sum(each.priority for each in victims), oldest
+    highest = max((pod.priority for pod in victims), default=-np.inf)
+    oldest = max((pod.age_seconds or 0 for pod in victims if pod.priority == highest), default=0)
+    return len(_over_budget(victims)), highest, len(victims), sum(pod.priority for pod in victims), oldest

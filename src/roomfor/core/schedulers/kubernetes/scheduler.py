@@ -70,7 +70,7 @@ def _in_namespace(work: Work, queue: Queue, snapshot: Snapshot) -> Work:
         bounds = need.resources + (defaults.limits - need.resources)
         charge = under_quota_names(need.resources, limited) + ONE_POD
         charge += Resources(
-            {f"limits.{name.lower()}": n for name, n in bounds.items() if name == CPU or is_bytes(name)}
+            {f"limits.{name.lower()}": amount for name, amount in bounds.items() if name == CPU or is_bytes(name)}
         )
         charges.append((charge, count))
         if missing := [name for name in defaults.required if name not in charge]:

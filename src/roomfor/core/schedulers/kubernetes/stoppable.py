@@ -40,15 +40,13 @@ class Stoppable:
         return not (is_protected or pod.leaving or holder.name in self._evicted)
 
     def goes_alone(self, holder: Holder) -> bool:
-        siblings = self._siblings[holder.owner] if holder.comes_back else (holder,)
-        return len(siblings) == 1 or (
-            holder.kubernetes.gone_at is not None and holder.kubernetes.gone_at >= len(siblings) - 1
-        )
+        siblings, gone_at = self._siblings[holder.owner] if holder.comes_back else (holder,), holder.kubernetes.gone_at
+        return len(siblings) == 1 or (gone_at is not None and gone_at >= len(siblings) - 1)
 
     def with_followers(self, victims: Sequence[Holder]) -> list[Holder]:
         """An owner that would make a victim again must be shrunk or stopped, and that may take more of its pods."""
         ended = {holder.name: holder for holder in victims}
-        for holder in (each for each in victims if each.comes_back and not each.kubernetes.leaving):
+        for holder in (pod for pod in victims if pod.comes_back and not pod.kubernetes.leaving):
             size = holder.kubernetes.gone_at
             for other in self._siblings[holder.owner]:
                 if size is None or other.kubernetes.gone_at is None or other.kubernetes.gone_at > size:
@@ -56,10 +54,10 @@ class Stoppable:
         return list(ended.values())
 
     def is_permitted(self, ended: Collection[Holder]) -> bool:
-        spent = Counter(holder.kubernetes.budget for holder in ended if holder.kubernetes.budget)
-        return not any(each.kubernetes.critical or each.kubernetes.fixed for each in ended) and all(
-            n <= budget.allowed for budget, n in spent.items()
-        )
+        if any(pod.kubernetes.critical or pod.kubernetes.fixed for pod in ended):
+            return False
+        spent = Counter(pod.kubernetes.budget for pod in ended if pod.kubernetes.budget)
+        return all(count <= budget.allowed for budget, count in spent.items())
 
     def scale_downs(self, ended: Iterable[Holder]) -> list[ScaleDown]:
         """What must be done to each owner."""

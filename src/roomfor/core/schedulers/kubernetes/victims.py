@@ -60,7 +60,7 @@ class Victims:
     def reclaimable(self) -> Reclaimable:
         holders = self.cluster.snapshot.holders
         return Reclaimable(
-            self.cluster.table, (each for each in holders if each.kubernetes.leaving or self.stoppable.allows(each))
+            self.cluster.table, (pod for pod in holders if pod.kubernetes.leaving or self.stoppable.allows(pod))
         )
 
     def overdraft(self, node: Node) -> Resources:
@@ -76,7 +76,7 @@ class Victims:
         search = _Search(self, work, count, ())
         found, ahead = search.run(), search.ahead
         # Work of the same priority is ahead only by chance, so it is fair to ask it to wait.
-        if not found and 0 < len(ahead) <= _MOST_HELD_BACK and all(each.priority <= work.priority for each in ahead):
+        if not found and 0 < len(ahead) <= _MOST_HELD_BACK and all(entry.priority <= work.priority for entry in ahead):
             found = _Search(self, work, count, ahead).run()
         return found, ahead
 
@@ -97,7 +97,7 @@ class _Search:
 
     def run(self) -> Remedy | None:
         victims: list[Holder] = []
-        for _ in range(sum(each for _, each in self._work.members) + _MOST_COMPETITORS_SERVED + 1):
+        for _ in range(sum(count for _, count in self._work.members) + _MOST_COMPETITORS_SERVED + 1):
             if (lacking := self._lacking(victims)) is None:
                 return self._remedy(self._fewest(victims))
             need, outcome = lacking
@@ -124,7 +124,7 @@ class _Search:
 
     def _spot(self, node: Node, ended: Sequence[Holder]) -> Spot:
         names = {holder.name for holder in ended}
-        staying = [each for each in self._stoppable.staying[node.name] if each.name not in names]
+        staying = [pod for pod in self._stoppable.staying[node.name] if pod.name not in names]
         return Spot(node, self._free(node, ended), staying)
 
     def _sets_off_preemption(self, ended: Sequence[Holder]) -> bool:
@@ -147,8 +147,8 @@ class _Search:
         return now + spare + freed - self._shared.overdraft(node)
 
     def _fewest(self, victims: list[Holder]) -> list[Holder]:
-        for holder in sorted(victims, key=lambda each: -each.priority) if len(victims) > 1 else ():
-            fewer = [each for each in victims if each is not holder]
+        for holder in sorted(victims, key=lambda pod: -pod.priority) if len(victims) > 1 else ():
+            fewer = [pod for pod in victims if pod is not holder]
             if self._lacking(fewer) is None:
                 victims = fewer
         return victims
@@ -157,8 +157,8 @@ class _Search:
         ended = self._ended(victims)
         if self._sets_off_preemption(ended):
             return None
-        need, each = self._work.members[0]
-        outcome = self._outcome(need, each if isinstance(self._work, Gang) else self._count, victims)
+        need, per_copy = self._work.members[0]
+        outcome = self._outcome(need, per_copy if isinstance(self._work, Gang) else self._count, victims)
         if not self._held_back:
             self.ahead = others_among(outcome.ahead, self._work)
         change = StopPods(
@@ -230,8 +230,8 @@ class _Search:
         lacking = {name: amount * (places + 1) - left.get(name, 0) for name, amount in need.resources.items()}
         short = Resources(lacking) - freed
         gone |= {holder.name for holder in barring}
-        useful = (each for each in self._stoppable.staying[node.name] if any(name in each.resources for name in short))
-        candidates = [each for each in useful if each.name not in gone and self._may_stop(each)]
+        useful = (pod for pod in self._stoppable.staying[node.name] if any(name in pod.resources for name in short))
+        candidates = [pod for pod in useful if pod.name not in gone and self._may_stop(pod)]
         if (cover := self._cover(candidates, short, [*earlier, *barring], best)) is None:
             return None
         victims = [*barring, *cover]
@@ -246,10 +246,8 @@ class _Search:
         rules, gone = self._shared.rules, {holder.name for holder in ended}
         if (lacking := wanted - rules.room(rule, node, ended)) <= 0:
             return []
-        members = [each for each in rules.members(rule).get(domain_of(rule, node), ()) if each.name not in gone]
-        stoppable = sorted(
-            (each for each in members if each.kubernetes.leaving or self._may_stop(each)), key=self._tier
-        )
+        members = [pod for pod in rules.members(rule).get(domain_of(rule, node), ()) if pod.name not in gone]
+        stoppable = sorted((pod for pod in members if pod.kubernetes.leaving or self._may_stop(pod)), key=self._tier)
         chosen = stoppable[:lacking] if rule.effect == "fill" else stoppable
         return chosen if rules.room(rule, node, [*ended, *chosen]) >= wanted else None
 
@@ -259,19 +257,20 @@ class _Search:
         """From the lowest priorities that are enough, and within every budget."""
         if not short:
             return [] if self._is_permitted(others) else None
-        candidates.sort(key=lambda each: not each.kubernetes.stuck)
-        tiers = {id(each): self._tier(each) for each in candidates}
+        candidates.sort(key=lambda pod: not pod.kubernetes.stuck)
+        tiers = {id(pod): self._tier(pod) for pod in candidates}
         for tier in sorted(set(tiers.values())):
             if best and tier[0] > best.harm.priority:
                 break
             beat = best.harm.pods if best and tier[0] == best.harm.priority else None
-            while cover := fewest_entries([each for each in candidates if tiers[id(each)] <= tier], short, beat):
+            while cover := fewest_entries([pod for pod in candidates if tiers[id(pod)] <= tier], short, beat):
                 refused = next(
-                    (each for n, each in enumerate(cover, 1) if not self._is_permitted([*others, *cover[:n]])), None
+                    (pod for count, pod in enumerate(cover, 1) if not self._is_permitted([*others, *cover[:count]])),
+                    None,
                 )
                 if refused is None:
                     return cover
-                candidates = [each for each in candidates if each is not refused]
+                candidates = [pod for pod in candidates if pod is not refused]
         return None
 
     def _tier(self, holder: Holder) -> tuple[int, bool]:
@@ -284,5 +283,5 @@ class _Search:
     def _is_permitted(self, victims: Sequence[Holder]) -> bool:
         ended = self._stoppable.with_followers(victims)
         return self._stoppable.is_permitted(ended) and not any(
-            each.name in names for names in self._anchors for each in ended
+            pod.name in names for names in self._anchors for pod in ended
         )

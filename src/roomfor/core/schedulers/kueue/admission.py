@@ -57,7 +57,7 @@ class Cohort:
                 if workload is ended:
                     queue.remove_usage(usage)
                     del queue.admitted[position]
-                    for number in [number for number, each in self._admitted_as.items() if each is ended]:
+                    for number in [number for number, other in self._admitted_as.items() if other is ended]:
                         del self.assignments[number]
                     self._assigner = FlavorAssigner()
                     return
@@ -133,7 +133,9 @@ class Cohort:
     def _admit(self, pending: PendingWorkload, assignment: Assignment) -> bool:
         """False if an earlier head of this cycle has taken its quota, or one of its targets."""
         queue, work, targets = self.nodes[pending.cluster_queue], pending.work, assignment.targets
-        if not all(any(each.workload is target.workload for each in target.queue.admitted) for target in targets):
+        if not all(
+            any(admitted.workload is target.workload for admitted in target.queue.admitted) for target in targets
+        ):
             return False
         with without(targets):
             fits = all(amount <= max(queue.available(key), 0) for key, amount in assignment.usage.items())
@@ -210,7 +212,7 @@ class Admission:
     def _up_to_cluster_queue(self, name: str) -> list[Queue]:
         queue = self.queues.get(name)
         above = self.queues.get(queue.parent or "") if queue and not queue.kueue.policy else None
-        return [each for each in (queue, above) if each]
+        return list(filter(None, (queue, above)))
 
 
 class Outcomes:

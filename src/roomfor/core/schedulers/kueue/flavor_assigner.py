@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from roomfor.core.placement.node_table import untolerated
@@ -103,13 +104,14 @@ class FlavorAssigner:
 
     def _partial_admission(self, preemptor: Preemptor, pod_sets: Sequence[PodSet]) -> Assignment | None:
         """With the most pods that fit. Each pod set gives up the same part of what it can spare."""
-        spare = [0 if each.min_count is None else max(each.count - each.min_count, 0) for each in pod_sets]
+        spare = [0 if pod_set.min_count is None else max(pod_set.count - pod_set.min_count, 0) for pod_set in pod_sets]
         if not (all_spare := sum(spare)):
             return None
 
         def with_fewer(given_up: int) -> Assignment | None:
             counts = [
-                each.count - its_spare * given_up // all_spare for each, its_spare in zip(pod_sets, spare, strict=True)
+                pod_set.count - its_spare * given_up // all_spare
+                for pod_set, its_spare in zip(pod_sets, spare, strict=True)
             ]
             answer = self._with_retries(preemptor, pod_sets, counts)
             return answer._replace(counts=tuple(counts)) if isinstance(answer, Assignment) else None
@@ -151,7 +153,7 @@ class FlavorAssigner:
                 start = next_flavors.get((position, group), 0)
                 choice = self._find_flavor(preemptor, pod_set, flavors, start, part, usage)
                 if choice.flavor is None:
-                    earlier = {place: each.next_flavor for place, each in choices.items() if place[0] < position}
+                    earlier = {place: made.next_flavor for place, made in choices.items() if place[0] < position}
                     return choice.inadmissible, earlier
                 choices[position, group] = choice
                 given[-1] += (choice.flavor,)
@@ -165,8 +167,8 @@ class FlavorAssigner:
         was_searched = len(lacking) == 1 and any(choice.fit.mode is _Mode.NO_CANDIDATES for choice in choices.values())
         if not was_searched and (targets := find_targets(preemptor, usage, lacking)):
             return assignment._replace(targets=targets), {}
-        unfit = (choice.inadmissible for choice in choices.values() if choice.fit.mode is not _Mode.FIT)
-        inadmissible = Inadmissible(tuple(short for each in unfit for short in each.shortfalls), awaited=assignment)
+        unfit = (choice.inadmissible.shortfalls for choice in choices.values() if choice.fit.mode is not _Mode.FIT)
+        inadmissible = Inadmissible(tuple(chain.from_iterable(unfit)), awaited=assignment)
         return inadmissible, {place: choice.next_flavor for place, choice in choices.items()}
 
     def _find_flavor(

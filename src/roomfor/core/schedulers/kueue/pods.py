@@ -22,7 +22,9 @@ def admitted_pods(work: Work, assignment: Assignment, cluster_queue: str) -> Wor
         for pod_set, flavors in zip(pod_sets, assignment.flavors, strict=True)
     ]
     tolerations = [toleration for pod_set in pod_sets for toleration in pod_set.tolerations]
-    tolerations += [each for flavors in assignment.flavors for flavor in flavors for each in flavor.tolerations]
+    tolerations += [
+        toleration for flavors in assignment.flavors for flavor in flavors for toleration in flavor.tolerations
+    ]
     work = replace(work, state="waiting", note=None, tolerations=tuple(dict.fromkeys(tolerations)))
     work = replace(work, kueue=KueueWork(admitted_by=cluster_queue))
     if isinstance(work, Demand):

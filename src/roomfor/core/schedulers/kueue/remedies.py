@@ -115,7 +115,9 @@ class WorkloadRemedies:
         if not cause.elsewhere:
             own_order = trial.workload.queue_order()
             ahead = [
-                each for each in trial.others if each.cluster_queue == blocked.name and each.queue_order() < own_order
+                other
+                for other in trial.others
+                if other.cluster_queue == blocked.name and other.queue_order() < own_order
             ]
             ahead.sort(key=PendingWorkload.queue_order)
         if len(ahead) <= _MOST_PENDING_ENDED:
@@ -126,7 +128,9 @@ class WorkloadRemedies:
     def _ending_workloads(self, trial: _Trial) -> _Proposals:
         """For each flavor that it could use, Workloads are ended until it is admitted. The least harm wins."""
         answer = self._outcomes.cohort_of(trial.workload.cluster_queue).assign(trial.workload)
-        possible = [name for name, short in _by_flavor(answer).items() if not any(each.is_lasting for each in short)]
+        possible = [
+            name for name, short in _by_flavor(answer).items() if not any(shortfall.is_lasting for shortfall in short)
+        ]
         found = filter(None, [self._enough_to_end(trial, flavor) for flavor in possible])
         for ended in sorted(found, key=lambda ended: (max(workload.priority for workload in ended), len(ended))):
             if self._sure_assignment(trial._replace(ended=ended)):
@@ -171,7 +175,7 @@ class WorkloadRemedies:
                     return
                 limits[short.resource] = raised[short.key] = (limit or 0) + short.needed - short.available
             flavors = (
-                replace(each, **{setting: Limits(limits)}) if each.name == chosen else each for each in node.flavors
+                replace(other, **{setting: Limits(limits)}) if other.name == chosen else other for other in node.flavors
             )
             trial = trial.with_queue(replace(queue, kueue=replace(queue.kueue, flavors=tuple(flavors))))
             cohort = self._run(trial)

@@ -50,7 +50,9 @@ class KueueScheduler(KubeScheduler):
             for index, work in enumerate(self.snapshot.work)
             if work.kueue.workload and work.count and work.state == "held"
         }
-        verdicts = [each for each in self.explainer_type(planned).verdicts(evidence, about) if each.work not in queued]
+        verdicts = [
+            verdict for verdict in self.explainer_type(planned).verdicts(evidence, about) if verdict.work not in queued
+        ]
         verdicts += WorkloadExplainer(self.admission, planned).verdicts(
             sorted(queued if about is None else queued & about), evidence
         )

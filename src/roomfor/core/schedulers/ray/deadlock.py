@@ -31,7 +31,7 @@ class Deadlocks:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, allocation = cluster, cluster.allocation
-        self._reservations = {each.id: each for each in cluster.snapshot.reservations}
+        self._reservations = {reservation.id: reservation for reservation in cluster.snapshot.reservations}
         waiting: defaultdict[str, list[Demand]] = defaultdict(list)
         for index, work in allocation.work.items():
             if isinstance(work, Demand) and allocation.left(index):
@@ -60,11 +60,11 @@ class Deadlocks:
         running: defaultdict[str | None, list[Holder]] = defaultdict(list)
         for holder in holders:
             running[holder.ray.parent].append(holder)
-        suspects = {each.id: each for each in holders if each.id and each.ray.blocked is not False}
-        suspects = {key: each for key, each in suspects.items() if key in waiting or key in running}
+        suspects = {other.id: other for other in holders if other.id and other.ray.blocked is not False}
+        suspects = {key: other for key, other in suspects.items() if key in waiting or key in running}
         children = {id(demand): demand for demands in waiting.values() for demand in demands}
         while suspects:
-            endless = (each for each in self._endless if each.id not in suspects)
+            endless = (other for other in self._endless if other.id not in suspects)
             self._room = self._with_only([*suspects.values(), *endless])
             can_start = {key for key, demand in children.items() if how_many(self._room, demand)}
             cleared = [
@@ -83,13 +83,13 @@ class Deadlocks:
     @cached_property
     def _endless(self) -> list[Holder]:
         # One that holds nothing, as Data's detached helpers do, does not keep its placement group alive.
-        return [each for each in self._cluster.snapshot.holders if not each.ends and each.resources]
+        return [holder for holder in self._cluster.snapshot.holders if not holder.ends and holder.resources]
 
     @cached_property
     def _once_unstuck(self) -> Room:
         """Work that would not fit even here is kept out by something else."""
-        stuck = {each.id for each in self._stuck}
-        return self._with_only(each for each in self._endless if each.id not in stuck)
+        stuck = {holder.id for holder in self._stuck}
+        return self._with_only(holder for holder in self._endless if holder.id not in stuck)
 
     def _with_only(self, staying: Iterable[Holder]) -> Room:
         """The usable nodes once all other work has ended."""
@@ -113,7 +113,7 @@ def out_of_deadlock(cluster: Cluster, verdict: Verdict, offers: Iterable[Remedy]
     work = cluster.allocation.work[verdict.work]
     if work.owner in owners:
         return fewer
-    if any(each.owner in owners and each.wants_a_node for each in cluster.snapshot.work):
+    if any(entry.owner in owners and entry.wants_a_node for entry in cluster.snapshot.work):
         offers = [offer for offer in offers if not isinstance(offer.change, End | FreeUp | AddNodes)]
     return [*fewer, *offers]
 
@@ -124,8 +124,13 @@ def _fewer_of(cluster: Cluster, owner: Owner) -> Iterator[Resize]:
         return
     members = [holder for holder in cluster.snapshot.holders if holder.owner == owner]
     members.sort(key=lambda holder: holder.node)
-    ids, reservations = {holder.id for holder in members}, {each.id: each for each in cluster.snapshot.reservations}
-    awaited = [each for each in cluster.snapshot.demands if each.wants_a_node and not ids.isdisjoint(each.ray.parents)]
+    ids, reservations = (
+        {holder.id for holder in members},
+        {reservation.id: reservation for reservation in cluster.snapshot.reservations},
+    )
+    awaited = [
+        demand for demand in cluster.snapshot.demands if demand.wants_a_node and not ids.isdisjoint(demand.ray.parents)
+    ]
     for given_up in range(1, min(owner.running, _MOST_GIVEN_UP + 1)):
         freed = _kept_by(members[:given_up], reservations)
         if all(how_many(Room.of(cluster.as_left(demand, freed)), demand) for demand in awaited):

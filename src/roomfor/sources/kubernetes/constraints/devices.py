@@ -51,7 +51,7 @@ class Devices:
             for driver in {device.driver for device in self._devices.values()}:
                 self._members[driver] = {key for key in self._devices if key[0] == driver}
         bound = (pod for pod in inventory.pods if pod.node)
-        self._users = Counter(_claim_key(pod, each) for pod in bound for each in pod.device_claims)
+        self._users = Counter(_claim_key(pod, device_claim) for pod in bound for device_claim in pod.device_claims)
 
     def counted(self) -> Inventory:
         """The inventory, with the devices in its nodes' sizes and its pods' requests."""
@@ -74,26 +74,26 @@ class Devices:
     def added(self, pod: PodSummary) -> PodSummary:
         if not pod.device_claims:
             return pod
-        parts = [(self._amount_for(pod, each), 1) for each in pod.device_claims]
+        parts = [(self._amount_for(pod, device_claim), 1) for device_claim in pod.device_claims]
         return replace(pod, requests=Resources.total([(pod.requests, 1), *parts]))
 
     def examine(self, pod: PodSummary, found: Findings) -> None:
-        for each in pod.device_claims:
-            claim, spec = self._claims.get(_claim_key(pod, each)), self._spec(pod, each)
+        for device_claim in pod.device_claims:
+            claim, spec = self._claims.get(_claim_key(pod, device_claim)), self._spec(pod, device_claim)
             if claim and (allocation := claim.status.allocation):
                 if allocation.node_selector:
                     description = Fact("devices_allocated", claim=claim.metadata.name)
                     nodes = [node.empty for node in self._inventory.nodes]
                     found.rules.append(only_where(description, alternatives(allocation.node_selector), nodes))
             elif spec:
-                self._examine_requests(each.name, spec, found)
+                self._examine_requests(device_claim.name, spec, found)
             else:
-                kind = DEVICE_CLAIM if each.resource_claim_name else CLAIM_TEMPLATE
+                kind = DEVICE_CLAIM if device_claim.resource_claim_name else CLAIM_TEMPLATE
                 if self._inventory.has(kind):
-                    name = each.resource_claim_name or each.resource_claim_template_name
+                    name = device_claim.resource_claim_name or device_claim.resource_claim_template_name
                     found.waits_for.append(Fact("object_missing", kind=kind.name, name=name, namespace=pod.namespace))
                 else:
-                    found.cannot_tell(Fact("device_claim", claim=each.name), kind.plural)
+                    found.cannot_tell(Fact("device_claim", claim=device_claim.name), kind.plural)
 
     def _examine_requests(self, name: str, spec: ClaimSpec, found: Findings) -> None:
         if not self._inventory.has(SLICE):
@@ -101,7 +101,7 @@ class Devices:
             return
         if not self._inventory.has(DEVICE_CLAIM) and self._users:
             found.cannot_tell(Fact("claimed_devices"), DEVICE_CLAIM.plural)
-        for request in (each.exactly or each for each in spec.devices.requests):
+        for request in (device_request.exactly or device_request for device_request in spec.devices.requests):
             class_name = request.device_class_name
             if class_name and class_name not in self._members and self._inventory.has(DEVICE_CLASS):
                 found.waits_for.append(Fact("device_class_missing", claim=name, device_class=class_name))
@@ -126,11 +126,11 @@ class Devices:
             return self._amounts(_allocated(claim)) if pod.node and self._users[key] == 1 else NOTHING
         if (spec := self._spec(pod, named)) is None or not self._inventory.has(SLICE):
             return NOTHING
-        requests = (each.exactly or each for each in spec.devices.requests)
+        requests = (device_request.exactly or device_request for device_request in spec.devices.requests)
         return Resources.total(
-            (Resources({each.device_class_name: UNIT}), each.count)
-            for each in requests
-            if self._is_counted(each.device_class_name) and not each.admin_access
+            (Resources({request.device_class_name: UNIT}), request.count)
+            for request in requests
+            if self._is_counted(request.device_class_name) and not request.admin_access
         )
 
     def _spec(self, pod: PodSummary, named: DeviceClaim) -> ClaimSpec | None:
@@ -146,7 +146,7 @@ class Devices:
     def _selected(self, selectors: Sequence[DeviceSelector]) -> set[DeviceKey] | None:
         """None for an expression that is not understood."""
         comparisons = []
-        for part in (part for each in selectors for part in each.cel.expression.split("&&")):
+        for part in (part for device_selector in selectors for part in device_selector.cel.expression.split("&&")):
             if (match := _COMPARISON.fullmatch(part)) is None:
                 return None
             comparisons.append(match.groups())
@@ -186,7 +186,7 @@ def _is_plain(device: _Device) -> bool:
 
 def _allocated(claim: ResourceClaim) -> list[DeviceKey]:
     results = claim.status.allocation.devices.results if claim.status.allocation else ()
-    return [(each.driver, each.pool, each.device) for each in results if not each.admin_access]
+    return [(result.driver, result.pool, result.device) for result in results if not result.admin_access]
 
 
 def _claim_key(pod: PodSummary, named: DeviceClaim) -> str:

@@ -41,4 +41,6 @@ def only_where(description: Fact, selectors: Sequence[Selector], nodes: Sequence
     plain = all(term.operator == "in" and not term.negated and term.key == terms[0].key for term in terms)
     if terms and plain and all(len(selector.terms) == 1 for selector in selectors):
         return only_on(description, sorted({value for term in terms for value in term.values}), terms[0].key)
-    return only_on(description, [node.name for node in nodes if any(each.matches(node.labels) for each in selectors)])
+    return only_on(
+        description, [node.name for node in nodes if any(selector.matches(node.labels) for selector in selectors)]
+    )

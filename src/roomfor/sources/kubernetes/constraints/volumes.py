@@ -124,7 +124,7 @@ class Volumes:
             found.expects(being_made, on_its_way=not complaint)
             found.rules.append(only_on(Fact("volume_for_node", claim=name, node=node), [node]))
             return
-        selectors = [each for volume in self._free_for(claim) for each in _reach(volume)]
+        selectors = [selector for volume in self._free_for(claim) for selector in _reach(volume)]
         if kind.provisioner != _NO_PROVISIONER:
             selectors += kind.topologies
         elif not self._inventory.has(VOLUME):
@@ -135,7 +135,9 @@ class Volumes:
         elif all(selectors):
             description = Fact("storage_class_reach", claim=name, storage_class=kind.metadata.name)
             if kind.provisioner == _NO_PROVISIONER:  # a new node brings no volume
-                names = [node.name for node in self._nodes if any(each.matches(node.labels) for each in selectors)]
+                names = [
+                    node.name for node in self._nodes if any(selector.matches(node.labels) for selector in selectors)
+                ]
                 found.rules.append(only_on(description, names))
             else:
                 found.rules.append(self._where(description, tuple(selectors)))
@@ -221,4 +223,4 @@ def _reach(volume: Volume) -> tuple[Selector, ...]:
     zones = Selector(
         Term(key, "in", tuple(sorted(labels[old].split("__")))) for old, key in _ZONE_LABELS.items() if old in labels
     )
-    return tuple(each & zones for each in alternatives(volume.spec.node_affinity.required))
+    return tuple(selector & zones for selector in alternatives(volume.spec.node_affinity.required))

@@ -12,12 +12,12 @@ _SHARED = [field.name for field in fields(Request)]
 
 def are_alike(entries: Sequence[Demand]) -> bool:
     """Whether they differ in nothing that a gang has only once."""
-    return len({(each.fallbacks, each.tolerations, each.rules) for each in entries}) == 1
+    return len({(demand.fallbacks, demand.tolerations, demand.rules) for demand in entries}) == 1
 
 
 def as_gang(name: str, kind: str, entries: Sequence[Demand], least: int) -> Iterator[Work]:
     """The first `least` pods form the gang. Any others wait for it."""
-    first = max(entries, key=lambda each: each.waiting_seconds or 0)
+    first = max(entries, key=lambda demand: demand.waiting_seconds or 0)
     members: list[Demand] = []
     rest = []
     for entry in entries:
@@ -31,12 +31,14 @@ def as_gang(name: str, kind: str, entries: Sequence[Demand], least: int) -> Iter
     doubts = [doubt for entry in entries for doubt in entry.unmodelled]
     if not are_alike(entries):
         doubts.append(Fact("unequal_rules"))
-        shared["tolerations"] = tuple(dict.fromkeys(each for entry in entries for each in entry.tolerations))
+        shared["tolerations"] = tuple(
+            dict.fromkeys(toleration for entry in entries for toleration in entry.tolerations)
+        )
         shared["rules"] = tuple(rule for rule in first.rules if all(rule in entry.rules for entry in entries))
     shared["unmodelled"] = tuple(dict.fromkeys(doubts))
-    gang = Gang(name, tuple(each.resources for each in members), kind=kind, **shared)
-    if len({each.selector for each in entries}) == 1:
+    gang = Gang(name, tuple(demand.resources for demand in members), kind=kind, **shared)
+    if len({demand.selector for demand in entries}) == 1:
         yield replace(gang, selector=first.selector)
     else:
-        yield replace(gang, bundle_selectors=tuple(each.selector for each in members))
+        yield replace(gang, bundle_selectors=tuple(demand.selector for demand in members))
     yield from rest

@@ -33,7 +33,8 @@ class PodGroups:
         for pod in (pod for pod in inventory.pods if pod.group):
             key = f"{pod.namespace}/{pod.group}"
             self._pods[key] += 1
-            self._bound[key] += bool(pod.node) and not pod.terminating
+            if pod.node and not pod.terminating:
+                self._bound[key] += 1
             if (group := self._of_volcano.get(key)) and group.spec.queue in self._queues:
                 queue = context.queues.of_pod.setdefault(pod.full_name, context.queues.volcano(group.spec.queue))
                 if pod.parent:
@@ -68,23 +69,23 @@ class PodGroups:
 
     def together(self, key: str, entries: Sequence[Demand]) -> Iterator[Work]:
         """The pods of one group that have no node."""
-        group, pending = self._groups.get(key), sum(each.count for each in entries)
+        group, pending = self._groups.get(key), sum(demand.count for demand in entries)
         if group is None:
             self._context.unread.add(VOLCANO_GROUP.plural)
             doubt = Fact("pod_group_not_read", group=key)
-            entries = [replace(each, unmodelled=(*each.unmodelled, doubt)) for each in entries]
+            entries = [replace(demand, unmodelled=(*demand.unmodelled, doubt)) for demand in entries]
         elif group.spec.min_task_member:
-            entries = [replace(each, unmodelled=(*each.unmodelled, Fact("task_minimums"))) for each in entries]
+            entries = [replace(demand, unmodelled=(*demand.unmodelled, Fact("task_minimums"))) for demand in entries]
         least = group.spec.min_member - self._bound[key] - group.status.succeeded if group else pending
         if group and key in self._of_volcano:
-            entries = [replace(each, quotas=self._binding(group.spec.queue)) for each in entries]
-        waiting = [each for each in entries if each.state == "waiting"]
-        yield from (each for each in entries if each.state != "waiting")
+            entries = [replace(demand, quotas=self._binding(group.spec.queue)) for demand in entries]
+        waiting = [demand for demand in entries if demand.state == "waiting"]
+        yield from (demand for demand in entries if demand.state != "waiting")
         obstacle = self._queue_obstacle(key)
-        if not obstacle and (ready := sum(each.count for each in waiting)) < least:
+        if not obstacle and (ready := sum(demand.count for demand in waiting)) < least:
             obstacle = Fact("more_pods", group=key, least=least, ready=ready)
         if obstacle:
-            yield from (each.held(obstacle) for each in waiting)
+            yield from (demand.held(obstacle) for demand in waiting)
         elif least > 1:
             yield from as_gang(key, "PodGroup", waiting, least)
         else:
@@ -102,7 +103,9 @@ class PodGroups:
             for quota in (self.quotas[name] for name in self._lineage(queue) if name in self.quotas):
                 if over := [name for name, most in quota.limit.items() if quota.used.of(name) + asked.of(name) > most]:
                     exceeded.append(Fact("more_than_is_left", resources=tuple(over), quota=quota.name))
-            said = next((each.message for each in reversed(group.status.conditions) if each.message), None)
+            said = next(
+                (condition.message for condition in reversed(group.status.conditions) if condition.message), None
+            )
             obstacle = self._queue_obstacle(key) or Fact("volcano_enqueues", queue=queue)
             awaited = Fact("pod_group_pending", obstacle=obstacle, exceeded=tuple(exceeded), said=said)
             if (parent := parent_of(metadata)) and queue in self._queues:

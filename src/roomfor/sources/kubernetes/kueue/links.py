@@ -33,7 +33,7 @@ class Links:
 
     def __init__(self, inventory: Inventory) -> None:
         self.workloads: dict[str, Workload] = {
-            key: each for key, each in inventory.by_name(KUEUE_WORKLOAD).items() if not holds_true(each, "Finished")
+            key: read for key, read in inventory.by_name(KUEUE_WORKLOAD).items() if not holds_true(read, "Finished")
         }
         self.pods: defaultdict[str, list[PodSummary]] = defaultdict(list)
         self.inventory = inventory

@@ -32,12 +32,12 @@ _RECLAIM: dict[str, Literal["lower", "any"]] = {"LowerPriority": "lower", "Any":
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
-class QueueTree:
+class KueueQueues:
     def __init__(self, context: Context, admitted: Mapping[str, Sequence[AdmittedWorkload]]) -> None:
         self._context, self._admitted, inventory = context, admitted, context.inventory
         self._cluster_queues: dict[str, ClusterQueue] = inventory.by_name(CLUSTER_QUEUE)
         self._cohorts: dict[str, ClusterQueue] = inventory.by_name(COHORT)
-        self._flavors: dict[str, FlavorSpec] = {name: each.spec for name, each in inventory.by_name(FLAVOR).items()}
+        self._flavors: dict[str, FlavorSpec] = {name: flavor.spec for name, flavor in inventory.by_name(FLAVOR).items()}
         self._namespaces = inventory.by_name(NAMESPACE)
         self._held_in: defaultdict[str | None, list[Resources]] = defaultdict(list)
         queue_of = {context.jobs.id(parent): queue for parent, queue in context.jobs.queues.items()}
@@ -45,18 +45,22 @@ class QueueTree:
             self._held_in[queue_of.get(job.job)] += [held for _, held in job.holds]
 
     def queues(self) -> Iterator[Queue]:
-        cluster_queues = {name: self._cluster_queue(name, each) for name, each in self._cluster_queues.items()}
+        cluster_queues = {
+            name: self._cluster_queue(name, cluster_queue) for name, cluster_queue in self._cluster_queues.items()
+        }
         yield from cluster_queues.values()
         # A cohort exists as soon as something names it.
-        named = {each.spec.parent for each in (*self._cluster_queues.values(), *self._cohorts.values())}
+        named = {
+            cluster_queue.spec.parent for cluster_queue in (*self._cluster_queues.values(), *self._cohorts.values())
+        }
         for name in sorted((named | set(self._cohorts)) - {""}):
             cohort = self._cohorts.get(name)
             flavors = tuple(self._flavors_of(cohort, {})) if cohort else ()
             yield Queue(
                 self._context.queues.cohort(name), self._parent(cohort), kind="cohort", kueue=KueueQueue(flavors)
             )
-        for name, each in self._context.inventory.by_name(LOCAL_QUEUE).items():
-            yield self._local_queue(name, each, cluster_queues.get(each.spec.cluster_queue))
+        for name, queue in self._context.inventory.by_name(LOCAL_QUEUE).items():
+            yield self._local_queue(name, queue, cluster_queues.get(queue.spec.cluster_queue))
 
     def _cluster_queue(self, name: str, queue: ClusterQueue) -> Queue:
         admitted = self._admitted.get(name, ())
@@ -78,7 +82,7 @@ class QueueTree:
         if queue.spec.stop_policy != "None":
             return _stopped(made, queue.spec.stop_policy)
         absent = [
-            each.name for each in flavors if each.name not in self._flavors and self._context.inventory.has(FLAVOR)
+            other.name for other in flavors if other.name not in self._flavors and self._context.inventory.has(FLAVOR)
         ]
         active = condition(queue.status.conditions, "Active")
         if absent:
@@ -137,14 +141,24 @@ class QueueTree:
                     tuple(Taint(t.key, t.value, t.effect) for t in spec.node_taints if t.effect != "PreferNoSchedule"),
                     tolerations(spec.tolerations),
                     bool(spec.topology_name),
-                    tuple((self._context.gpus.exact(resource_name(each.name)), each.name) for each in quotas.resources),
+                    tuple(
+                        (self._context.gpus.exact(resource_name(resource_quota.name)), resource_quota.name)
+                        for resource_quota in quotas.resources
+                    ),
                 )
 
     def _reserved(self, status: QueueStatus) -> dict[str, Resources]:
-        return {each.name: Resources(self._column(each, "total")) for each in status.flavors_reservation}
+        return {
+            flavor_quotas.name: Resources(self._column(flavor_quotas, "total"))
+            for flavor_quotas in status.flavors_reservation
+        }
 
     def _column(self, quotas: FlavorQuotas, field: str) -> Limits:
-        written = {each.name: value for each in quotas.resources if (value := getattr(each, field)) is not None}
+        written = {
+            resource_quota.name: value
+            for resource_quota in quotas.resources
+            if (value := getattr(resource_quota, field)) is not None
+        }
         return Limits({self._context.gpus.exact(name): amount for name, amount in limits(written).items()})
 
 
@@ -166,7 +180,7 @@ def _policy(queue: ClusterQueue, sees_all: bool) -> Policy:
         fungibility.when_can_preempt == "TryNextFlavor",
         fungibility.preference == "PreemptionOverBorrowing",
         tuple(_unmodelled(queue, sees_all)),
-        tuple(each.name for each in spec.admission_checks_strategy.admission_checks) + spec.admission_checks,
+        tuple(check.name for check in spec.admission_checks_strategy.admission_checks) + spec.admission_checks,
     )
 
 

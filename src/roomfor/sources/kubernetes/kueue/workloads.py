@@ -77,11 +77,11 @@ class Workloads:
         """The pods of an admitted Workload that have no node."""
         workload = self._links.workloads[key]
         queue = workload.status.admission.cluster_queue if workload.status.admission else None
-        entries = [replace(each, kueue=KueueWork(admitted_by=queue)) for each in entries]
-        count = sum(each.count for each in entries)
+        entries = [replace(demand, kueue=KueueWork(admitted_by=queue)) for demand in entries]
+        count = sum(demand.count for demand in entries)
         if (
             count > 1
-            and all(each.state == "waiting" and not each.kubernetes.nominated for each in entries)
+            and all(demand.state == "waiting" and not demand.kubernetes.nominated for demand in entries)
             and are_alike(entries)
         ):
             yield from as_gang(entries[0].job or key, "workload", entries, count)
@@ -91,7 +91,7 @@ class Workloads:
     def _gang(self, key: str, workload: Workload) -> Gang | None:
         context, metadata, owner = self._context, workload.metadata, owner_of(workload)
         counts = self._counts(workload)
-        sizes = [self._requests(workload, each) for each in workload.spec.pod_sets]
+        sizes = [self._requests(workload, pod_set) for pod_set in workload.spec.pod_sets]
         bundles: list[Resources] = []
         for size, count in zip(sizes, counts, strict=True):
             bundles += [context.gpus.unified(size)] * min(count, _MOST_PODS_LISTED)
@@ -106,7 +106,7 @@ class Workloads:
             pending = kueue.Workload(
                 f"{metadata.namespace}/{workload.spec.queue_name}",
                 tuple(
-                    self._pod_set(workload, *each) for each in zip(workload.spec.pod_sets, sizes, counts, strict=True)
+                    self._pod_set(workload, *parts) for parts in zip(workload.spec.pod_sets, sizes, counts, strict=True)
                 ),
                 workload.spec.active,
                 (evicted.message or evicted.reason) if evicted else None,
@@ -159,10 +159,10 @@ class Workloads:
 
     def _counts(self, workload: Workload) -> list[int]:
         """The pods that need quota: not those that have finished, nor those of the Workload that it extends."""
-        spared = {each.name: each.count or 0 for each in workload.status.reclaimable_pods}
+        spared = {part.name: part.count or 0 for part in workload.status.reclaimable_pods}
         if earlier := self._links.workloads.get(workload.metadata.annotations.replaces):
-            spared = {each.name: each.count for each in earlier.spec.pod_sets}
-        return [max(each.count - spared.get(each.name, 0), 0) for each in workload.spec.pod_sets]
+            spared = {pod_set.name: pod_set.count for pod_set in earlier.spec.pod_sets}
+        return [max(pod_set.count - spared.get(pod_set.name, 0), 0) for pod_set in workload.spec.pod_sets]
 
     def _requests(self, workload: Workload, pod_set: objects.PodSet) -> Resources:
         return requests_of(self._ranges.filled(workload.metadata.namespace, pod_set.template.spec))
@@ -170,7 +170,10 @@ class Workloads:
     def _pod_set(self, workload: Workload, pod_set: objects.PodSet, size: Resources, count: int) -> PodSet:
         """Kueue's own total, where it gives one, reflects the resources that its configuration drops or converts."""
         status, spec = workload.status, pod_set.template.spec
-        total = next((each.resources for each in status.resource_requests if each.name == pod_set.name), None)
+        total = next(
+            (part.resources for part in status.resource_requests if part.name == pod_set.name),
+            None,
+        )
         if total and count == pod_set.count > 0:
             size = Resources({name: amount // count for name, amount in resources(total).items() if name != "pods"})
         return self._shared_pod_set(
@@ -178,8 +181,8 @@ class Workloads:
         )
 
     def _holds(self, workload: Workload, admission: objects.Admission) -> dict[str, Resources]:
-        finished = {each.name: each.count or 0 for each in workload.status.reclaimable_pods}
-        wanted = {each.name: each.count for each in workload.spec.pod_sets}
+        finished = {part.name: part.count or 0 for part in workload.status.reclaimable_pods}
+        wanted = {pod_set.name: pod_set.count for pod_set in workload.spec.pod_sets}
         held: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
         for given in admission.pod_set_assignments:
             count = given.count or wanted.get(given.name) or 1

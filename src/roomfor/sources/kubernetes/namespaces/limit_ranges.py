@@ -19,10 +19,10 @@ class LimitRanges:
     def __init__(self, ranges: Iterable[LimitRange], gpus: GpuNames) -> None:
         self._gpus = gpus
         self._in: defaultdict[str, list[tuple[str, LimitRangeItem]]] = defaultdict(list)
-        for each in ranges:
-            name = f"LimitRange {each.metadata.namespace}/{each.metadata.name}"
-            self._in[each.metadata.namespace] += [
-                (name, item) for item in each.spec.limits if item.type in ("Container", "Pod")
+        for limit_range in ranges:
+            name = f"LimitRange {limit_range.metadata.namespace}/{limit_range.metadata.name}"
+            self._in[limit_range.metadata.namespace] += [
+                (name, item) for item in limit_range.spec.limits if item.type in ("Container", "Pod")
             ]
         self.namespaces = set(self._in)
 
@@ -33,8 +33,8 @@ class LimitRanges:
             return spec
         return replace(
             spec,
-            containers=tuple(_filled(each, items) for each in spec.containers),
-            init_containers=tuple(_filled(each, items) for each in spec.init_containers),
+            containers=tuple(_filled(container, items) for container in spec.containers),
+            init_containers=tuple(_filled(container, items) for container in spec.init_containers),
         )
 
     def maxima(self, namespace: str) -> list[Quota]:
@@ -88,15 +88,19 @@ def _sizes(item: LimitRangeItem, spec: PodSpec) -> Iterator[tuple[Fact, Resource
     if item.type == "Pod":
         yield Fact("whole_pod"), requests_of(spec), limits_of(spec)
         return
-    for each in spec.containers + spec.init_containers:
-        yield Fact("container", name=each.name), resources(each.resources.requests), resources(each.resources.limits)
+    for container in spec.containers + spec.init_containers:
+        yield (
+            Fact("container", name=container.name),
+            resources(container.resources.requests),
+            resources(container.resources.limits),
+        )
 
 
 def _filled(container: Container, items: Sequence[LimitRangeItem]) -> Container:
     bounds = container.resources.limits
     requests = bounds | container.resources.requests
-    for each in items:
+    for item in items:
         # The API server derives the defaults that a LimitRange leaves out in this way.
-        default = each.max | each.default
-        bounds, requests = default | bounds, each.min | default | each.default_request | requests
+        default = item.max | item.default
+        bounds, requests = default | bounds, item.min | default | item.default_request | requests
     return replace(container, resources=Requirements(requests, bounds))

@@ -49,7 +49,7 @@ def namespace_queues(
             kubernetes=NO_NAMESPACE if defaults == NO_NAMESPACE else defaults,
             waiting_users=tuple(
                 UserUse(each.name, each.used.only(_is_request))
-                for each in {each.name: each for quota in binding for each in quota.held_by}.values()
+                for each in {user.name: user for quota in binding for user in quota.held_by}.values()
                 if each.name.startswith("pending ")
             ),
             unlisted=name not in in_use and not binding and (has_real_queues or _is_system(namespace)),

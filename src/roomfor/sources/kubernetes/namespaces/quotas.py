@@ -54,7 +54,7 @@ class Quotas:
     def __init__(self, quotas: Iterable[QuotaSummary], pods: Sequence[PodSummary], gpus: GpuNames) -> None:
         self._gpus = gpus
         summaries = list(quotas)
-        members: dict[str, list[PodSummary]] = {each.namespace: [] for each in summaries}
+        members: dict[str, list[PodSummary]] = {quota.namespace: [] for quota in summaries}
         for pod in pods if summaries else ():
             if pod.namespace in members:
                 members[pod.namespace].append(pod)
@@ -69,7 +69,7 @@ class Quotas:
         return [quota for quota, scopes in self._in.get(namespace, ()) if _covers(scopes, pod)]
 
     def charge(self, requests: Resources, limits: Resources) -> Resources:
-        bounded = {f"limits.{name.lower()}": n for name, n in limits.items() if name == CPU or is_bytes(name)}
+        bounded = {f"limits.{name.lower()}": size for name, size in limits.items() if name == CPU or is_bytes(name)}
         return Resources(self._renamed(requests) | bounded) + ONE_POD
 
     def charge_in(self, refusal: str) -> Resources:
@@ -98,7 +98,7 @@ class Quotas:
         )
 
     def _renamed(self, amounts: Limits | Resources) -> dict[str, int]:
-        return {self._gpus.exact(name): n for name, n in amounts.items()}
+        return {self._gpus.exact(name): size for name, size in amounts.items()}
 
 
 def refuses(quota: Quota, charge: Resources) -> bool:
@@ -112,7 +112,8 @@ def _about_pods(written: Quantities) -> Limits:
         short = key.removeprefix("requests.")
         if short in _SHORT_NAMES or key.startswith(("limits.", "hugepages-")) or short not in (key, "storage"):
             name = _SHORT_NAMES.get(short, short)
-            amounts[name] = min(n := amount(name, value), amounts.get(name, n))
+            most = amount(name, value)
+            amounts[name] = min(most, amounts.get(name, most))
     return Limits(amounts)
 
 

@@ -64,7 +64,7 @@ class Refusals:
         """As the API server would fill it in. The claims of ephemeral volumes are made only with the pod."""
         template = workload.spec.template
         spec = self._ranges.filled(workload.metadata.namespace, template.spec)
-        spec = replace(spec, volumes=tuple(each for each in spec.volumes if not each.ephemeral))
+        spec = replace(spec, volumes=tuple(volume for volume in spec.volumes if not volume.ephemeral))
         if rank := self._classes.get(spec.priority_class_name):
             name, policy = rank.metadata.name, rank.preemption_policy
             spec = replace(spec, priority=rank.value, priority_class_name=name, preemption_policy=policy)
@@ -73,8 +73,8 @@ class Refusals:
 
 def priority_classes(classes: Sequence[PriorityClass]) -> dict[str, PriorityClass]:
     """The default one is also under the empty name."""
-    named = {each.metadata.name: each for each in classes}
-    if default := next((each for each in classes if each.global_default), None):
+    named = {priority_class.metadata.name: priority_class for priority_class in classes}
+    if default := next((priority_class for priority_class in classes if priority_class.global_default), None):
         named[""] = default
     return named
 

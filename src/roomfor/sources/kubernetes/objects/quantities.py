@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
 
-from roomfor.model.resources import CPU, Amount, Limits, Resources, countable, scale
+from roomfor.model.resources import CPU, Amount, Limits, Resources, ceil_div, countable, scale
 
 Quantity = str | int | float
 Quantities = Mapping[str, Quantity]
@@ -31,7 +31,7 @@ def amount(resource: str, written: Quantity) -> Amount:
         thousandths = math.ceil(quantity(written) * 1000)
     except ValueError as error:
         raise ValueError(f"{resource}: {error}") from None
-    return countable(resource, -(-thousandths * scale(resource) // 1000))
+    return countable(resource, ceil_div(thousandths * scale(resource), 1000))
 
 
 def resources(written: Quantities) -> Resources:

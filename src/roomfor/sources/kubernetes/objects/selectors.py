@@ -37,7 +37,7 @@ def node_selectors(spec: PodSpec) -> tuple[Selector, ...]:
     if not (spec.node_selector or spec.affinity.node_affinity.required):
         return (ANYWHERE,)
     common = _selector(LabelSelector(spec.node_selector))
-    return tuple(dict.fromkeys(common & each for each in alternatives(spec.affinity.node_affinity.required)))
+    return tuple(dict.fromkeys(common & selector for selector in alternatives(spec.affinity.node_affinity.required)))
 
 
 def alternatives(required: NodeSelector | None) -> tuple[Selector, ...]:
@@ -54,8 +54,12 @@ def label_selector(written: LabelSelector | None) -> Selector | None:
 
 def tolerations(written: Iterable[core.Toleration]) -> tuple[Toleration, ...]:
     return tuple(
-        Toleration(each.key or None, each.value if each.operator in ("Equal", "") else None, each.effect or None)
-        for each in written
+        Toleration(
+            toleration.key or None,
+            toleration.value if toleration.operator in ("Equal", "") else None,
+            toleration.effect or None,
+        )
+        for toleration in written
     )
 
 
@@ -79,7 +83,7 @@ def _like_own(term: TopologyTerm, labels: Mapping[str, str]) -> Iterator[Term]:
 
 def _selector(written: LabelSelector) -> Selector:
     equal = [Term(key, "in", (value,)) for key, value in written.match_labels.items()]
-    return Selector(equal + [_term(each) for each in written.match_expressions + written.match_fields])
+    return Selector(equal + [_term(expression) for expression in written.match_expressions + written.match_fields])
 
 
 def _term(expression: Expression) -> Term:

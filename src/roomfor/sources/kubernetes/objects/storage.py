@@ -80,7 +80,10 @@ class StorageClass(Object, frozen=True):
     def topologies(self) -> list[Selector]:
         """The nodes for which it can make a volume."""
         return [
-            Selector(Term(each.key, "in", tuple(sorted(each.values))) for each in topology.match_label_expressions)
+            Selector(
+                Term(expression.key, "in", tuple(sorted(expression.values)))
+                for expression in topology.match_label_expressions
+            )
             for topology in self.allowed_topologies
         ] or [ANYWHERE]
 

@@ -62,7 +62,9 @@ class Demands:
         self.devices.examine(pod, found)
         self._context.unread |= found.unread
         found.unmodelled += [
-            Fact("toleration", operator=each.operator) for each in spec.tolerations if each.operator in ("Gt", "Lt")
+            Fact("toleration", operator=toleration.operator)
+            for toleration in spec.tolerations
+            if toleration.operator in ("Gt", "Lt")
         ]
         if pod.scheduler:
             found.unmodelled.append(Fact("other_scheduler", scheduler=pod.scheduler))
@@ -143,7 +145,7 @@ def needs_pod_slots(demands: Sequence[Demand], nodes: Iterable[Node]) -> bool:
     waiting = [demand for demand in demands if demand.state == "waiting"]
     count = sum(demand.count for demand in waiting)
     least = Resources(
-        {name: min(each.resources.of(name) for each in waiting) for w in waiting[:1] for name in w.resources}
+        {name: min(demand.resources.of(name) for demand in waiting) for w in waiting[:1] for name in w.resources}
     )
 
     def could_run_out(node: Node) -> bool:

@@ -23,7 +23,8 @@ class Owners:
 
     def __init__(self, inventory: Inventory) -> None:
         self._workloads = {
-            Parent(each.metadata.namespace, kind, each.metadata.name): each for kind, each in inventory.workloads
+            Parent(workload.metadata.namespace, kind, workload.metadata.name): workload
+            for kind, workload in inventory.workloads
         }
 
     @remembered
@@ -50,7 +51,7 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
         name, parent = pod.full_name, pod.parent
         stuck = (pod.pending or pod.crashing) is not None and trouble_of(pod, context.events) is not None
         owner = owners.of(parent, name in context.queues.of_pod)
-        context.jobs.running[parent] += not (pod.pending or pod.terminating or stuck)
+        context.jobs.running[parent] += 0 if pod.pending or pod.terminating or stuck else 1
         facts = BoundPod(
             fixed=pod.static or pod.is_daemon,
             critical=pod.priority >= _SYSTEM_CRITICAL,
@@ -94,11 +95,11 @@ def _sizes_without(bound: Sequence[PodSummary]) -> Mapping[str, int]:
     for parent, pods in siblings.items():
         if parent.kind == "StatefulSet":  # the highest ordinals go first
             ordinals = ((pod, pod.name.rpartition("-")[2]) for pod in pods)
-            sizes |= {pod.full_name: min(int(n), MAX_COUNT) for pod, n in ordinals if n.isdecimal()}
+            sizes |= {pod.full_name: min(int(ordinal), MAX_COUNT) for pod, ordinal in ordinals if ordinal.isdecimal()}
         elif len({pod.labels.get("pod-template-hash") for pod in pods}) == 1:  # a rollout scales both its halves
             # Pods that have not started go first, then those that are not ready. Among equals, the user can choose.
-            health = [0 if pod.pending else 1 + pod.ready for pod in pods]
+            health = [0 if pod.pending else 2 if pod.ready else 1 for pod in pods]
             counts = Counter(health)
-            kept = {level: sum(n for other, n in counts.items() if other >= level) - 1 for level in counts}
+            kept = {level: sum(count for other, count in counts.items() if other >= level) - 1 for level in counts}
             sizes |= {pod.full_name: kept[level] for pod, level in zip(pods, health, strict=True)}
     return sizes

@@ -49,9 +49,9 @@ def _over_containers(spec: PodSpec, of: Callable[[Container], Resources]) -> Res
 def _while_resized(container: Container, status: PodStatus) -> Resources:
     """A container holds the larger of what it has and what it asks for, unless the kubelet has refused the latter."""
     asked = _asked(container.resources)
-    for each in status.container_statuses + status.init_container_statuses:
-        if each.name == container.name and each.resources:
-            has, allocated = each.resources.requests, each.allocated_resources or each.resources.requests
+    for reported in status.container_statuses + status.init_container_statuses:
+        if reported.name == container.name and reported.resources:
+            has, allocated = reported.resources.requests, reported.allocated_resources or reported.resources.requests
             if container.resources.requests == has == allocated:
                 break
             pending = condition(status.conditions, "PodResizePending")
@@ -67,7 +67,9 @@ def _asked(requirements: Requirements) -> Resources:
 
 
 def _overridden(total: Resources, pod_level: Resources) -> Resources:
-    counted = {name: n for name, n in pod_level.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
+    counted = {
+        name: amount for name, amount in pod_level.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")
+    }
     return Resources({**total, **counted})
 
 

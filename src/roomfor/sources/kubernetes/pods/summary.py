@@ -144,18 +144,20 @@ def _looks_across(spec: PodSpec) -> bool:
 def _volume_claims(pod: Pod) -> tuple[str, ...]:
     """The claim of an ephemeral volume is named after the pod and the volume."""
     return tuple(
-        each.persistent_volume_claim.claim_name if each.persistent_volume_claim else f"{pod.metadata.name}-{each.name}"
-        for each in pod.spec.volumes
-        if each.persistent_volume_claim or each.ephemeral
+        volume.persistent_volume_claim.claim_name
+        if volume.persistent_volume_claim
+        else f"{pod.metadata.name}-{volume.name}"
+        for volume in pod.spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral
     )
 
 
 def _device_claims(pod: Pod) -> tuple[DeviceClaim, ...]:
     """A claim that is made from a template gets its name in the pod's status."""
-    made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    made = {device_claim.name: device_claim.resource_claim_name for device_claim in pod.status.resource_claim_statuses}
     return tuple(
-        replace(each, resource_claim_name=made.get(each.name, each.resource_claim_name))
-        for each in pod.spec.resource_claims
+        replace(device_claim, resource_claim_name=made.get(device_claim.name, device_claim.resource_claim_name))
+        for device_claim in pod.spec.resource_claims
     )
 
 

@@ -17,18 +17,20 @@ def trouble_of(pod: PodSummary, events: Events) -> Trouble | None:
         return None
     statuses = whole.status.init_container_statuses + whole.status.container_statuses
     describe = (Fact("describe_pod", namespace=pod.namespace, pod=pod.name),)
-    for each in statuses:
-        reason = each.state.waiting.reason if each.state.waiting else ""
-        if is_crashing(each):
-            advice = Fact("read_last_log", namespace=pod.namespace, pod=pod.name, container=each.name)
-            return Trouble(Reason.CRASHING, _crash(each), pod.node, each.restart_count or None, advice=(advice,))
+    for container in statuses:
+        reason = container.state.waiting.reason if container.state.waiting else ""
+        if is_crashing(container):
+            advice = Fact("read_last_log", namespace=pod.namespace, pod=pod.name, container=container.name)
+            return Trouble(
+                Reason.CRASHING, _crash(container), pod.node, container.restart_count or None, advice=(advice,)
+            )
         if reason in _BAD_IMAGE:
-            detail = Fact("image_not_pulled", state=_waiting(each))
+            detail = Fact("image_not_pulled", state=_waiting(container))
             return Trouble(Reason.SETUP_FAILING, detail, pod.node, advice=(Fact("check_image"),))
         if reason in _BAD_SETUP:
-            return Trouble(Reason.SETUP_FAILING, _waiting(each), pod.node, advice=describe)
+            return Trouble(Reason.SETUP_FAILING, _waiting(container), pod.node, advice=describe)
     # A container that has started shows that the volumes and the network came up after all.
-    if any(each.state.running or each.state.terminated for each in statuses):
+    if any(container.state.running or container.state.terminated for container in statuses):
         return None
     if said := events.about(Parent(pod.namespace, "Pod", pod.name), pod.created_at):
         return Trouble(Reason.SETUP_FAILING, Fact("kubelet_failed", said=said), pod.node, advice=describe)
@@ -38,11 +40,11 @@ def trouble_of(pod: PodSummary, events: Events) -> Trouble | None:
 def start_stage(pod: Pod) -> tuple[Fact, ...]:
     status = pod.status
     sidecars = {container.name for container in pod.spec.init_containers if is_sidecar(container)}
-    for each in status.init_container_statuses + status.container_statuses:
-        if each.state.running and each in status.init_container_statuses and each.name not in sidecars:
-            return (Fact("init_container_runs", container=each.name),)
-        if each.state.waiting and each.state.waiting.reason not in ("", "PodInitializing"):
-            return (_waiting(each),)
+    for container in status.init_container_statuses + status.container_statuses:
+        if container.state.running and container in status.init_container_statuses and container.name not in sidecars:
+            return (Fact("init_container_runs", container=container.name),)
+        if container.state.waiting and container.state.waiting.reason not in ("", "PodInitializing"):
+            return (_waiting(container),)
     return ()
 
 

@@ -27,8 +27,8 @@ def _checked(workload: core.Workload) -> core.Workload:
 
 
 def _checked_limits(limit_range: core.LimitRange) -> core.LimitRange:
-    for each in limit_range.spec.limits:
-        for written in (each.default, each.default_request, each.min, each.max, each.max_limit_request_ratio):
+    for item in limit_range.spec.limits:
+        for written in (item.default, item.default_request, item.min, item.max, item.max_limit_request_ratio):
             resources(written)
     return limit_range
 

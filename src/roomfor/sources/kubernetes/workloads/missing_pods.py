@@ -28,7 +28,7 @@ def wanted_pods(context: Context) -> Iterator[Wanted]:
     for kind, workload in inventory.workloads:
         itself = Parent(workload.metadata.namespace, kind, workload.metadata.name)
         status = workload.status
-        finished = any(each.type in _JOB_ENDINGS and each.status == "True" for each in status.conditions)
+        finished = any(condition.type in _JOB_ENDINGS and condition.status == "True" for condition in status.conditions)
         if finished or workload.metadata.deletion_timestamp or itself in delegated:
             continue
         missing = _desired(kind, workload) - max(status.active, status.replicas, existing[itself])

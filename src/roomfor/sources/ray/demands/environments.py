@@ -47,7 +47,7 @@ def slow_setup(environment: str, job: str) -> Trouble:
 
 
 def failing_setup(failures: list[FailedSetup]) -> Trouble:
-    last = max(failures, key=lambda each: each.failed)
+    last = max(failures, key=lambda failure: failure.failed)
     detail = Fact("environment_failed", error=_cause(last.message))
     advice = (Fact("read_setup_log", job=last.job), Fact("correct_environment"))
     return Trouble(Reason.SETUP_FAILING, detail, attempts=len(failures), advice=advice)

@@ -14,7 +14,7 @@ from roomfor.sources.ray.reading.state import ClusterState
 
 def with_gpu_layout(state: ClusterState, units: Iterable[Unit]) -> tuple[Node, ...]:
     """Where actors hold every fraction, their records say what is free on each device."""
-    slots = (slot for each in state.reservations for slot in each.slots)
+    slots = (slot for reservation in state.reservations for slot in reservation.slots)
     unlocated = {slot.node for slot in slots if slot.resources.of(GPU) % UNIT}
     shares: defaultdict[str | None, Counter[int]] = defaultdict(Counter)
     for unit in units:

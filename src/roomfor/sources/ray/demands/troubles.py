@@ -31,7 +31,7 @@ class Troubles:
         self.failed_setups = environments.failed_setups(tables, jobs, details, clock)
         for unit in units if self.failed_setups else ():
             failures = self.failed_setups.get((unit.job, unit.name))
-            if failures and unit.has_a_process and (unit.since or 0) > max(each.failed for each in failures):
+            if failures and unit.has_a_process and (unit.since or 0) > max(failure.failed for failure in failures):
                 del self.failed_setups[unit.job, unit.name]  # it has been mended
 
     def crashing(self, loop: CrashLoop) -> Trouble:

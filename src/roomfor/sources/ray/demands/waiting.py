@@ -58,7 +58,7 @@ class NamedDemand:
             demands += self._awaiting_a_node(same)
         demands += self._constructing(by_stage[Stage.CONSTRUCTING])
         demands += self._held(by_stage[Stage.AWAITING_ARGUMENTS], latest)
-        return demands + list(self._given_up({(each.job, each.name) for each in demands}))
+        return demands + list(self._given_up({(demand.job, demand.name) for demand in demands}))
 
     def _claim_order(self, unit: Unit) -> tuple[bool, bool, float]:
         """Last come records that may be left over, and before them work that may be building its environment."""
@@ -115,13 +115,13 @@ class NamedDemand:
     def _given_up(self, shown: Container[tuple[str | None, str]]) -> Iterator[Demand]:
         for (job, name), failures in self._troubles.failed_setups.items():
             if (job, name) not in shown:
-                first = min(failures, key=lambda each: each.submitted or each.failed)
+                first = min(failures, key=lambda failure: failure.submitted or failure.failed)
                 yield self._state.demand(
                     name,
                     first.shape,
                     len(failures),
                     kind=first.kind,
-                    ids=tuple(each.id for each in failures),
+                    ids=tuple(failure.id for failure in failures),
                     job=job,
                     waiting_seconds=self._clock.age(first.submitted or first.failed),
                     state="starting",

@@ -23,7 +23,7 @@ _NO_GROUP = Fact("train_about_to_ask")
 _EITHER: dict[str, Any] = {"owner": Owner("library", "Data or Train")}
 
 
-class _Claim(NamedTuple):
+class _Guess(NamedTuple):
     bundles: Counter[Resources]
     fields: dict[str, Any]  # for the part of the floor that these bundles explain
 
@@ -42,24 +42,24 @@ def with_callers(
     floor = state.floor
     if not floor or not any(unit.alias in _COORDINATORS for unit in units):
         return floor
-    reported = {gang.ids[0] for gang in state.gangs} | {each.id for each in state.reservations}
-    claims = []
+    reported = {gang.ids[0] for gang in state.gangs} | {reservation.id for reservation in state.reservations}
+    guesses = []
     for group, role in groups:
         if role.owner.kind == TRAIN_RUN:
             fields = {} if group.placement_group_id.hex() in reported else _held(_NO_GROUP)
-            claims.append(
-                _Claim(bundle_counts(group), fields | {"owner": role.owner, "job": group.creator_job_id.hex()})
+            guesses.append(
+                _Guess(bundle_counts(group), fields | {"owner": role.owner, "job": group.creator_job_id.hex()})
             )
-    claims += [_Claim(bundles, _held(_ENDED if ended else _NO_GROUP)) for bundles, ended in train.unmet_bundles()]
+    guesses += [_Guess(bundles, _held(_ENDED if ended else _NO_GROUP)) for bundles, ended in train.unmet_bundles()]
 
     left = Counter({index: request.count for index, request in enumerate(floor)})
     position = {request.resources: index for index, request in enumerate(floor)}
     parts = []
-    for claim in claims:
-        if all(bundle in position and left[position[bundle]] >= count for bundle, count in claim.bundles.items()):
-            for bundle, count in claim.bundles.items():
+    for guess in guesses:
+        if all(bundle in position and left[position[bundle]] >= count for bundle, count in guess.bundles.items()):
+            for bundle, count in guess.bundles.items():
                 left[position[bundle]] -= count
-                parts.append(replace(floor[position[bundle]], count=count, **claim.fields))
+                parts.append(replace(floor[position[bundle]], count=count, **guess.fields))
     rest = _data_caller(units, jobs) or (_held(_NO_GROUP) if train.about_to_ask() else _EITHER)
     return (*parts, *(replace(floor[index], count=count, **rest) for index, count in left.items() if count))
 

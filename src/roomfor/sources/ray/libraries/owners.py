@@ -179,7 +179,9 @@ def _name_tune(
     for key, group in groups.items():
         if not (names := registered.get(group.creator_job_id.hex())):
             continue
-        if unit := next((each for each in members.get(key, ()) if _class_of(each) in (*_TRIAL_CLASSES, *names)), None):
+        if unit := next(
+            (other for other in members.get(key, ()) if _class_of(other) in (*_TRIAL_CLASSES, *names)), None
+        ):
             trial_actors[key], trainable_of[key] = unit, _trainable(unit, names)
         elif key not in members:
             empty.append(key)

@@ -62,7 +62,7 @@ class ClusterState:
 
     def unnamed(self, counts: Counter[Shape]) -> tuple[Demand, ...]:
         # An empty request inside a group is Ray's own probe behind `PlacementGroup.ready()`.
-        kept = ((shape, n) for shape, n in counts.items() if n > 0 and (shape.resources or not shape.group))
+        kept = ((shape, count) for shape, count in counts.items() if count > 0 and (shape.resources or not shape.group))
         return tuple(self.demand(UNNAMED, shape, count) for shape, count in sorted(kept, key=repr))
 
     def demand(self, name: str, shape: Shape, count: int, **fields: Any) -> Demand:
@@ -127,7 +127,9 @@ class ClusterState:
     def gang(self, group: str, strategy: Strategy, bundles: Sequence[Shape]) -> Gang:
         """Of a group's bundles that have no node: all at first, and a few after a node died."""
         selectors = tuple(bundle.selectors[0] for bundle in bundles)
-        held = (slot.node for each in self.reservations if each.id == group for slot in each.per_node)
+        held = (
+            slot.node for reservation in self.reservations if reservation.id == group for slot in reservation.per_node
+        )
         return Gang(
             "placement group",
             tuple(bundle.resources for bundle in bundles) or (NOTHING,),

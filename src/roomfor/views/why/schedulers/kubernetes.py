@@ -111,23 +111,26 @@ def _ending_pods(change: StopPods, wording: Wording) -> str:
     """In the order in which the steps must be taken."""
     steps = []
     if change.held_back:
-        steps.append(f"hold back the waiting {words.listed((each.name for each in change.held_back), most=8)}")
-    staying = [each for each in change.holders if not each.kubernetes.leaving]
-    steps += [_scaling_down(each, [one for one in staying if one.owner == each.owner]) for each in change.scale_downs]
-    if alone := tuple(each for each in staying if not each.comes_back):
+        steps.append(f"hold back the waiting {words.listed((work.name for work in change.held_back), most=8)}")
+    staying = [pod for pod in change.holders if not pod.kubernetes.leaving]
+    steps += [
+        _scaling_down(scale_down, [one for one in staying if one.owner == scale_down.owner])
+        for scale_down in change.scale_downs
+    ]
+    if alone := tuple(pod for pod in staying if not pod.comes_back):
         steps.append(f"stop {describe_holders(alone, wording)}")
-    if leaving := tuple(each for each in change.holders if each.kubernetes.leaving):
+    if leaving := tuple(pod for pod in change.holders if pod.kubernetes.leaving):
         steps.append(f"wait for {describe_holders(leaving, wording)} to end")
     return ", and ".join(steps)
 
 
 def _scaling_down(change: ScaleDown, gone: list[Holder]) -> str:
     owner = change.owner
-    title, pods = f"{owner.kind} {owner.name}", words.listed(f"{each.name} on {each.node}" for each in gone)
+    title, pods = f"{owner.kind} {owner.name}", words.listed(f"{pod.name} on {pod.node}" for pod in gone)
     if owner.setting != "replicas":
         return f"{'suspend' if owner.setting else 'delete'} {title} (which ends {pods})"
     scaling = f"scale {title} to {change.to:,} (which ends {pods})"
     if not change.first:
         return scaling
-    chosen = words.listed((each.name for each in change.first), most=20)
+    chosen = words.listed((pod.name for pod in change.first), most=20)
     return f"annotate pod {chosen} with {_GOES_FIRST} and then {scaling}"

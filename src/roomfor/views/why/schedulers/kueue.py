@@ -71,8 +71,13 @@ class KueueWording(KubeWording):
     def targets(self, change: Change, work: Work) -> list[Target]:
         match change:
             case causes.Deactivate(admitted, pending):
-                targets = [self.work_target(ADMITTED_JOB, each.name, each.job, key=each.id) for each in admitted]
-                return targets + [self.work_target(each.kind, each.name, each.job, key=_id(each)) for each in pending]
+                targets = [
+                    self.work_target(ADMITTED_JOB, workload.name, workload.job, key=workload.id)
+                    for workload in admitted
+                ]
+                return targets + [
+                    self.work_target(entry.kind, entry.name, entry.job, key=_id(entry)) for entry in pending
+                ]
             case causes.RaiseFlavorQuota(queue, setting, to):
                 return [
                     Target(CLUSTER_QUEUE, queue.name, id=flavor, setting=_API_NAMES[setting], to=limits.numbers())
@@ -179,11 +184,9 @@ def _exceeds(cause: causes.ExceedsQuota) -> str:
         return f"It asks for {inadmissible.uncovered}, for which {_title(cause)} has no quota in any flavor."
     if not inadmissible.shortfalls:
         return f"It may use no flavor of {_title(cause)}: {_excluded(inadmissible)}."
-    lasting = [each for each in inadmissible.shortfalls if each.is_lasting][:_FLAVORS_NAMED]
+    lasting = [shortfall for shortfall in inadmissible.shortfalls if shortfall.is_lasting][:_FLAVORS_NAMED]
     bounds = words.listed(
-        f"{words.amount(each.resource, each.potential)} of the {words.quantity(each.resource, each.needed)} "
-        f"that it needs in flavor {each.flavor}"
-        for each in lasting
+        f"{_part(short.potential, short, 'the ')} that it needs in flavor {short.flavor}" for short in lasting
     )
     cohort = f", with all that it may borrow in the cohort {cause.queue.parent}," if cause.queue.parent else ""
     others = f" Other flavors are ruled out: {_excluded(inadmissible)}." if inadmissible.excluded else ""
@@ -212,8 +215,8 @@ def _insufficient(cause: causes.InsufficientQuota) -> str:
 @lru_cache(maxsize=8192)  # jobs of one size in one queue lack the same
 def _shortage(shortfalls: tuple[Shortfall, ...], borrowers: tuple[tuple[str, Resources], ...]) -> str:
     flavors: defaultdict[str, dict[str, Shortfall]] = defaultdict(dict)
-    for each in shortfalls:  # of several pod sets, the last needs the most
-        flavors[each.flavor][each.resource] = each
+    for shortfall in shortfalls:  # of several pod sets, the last needs the most
+        flavors[shortfall.flavor][shortfall.resource] = shortfall
     in_each = [list(short.values()) for short in flavors.values()]
     possible = [short for short in in_each if not any(each.is_lasting for each in short)]
     lacks = words.listed([_lack(short) for short in (possible or in_each)[:_FLAVORS_NAMED]], "or")
@@ -226,12 +229,16 @@ def _shortage(shortfalls: tuple[Shortfall, ...], borrowers: tuple[tuple[str, Res
 
 
 def _lack(short: Sequence[Shortfall]) -> str:
-    lacking = words.resources(Resources({each.resource: each.needed - each.available for each in short}))
-    free = words.listed(
-        f"{words.amount(each.resource, max(each.available, 0))} of {words.quantity(each.resource, each.needed)}"
-        for each in short
+    lacking = words.resources(
+        Resources({shortfall.resource: shortfall.needed - shortfall.available for shortfall in short})
     )
+    free = words.listed(_part(max(shortfall.available, 0), shortfall) for shortfall in short)
     return f"{lacking} in flavor {short[0].flavor} (it can get {free})"
+
+
+def _part(amount: int, short: Shortfall, article: str = "") -> str:
+    """2 of 4 GPU."""
+    return f"{words.amount(short.resource, amount)} of {article}{words.quantity(short.resource, short.needed)}"
 
 
 def _admissible(cause: causes.Admissible) -> str:
