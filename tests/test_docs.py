@@ -9,6 +9,9 @@ import pytest
 
 from roomfor.cli.main import main
 from roomfor.cli.waiting import NO
+from roomfor.core.explain.changes import Change
+from roomfor.core.schedulers.kubernetes.stoppable import StopPods
+from roomfor.core.schedulers.kueue.causes import Deactivate
 from roomfor.model.reasons import Reason
 from tests.support import ROOMFOR, ROOT, roomfor
 
@@ -97,3 +100,14 @@ def test_the_shell_completes_commands():
         "status"
         in roomfor(env={"_ROOMFOR_COMPLETE": "bash_complete", "COMP_WORDS": "roomfor sta", "COMP_CWORD": "1"}).stdout
     )
+
+
+def test_every_action_of_a_remedy_is_documented_with_who_pays():
+    def kinds(change):
+        return [kind for below in change.__subclasses__() for kind in (below, *kinds(below))]
+
+    rows = (ROOT / "docs/reasons.md").read_text().splitlines()
+    changes = kinds(Change)
+    assert StopPods in changes and Deactivate in changes
+    for change in changes:
+        assert any(row.startswith(f"| `{change.payer}`") and f"`{change.action}`" in row for row in rows), change
