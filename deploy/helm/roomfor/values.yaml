@@ -8,6 +8,10 @@ imagePullSecrets: []
 kubernetes:
   # Read nodes, pods and quotas across the cluster. Ignored under `autoscale`.
   watch: true
+  # Let users in with their own Kubernetes tokens, each to the namespaces in which they may list pods.
+  userTokens: false
+  # Write each reason as an Event on the waiting pod or Job.
+  writeEvents: false
 
 ray:
   # A Ray head's GCS, HOST:PORT. With kubernetes.watch, tasks are explained down to their workers' pods.

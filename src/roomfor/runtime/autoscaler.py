@@ -46,7 +46,7 @@ def autoscaling(
     with ExitStack() as stack:
         source = stack.enter_context(closing(RaySource(choice.ray_address())))
         folder = state_dir or _default_folder(config, source.gcs.address)
-        kubernetes = functools.cache(lambda: stack.enter_context(closing(_kubernetes(choice))))
+        kubernetes = functools.cache(lambda: stack.enter_context(closing(choice.kubernetes_client())))
         provider = registry.connect(config, Surroundings(source.gcs.address, folder, kubernetes))
         # Before Ray is read, since what the provider objects to, such as a suspension, may be why Ray does not answer.
         if (obstacle := MaskedProvider(provider).fleet().rival) and not dry_run:
@@ -82,12 +82,6 @@ def _refuse_a_rival(control: RayControl) -> None:
         return  # each round looks again before it acts
     if rival:
         raise RoomforError(rival)
-
-
-def _kubernetes(choice: SourceChoice) -> "Client":
-    from roomfor.clients.kubernetes.client import Client
-
-    return Client(context=choice.context, kubeconfig=choice.kubeconfig)
 
 
 def _lease(config: Config, identity: str, interval: float, client: "Client") -> Leader:

@@ -83,7 +83,7 @@ def _versions_and_clocks(choice: SourceChoice) -> Iterator[Check]:
             yarn.find_active("info")
             yield _clock("The ResourceManager", yarn.clock())
     if choice.wants_kubernetes:
-        with closing(_kubernetes(choice)) as client:
+        with closing(choice.kubernetes_client()) as client:
             yield Check(
                 "versions", "ok", f"Kubernetes is {json.loads(client.request('GET', '/version'))['gitVersion']}."
             )
@@ -168,7 +168,7 @@ def _obstacles(choice: SourceChoice, loaded: config.Config, scaled_by: str | Non
     """What `autoscale` would refuse to start for. Listing the machines also tries the cloud's credentials."""
     is_kuberay = registry.on_kubernetes(loaded)
     with TemporaryDirectory() as folder, closing(Gcs(choice.ray_address())) as gcs:
-        provider = registry.connect(loaded, Surroundings(gcs.address, Path(folder), lambda: _kubernetes(choice)))
+        provider = registry.connect(loaded, Surroundings(gcs.address, Path(folder), choice.kubernetes_client))
         obstacle = provider.fleet().rival
         if not (obstacle or is_kuberay or scaled_by == AUTOSCALER):
             obstacle = RayControl(gcs, "").rival(patient=True)
@@ -177,7 +177,7 @@ def _obstacles(choice: SourceChoice, loaded: config.Config, scaled_by: str | Non
     else:
         yield Check("autoscaler", "ok", "The machines can be listed, and Ray's own autoscaler is off.")
     if is_kuberay:
-        with closing(_kubernetes(choice)) as client:
+        with closing(choice.kubernetes_client()) as client:
             yield _rights_to_scale(client, loaded)
 
 
@@ -198,9 +198,3 @@ def _rights_to_scale(client: "Client", loaded: config.Config) -> Check:
         advice = "Grant the role in docs/kuberay.md."
         return Check("rights", "failed", f"This account may not {words.listed(lacking, 'or')} in {namespace}. {advice}")
     return Check("rights", "ok", f"This account may scale the cluster and take its Lease in {namespace}.")
-
-
-def _kubernetes(choice: SourceChoice) -> "Client":
-    from roomfor.clients.kubernetes.client import Client
-
-    return Client(choice.context, choice.kubeconfig)

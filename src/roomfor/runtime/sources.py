@@ -10,9 +10,11 @@ from roomfor.clients.ray.settings import default_address
 from roomfor.errors import InputError
 from roomfor.model.masked import masked
 from roomfor.model.snapshot import Snapshot
+from roomfor.runtime.namespaces import showing_only
 from roomfor.sources.base import AlteredSource, Source
 
 if TYPE_CHECKING:
+    from roomfor.clients.kubernetes.client import Client
     from roomfor.sources.kubernetes.source import KubernetesSource
 
 _CHOICES = """No cluster was named, and no Ray is running on this machine. Choose one:
@@ -44,8 +46,10 @@ class SourceChoice:
 
     @property
     def wants_kubernetes(self) -> bool:
-        for_all = self.all_namespaces and not (self.files or self.server)
-        return bool(self.kube or self.context or self.kubeconfig or self.chosen_namespaces or for_all)
+        by_namespace = (self.chosen_namespaces and not self.server) or (
+            self.all_namespaces and not (self.files or self.server)
+        )
+        return bool(self.kube or self.context or self.kubeconfig or by_namespace)
 
     @property
     def names_a_cluster(self) -> bool:
@@ -103,8 +107,14 @@ class SourceChoice:
         if self.server:
             from roomfor.sources.server import ServerSource
 
-            return ServerSource(self.server)
+            source, chosen = ServerSource(self.server), self.chosen_namespaces
+            return AlteredSource(source, lambda snapshot: showing_only(snapshot, chosen)) if chosen else source
         return self._kubernetes() if self.wants_kubernetes else self._ray()
+
+    def kubernetes_client(self) -> "Client":
+        from roomfor.clients.kubernetes.client import Client
+
+        return Client(self.context, self.kubeconfig)
 
     def _ray(self) -> Source:
         address = self.ray_address()

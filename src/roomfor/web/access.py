@@ -3,6 +3,7 @@
 import base64
 import binascii
 import hmac
+import logging
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -11,10 +12,11 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roomfor.clients.server_address import AGENT_TOKEN, READER_TOKEN, is_loopback, token_from
-from roomfor.errors import InputError
+from roomfor.errors import InputError, RoomforError
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
 from roomfor.web.peers import Peers
 from roomfor.web.rendering import render
+from roomfor.web.tenants import Tenants
 
 _PROBES = ("/healthz", "/readyz")  # they tell nothing about the cluster, and a kubelet has no token
 _METRICS = "/metrics"  # they name no job or user, and Prometheus runs under an account of its own
@@ -46,8 +48,8 @@ class Tokens:
 
 
 class Access:
-    def __init__(self, app: ASGIApp, tokens: Tokens, peers: Peers) -> None:
-        self._app, self._tokens, self._peers = app, tokens, peers
+    def __init__(self, app: ASGIApp, tokens: Tokens, peers: Peers, tenants: Tenants | None = None) -> None:
+        self._app, self._tokens, self._peers, self._tenants = app, tokens, peers, tenants
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -55,7 +57,19 @@ class Access:
                 MutableHeaders(scope=message).update(_SAFETY_HEADERS)
             await send(message)
 
-        await (await self._refusal(scope) or self._app)(scope, receive, send_safely)
+        refusal = await self._refusal(scope)
+        app = self._app if refusal is None else await self._for_a_tenant(scope) or refusal
+        await app(scope, receive, send_safely)
+
+    async def _for_a_tenant(self, scope: Scope) -> ASGIApp | None:
+        token = _offered(Headers(scope=scope))
+        if self._tenants is None or scope["path"] == AGENT_ROUTE or not (token and token.isascii()):
+            return None
+        try:
+            return await self._tenants.app_for(token.decode())
+        except RoomforError as error:
+            logging.getLogger("roomfor").warning("A Kubernetes token could not be checked: %s", error)
+            return _refuse(scope, "Your token cannot be checked", "The server cannot ask Kubernetes just now.", 503)
 
     async def _refusal(self, scope: Scope) -> Response | None:
         path, headers = scope["path"], Headers(scope=scope)
@@ -69,6 +83,8 @@ class Access:
         if wanted is not None and hmac.compare_digest(_offered(headers), wanted.encode()):
             return None
         message = f"Send the server's {variable} as a bearer token, or as the password with any user name."
+        if self._tenants:
+            message += " A Kubernetes token that may list pods in a namespace does too."
         return _refuse(scope, "This dashboard needs its token", message, 401)
 
     async def _refusal_without_a_token(self, scope: Scope, headers: Headers) -> Response | None:

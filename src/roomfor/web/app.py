@@ -13,13 +13,11 @@ from starlette.exceptions import HTTPException
 
 from roomfor.documents.json_text import for_terminal
 from roomfor.errors import InputError, RoomforError
-from roomfor.web.access import Access, Tokens
 from roomfor.web.api import SCHEMAS, api_routes
 from roomfor.web.lanes import BusyError
 from roomfor.web.metrics import exposition
 from roomfor.web.pages import framed, page_routes
 from roomfor.web.pages.page import Page
-from roomfor.web.peers import Peers
 from roomfor.web.readings import Readings
 from roomfor.web.rendering import notice
 
@@ -27,7 +25,8 @@ LONGEST_PARAMETER = 2000  # characters
 _TITLES = {400: "That did not work", 404: "There is no such page", 503: "Nothing to show yet"}
 
 
-def create_app(readings: Readings, tokens: Tokens, peers: Peers) -> Access:
+def create_app(readings: Readings) -> FastAPI:
+    """For readers who have been let in."""
     # FastAPI's own documentation pages load scripts from a CDN.
     app = FastAPI(
         title="roomfor",
@@ -53,6 +52,8 @@ def create_app(readings: Readings, tokens: Tokens, peers: Peers) -> Access:
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """For Prometheus."""
+        if not readings.shows_metrics:
+            raise HTTPException(403, "The metrics cover every namespace, so they need the server's own token")
         return Response(await exposition(readings), media_type=CONTENT_TYPE_LATEST)
 
     async def refuse(request: Request, error: Exception) -> Response:
@@ -74,7 +75,7 @@ def create_app(readings: Readings, tokens: Tokens, peers: Peers) -> Access:
     for kind in (RoomforError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refuse)
     app.openapi().setdefault("components", {}).setdefault("schemas", {}).update(SCHEMAS)
-    return Access(app, tokens, peers)
+    return app
 
 
 async def _refuse_long_parameters(request: Request) -> None:

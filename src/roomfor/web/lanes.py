@@ -36,6 +36,12 @@ class Lanes:
         self._building: dict[Hashable, asyncio.Task[Any]] = {}
         self._queued = Counter[Lane]()
 
+    def apart(self) -> "Lanes":
+        """The same threads and limits, but no answer is shared with a reader of these."""
+        other = Lanes()
+        other._limiters, other._queued = self._limiters, self._queued
+        return other
+
     def start(self, lane: Lane, key: Hashable, build: Callable[[], Built]) -> asyncio.Future[Built]:
         """Readers who ask for the same `key` while it is being built share that one build."""
         if key not in self._building:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from roomfor.core.decide import decide
 from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
+from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.monitor import Monitor, Reading
@@ -28,6 +29,8 @@ Built = TypeVar("Built")
 
 
 class Readings:
+    shows_metrics = True
+
     def __init__(self, monitor: Monitor, recorder: Recorder, history: History | None) -> None:
         self.monitor, self.recorder, self.lanes = monitor, recorder, Lanes()
         self.workers, self._history = Workers(), history
@@ -81,6 +84,9 @@ class Readings:
         """What is wrong although the data is fresh."""
         scaling = self.monitor.latest.error if self.is_fresh() else None
         return [each for each in (scaling, self.recorder.problem) if each]
+
+    def unwritten_decisions(self) -> list[Decision]:
+        return list(self.recorder.unwritten)
 
     def pauses(self) -> list[str]:
         """While the cluster cannot be read, a pause may have been lifted or have run out."""

@@ -7,10 +7,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import uvicorn
 
-from roomfor.clients.server_address import ServerAddress
+from roomfor.clients.server_address import READER_TOKEN, ServerAddress
+from roomfor.errors import InputError
 from roomfor.runtime.history_place import Cluster
 from roomfor.runtime.monitor import Monitor
 from roomfor.runtime.recorder import Recorder
@@ -25,6 +27,10 @@ from roomfor.web.listener import listen
 from roomfor.web.options import DashboardOptions
 from roomfor.web.peers import Peers, socket_table
 from roomfor.web.readings import Readings
+from roomfor.web.tenants import Tenants
+
+if TYPE_CHECKING:
+    from roomfor.clients.kubernetes.client import Client
 
 _SHUTDOWN_SECONDS = 2
 _LAST_WRITE_SECONDS = 20  # Kubernetes waits 30
@@ -32,7 +38,12 @@ _LAST_WRITE_SECONDS = 20  # Kubernetes waits 30
 
 @contextmanager
 def serving(
-    monitor: Monitor, options: DashboardOptions, cluster: Cluster, *, scales: bool = False
+    monitor: Monitor,
+    options: DashboardOptions,
+    cluster: Cluster,
+    *,
+    scales: bool = False,
+    token_checker: "Client | None" = None,
 ) -> Iterator[ServerAddress]:
     tokens = Tokens.for_host(options.host)
     with ExitStack() as stack:
@@ -47,7 +58,12 @@ def serving(
         recorder = Recorder(monitor, writer)
         readings = Readings(monitor, recorder, History(writer.path) if writer else None)
         stack.callback(readings.workers.close)
-        server, stop = _server(create_app(readings, tokens, peers)), threading.Event()
+        stop, tenants = threading.Event(), None
+        if token_checker:
+            if tokens.reader is None:
+                raise InputError(f"--kube-tokens shares the server, so it needs {READER_TOKEN} for its owner.")
+            tenants = Tenants(token_checker, readings, create_app)
+        server = _server(Access(create_app(readings), tokens, peers, tenants))
         answering = threading.Thread(target=server.run, args=([listener],), name="server", daemon=True)
         recording = threading.Thread(target=recorder.run, args=(stop,), name="recorder", daemon=True)
         if options.webhook:

@@ -47,6 +47,16 @@ rules:
     verbs: [create]
   {{- end }}
 {{- else }}
+  {{- if .Values.kubernetes.userTokens }}
+  - apiGroups: [authentication.k8s.io, authorization.k8s.io]
+    resources: [tokenreviews, subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
+  {{- if .Values.kubernetes.writeEvents }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, resourcequotas, limitranges, events, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]

@@ -69,6 +69,12 @@ spec:
             {{- if .Values.kubernetes.watch }}
             - --kube
             {{- end }}
+            {{- if .Values.kubernetes.userTokens }}
+            - --kube-tokens
+            {{- end }}
+            {{- if .Values.kubernetes.writeEvents }}
+            - --write-events
+            {{- end }}
             {{- end }}
             - --host=0.0.0.0
             - --port=8266

@@ -59,9 +59,7 @@ def decisions(
             )
         return mentions(text, _worded(decision))
 
-    recent: list[Decision | WordedDecision] = [
-        each for each in list(readings.recorder.unwritten)[::-1] if is_wanted(each)
-    ]
+    recent: list[Decision | WordedDecision] = [each for each in readings.unwritten_decisions()[::-1] if is_wanted(each)]
     nothing: tuple[list[Decision | WordedDecision], int] = [], 0
 
     def stored(start: int, most: int) -> tuple[list[Decision | WordedDecision], int]:
