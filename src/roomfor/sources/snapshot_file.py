@@ -49,7 +49,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def read(document: Document) -> Snapshot:
-    written = document.single_as_typed(any_version())
+    written = document.single() if document.is_json else document.single_as_typed(any_version())
     try:
         if not isinstance(written, dict):
             raise ValueError("a snapshot is a mapping, with keys such as nodes and demands.")

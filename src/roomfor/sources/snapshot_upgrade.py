@@ -5,7 +5,6 @@ has under that scheduler's name. It has facts where the others had words, and a 
 Nothing is dropped here: what is malformed is left for the typed conversion to name.
 """
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -72,12 +71,14 @@ def upgrade(written: Entry) -> None:
         # The note of a pending Workload was Kueue's own words, as that of waiting work was its scheduler's.
         if work.get("state") in ("held", "starting") and work.get("note") and not _says_what_it_awaits(work):
             work["awaiting"] = [work.pop("note")]
-    for holder in _entries(written, "holders"):
-        _move(holder, _MOVED_IN_HOLDER)
+    holders = _entries(written, "holders")
+    if not _keys_in(holders).isdisjoint(_MOVED_IN_HOLDER):
+        for holder in holders:
+            _move(holder, _MOVED_IN_HOLDER)
     _move(written, _MOVED_IN_SNAPSHOT)
-    entries = list(_entries(written, *_WORK, "holders", "queues", "jobs", "quotas"))
-    own_fields = set(written).union(*entries).intersection(_SCHEDULERS)
-    scheduler = written.get("scheduler") or _likely_scheduler(written, entries, own_fields)
+    entries = [*holders, *_entries(written, *_WORK, "queues", "jobs", "quotas")]
+    own_fields = _keys_in([written, *entries]).intersection(_SCHEDULERS)
+    scheduler = written.get("scheduler") or _likely_scheduler(written, holders, entries, own_fields)
     unused = own_fields - {str(scheduler), "kubernetes" if scheduler == "kueue" else ""}
     written["scheduler"] = scheduler
     if unused and isinstance(warnings := written.setdefault("warnings", []), list):
@@ -99,25 +100,27 @@ def _has_its_maximum_in_quotas(queue: Entry, of_namespaces: list[object]) -> boo
     return _kind(queue) in _SCHEDULER_OF_KIND or any(name in of_namespaces for name in quotas)
 
 
-def _likely_scheduler(written: Entry, entries: list[Entry], own_fields: set[str]) -> str:
+def _likely_scheduler(written: Entry, holders: list[Entry], entries: list[Entry], own_fields: set[str]) -> str:
     signs: set[str | None] = set(own_fields)
     # Holders' priorities matter only to preemption, which kube-scheduler has and the others do not.
-    if written.get("aliases") or any(holder.get("priority") for holder in _entries(written, "holders")):
+    if written.get("aliases") or [holder for holder in holders if holder.get("priority")]:
         signs.add("kubernetes")
     source = str(written.get("source")).partition(" at ")[0].lower()
     if source != "ray":  # whose users may call a resource anything
-        signs |= {source, *map(_SCHEDULER_OF_KIND.get, set(map(_kind, entries)))}
+        signs |= {source, *map(_SCHEDULER_OF_KIND.get, {str(entry["kind"]) for entry in entries if "kind" in entry})}
         for node in _entries(written, "nodes"):
             if node.get("barred_by") or (isinstance(node.get("resources"), dict) and PODS in node["resources"]):
                 signs.add("kubernetes")
     return next((name for name in _SCHEDULERS if name in signs), "ray")
 
 
-def _entries(parent: object, *sections: str) -> Iterator[Entry]:
-    for section in sections:
-        entries = parent.get(section) if isinstance(parent, dict) else None
-        if isinstance(entries, list):
-            yield from (entry for entry in entries if isinstance(entry, dict))
+def _entries(parent: object, *sections: str) -> list[Entry]:
+    listed = [parent.get(section) for section in sections] if isinstance(parent, dict) else []
+    return [entry for entries in listed if isinstance(entries, list) for entry in entries if type(entry) is dict]
+
+
+def _keys_in(entries: list[Entry]) -> set[str]:
+    return set().union(*entries)
 
 
 def _kind(entry: Entry) -> str:

@@ -1,19 +1,18 @@
-"""The only module of the core that names every scheduler."""
+"""The only module of the core that names every scheduler. Each is imported when first needed, to start quickly."""
+
+from pkgutil import resolve_name
 
 from roomfor.core.schedulers.base import Scheduler
-from roomfor.core.schedulers.kubernetes.scheduler import KubeScheduler
-from roomfor.core.schedulers.kueue.scheduler import KueueScheduler
-from roomfor.core.schedulers.ray.scheduler import RayScheduler
-from roomfor.core.schedulers.yarn.scheduler import YarnScheduler
 from roomfor.model.snapshot import SchedulerName, Snapshot
 
-_SCHEDULERS: dict[SchedulerName, type[Scheduler]] = {
-    SchedulerName.RAY: RayScheduler,
-    SchedulerName.KUBERNETES: KubeScheduler,
-    SchedulerName.KUEUE: KueueScheduler,
-    SchedulerName.YARN: YarnScheduler,
+_SCHEDULERS = {
+    SchedulerName.RAY: "ray.scheduler:RayScheduler",
+    SchedulerName.KUBERNETES: "kubernetes.scheduler:KubeScheduler",
+    SchedulerName.KUEUE: "kueue.scheduler:KueueScheduler",
+    SchedulerName.YARN: "yarn.scheduler:YarnScheduler",
 }
 
 
 def scheduler_of(snapshot: Snapshot) -> Scheduler:
-    return _SCHEDULERS[snapshot.scheduler](snapshot)
+    scheduler: Scheduler = resolve_name(f"{__package__}.{_SCHEDULERS[snapshot.scheduler]}")(snapshot)
+    return scheduler

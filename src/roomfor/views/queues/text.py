@@ -1,13 +1,13 @@
 """`queues` for a terminal."""
 
 from roomfor.model.resources import CPU, GPU, MEMORY
-from roomfor.model.snapshot import SchedulerName
+from roomfor.model.snapshot import SchedulerName, Snapshot
 from roomfor.views import words
 from roomfor.views.answer import Numbers
 from roomfor.views.histograms import Histograms, bars
 from roomfor.views.page import Page
 from roomfor.views.queues.answer import FlavorAnswer, QueueAnswer, Queues, WaitingJob
-from roomfor.views.why.schedulers.registry import WORDINGS
+from roomfor.views.why.schedulers.registry import wording_of
 
 _ROWS_SHOWN = 20
 _COLUMNS = (GPU, CPU, MEMORY)
@@ -19,7 +19,7 @@ def queues_text(answer: Queues, verbose: bool = False) -> str:
     if first.waiting_jobs is None:
         _overview(page, answer, verbose)
     else:
-        _in_depth(page, first, WORDINGS[SchedulerName(answer.scheduler)].request_noun, verbose)
+        _in_depth(page, first, wording_of(Snapshot(SchedulerName(answer.scheduler))).request_noun, verbose)
     page.warnings(answer.warnings)
     return str(page)
 

@@ -9,7 +9,7 @@ from roomfor.core.explain.funnel import NodeFilter
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.schedulers.kubernetes.preemption import KubeAllocation
-from roomfor.core.schedulers.kubernetes.remedies import KubeRemedies, held_by_node, is_permanent
+from roomfor.core.schedulers.kubernetes.remedies import KubeRemedies, held_by_node, permanent
 from roomfor.model.holders import Holder, Reservation
 from roomfor.model.nodes import NodeState
 from roomfor.model.reasons import Group, Reason
@@ -24,7 +24,7 @@ class KubeExplainer(Explainer):
     def make_cluster(self) -> Cluster:
         pods = self.snapshot.holders
         stoppable = [pod for pod in pods if not (pod.kubernetes.fixed or pod.kubernetes.critical)]
-        return Cluster(self.allocation, stoppable, overhead=held_by_node(list(filter(is_permanent, pods))))
+        return Cluster(self.allocation, stoppable, overhead=held_by_node(permanent(pods)))
 
     def in_the_way(self, work: Work, found: list[Cause], nodes: NodeFilter) -> tuple[Holder | Reservation, ...]:
         # A refused pod for which a node has room lacks only quota, and its message says who holds that.

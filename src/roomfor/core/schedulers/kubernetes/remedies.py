@@ -93,7 +93,7 @@ class KubeRemedies(Remedies):
     @Lazy
     def _daemons_of_a_new_node(self) -> Resources:
         """The most that DaemonSets ask of any one node. Static pods are a node's own, and have no owner."""
-        daemons = [pod for pod in self.cluster.snapshot.holders if is_permanent(pod) and pod.owner]
+        daemons = [pod for pod in permanent(self.cluster.snapshot.holders) if pod.owner]
         totals = set(held_by_node(daemons).values())
         most = Resources({name: max(total.of(name) for total in totals) for name in set().union(*totals)})
         placed = {pod.owner for pod in daemons}
@@ -114,8 +114,8 @@ class KubeRemedies(Remedies):
         return indexes
 
 
-def is_permanent(pod: Holder) -> bool:
-    return pod.kubernetes.fixed and not pod.kubernetes.leaving
+def permanent(pods: Sequence[Holder]) -> list[Holder]:
+    return [pod for pod in pods if pod.kubernetes.fixed and not pod.kubernetes.leaving]
 
 
 def held_by_node(pods: Sequence[Holder]) -> dict[str, Resources]:

@@ -1,19 +1,18 @@
-"""The wording of each scheduler."""
+"""The wording of each scheduler. Each is imported when first needed, as its scheduler is."""
+
+from pkgutil import resolve_name
 
 from roomfor.model.snapshot import SchedulerName, Snapshot
-from roomfor.views.why.schedulers.kubernetes import KubeWording
-from roomfor.views.why.schedulers.kueue import KueueWording
-from roomfor.views.why.schedulers.ray import RayWording
-from roomfor.views.why.schedulers.yarn import YarnWording
 from roomfor.views.why.wording import Wording
 
-WORDINGS: dict[SchedulerName, type[Wording]] = {
-    SchedulerName.RAY: RayWording,
-    SchedulerName.KUBERNETES: KubeWording,
-    SchedulerName.KUEUE: KueueWording,
-    SchedulerName.YARN: YarnWording,
+_WORDINGS = {
+    SchedulerName.RAY: "ray:RayWording",
+    SchedulerName.KUBERNETES: "kubernetes:KubeWording",
+    SchedulerName.KUEUE: "kueue:KueueWording",
+    SchedulerName.YARN: "yarn:YarnWording",
 }
 
 
 def wording_of(snapshot: Snapshot) -> Wording:
-    return WORDINGS[snapshot.scheduler](snapshot)
+    wording: Wording = resolve_name(f"{__package__}.{_WORDINGS[snapshot.scheduler]}")(snapshot)
+    return wording
