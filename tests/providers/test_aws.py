@@ -248,6 +248,7 @@ def test_a_restart_of_unknown_outcome_is_repeated_and_buys_no_new_machine(aws, w
     aws.faults.clear()
     assert not cluster.round(1).decisions and not cluster.round(1).report.snapshot.failures
     assert [each["InstanceId"] for each in aws.workers(cluster.name)] == [cluster.stopped]
+    assert len(aws.sent("CreateTags")) == 1
 
 
 def test_a_machine_that_is_still_stopping_is_waited_for(aws, with_stopped_worker):

@@ -26,7 +26,7 @@ class PartlyRead:
 
 class MarketPrices(NamedTuple):
     prices: Mapping[str, float]  # USD per hour, by node type
-    problem: str | None = None  # why some are missing or old
+    problem: str | None = None  # why a price that was known could not be refreshed
 
 
 class DefaultTypes(NamedTuple):

@@ -40,10 +40,9 @@ class Catalog:
             saved = json.loads(self._path.read_bytes())
             self._answers = saved["answers"] if saved["header"] == self._header else {}
 
-    @property
-    def problem(self) -> str | None:
-        """Why AWS did not answer, if it failed any question. An old answer may have been given instead."""
-        return next(iter(self._broken.values()), None)
+    def problem_with(self, question: str) -> str | None:
+        """Why AWS did not answer, for "spot" or "on-demand" prices. An old answer may have been given instead."""
+        return self._broken.get(question)
 
     def specification(self, instance_type: str) -> Mapping[str, Any] | None:
         """None if the region does not offer it."""

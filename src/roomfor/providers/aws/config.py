@@ -44,13 +44,15 @@ class Aws(Dialect):
 
     def market_prices(self, config: Config) -> MarketPrices:
         provider, prices = config.written["provider"], {}
-        catalog = Catalog(provider)
+        catalog, problem = Catalog(provider), None
         for offering in config.policy.priced_by_market():
             with contextlib.suppress(CatalogError):  # the catalog notes it
                 price = _look_up(str(offering.hardware), offering.market == "spot", catalog, _zones(provider))
                 if price is not None:
                     prices[offering.node_type.name] = price
-        return MarketPrices(prices, catalog.problem)
+            if offering.node_type.price is not None:  # a role that may not read prices never had any to go stale
+                problem = problem or catalog.problem_with(str(offering.market))
+        return MarketPrices(prices, problem)
 
     def location(self, provider: Mapping[str, Any]) -> str:
         return str(provider["region"])

@@ -113,9 +113,12 @@ class AwsProvider:
         """The tags go first, so that no machine runs with a status which says that it needs no set-up."""
         states = self._states(launch.restart)
         stopped = [machine for machine, state in states.items() if state == "stopped"]
+        # A repeat leaves the tags alone: if the listing is late, the machine may have been set up since.
+        tagged = {each["InstanceId"] for each in self._describe(launch.token)}
 
         def start(ids: list[str]) -> None:
-            self._ec2.create_tags(Resources=ids, Tags=ec2.as_tags(new_tags))
+            if untagged := [machine for machine in ids if machine not in tagged]:
+                self._ec2.create_tags(Resources=untagged, Tags=ec2.as_tags(new_tags))
             self._once.start_instances(InstanceIds=ids)
 
         errors = _call_in_batches(start, stopped)
