@@ -92,7 +92,7 @@ def test_reading_a_cluster_imports_neither_ray_nor_the_solver():
 
 def test_common_slips_are_pointed_out():
     assert "Did you mean 'why'?" in roomfor("wy").stderr
-    assert "memory=16Gi" in ask("fit", "memory=16")["warnings"][0]
+    assert "memory=16Gi" in roomfor("fit", "memory=16", "--file", "-", stdin="nodes: []").stderr
     assert "with --config" in roomfor("plan", "--file", "-", stdin="demands: [{resources: {CPU: 1}}]").stdout
 
 

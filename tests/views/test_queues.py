@@ -158,4 +158,4 @@ queues: [{name: org, maximum: {GPU: 3}}, {name: org.ml, parent: org, used: {GPU:
 demands: [{name: train, queue: org.ml, resources: {GPU: 1}, count: 2}]""")
     assert [(each.reason, each.count) for each in decide(cluster).verdicts] == [("fits", 1), ("quota", 1)]
     room = room_for(cluster, in_queue(parse_request(["GPU=1"], 2), "ml", cluster))
-    assert (room.capacity.fits_now, room.report.verdicts[-1].reason) == (1, "quota")
+    assert (room.capacity.fits_now, room.verdicts[-1].reason) == (0, "quota")  # train takes the last GPU

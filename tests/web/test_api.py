@@ -109,6 +109,9 @@ def test_a_failed_read_keeps_the_last_reading_and_marks_it_stale(live, change):
         status = eventually(lambda: (answer := live.client.get("/api/v1/status").json()).get("stale") and answer)
         assert len(status["nodes"]) == 8 and status["warnings"][0].startswith("Stale")
         assert "Stale" in roomfor("why", "--server", live.url).stdout
+        assert live.client.get("/api/v1/fit?CPU=1").json()["answer"] == "unknown"
+        assert "Unknown: " in live.client.get("/fit?resources=CPU%3D1").text
+        assert roomfor("fit", "CPU=1", "--server", live.url).stdout.startswith("Unknown")
         metrics = live.client.get("/metrics").text
         assert "roomfor_data_fresh 0.0" in metrics and "roomfor_waiting" not in metrics
 

@@ -7,6 +7,7 @@ class WaitingTask(Record, frozen=True):
     """Of a task or an actor that waits."""
 
     parents: tuple[str, ...] = ()  # the holders that submitted it, and so may be waiting for it
+    default_cpu: bool = False  # of a request to `fit`: it names no CPU, so it gets what Ray gives a task
 
 
 class RunningTask(Record, frozen=True, gc=False):

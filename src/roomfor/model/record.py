@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-# The bound keeps products of counts inside the 64-bit integers that the fit rule computes with.
-MAX_COUNT = 10**9
+# The largest that Kubernetes and YARN accept. A product of two fits the 64-bit integers of the fit rule.
+MAX_COUNT = 2**31 - 1
 
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e18)]

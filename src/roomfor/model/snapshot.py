@@ -57,6 +57,7 @@ class Snapshot(Record, frozen=True):
     kubernetes: KubernetesCluster = NO_KUBERNETES_CLUSTER
 
     partial: bool = False  # some nodes or work could not be seen; `warnings` says which
+    stale: bool = False  # it is from a server that has since lost its cluster
     warnings: tuple[str, ...] = ()
 
     @property

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from roomfor.errors import InputError
 from roomfor.model.constraints import Selector, Term, Toleration
+from roomfor.model.ray import WaitingTask
 from roomfor.model.record import MAX_COUNT
-from roomfor.model.resources import ACCELERATOR_TYPE, Resources
+from roomfor.model.resources import ACCELERATOR_TYPE, CPU, LEAST_LIKELY_MEMORY, MEMORY, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work, check_request
 
 MAX_BUNDLES = 10_000
@@ -31,7 +34,9 @@ def parse_request(
         selector = Selector(_term(key, value) for key, value in _pairs(selectors, "zone=a"))
         tolerated = tuple(map(_toleration, tolerations))
         if not (bundles or strategy):
-            return Demand(_NAME, _resources(resources), count, selector, tolerations=tolerated)
+            demand = Demand(_NAME, _resources(resources), count, selector, tolerations=tolerated)
+            names_cpu = any(name.upper() == CPU for name, _ in _pairs(resources, ""))
+            return replace(demand, ray=WaitingTask(default_cpu=not names_cpu))
         if not bundles:
             bundles, count = [f"{count}*{' '.join(resources)}"], 1
         if (name := (strategy or "PACK").upper()) not in Strategy.__members__:
@@ -65,6 +70,8 @@ def _resources(written: Sequence[str]) -> Resources:
         amounts[name] = amount
     if not (resources := Resources.parse(amounts)):
         raise ValueError("Ask for more than zero of something")
+    if 0 < resources.of(MEMORY) < LEAST_LIKELY_MEMORY and (number := amounts.get(MEMORY, ""))[-1:].isdigit():
+        raise ValueError(f"memory={number} would be so many bytes. Give a unit, as in memory={number}Gi or {number}Mi")
     check_request(resources, "It")
     return resources
 

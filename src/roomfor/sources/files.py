@@ -14,6 +14,7 @@ from roomfor.model.nodes import MAX_GPUS_PER_NODE
 from roomfor.model.resources import GPU, UNIT
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
+from roomfor.sources.kubernetes.reading.dump_folder import files_in_dump, gap_in_dump
 
 _KUBERNETES_KEYS = {"apiVersion", "kind", "items", "metadata"}
 _STARTS_LIKE_KUBERNETES = re.compile(rb'\s*(\[\s*)?\{\s*"(%b)"' % "|".join(_KUBERNETES_KEYS).encode())
@@ -31,16 +32,22 @@ class FileSource:
         self._last: tuple[list[int], Snapshot] | None = None
 
     def observe(self, *, names: bool = False) -> Snapshot:
-        changed_at = [Path(path).stat().st_mtime_ns for path in self._paths if os.access(path, os.R_OK)]
+        paths = [file for path in self._paths for file in files_in_dump(path) or [path]]
+        changed_at = [Path(path).stat().st_mtime_ns for path in paths if os.access(path, os.R_OK)]
         if self._last is None or (self._last[0] != changed_at and "-" not in self._paths):
-            self._last = changed_at, read_documents([Document.read(path) for path in self._paths], self._user_label)
+            self._last = changed_at, self._read(paths)
         return self._last[1]
 
     def close(self) -> None:
         self._last = None
 
+    def _read(self, paths: Sequence[str]) -> Snapshot:
+        gap = gap_in_dump(self._paths[0]) if len(self._paths) == 1 else None
+        snapshot = read_documents([Document.read(path) for path in paths], self._user_label, gap)
+        return replace(snapshot, source=", ".join(self._paths)) if any(map(files_in_dump, self._paths)) else snapshot
 
-def read_documents(documents: Sequence[Document], user_label: str | None = None) -> Snapshot:
+
+def read_documents(documents: Sequence[Document], user_label: str | None = None, gap: str | None = None) -> Snapshot:
     kinds = {_kind(document): document.name for document in documents}
     if len(kinds) > 1:
         mixed = " and ".join(f"{name} ({kind})" for kind, name in kinds.items())
@@ -48,7 +55,7 @@ def read_documents(documents: Sequence[Document], user_label: str | None = None)
     if "kubernetes" in kinds:
         from roomfor.sources.kubernetes.reading.saved import read as read_dump
 
-        snapshot = read_dump(documents, user_label)
+        snapshot = read_dump(documents, user_label, gap)
     elif "yarn" in kinds:
         from roomfor.sources.yarn.saved import read as read_replies
 

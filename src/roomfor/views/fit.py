@@ -2,9 +2,9 @@
 
 from roomfor.core.explain.causes import Preempting
 from roomfor.core.reporting.room_for import RoomFor
-from roomfor.core.schedulers.new_work import Capacity
-from roomfor.model.reasons import Reason
-from roomfor.model.resources import LEAST_LIKELY_MEMORY, MEMORY
+from roomfor.model.reasons import Group, Reason
+from roomfor.model.resources import CPU
+from roomfor.model.snapshot import SchedulerName
 from roomfor.model.work import Gang
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
@@ -38,7 +38,7 @@ class Fit(Answer, frozen=True):
 
 def fit_answer(room: RoomFor) -> Fit:
     report, capacity, work = room.report, room.capacity, room.capacity.work
-    verdicts = [verdict for verdict in report.verdicts if verdict.reason not in (Reason.FITS, Reason.PREEMPTING)]
+    verdicts = [verdict for verdict in room.verdicts if verdict.reason not in (Reason.FITS, Reason.PREEMPTING)]
     resources, described, count, fits_now = work.resources, shape(work), work.count, capacity.fits_now
     if capacity.as_one_job and isinstance(work, Gang) and len(work.members) == 1:  # the copies are its pods
         resources, count = work.bundles[0], len(work.bundles)
@@ -59,7 +59,7 @@ def fit_answer(room: RoomFor) -> Fit:
         capacity.where,
         capacity.uncertain or capacity.unknown,
         waiting_entries(verdicts, report),
-        warnings_about(report.snapshot) + _warnings(capacity, answer),
+        warnings_about(report.snapshot) + _warnings(room, answer),
         answer=answer,
         victims=list(capacity.victims) or None,
         admitted=capacity.admitted,
@@ -75,14 +75,22 @@ def _terms(room: RoomFor) -> str | None:
     return wording_of(room.report.snapshot).cause(terms, work) if terms else None
 
 
-def _warnings(capacity: Capacity, answer: str) -> list[str]:
-    warnings = []
-    if 0 < capacity.work.resources.of(MEMORY) < LEAST_LIKELY_MEMORY:
-        warnings.append("Memory without a unit is bytes. For GiB, write it as in memory=16Gi.")
+def _warnings(room: RoomFor, answer: str) -> list[str]:
+    warnings, capacity, work = [], room.capacity, room.capacity.work
+    if work.ray.default_cpu and CPU in work.resources and room.report.snapshot.scheduler is SchedulerName.RAY:
+        warnings.append("A Ray task takes 1 CPU unless told otherwise, so that is counted. For num_cpus=0, add CPU=0.")
     if capacity.uncertain:
         warnings.append("Uncertain: some GPUs are shared, and the cluster does not say how much is free on each.")
-    if capacity.ahead and (capacity.fits_now or capacity.victims):
+    if capacity.behind:
+        warnings.append(
+            f"Room is free now, but goes first to {words.counted(capacity.ahead, 'request')} already waiting."
+        )
+    elif capacity.ahead and (capacity.fits_now or capacity.victims):
         warnings.append(f"{words.counted(capacity.ahead, 'request')} already waiting may take this room first.")
+    elif capacity.backlog and any(Group.CROWDED in verdict.reason.groups for verdict in room.verdicts):
+        warnings.append(
+            f"Room that comes free may go first to {words.counted(capacity.backlog, 'request')} already waiting."
+        )
     if capacity.as_one_job and answer == "partly":
         warnings.append(
             f"Kueue admits a job whole. A job of {words.counted(capacity.fits_now, 'pod')} would start now."

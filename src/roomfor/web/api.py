@@ -50,16 +50,16 @@ def _returns(kind: type) -> dict[int | str, dict[str, Any]]:
 def api_routes(readings: Readings) -> APIRouter:
     routes = APIRouter()
 
-    def marked_if_stale(body: bytes, **marks: bool) -> Response:
+    def marked_if_stale(body: bytes, **marks: object) -> Response:
         if (staleness := readings.staleness()) is not None:
             plain = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
             warnings = [staleness, *msgspec.json.decode(plain.get("warnings", b"[]"))]
-            body = msgspec.json.encode({**plain, "warnings": warnings, **marks})
+            body = msgspec.json.encode({**plain, "warnings": warnings, "stale": True, **marks})
         return Response(for_terminal(body), media_type=_JSON)
 
-    async def answer(lane: Lane, key: Hashable, build: Callable[[Answers], Answer]) -> Response:
+    async def answer(lane: Lane, key: Hashable, build: Callable[[Answers], Answer], **if_stale: object) -> Response:
         body = await readings.cached(lane, key, lambda latest: msgspec.json.encode(to_plain(build(latest))))
-        return marked_if_stale(body, stale=True)
+        return marked_if_stale(body, **if_stale)
 
     async def from_history(request: Request, plain: Callable[[], dict[str, Any]]) -> Response:
         body = await readings.lanes.run(Lane.PAST, _key(request), lambda: msgspec.json.encode(plain()))
@@ -135,6 +135,8 @@ def api_routes(readings: Readings) -> APIRouter:
             lambda latest: latest.fit(
                 (resources + pairs, count, selector, bundle, strategy, tolerate), queue, priority
             ),
+            answer="unknown",
+            uncertain=True,
         )
 
     @routes.get("/api/v1/plan", responses=_returns(PlanAnswer))

@@ -39,7 +39,10 @@ def test_a_fraction_goes_to_the_fullest_device():
 def test_a_billion_copies_on_a_billion_nodes_stay_three_rows():
     many = room(f"[{{resources: {{CPU: 7, memory: 1Pi}}, count: {MAX_COUNT}}}]")
     assert many.take(need(CPU=1, memory=1), MAX_COUNT, tag="t") == MAX_COUNT
-    assert [(load.nodes, load.holds) for load in many.loads()] == [(MAX_COUNT // 7, (("t", 7),)), (1, (("t", 6),))]
+    assert [(load.nodes, load.holds) for load in many.loads()] == [
+        (MAX_COUNT // 7, (("t", 7),)),
+        (1, (("t", MAX_COUNT % 7),)),
+    ]
 
 
 def test_a_fork_leaves_the_room_as_it_was():

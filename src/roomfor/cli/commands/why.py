@@ -80,13 +80,17 @@ def command(
         elif was_waiting and not ((found := look_up(snapshot, who)) and found.exact):
             # Short work may start and end between two readings, and deleted work looks the same.
             gone = Inquiry([], [], [], [f"{who} no longer waits or runs. It has ended, or was removed."])
-            return (gone, selection), Progress(None if snapshot.partial else GONE, "It cannot be seen.")
+            return (gone, selection), Progress(
+                None if snapshot.partial or snapshot.stale else GONE, "It cannot be seen."
+            )
         else:
             report = decide_about(snapshot, who)
         answer = inquire(report, who, selection, None if at else partial(recall_waits, choice, history))
         if wait and answer.near_match:
             raise InputError(f"Nothing that waits or runs is called exactly '{who}', and --wait takes no near match.")
         was_waiting = True
+        if wait and snapshot.stale:
+            return (answer, selection), Progress(None, "The server has lost its cluster.")
         return (answer, selection), _progress(answer, wait=wait, check=check)
 
     if from_history:

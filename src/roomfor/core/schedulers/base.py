@@ -51,6 +51,10 @@ class Scheduler:
         root = only_root(self.snapshot.queues)
         return replace(work, quotas=root.quotas) if root else work
 
+    def refused_after_admission(self, work: Work) -> Work | None:
+        """The request as it meets a limit that lies behind its queue, if that limit refuses it."""
+        return None
+
     def capacity(self, verdicts: Sequence[Verdict]) -> Capacity:
         """How much of the snapshot's one request, which has these verdicts, could start now?"""
         return capacity_on_nodes(self.explainer_type.allocation_type(self.snapshot), verdicts)

@@ -27,6 +27,8 @@ class Capacity(Struct, frozen=True):
     fits_now: int  # without preempting, however many were asked for
     where: dict[str, int]  # requests or bundles on each node entry, for the copies asked for
     ahead: int = 0  # requests that already wait and fit, and so may take the room first
+    behind: bool = False  # they do take it, so the figures here are of what they leave
+    backlog: int = 0  # requests that already wait for any of the same resources, at its priority or a higher one
     uncertain: bool = False  # shared GPUs may be laid out so that more or fewer fit
     unknown: bool = False  # what decides cannot be seen, or is not modelled
     terms: Cause | None = None  # how it gets its room or its quota, where that is worth telling

@@ -92,7 +92,7 @@ class _Reduction:
             quotas=(*self._quotas.all, *maxima, *self._groups.quotas.values()),
             aliases=context.gpus.aliases,
             kubernetes=KubernetesCluster(classes),
-            partial=bool(unseen) or not inventory.all_pods or not nodes,
+            partial=bool(unseen) or not (inventory.all_pods and inventory.all_limits and nodes),
             warnings=(*inventory.warnings, *_warnings(context, nodes, unseen)),
         )
 

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from http import HTTPStatus
 
 import msgspec
@@ -25,6 +26,7 @@ from roomfor.sources.kubernetes.reading.inventory import (
     Kind,
 )
 from roomfor.sources.kubernetes.reading.mirror import Mirror
+from roomfor.sources.kubernetes.reading.unreadable import set_aside_unreadable
 from roomfor.sources.kubernetes.reduce import snapshot_of
 from roomfor.spelling import near_spelling
 
@@ -62,7 +64,9 @@ class KubernetesSource:
             view = _View(self._client, self._namespaces)
             self._close_view()
             self._view = view
-        return self._view.inventory(self._user_label)
+        inventory = self._view.inventory(self._user_label)
+        set_aside_unreadable(inventory)
+        return inventory
 
     def close(self) -> None:
         self._close_view()
@@ -102,6 +106,9 @@ class _View:
 
     def refresh(self) -> bool:
         """False if the rights, or the kinds that the server has, may have changed."""
+        # A watch is as silent on a quiet cluster as on a frozen server, so a reading counts only once that answers.
+        with suppress(ApiError):
+            self._client.clock()
         if time.monotonic() - self._made_at > _RIGHTS_SECONDS:
             if self._refused or _served(self._client) != self._versions:
                 return False

@@ -1,5 +1,7 @@
 """The form for `fit`."""
 
+from msgspec.structs import replace
+
 from roomfor.errors import InputError
 from roomfor.model.work import Strategy
 from roomfor.views.fit import Fit, fit_colour, fit_headline
@@ -10,18 +12,20 @@ from roomfor.web.readings import Readings
 from roomfor.web.rendering import render
 
 
-def fit_page(_: Readings, latest: Answers, address: Address) -> Page:
+def fit_page(readings: Readings, latest: Answers, address: Address) -> Page:
     answer, error = None, None
     try:
         answer = _asked(latest, address) if address.query else None
     except InputError as refusal:
         error = str(refusal)
+    if answer is not None and readings.staleness():
+        answer = replace(answer, answer="unknown", uncertain=True)
     content = render(
         "fit",
         address=address,
         fit=answer,
         headline=fit_headline(answer) if answer is not None else None,
-        colour=fit_colour(answer) if answer else None,
+        colour=fit_colour(answer) if answer is not None else None,
         warnings=latest.besides_pauses(answer.warnings) if answer is not None else [],
         error=error,
         queues=[queue.name for queue in latest.report.snapshot.queues if queue.kind != "cohort"],

@@ -21,7 +21,7 @@ def test_quantities_are_read_as_kubernetes_reads_them(written, numbers):
     assert resources(written).numbers() == numbers
 
 
-@pytest.mark.parametrize("written", ["", "lots", "1gb", "1K", "-1", "1e999", "nan", "1 Gi"])
+@pytest.mark.parametrize("written", ["", "lots", "1gb", "1K", "-1", "nan", "1 Gi"])
 def test_what_kubernetes_would_refuse_is_no_quantity(written):
     with pytest.raises(ValueError, match=r"memory: .* is not a quantity"):
         resources({"memory": written})

@@ -57,7 +57,7 @@ def test_every_form_of_a_dump_gives_the_same_answer(tmp_path, form):
     ("text", "cause"),
     [
         (dump(*ALL)[:-30], "cut off"),
-        (dump(*NODES, pod("p", memory="4gb")), "item 2: Pod p: memory: '4gb' is not a quantity"),
+        (dump(pod("p", memory="4gb")), "Pod default/p: memory: '4gb' is not a quantity"),
         (dump(pod("p", spec={"containers": "app"})), "spec.containers"),
         ("".join(yaml.safe_dump({"items": each}) for each in (NODES, PODS)), "Put a line of ---"),
         (dump(pod("p") | {"kind": "Pod "}), "cannot be a `kind`"),

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.placement.room import Room
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.kubernetes.explain import KubeExplainer
@@ -15,7 +16,7 @@ from roomfor.model.kubernetes import PendingPod, PriorityClass
 from roomfor.model.queues import Queue
 from roomfor.model.resources import CPU, GPU, ONE_POD, PODS, UNIT, Resources, is_bytes
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Work
+from roomfor.model.work import Demand, Gang, Work
 from roomfor.spelling import near_spelling
 
 _HIGHEST_PRIORITY = 2**31 - 1
@@ -38,6 +39,17 @@ class KubeScheduler(Scheduler):
         if queue and queue.kind == "namespace" and not queue.closed:
             work = _in_namespace(work, queue, self.snapshot)
         return _with_pod_slot(Room.of([node for node in self.snapshot.nodes if node.usable and node.count]), work)
+
+    def refused_after_admission(self, work: Work) -> Work | None:
+        """A queue in front knows nothing of the namespace's own limits, which the API server applies to each pod."""
+        namespace, slash, _ = (work.queue or "").partition("/")
+        namespaces = (queue for queue in self.snapshot.queues if queue.kind == "namespace")
+        queue = next((queue for queue in namespaces if queue.name.rpartition(":")[2] == namespace), None)
+        if not (slash and queue and isinstance(work, Gang)):
+            return None
+        pods = Gang(work.name, work.bundles, selector=work.selector, tolerations=work.tolerations, kind=work.kind)
+        made = KubeScheduler.submit(self, pods, queue, work.priority)
+        return None if made.wants_a_node and QuotaUsage(self.snapshot.quotas).admits(made, 1) else made
 
     def as_pod(self, work: Work, priority: str | int | None) -> Work:
         rank = _priority_class(priority, self.snapshot)

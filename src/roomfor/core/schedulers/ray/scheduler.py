@@ -10,11 +10,14 @@ from roomfor.core.explain.explainer import Explainer
 from roomfor.core.explain.funnel import NodeFilter
 from roomfor.core.explain.remedies import Remedies
 from roomfor.core.explain.verdict import Verdict
+from roomfor.core.placement.room import Room
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.new_work import Capacity
 from roomfor.core.schedulers.ray.deadlock import Deadlock, Deadlocks, out_of_deadlock
 from roomfor.lazy import Lazy
-from roomfor.model.work import Work
+from roomfor.model.queues import Queue
+from roomfor.model.resources import CPU, UNIT, Resources
+from roomfor.model.work import Demand, Work
 
 
 class _RayRemedies(Remedies):
@@ -41,6 +44,16 @@ class _RayExplainer(Explainer):
 
 class RayScheduler(Scheduler):
     explainer_type = _RayExplainer
+
+    def submit(self, work: Work, queue: Queue | None, priority: str | int | None) -> Work:
+        """A task takes one CPU unless it is told otherwise. That is spelled out where it matters."""
+        work = super().submit(work, queue, priority)
+        if not (isinstance(work, Demand) and work.ray.default_cpu):
+            return work
+        task = replace(work, resources=work.resources + Resources({CPU: UNIT}))
+        room = Room.of([node for node in self.snapshot.nodes if node.usable and node.count])
+        matters = room.table.total(CPU).any() and room.places(task.need) < room.places(work.need)
+        return task if matters else work
 
     def capacity(self, verdicts: Sequence[Verdict]) -> Capacity:
         capacity = super().capacity(verdicts)

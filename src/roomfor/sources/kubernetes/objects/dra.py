@@ -1,10 +1,9 @@
 """The fields of dynamic resource allocation (resource.k8s.io) that roomfor reads, in v1 and its betas."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import field
+from msgspec import Meta, field
 
-from roomfor.model.record import Count
 from roomfor.sources.kubernetes.objects.core import Named, NodeSelector, Object, Part, Taint
 
 
@@ -54,7 +53,7 @@ class Exactly(Part, frozen=True):
     device_class_name: str = ""
     selectors: tuple[DeviceSelector, ...] = ()
     allocation_mode: str = "ExactCount"
-    count: Count = 1
+    count: Annotated[int, Meta(ge=0)] = 1  # of 64 bits, unlike other counts
     admin_access: bool = False
 
 

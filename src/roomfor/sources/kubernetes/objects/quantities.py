@@ -14,7 +14,9 @@ from roomfor.model.resources import CPU, Amount, Limits, Resources, ceil_div, co
 Quantity = str | int | float
 Quantities = Mapping[str, Quantity]
 
-_QUANTITY = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:([eE][+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII)
+_QUANTITY = re.compile(r"\+?(\d++\.?\d*+|\.\d++)(?:[eE]([+-]?\d{1,10})|([KMGTPE]i|[numkMGTPE]))?", re.ASCII)
+# The API server takes any 32-bit exponent. Past these bounds an amount is more than can be counted, or the least.
+_SMALLEST, _LARGEST = Decimal("1e-30"), Decimal("1e30")
 _MULTIPLIERS = {suffix: Decimal(1000) ** power for power, suffix in enumerate("num kMGTPE", start=-3)} | {
     f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", start=1)
 }
@@ -23,7 +25,8 @@ _MULTIPLIERS = {suffix: Decimal(1000) ** power for power, suffix in enumerate("n
 def quantity(written: Quantity) -> Decimal:
     if (match := _QUANTITY.fullmatch(str(written).strip())) is None:
         raise ValueError(f"{written!r:.60} is not a quantity such as 2, 500m or 32Gi")
-    return Decimal(match[1] + (match[2] or "")) * _MULTIPLIERS.get(match[3], 1)
+    number = Decimal(f"{match[1]}e{match[2] or 0}")
+    return min(max(number, _SMALLEST), _LARGEST) * _MULTIPLIERS.get(match[3], 1) if number else Decimal(0)
 
 
 def amount(resource: str, written: Quantity) -> Amount:

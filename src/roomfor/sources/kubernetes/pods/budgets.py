@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from roomfor.model.kubernetes import Budget
-from roomfor.model.record import Count
+from roomfor.model.record import MAX_COUNT, Count
 from roomfor.sources.kubernetes.objects.core import LabelSelector, Object, Part
 from roomfor.sources.kubernetes.objects.selectors import label_selector, matches
 from roomfor.sources.kubernetes.pods.summary import PodSummary
 
-_NUMBER = re.compile(r"([0-9]{1,9})(%?)")
+_NUMBER = re.compile(r"([0-9]{1,10})(%?)")
 
 
 class BudgetSpec(Part, frozen=True):
@@ -59,4 +59,4 @@ def _allowed(budget: DisruptionBudget, pods: int) -> int:
     if (match := _NUMBER.fullmatch(str(least if most is None else most))) is None:
         return 0
     number = math.ceil(int(match[1]) * pods / 100) if match[2] else int(match[1])
-    return max(pods - number, 0) if most is None else number
+    return max(pods - number, 0) if most is None else min(number, MAX_COUNT)

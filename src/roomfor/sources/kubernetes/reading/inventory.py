@@ -114,6 +114,7 @@ class Inventory:
     unread: frozenset[Kind] = frozenset()  # forbidden, or not in the dump: there may be objects of these
     is_dump: bool = False
     user_label: str | None = None  # the label of a pod that names its user
+    all_limits: bool = True  # False: an object that cannot be read may keep work from starting
 
     @property
     def pods(self) -> list[PodSummary]:

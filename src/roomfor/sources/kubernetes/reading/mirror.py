@@ -10,8 +10,8 @@ from msgspec import Raw, Struct
 
 from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import RoomforError, SourceError
-from roomfor.sources.kubernetes.objects import core
 from roomfor.sources.kubernetes.reading.inventory import Kind
+from roomfor.sources.kubernetes.reading.unreadable import read_item
 
 PAGE_SIZE = 500
 _LIST_ATTEMPTS = 3
@@ -97,9 +97,8 @@ class Mirror:
             return  # if the cause lasts, the next list reports it
 
     def _apply(self, change: str, item: Raw, kept: dict[tuple[str, str], Any]) -> None:
-        read = core.decode(item, self._kind.type)
-        key = read.metadata.namespace, read.metadata.name
+        key, read = read_item(item, self._kind)
         if change == "DELETED":
             kept.pop(key, None)
         else:
-            kept[key] = self._kind.keep(read)
+            kept[key] = read

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes.objects import core
 from roomfor.sources.kubernetes.reading.inventory import KINDS, KUEUE_WORKLOAD, NODE, POD, QUOTA, Inventory, Kind
+from roomfor.sources.kubernetes.reading.unreadable import Unreadable, read_item, set_aside_unreadable
 from roomfor.sources.kubernetes.reduce import snapshot_of
 
 _COMMAND = "kubectl get nodes,pods,resourcequotas -A -o json"
@@ -37,6 +39,7 @@ class _Top(Struct):
     items: list[Raw] | msgspec.UnsetType | None = msgspec.UNSET
     metadata: _Paging | None = None
     message: Any = None
+    version: Any = msgspec.field(name="apiVersion", default=None)
 
 
 class _Outline(Struct):
@@ -52,7 +55,8 @@ class _LikelyPod(core.Pod, frozen=True):
     snake_case: Any = msgspec.field(name="api_version", default=msgspec.UNSET)
 
 
-def read(documents: Sequence[Document], user_label: str | None = None) -> Snapshot:
+def read(documents: Sequence[Document], user_label: str | None = None, gap: str | None = None) -> Snapshot:
+    """`gap` says that pods are missing, where the files themselves cannot show that."""
     dump = _Dump()
     for document in documents:
         dump.add(document)
@@ -62,17 +66,21 @@ def read(documents: Sequence[Document], user_label: str | None = None) -> Snapsh
         is_dump=True,
         user_label=user_label,
     )
-    if not any(dump.kept.values()):
+    read_items = [item for kept in dump.kept.values() for item in kept.values()]
+    if all(isinstance(item, Unreadable) for item in read_items):
         names = ", ".join(document.name for document in documents)
+        if read_items:
+            raise InputError(f"{names}: {read_items[0].title}: {read_items[0].cause}. Save it again with: {_COMMAND}")
         raise InputError(f"{names} holds no nodes, pods or quotas. Save them with: {_COMMAND}")
+    set_aside_unreadable(inventory)
     if not inventory.nodes:
         inventory.warnings.append(f"The input has no nodes, so what fits cannot be told. Save them too: {_COMMAND}")
     elif doubt := _unsaved_pods(inventory):
         inventory.all_pods = False
         inventory.warnings.append(f"{doubt}. To include all pods: {_COMMAND}")
-    for name in dump.unfinished:
+    for missing in filter(None, (gap, *dump.gaps)):
         inventory.all_pods = False
-        inventory.warnings.append(f"{name} is one page of a longer list, so nodes or pods may be missing.")
+        inventory.warnings.append(missing)
     # A dump does not say when it was made, so ages run to the last moment that it mentions.
     moments = [node.seen_at for node in inventory.nodes] + [pod.created_at for pod in inventory.pods]
     moments += [core.seconds(each.metadata.creation_timestamp) for _, each in inventory.workloads]
@@ -99,7 +107,8 @@ class _Dump:
 
     def __init__(self) -> None:
         self.kept: dict[Kind, dict[tuple[str, str], Any]] = {kind: {} for kind in KINDS}
-        self.unfinished: list[str] = []
+        self.gaps: list[str] = []
+        self._length = 0  # of the list that is being read
         self._last_was_a_pod = True  # kinds come in runs, so the next item is probably of the same
         self.listed: set[Kind | None] = set()  # the kinds of the API's own lists, which say so even when empty
 
@@ -113,6 +122,8 @@ class _Dump:
         except RecursionError as error:
             raise too_deep(document.name) from error
         except (ValueError, TypeError) as error:
+            if self.gaps and number == self._length:  # the item in which the file breaks off
+                return
             raise _bad_item(document, number, error) from error
 
     def _items(self, document: Document, data: bytes) -> Iterator[tuple[str, Raw]]:
@@ -134,26 +145,30 @@ class _Dump:
         elif top.items is msgspec.UNSET:
             yield "", Raw(data)
         else:
-            self.unfinished += [document.name] if top.metadata and top.metadata.more else []
+            if top.metadata and top.metadata.more:
+                self.gaps.append(f"{document.name} is one page of a longer list, so nodes or pods may be missing.")
+            # YAML that is cut short is still YAML. kubectl sorts the keys, so it writes `kind` after the items.
+            if top.version and not top.kind and not document.is_json:
+                self.gaps.append(
+                    f"{document.name} seems to be cut short: it lacks the `kind: List` with which kubectl ends. "
+                    "Nodes or pods may be missing, so save it again."
+                )
+            self._length = len(top.items or ())
             self.listed.add(_NAMED.get(((top.kind or "").removesuffix("List").lower(), None)))
             yield from (((top.kind or "").removesuffix("List"), item) for item in top.items or ())
 
     def _add(self, item: Raw, implied: str) -> None:
         if self._last_was_a_pod and (pod := _as_pod(item, implied)):
-            self._keep(POD, pod)
-            return
+            with suppress(ValueError):  # it is then named below
+                self.kept[POD][pod.metadata.namespace, pod.metadata.name] = POD.keep(pod)
+                return
         outline = msgspec.json.decode(item, type=_Outline)
         for inner in outline.items or ():  # `jq -s` puts whole lists in an array
             self._add(inner, (outline.kind or "").removesuffix("List"))
         if outline.items is None and (kind := _kind(outline, implied)):
-            self._keep(kind, core.decode(item, kind.type))
+            key, read = read_item(item, kind)
+            self.kept[kind][key] = read
             self._last_was_a_pod = kind is POD
-
-    def _keep(self, kind: Kind, read: core.Object) -> None:
-        try:
-            self.kept[kind][read.metadata.namespace, read.metadata.name] = kind.keep(read)
-        except ValueError as error:
-            raise ValueError(f"{kind.name} {read.metadata.name}: {error}") from None
 
 
 def _as_pod(item: Raw, implied: str) -> core.Pod | None:
