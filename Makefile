@@ -11,7 +11,7 @@ RIGS := kubernetes old_ray sshd browser prometheus actionlint
 
 # The suites of `make conformance`. Each runs the tests marked suite("NAME"), after installing NAME_RIGS.
 # NAME_FULL sets its full size, which SHORT=1 leaves out.
-SUITES := root yarn kuberay kueue remedies kubelet
+SUITES := root yarn kuberay kueue remedies kubelet slurm
 yarn_RIGS := yarn browser
 yarn_FULL := ROOMFOR_TEST_EVERY_HADOOP=1
 kuberay_RIGS := kubernetes kuberay
@@ -21,6 +21,8 @@ kueue_FULL := ROOMFOR_TEST_COHORTS=12
 kubelet_RIGS := kubernetes kuberay kubelet
 remedies_RIGS := kubernetes
 remedies_FULL := ROOMFOR_TEST_REMEDIES=500
+slurm_RIGS := slurm
+slurm_FULL := ROOMFOR_TEST_SLURM_REMEDIES=150
 
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 

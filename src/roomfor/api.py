@@ -19,6 +19,7 @@ from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.requests import parse_request
+from roomfor.parsing.slurm_terms import SlurmTerms
 from roomfor.runtime.past import recall_cost, recall_waits
 from roomfor.runtime.sources import SourceChoice as Source
 from roomfor.views.answer import Answer, to_json
@@ -76,14 +77,25 @@ def fit(
     strategy: str | None = None,
     queue: str | None = None,
     priority: int | str | None = None,
+    time: int | str | None = None,
+    nodes: int | None = None,
+    partition: str | None = None,
+    account: str | None = None,
+    qos: str | None = None,
+    user: str | None = None,
 ) -> Fit:
-    """Whether there is room for {"GPU": 1, "memory": "16Gi"}, or for a gang given as a list of such bundles."""
+    """Whether there is room for {"GPU": 1, "memory": "16Gi"}, or for a gang given as a list of such bundles.
+
+    `time` and the arguments after it are Slurm's, as sbatch takes them.
+    """
     single, bundles = (
         (_pairs(resources), [])
         if isinstance(resources, Mapping)
         else ([], [" ".join(_pairs(each)) for each in resources])
     )
-    work = parse_request(single, count, _pairs(selector or {}), bundles, strategy)
+    length, node_count = (None if value is None else str(value) for value in (time, nodes))
+    terms = SlurmTerms(time=length, nodes=node_count, partition=partition, account=account, qos=qos, user=user)
+    work = parse_request(single, count, _pairs(selector or {}), bundles, strategy, terms=terms)
     snapshot = _observe(source)
     return fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority)))
 

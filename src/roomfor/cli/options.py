@@ -55,12 +55,14 @@ _SOURCE_OPTIONS = (
     click.option("--yarn-user", metavar="NAME", help="Sent as user.name, for simple authentication."),
     click.option("--yarn-ca", metavar="FILE", help="The private CA that signed the ResourceManager's certificate."),
     click.option("--yarn-kerberos", is_flag=True, help="Authenticate with your Kerberos ticket."),
+    click.option("--slurm", is_flag=True, help="Slurm, through its commands. The default where they are, and no Ray."),
+    click.option("--slurm-url", metavar="URL", help="Slurm, through slurmrestd. The token goes in SLURM_JWT."),
     click.option(
         "--file",
         "files",
         metavar="PATH",
         multiple=True,
-        help="A snapshot, `kubectl get` output or saved ResourceManager replies. May repeat; - is standard input.",
+        help="A snapshot, or saved output of kubectl, YARN or Slurm. May repeat or be a folder; - is standard input.",
     ),
     _one_cluster("--server", "URL", "A running `roomfor serve` or `roomfor autoscale`. Default: ROOMFOR_SERVER."),
 )

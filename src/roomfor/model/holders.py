@@ -21,6 +21,7 @@ class Job(Record, frozen=True):
     ids: tuple[str, ...] = ()  # other names for it, such as a submission id
     user: str | None = None
     queue: str | None = None
+    other_queues: tuple[str, ...] = ()  # that count it too, though they are not above `queue`
     running: Count = 0  # its tasks, actors, pods or task containers that run; drivers do not count
     master_only: bool = False  # its application master runs, and nothing else
     age_seconds: NonNegative | None = None

@@ -39,6 +39,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large", Group.NEVER | Group.NEEDS_A_PERSON
     TOO_FEW_NODES = "too_few_nodes", Group.NEVER | Group.NEEDS_A_PERSON
     UNHEALTHY = "unhealthy", Group.NONE
+    UNKNOWN = "unknown", Group.NONE
     QUOTA = "quota", Group.DRAINS
     QUEUED = "queued", Group.NONE
     FITS = "fits", Group.ON_ITS_WAY

@@ -13,6 +13,7 @@ from roomfor.model.lifetimes import Lifetimes
 from roomfor.model.nodes import Failure, Node, NodeType, StoppedMachine, count_by_type
 from roomfor.model.queues import Queue, Quota
 from roomfor.model.record import Count, NonNegative, Record
+from roomfor.model.slurm import NO_SLURM_CLUSTER, SlurmCluster
 from roomfor.model.work import Demand, Gang, Work
 
 
@@ -21,6 +22,7 @@ class SchedulerName(StrEnum):
     KUBERNETES = "kubernetes"
     KUEUE = "kueue"  # in front of kube-scheduler
     YARN = "yarn"
+    SLURM = "slurm"
 
 
 class Snapshot(Record, frozen=True):
@@ -55,6 +57,7 @@ class Snapshot(Record, frozen=True):
     unshown_gangs: tuple[Gang, ...] = ()
     aliases: tuple[tuple[str, str], ...] = ()  # other names of resources: nvidia.com/gpu for GPU
     kubernetes: KubernetesCluster = NO_KUBERNETES_CLUSTER
+    slurm: SlurmCluster = NO_SLURM_CLUSTER
 
     partial: bool = False  # some nodes or work could not be seen; `warnings` says which
     stale: bool = False  # it is from a server that has since lost its cluster

@@ -17,6 +17,7 @@ from roomfor.model.ray import NO_WAITING_TASK, WaitingTask
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import GPU, UNIT, Amount, Resources, ceil_div, to_number
+from roomfor.model.slurm import WaitingJob
 
 
 class Need(NamedTuple):
@@ -82,6 +83,7 @@ class Request(Record, frozen=True, kw_only=True):
     kubernetes: PendingPod = NO_PENDING_POD
     kueue: KueueWork = NO_KUEUE_WORK
     ray: WaitingTask = NO_WAITING_TASK
+    slurm: WaitingJob | None = None
 
     @property
     def wants_a_node(self) -> bool:

@@ -11,6 +11,7 @@ from roomfor.model.ray import WaitingTask
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import ACCELERATOR_TYPE, CPU, LEAST_LIKELY_MEMORY, MEMORY, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work, check_request
+from roomfor.parsing.slurm_terms import SlurmTerms
 
 MAX_BUNDLES = 10_000
 _NAME = "this request"
@@ -25,7 +26,9 @@ def parse_request(
     bundles: Sequence[str] = (),
     strategy: str | None = None,
     tolerations: Sequence[str] = (),
+    terms: SlurmTerms | None = None,
 ) -> Work:
+    job = terms.as_job() if terms else None
     try:
         if bool(resources) == bool(bundles):
             raise ValueError("Say what is needed, either as resources (CPU=4 GPU=1 memory=16Gi) or as bundles")
@@ -34,14 +37,14 @@ def parse_request(
         selector = Selector(_term(key, value) for key, value in _pairs(selectors, "zone=a"))
         tolerated = tuple(map(_toleration, tolerations))
         if not (bundles or strategy):
-            demand = Demand(_NAME, _resources(resources), count, selector, tolerations=tolerated)
+            demand = Demand(_NAME, _resources(resources), count, selector, tolerations=tolerated, slurm=job)
             names_cpu = any(name.upper() == CPU for name, _ in _pairs(resources, ""))
             return replace(demand, ray=WaitingTask(default_cpu=not names_cpu))
         if not bundles:
             bundles, count = [f"{count}*{' '.join(resources)}"], 1
         if (name := (strategy or "PACK").upper()) not in Strategy.__members__:
             raise ValueError(f"The strategy '{strategy}' is none of {', '.join(Strategy)}")
-        return Gang(_NAME, _bundles(bundles), Strategy(name), count, selector, tolerations=tolerated)
+        return Gang(_NAME, _bundles(bundles), Strategy(name), count, selector, tolerations=tolerated, slurm=job)
     except ValueError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from error
 

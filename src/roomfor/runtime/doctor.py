@@ -88,7 +88,7 @@ def _versions_and_clocks(choice: SourceChoice) -> Iterator[Check]:
                 "versions", "ok", f"Kubernetes is {json.loads(client.request('GET', '/version'))['gitVersion']}."
             )
             yield _clock("The API server", client.clock())
-    if choice.ray or not choice.names_a_cluster:
+    if choice.ray or not (choice.names_a_cluster or choice.wants_slurm_commands):
         with closing(Gcs(choice.ray_address())) as gcs:
             version = RayVersion.of(gcs)
         runs, oldest = (

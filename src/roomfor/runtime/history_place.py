@@ -43,6 +43,12 @@ def cluster_of(choice: SourceChoice) -> Cluster:
     if choice.yarn:
         urls = (",".join(map(without_credentials, split_urls(written))) for written in choice.yarn)
         return Cluster(" ".join([*sorted(urls), ""]), earlier_keys=(" ".join([*sorted(choice.yarn), ""]),))
+    if choice.slurm_url:
+        return Cluster(f"slurm {without_credentials(choice.slurm_url).rstrip('/')}")
+    if choice.wants_slurm_commands:
+        from roomfor.sources.slurm.commands import cluster_name
+
+        return Cluster(f"slurm {cluster_name()}")
     if choice.wants_kubernetes and not choice.ray:
         return _kubernetes(choice)
     return Cluster(f"ray {gcs_target(choice.ray_address())}", is_certain=choice.ray not in (None, "auto"))

@@ -56,7 +56,7 @@ def recall_cost(choice: SourceChoice, history: str | None, by: Grouping, since: 
 
         with closing(ServerSource(choice.server)) as server:
             return server.ask("cost", Cost, by=by, since=_for_server(since, start), until=_for_server(until, end))
-    if not (history or choice.names_a_cluster or default_address()):
+    if not (history or choice.names_a_cluster or choice.wants_slurm_commands or default_address()):
         raise InputError("Cost is recorded by `roomfor serve`. Name it with --server URL or --history FILE.")
     return cost_answer(history_of(choice, history).bill(by, start, now, end), by)
 

@@ -1,6 +1,7 @@
 """Which source the user's flags choose. Each is imported only when chosen."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -21,7 +22,8 @@ _CHOICES = """No cluster was named, and no Ray is running on this machine. Choos
   --ray HOST:PORT   a Ray head (or set RAY_ADDRESS)
   --kube            Kubernetes, from your kubeconfig
   --yarn URL        a YARN ResourceManager
-  --file PATH       a snapshot, `kubectl get` output or saved ResourceManager replies
+  --slurm           Slurm, through its commands (or --slurm-url URL, through slurmrestd)
+  --file PATH       a snapshot, or saved output of kubectl, a ResourceManager or Slurm
   --server URL      a running `roomfor serve` (or set ROOMFOR_SERVER)
 Or try it all on a throw-away cluster: roomfor demo"""
 
@@ -40,6 +42,8 @@ class SourceChoice:
     yarn_user: str | None = None
     yarn_ca: str | None = None
     yarn_kerberos: bool = False
+    slurm: bool = False
+    slurm_url: str | None = None
     server: str | None = None
     user_label: str | None = None
     all_namespaces: bool = False
@@ -52,8 +56,16 @@ class SourceChoice:
         return bool(self.kube or self.context or self.kubeconfig or by_namespace)
 
     @property
+    def wants_slurm_commands(self) -> bool:
+        """They are the default on a machine that has them and no Ray."""
+        if self.names_a_cluster:
+            return self.slurm and not self.slurm_url
+        return shutil.which("scontrol") is not None and default_address() is None
+
+    @property
     def names_a_cluster(self) -> bool:
-        return bool(self.ray or self.files or self.yarn or self.server or self.wants_kubernetes)
+        slurm = self.slurm or self.slurm_url
+        return bool(self.ray or self.files or self.yarn or slurm or self.server or self.wants_kubernetes)
 
     @property
     def chosen_namespaces(self) -> Sequence[str]:
@@ -89,7 +101,8 @@ class SourceChoice:
 
     def _plain(self) -> Source:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}
-        given = [flag for flag, value in (flags | {"--server": self.server}).items() if value]
+        flags |= {"--slurm": self.slurm or self.slurm_url, "--server": self.server}
+        given = [flag for flag, value in flags.items() if value]
         if given == ["--ray", "--kube"]:
             from roomfor.runtime.ray_on_kubernetes import RayOnKubernetes
 
@@ -104,6 +117,14 @@ class SourceChoice:
             from roomfor.sources.yarn.source import YarnSource
 
             return YarnSource(self.yarn, user=self.yarn_user, ca=self.yarn_ca, kerberos=self.yarn_kerberos)
+        if self.slurm_url:
+            from roomfor.sources.slurm.rest import SlurmRest
+
+            return SlurmRest(self.slurm_url)
+        if self.wants_slurm_commands:
+            from roomfor.sources.slurm.commands import SlurmCommands
+
+            return SlurmCommands()
         if self.server:
             from roomfor.sources.server import ServerSource
 

@@ -15,6 +15,7 @@ from roomfor.model.resources import GPU, UNIT
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources import snapshot_file
 from roomfor.sources.kubernetes.reading.dump_folder import files_in_dump, gap_in_dump
+from roomfor.sources.slurm.recognition import kind_of, saved_output_in
 
 _KUBERNETES_KEYS = {"apiVersion", "kind", "items", "metadata"}
 _STARTS_LIKE_KUBERNETES = re.compile(rb'\s*(\[\s*)?\{\s*"(%b)"' % "|".join(_KUBERNETES_KEYS).encode())
@@ -32,7 +33,7 @@ class FileSource:
         self._last: tuple[list[int], Snapshot] | None = None
 
     def observe(self, *, names: bool = False) -> Snapshot:
-        paths = [file for path in self._paths for file in files_in_dump(path) or [path]]
+        paths = [file for path in self._paths for file in files_in_dump(path) or saved_output_in(path) or [path]]
         changed_at = [Path(path).stat().st_mtime_ns for path in paths if os.access(path, os.R_OK)]
         if self._last is None or (self._last[0] != changed_at and "-" not in self._paths):
             self._last = changed_at, self._read(paths)
@@ -48,11 +49,16 @@ class FileSource:
 
 
 def read_documents(documents: Sequence[Document], user_label: str | None = None, gap: str | None = None) -> Snapshot:
-    kinds = {_kind(document): document.name for document in documents}
+    is_slurm = any(kind_of(document.data) for document in documents)
+    kinds = {} if is_slurm else {_kind(document): document.name for document in documents}
     if len(kinds) > 1:
         mixed = " and ".join(f"{name} ({kind})" for kind, name in kinds.items())
         raise InputError(f"{mixed} describe different clusters. Give files of one kind.")
-    if "kubernetes" in kinds:
+    if is_slurm:
+        from roomfor.sources.slurm.saved import read as read_output
+
+        snapshot = read_output(documents)
+    elif "kubernetes" in kinds:
         from roomfor.sources.kubernetes.reading.saved import read as read_dump
 
         snapshot = read_dump(documents, user_label, gap)

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Hashable
+from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.requests import ClientDisconnect
 
 from roomfor.core.plan.result import Effort
@@ -15,6 +16,7 @@ from roomfor.core.reporting.selection import Selection
 from roomfor.documents.json_text import for_terminal
 from roomfor.errors import InputError
 from roomfor.model.measurement import AgentReport
+from roomfor.parsing.slurm_terms import SlurmTerms
 from roomfor.parsing.times import parse_time
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
 from roomfor.sources import snapshot_file
@@ -35,6 +37,7 @@ _JSON = "application/json"
 _TYPES = (Status, Inquiry, PastWaits, Cost, Queues, Jobs, Fit, PlanAnswer, AgentReport)
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")
 _FIT_PARAMETERS = {"resources", "count", "selector", "bundle", "strategy", "tolerate", "queue", "priority"}
+_FIT_PARAMETERS |= {field.name for field in fields(SlurmTerms)}
 
 Texts = Annotated[list[str], Query(default_factory=list)]
 
@@ -122,6 +125,7 @@ def api_routes(readings: Readings) -> APIRouter:
         selector: Texts,
         bundle: Texts,
         tolerate: Texts,
+        terms: Annotated[SlurmTerms, Depends()],
         count: int = 1,
         strategy: str | None = None,
         queue: str | None = None,
@@ -133,7 +137,7 @@ def api_routes(readings: Readings) -> APIRouter:
             Lane.WHAT_IF,
             _key(request),
             lambda latest: latest.fit(
-                (resources + pairs, count, selector, bundle, strategy, tolerate), queue, priority
+                (resources + pairs, count, selector, bundle, strategy, tolerate, terms), queue, priority
             ),
             answer="unknown",
             uncertain=True,

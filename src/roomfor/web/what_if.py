@@ -21,6 +21,7 @@ from roomfor.documents import Document
 from roomfor.errors import InputError, RoomforError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.requests import parse_request
+from roomfor.parsing.slurm_terms import SlurmTerms
 from roomfor.sources import snapshot_file
 from roomfor.views.fit import Fit, fit_answer
 from roomfor.views.plan.answer import PlanAnswer, plan_answer
@@ -30,8 +31,8 @@ _IDLE_SECONDS = 300  # after which a worker ends, and gives back its memory
 _NICENESS = 5
 
 Result = TypeVar("Result")
-# Resources, count, selectors, bundles, strategy and tolerations, as they were typed.
-TypedRequest = tuple[Sequence[str], int, Sequence[str], Sequence[str], str | None, Sequence[str]]
+# Resources, count, selectors, bundles, strategy, tolerations and Slurm's terms, as they were typed.
+TypedRequest = tuple[Sequence[str], int, Sequence[str], Sequence[str], str | None, Sequence[str], SlurmTerms]
 
 
 def fit(snapshot: Snapshot, request: TypedRequest, queue: str | None, priority: str | None) -> Fit:

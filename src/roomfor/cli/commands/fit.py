@@ -2,13 +2,23 @@
 
 import click
 
-from roomfor.cli.options import config_option, json_option, show, source_options
+from roomfor.cli.options import config_option, flag_group, json_option, show, source_options
 from roomfor.cli.waiting import NO, YES, Progress, seconds_allowed, timeout_option, wait_for
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Strategy
+from roomfor.parsing.slurm_terms import SlurmTerms
 from roomfor.runtime.sources import SourceChoice
+
+_SLURM_OPTIONS = (
+    click.option("-t", "--time", metavar="LIMIT", help="Slurm: the time limit, such as 2:00:00."),
+    click.option("-N", "--nodes", metavar="NUMBER", help="Slurm: so many nodes, each with these resources."),
+    click.option("-p", "--partition", metavar="NAME", help="Slurm: the partition. Default: the cluster's."),
+    click.option("--account", metavar="NAME", help="Slurm: the account. Default: the user's."),
+    click.option("--qos", metavar="NAME", help="Slurm: the QOS. Default: the account's."),
+    click.option("--user", metavar="NAME", help="Slurm: whose limits count. Default: whoever reads the cluster."),
+)
 
 
 @click.command("fit")
@@ -24,6 +34,7 @@ from roomfor.runtime.sources import SourceChoice
 @click.option("--tolerate", "tolerations", metavar="KEY[=VALUE][:EFFECT]", multiple=True, help="A taint to accept.")
 @click.option("--queue", metavar="NAME", help="Count the limits of this queue, namespace or LocalQueue.")
 @click.option("--priority", metavar="NUMBER|CLASS", help="The pod's or the job's. Says whom it would preempt.")
+@flag_group("terms", SlurmTerms, _SLURM_OPTIONS)
 @click.option("--wait", is_flag=True, help="Return once there is room, or once there never can be.")
 @timeout_option
 @config_option
@@ -39,6 +50,7 @@ def command(
     tolerations: tuple[str, ...],
     queue: str | None,
     priority: str | None,
+    terms: SlurmTerms,
     wait: bool,
     timeout: str | None,
     config_path: str | None,
@@ -53,12 +65,13 @@ def command(
       roomfor fit CPU=4 GPU=8 memory=32Gi --count 2
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
       roomfor fit GPU=8 --kube --queue research --priority 1000
+      roomfor fit GPU:a100=4 CPU=16 --slurm --partition gpu --time 2:00:00
     """
     from roomfor.core.reporting.room_for import in_queue, room_for
     from roomfor.parsing.requests import parse_request
     from roomfor.views.fit import Fit, fit_answer, fit_headline, fit_text
 
-    work = parse_request(resources, count, selectors, bundles, strategy, tolerations)
+    work = parse_request(resources, count, selectors, bundles, strategy, tolerations, terms)
 
     def ask(snapshot: Snapshot) -> tuple[Fit, Progress]:
         fit = fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority)))

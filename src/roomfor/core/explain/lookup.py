@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.host_lists import number_ranges
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
 _SHORTEST_PREFIX = 2
 _SHORTEST_PART = 4
+_ARRAY_TASK = re.compile(r"[0-9]+_[0-9]{1,10}")
 _ID = re.compile(r"[0-9a-f][0-9a-f-]{7,}|raysubmit_\w+|(application|container)_\w+")
 
 
@@ -30,10 +33,21 @@ def look_up(snapshot: Snapshot, who: str) -> Found:
     for matches in (lambda name: name == who, lambda name: name.lower() == folded):
         if found := _matching(snapshot, matches):
             return found
+    if _ARRAY_TASK.fullmatch(who) and (found := _matching(snapshot, lambda name: _has_task(name, who))):
+        return found
     if len(who) >= _SHORTEST_PREFIX and (found := _matching(snapshot, lambda name: name.lower().startswith(folded))):
         by_id = _matching(snapshot, lambda name: name.lower().startswith(folded) and bool(_ID.fullmatch(name)))
         return replace(found, exact=by_id == found)
     return replace(_matching(snapshot, lambda name: len(who) >= _SHORTEST_PART and folded in name.lower()), exact=False)
+
+
+def _has_task(name: str, task: str) -> bool:
+    """The waiting tasks of an array have one id between them, such as 812_[2-9]."""
+    array, _, number = task.partition("_")
+    with suppress(ValueError):
+        listed = number_ranges(name[len(array) + 2 : -1]) if name.startswith(f"{array}_[") else []
+        return any(int(number) in numbers for numbers in listed)
+    return False
 
 
 def _matching(snapshot: Snapshot, matches: Callable[[str], bool]) -> Found:

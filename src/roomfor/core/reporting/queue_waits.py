@@ -26,13 +26,19 @@ class Backlog:
 def backlogs(snapshot: Snapshot, queues: dict[str, Queue]) -> dict[str, Backlog]:
     found = {name: Backlog() for name in queues}
     above = {name: [found[each.name] for each in lineage(queue, queues)] for name, queue in queues.items()}
+    other_queues = {job.id: job.other_queues for job in snapshot.jobs if job.other_queues}
+
+    def counting(queue: str | None, job: str | None) -> list[Backlog]:
+        names = (queue or DEFAULT_QUEUE, *other_queues.get(job or "", ()))
+        return [backlog for name in names for backlog in above.get(name, ())]
+
     for work in snapshot.work:
-        for backlog in above[work.queue or DEFAULT_QUEUE] if not _is_placed(work) else ():
+        for backlog in counting(work.queue, work.job) if not _is_placed(work) else ():
             backlog.containers += work.count * (1 if isinstance(work, Demand) else len(work.bundles))
             for name, amount in work.resources.items():
                 backlog.asked[name] += amount * work.count
     for job, positions in _waiting_jobs(snapshot):
-        for backlog in above.get(job.queue or DEFAULT_QUEUE, ()):
+        for backlog in counting(job.queue, job.id):
             (backlog.partly_waiting if job.running else backlog.jobs).append((job, positions))
     for name, queue in queues.items():
         found[name].containers = max(found[name].containers, queue.pending_containers or 0)

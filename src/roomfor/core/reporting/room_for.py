@@ -11,7 +11,7 @@ from roomfor.core.decide import Report, decide
 from roomfor.core.explain.causes import Preempting
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.schedulers.new_work import Capacity, renamed
-from roomfor.core.schedulers.registry import scheduler_of
+from roomfor.core.schedulers.registry import check_terms, scheduler_of
 from roomfor.model.reasons import Reason
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
@@ -28,6 +28,7 @@ class RoomFor:
 
 def in_queue(work: Work, name: str | None, snapshot: Snapshot, priority: str | int | None = None) -> Work:
     """The request as the cluster would see it once submitted. `priority` is a number or a class's name."""
+    check_terms(work, snapshot)
     queue = None if name is None else find_queue(name, all_queues(snapshot).values())
     return scheduler_of(snapshot).submit(renamed(work, dict(snapshot.aliases)), queue, priority)
 

@@ -30,7 +30,8 @@ class Selection:
         job = self.jobs.get(job_id or "")
         if self.user and (job is None or job.user != self.user):
             return False
-        return not self.queue or (queue or (job and job.queue) or DEFAULT_QUEUE) in self._queues
+        queues = (queue or (job and job.queue) or DEFAULT_QUEUE, *(job.other_queues if job else ()))
+        return not self.queue or not self._queues.isdisjoint(queues)
 
     def work(self) -> frozenset[int]:
         """Positions in Snapshot.work."""

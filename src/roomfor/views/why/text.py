@@ -77,7 +77,7 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
             page.line(f"To start it: {remedy}.", 2)
         else:
             page.line(f"- {remedy}", 4)
-        if verbose and record.command:
+        if verbose and record.command and record.command not in remedy:
             page.line(record.command, 6)
     reason = Reason(entry.reason)
     lacks_room = reason is not Reason.HELD and not reason.groups & (Group.ON_ITS_WAY | Group.TROUBLE)

@@ -1,9 +1,12 @@
 """The form for `fit`."""
 
+from dataclasses import fields
+
 from msgspec.structs import replace
 
 from roomfor.errors import InputError
 from roomfor.model.work import Strategy
+from roomfor.parsing.slurm_terms import SlurmTerms
 from roomfor.views.fit import Fit, fit_colour, fit_headline
 from roomfor.web.answers import Answers
 from roomfor.web.listing import Address
@@ -29,6 +32,7 @@ def fit_page(readings: Readings, latest: Answers, address: Address) -> Page:
         warnings=latest.besides_pauses(answer.warnings) if answer is not None else [],
         error=error,
         queues=[queue.name for queue in latest.report.snapshot.queues if queue.kind != "cohort"],
+        partitions=[partition.name for partition in latest.report.snapshot.slurm.partitions],
         strategies=[each.value for each in Strategy],
     )
     return Page("Is there room?", content)
@@ -40,4 +44,5 @@ def _asked(latest: Answers, address: Address) -> Fit:
     resources, selectors = ([address.typed(key)] if address.typed(key) else [] for key in ("resources", "selector"))
     strategy, queue, priority = (address.typed(key) or None for key in ("strategy", "queue", "priority"))
     tolerations = address.typed("tolerate").replace(",", " ").split()
-    return latest.fit((resources, int(count), selectors, (), strategy, tolerations), queue, priority)
+    terms = SlurmTerms(**{field.name: address.typed(field.name) or None for field in fields(SlurmTerms)})
+    return latest.fit((resources, int(count), selectors, (), strategy, tolerations, terms), queue, priority)

@@ -10,6 +10,7 @@ _WORDINGS = {
     SchedulerName.KUBERNETES: "kubernetes:KubeWording",
     SchedulerName.KUEUE: "kueue:KueueWording",
     SchedulerName.YARN: "yarn:YarnWording",
+    SchedulerName.SLURM: "slurm.wording:SlurmWording",
 }
 
 

@@ -1,0 +1,1 @@
+"""Slurm, from its commands, from slurmrestd, or from what either printed."""
