@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,7 @@ SCARCEST_FIRST = (GPU, MEMORY, CPU)
 Selectors = tuple[Selector, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Headroom:
+class Headroom(NamedTuple):
     free: Amounts  # up to its maximum, and its ancestors'
     free_guaranteed: Amounts | None
     sure_of: Amounts | None  # its guarantee, less what all guarantees together exceed the usable nodes by

@@ -137,9 +137,14 @@ class NodeFilter:
         return short
 
     def _misses_at(self, positions: Ints) -> Iterator[Miss]:
-        for at in positions.tolist():
-            if (distance := self._distance.item(at)) and not self._too_small.item(at):
-                yield Miss(self._cluster.node_at(self._filtered.pool.rows.item(at)), self._shortfall(at), distance)
+        positions = positions[(self._distance[positions] > 0) & ~self._too_small[positions]]
+        nodes = self._cluster.nodes_at(self._filtered.pool.rows[positions])
+        columns = [
+            (name, amount, self._offered[name][positions].tolist()) for name, amount in self.need.resources.items()
+        ]
+        for at, (node, distance) in enumerate(zip(nodes, self._distance[positions].tolist(), strict=True)):
+            short = {name: amount - int(offered[at]) for name, amount, offered in columns if offered[at] < amount}
+            yield Miss(node, short, distance)
 
     @Lazy
     def _nearest(self) -> Ints:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.schedulers.kueue.preemption import Preemptor, Target, find_targets, most_reclaimable, without
-from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, Usage
+from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode, Usage
 from roomfor.lazy import remembered
 from roomfor.model.constraints import Taint
 from roomfor.model.kueue import Flavor, PodSet, Policy
@@ -180,7 +180,7 @@ class FlavorAssigner:
         asked: dict[str, Amount],
         of_earlier_pod_sets: Usage,
     ) -> _FlavorChoice:
-        queue, policy = preemptor.queue, preemptor.queue.policy
+        policy = preemptor.queue.policy
         best_flavor, best_fit = None, _Fit(_Mode.NO_FIT, 0)
         shortfalls, excluded, is_lasting, next_flavor = [], [], True, 0
         for position, flavor in enumerate(flavors[start:], start):
@@ -191,28 +191,34 @@ class FlavorAssigner:
             fits, short = [], []
             for resource, amount in asked.items():
                 key = flavor.name, resource
-                needed = of_earlier_pod_sets.get(key, 0) + amount
-                fits.append(self._fit(preemptor, key, needed))
-                if fits[-1].mode is not _Mode.FIT:
-                    unused = max(queue.quota[key] - queue.used[key], 0)
-                    short.append(Shortfall(*key, needed, queue.available(key), queue.potential_available(key), unused))
+                fit, shortfall = self._check(preemptor, key, of_earlier_pod_sets.get(key, 0) + amount)
+                fits.append(fit)
+                if shortfall:
+                    short.append(shortfall)
             shortfalls += short
             is_lasting = is_lasting and any(shortfall.is_lasting for shortfall in short)
             worst = min(fits, key=lambda fit: _preference(fit, policy))
             if not _should_try_next_flavor(worst, policy):
                 best_flavor, best_fit, next_flavor = flavor, worst, (position + 1) % len(flavors)
                 break
-            if _preference(worst, policy) > _preference(best_fit, policy):
+            if worst.mode is not _Mode.NO_FIT and _preference(worst, policy) > _preference(best_fit, policy):
                 best_flavor, best_fit = flavor, worst
         inadmissible = Inadmissible(tuple(shortfalls), None, tuple(excluded), is_lasting)
         return _FlavorChoice(best_flavor, best_fit, next_flavor, inadmissible)
 
     @remembered
-    def _fit(self, preemptor: Preemptor, key: FlavorResource, needed: Amount) -> _Fit:
+    def _check(self, preemptor: Preemptor, key: FlavorResource, needed: Amount) -> tuple[_Fit, Shortfall | None]:
+        available, potential, own_unused = self._figures(preemptor.queue, key)
+        fit = _Fit(_Mode.NO_FIT, 0) if needed > potential else self._fit(preemptor, key, needed, available)
+        return fit, None if fit.mode is _Mode.FIT else Shortfall(*key, needed, available, potential, own_unused)
+
+    @remembered
+    def _figures(self, queue: QuotaNode, key: FlavorResource) -> tuple[Amount, Amount, Amount]:
+        return queue.available(key), queue.potential_available(key), max(queue.quota[key] - queue.used[key], 0)
+
+    def _fit(self, preemptor: Preemptor, key: FlavorResource, needed: Amount, available: Amount) -> _Fit:
         queue = preemptor.queue
-        if needed > queue.potential_available(key):
-            return _Fit(_Mode.NO_FIT, 0)
-        available, lender = queue.available(key), queue.lender(key, needed)
+        lender = queue.lender(key, needed)
         borrowing = (lender or queue.root).height
         if needed <= max(available, 0):
             return _Fit(_Mode.FIT, borrowing)

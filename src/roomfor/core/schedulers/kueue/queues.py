@@ -5,10 +5,19 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from roomfor.core.admission.headroom import SCARCEST_FIRST, Headroom, QueueTree, Starvation, added, starved_of
+from roomfor.core.admission.headroom import (
+    SCARCEST_FIRST,
+    Headroom,
+    QueueTree,
+    Selectors,
+    Starvation,
+    added,
+    starved_of,
+)
 from roomfor.core.schedulers.kueue.admission import Admission, Outcomes
 from roomfor.core.schedulers.kueue.flavor_assigner import Inadmissible
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode, by_resource
+from roomfor.lazy import remembered
 from roomfor.model.kueue import COHORT, LOCAL_QUEUE
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Amounts, Resources
@@ -32,13 +41,17 @@ class KueueQueueTree(QueueTree):
         return [queue for queue in super().competing_leaves() if not queue.kueue.policy]
 
     def headroom(self, queue: Queue) -> Headroom:
-        """Each flavor's unused quota, with what may be borrowed, held against the nodes that have its labels."""
         node = self.quota_nodes.get((queue.parent or "") if queue.kind == LOCAL_QUEUE else queue.name)
         if node is None:
             return super().headroom(queue)
+        headroom = self._by_flavor(node, bool(queue.closed or node.queue.closed), queue.selectors)
+        return headroom._replace(sure_of=queue.guarantee)
+
+    @remembered
+    def _by_flavor(self, node: QuotaNode, is_closed: bool, selectors: Selectors) -> Headroom:
+        """Each flavor's unused quota, with what may be borrowed, held against the nodes that have its labels."""
         members = node.subtree()
         covered = {key for member in members for key in member.nominal}
-        is_closed = bool(queue.closed or node.queue.closed)
         free, guaranteed, requests = [], [], []
         for name, flavor in {flavor.name: flavor for member in members for flavor in member.flavors}.items():
             nodes = self.nodes((flavor.selector,) if flavor.labels else ())
@@ -51,9 +64,9 @@ class KueueQueueTree(QueueTree):
             requests += nodes.largest(Amounts({**dict.fromkeys(SCARCEST_FIRST, 0), **of_other_groups, **left}))
         in_all, own = added(free), added(guaranteed)
         if not self.nodes_unseen:  # flavors may share nodes
-            on_nodes = _zeros_kept(self.nodes(queue.selectors).free, in_all)
+            on_nodes = _zeros_kept(self.nodes(selectors).free, in_all)
             in_all, own = Amounts.least((in_all, on_nodes)), Amounts.least((own, on_nodes))
-        return Headroom.of_parts(in_all, own, queue.guarantee, requests)
+        return Headroom.of_parts(in_all, own, None, requests)
 
     def over_guarantee(self, queue: Queue) -> Resources:
         """What a ClusterQueue leaves unused in one flavor does not make up for what it borrows in another."""

@@ -20,7 +20,10 @@ class Admitted(NamedTuple):
 
 def by_resource(amounts: Iterable[tuple[FlavorResource, Amount]]) -> Limits:
     """Summed over all flavors."""
-    return Limits.total((Limits({resource: max(amount, 0)}), 1) for (_, resource), amount in amounts)
+    sums: dict[str, Amount] = {}
+    for (_, resource), amount in amounts:
+        sums[resource] = sums.get(resource, 0) + max(amount, 0)
+    return Limits(sums)
 
 
 def _by_flavor_resource(amounts: Iterable[tuple[str, Amounts]]) -> dict[FlavorResource, Amount]:
