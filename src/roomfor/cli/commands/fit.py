@@ -4,6 +4,7 @@ import click
 
 from roomfor.cli.options import config_option, flag_group, json_option, show, source_options
 from roomfor.cli.waiting import NO, YES, Progress, seconds_allowed, timeout_option, wait_for
+from roomfor.errors import InputError
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.snapshot import Snapshot
@@ -23,6 +24,7 @@ _SLURM_OPTIONS = (
 
 @click.command("fit")
 @click.argument("resources", nargs=-1, metavar="RESOURCE=AMOUNT...")
+@click.option("-f", "--job", "job_path", metavar="FILE", help="A manifest or an sbatch script. - is standard input.")
 @click.option("--count", type=click.IntRange(1, MAX_COUNT), default=1, help="How many copies are wanted.")
 @click.option("-l", "--selector", "selectors", metavar="KEY=VALUE", multiple=True, help="Also KEY=!a, KEY=in(a,b).")
 @click.option("--bundle", "bundles", metavar="[N*]CPU=1,GPU=1", multiple=True, help="A gang's bundle. May repeat.")
@@ -43,6 +45,7 @@ _SLURM_OPTIONS = (
 def command(
     choice: SourceChoice,
     resources: tuple[str, ...],
+    job_path: str | None,
     count: int,
     selectors: tuple[str, ...],
     bundles: tuple[str, ...],
@@ -65,18 +68,32 @@ def command(
       roomfor fit CPU=4 GPU=8 memory=32Gi --count 2
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
       roomfor fit GPU=8 --kube --queue research --priority 1000
+      roomfor fit -f job.yaml --kube
       roomfor fit GPU:a100=4 CPU=16 --slurm --partition gpu --time 2:00:00
     """
     from roomfor.core.reporting.room_for import in_queue, room_for
     from roomfor.parsing.requests import parse_request
     from roomfor.views.fit import Fit, fit_answer, fit_headline, fit_text
 
-    work = parse_request(resources, count, selectors, bundles, strategy, tolerations, terms)
+    if job_path is None:
+        work = parse_request(resources, count, selectors, bundles, strategy, tolerations, terms)
+    elif resources or count != 1 or selectors or bundles or strategy or tolerations:
+        raise InputError("With -f, the file says what is needed. To read the cluster from a file, give --file.")
+    elif job_path == "-" and "-" in choice.files:
+        raise InputError("Standard input can be the job or the cluster, but not both.")
+    else:
+        from roomfor.runtime.job_files import JobFile
+
+        job = JobFile(job_path, terms, choice)
 
     def ask(snapshot: Snapshot) -> tuple[Fit, Progress]:
-        fit = fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority)))
-        if fit:
-            return fit, Progress(YES)
+        if job_path is None:
+            fit = fit_answer(room_for(snapshot, in_queue(work, queue, snapshot, priority)))
+            has_room = bool(fit)
+        else:
+            fit, has_room = job.fit(snapshot, queue, priority)
+        if has_room:
+            return fit, Progress(YES if fit else NO)
         is_hopeless = fit.answer != "unknown" and any(Group.NEVER in Reason(each.reason).groups for each in fit.waiting)
         return fit, Progress(NO if is_hopeless or not wait else None, fit_headline(fit))
 
