@@ -13,6 +13,7 @@ from roomfor.clients.server_address import without_proxy
 from roomfor.core.reporting.news import Change, News, Told
 from roomfor.errors import InputError
 from roomfor.runtime.monitor import Monitor
+from roomfor.runtime.preemptions import preempted
 from roomfor.views.answer import to_plain
 from roomfor.views.news import MOST_AT_ONCE, Notice, for_slack, notice_of, summary_of
 
@@ -52,7 +53,7 @@ class Webhook:
         reading, now = monitor.latest, time.monotonic()
         if reading.report is None or not reading.fresh or reading.standby:
             return
-        changes = self._news.changes(reading.report, now)
+        changes = self._news.changes(reading.report, now, preempted(reading.report.snapshot))
         self._allowance = min(self._allowance + (now - self._allowed_at) / _SECONDS_PER_MESSAGE, MOST_AT_ONCE)
         self._allowed_at = now
         if now < self._retry_at or self._allowance < 1:

@@ -13,6 +13,7 @@ from roomfor.views.why.answer import waiting_entries
 MOST_AT_ONCE = 5  # more are summed up in one message
 _SUMMED_UP = {
     "cannot_start": "cannot start",
+    "preempted": "preempted",
     "waiting": "waiting long",
     "started": "started",
     "ended": "no longer waiting",
@@ -20,7 +21,7 @@ _SUMMED_UP = {
 
 
 class Notice(Answer, frozen=True):
-    kind: str  # waiting, cannot_start, started, ended or summary
+    kind: str  # waiting, cannot_start, preempted, started, ended or summary
     at: float
     text: str
     link: str | None = None
@@ -37,7 +38,9 @@ class Notice(Answer, frozen=True):
 def notice_of(change: Change, report: Report, now: float, dashboard: str | None) -> Notice:
     subject, reason, remedy = change.subject, None, None
     title = f"{subject.name} (user {subject.user})" if subject.user else subject.name
-    if change.verdict is None:
+    if change.kind == "preempted":
+        text = f"{title} is preempted. {change.cause}"
+    elif change.verdict is None:
         text = f"{title} has started." if change.kind == "started" else f"{title} no longer waits, and is not running."
     else:
         # The loop's report may leave out this one's remedies.

@@ -1,5 +1,6 @@
 from roomfor.core.decide import decide
 from roomfor.core.reporting.news import News
+from roomfor.runtime.preemptions import preempted
 from tests.support import snapshot
 
 NODE = "nodes: [{name: w, resources: {GPU: 1}, available: {}}]\njobs: [{id: j, user: ann}]\n"
@@ -11,7 +12,7 @@ def told(news, *moments):
     """The minute and kind of each message."""
     said = []
     for minute, text in moments:
-        changes = news.changes(decide(snapshot(text), "fast"), 60 * minute)
+        changes = news.changes(decide(snapshot(text), "fast"), 60 * minute, preempted(snapshot(text)))
         news.mark_told(changes)
         said += [(minute, change.kind) for change in changes]
     return said
@@ -33,3 +34,14 @@ def test_a_short_wait_and_a_moment_of_running_are_no_news():
 
 def test_work_that_cannot_be_seen_has_not_gone():
     assert told(News(0), (0, WAITS), (5, NODE + "partial: true")) == [(0, "waiting")]
+
+
+def test_a_preemption_is_told_once_and_so_is_the_start_after_it():
+    leaving = NODE + (
+        "scheduler: kubernetes\nholders: [{name: a, job: j, node: w, resources: {GPU: 1}, kubernetes: {leaving: true}}]\n"
+        "demands: [{name: urgent, resources: {GPU: 1}, priority: 9, kubernetes: {nominated: w, preempts: true}}]"
+    )
+    first = News(600)
+    assert told(first, (0, leaving), (0.5, leaving)) == [(0, "preempted")]
+    assert told(News(600, first.told), (1, leaving), (2, WAITS), (20, WAITS), (22, RUNS)) == [(22, "started")]
+    assert told(News(600), (0, leaving.replace("priority: 9", "priority: 0"))) == []

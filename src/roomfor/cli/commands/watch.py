@@ -29,7 +29,7 @@ def command(
     as_json: bool,
     config_path: str | None,
 ) -> None:
-    """Print a line when work has waited long or cannot start, and another when it starts. Ctrl-C ends it.
+    """Print a line when work has waited long, cannot start or is preempted, and another when it starts. Ctrl-C ends it.
 
     \b
     Example:
@@ -38,6 +38,7 @@ def command(
     from roomfor.core.decide import decide
     from roomfor.core.reporting.news import News
     from roomfor.core.reporting.selection import Selection
+    from roomfor.runtime.preemptions import preempted
     from roomfor.views.answer import to_json
     from roomfor.views.inquiry import unknown_user
     from roomfor.views.news import MOST_AT_ONCE, notice_of, summary_of
@@ -49,7 +50,7 @@ def command(
         click.echo(printable(" ".join(notes)), err=True)
         while not stop.is_set():
             report, now = decide(snapshot, "fast", evidence=False), time.time()
-            changes = news.changes(report, time.monotonic(), Selection(snapshot, user, queue))
+            changes = news.changes(report, time.monotonic(), preempted(snapshot), Selection(snapshot, user, queue))
             is_storm = len(changes) > MOST_AT_ONCE
             notices = (
                 [summary_of(changes, now, dashboard)]

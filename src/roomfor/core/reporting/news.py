@@ -1,15 +1,18 @@
 """Which changes in waiting work are worth telling someone, each of them once."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from roomfor.core.decide import Report
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.reporting.selection import Selection
+from roomfor.model.holders import Holder, Job
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.record import Record
+from roomfor.model.work import Work
 
-Kind = Literal["waiting", "cannot_start", "started", "ended"]
+Kind = Literal["waiting", "cannot_start", "preempted", "started", "ended"]
 
 # A crashing pod runs between its attempts, and a node type may be missing for a moment, so a change must last.
 _SETTLING_SECONDS = 60
@@ -28,6 +31,7 @@ class Subject(Record, frozen=True):
 class Told(Record, frozen=True):
     subject: Subject
     kind: Kind
+    was_preempted: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Change:
     kind: Kind
     verdict: Verdict | None = None  # while it waits
     waited_seconds: float | None = None
+    cause: str = ""  # of a preemption
 
 
 @dataclass
@@ -52,11 +57,30 @@ class News:
         self._patience, self._settling = patience_seconds, min(patience_seconds, _SETTLING_SECONDS)
         self.told = told or {}
         self._seen: dict[str, _Seen] = {}
+        self._preempted: dict[str, Change] = {}
 
-    def changes(self, report: Report, now: float, selection: Selection | None = None) -> list[Change]:
+    def changes(
+        self,
+        report: Report,
+        now: float,
+        preempted: Iterable[tuple[Subject, str]] = (),
+        selection: Selection | None = None,
+    ) -> list[Change]:
         """Those that have not been told. They are found again until `mark_told` is called."""
         waiting, found = _waiting(report, selection), []
+        for subject, cause in preempted:
+            if selection is None or selection.has(subject.job, subject.queue):
+                self._seen.setdefault(subject.key, _Seen(now, now)).last = now
+                if subject.key not in self._preempted:
+                    self._preempted[subject.key] = Change(subject, "preempted", cause=cause)
+        # A pod may have gone before its message can be sent, so these are held until then.
+        found += [
+            change for key, change in self._preempted.items() if not (key in self.told and self.told[key].was_preempted)
+        ]
+        being_told = {change.subject.key for change in found}
         for key, (subject, verdict, age) in waiting.items():
+            if key in being_told:
+                continue
             seen = self._seen.setdefault(key, _Seen(now, now))
             seen.last, waited = now, max(now - seen.first, age)
             is_hopeless = Group.NEEDS_A_PERSON in verdict.reason.groups
@@ -69,15 +93,17 @@ class News:
             elif earlier is None and waited >= self._patience and verdict.reason is not Reason.HELD:
                 found.append(Change(subject, "waiting", verdict, waited))
         if not report.snapshot.partial:  # or work that cannot be seen would seem to have gone
-            found += self._departures(report, now, set(waiting))
+            found += self._departures(report, now, being_told | waiting.keys())
         return found
 
     def mark_told(self, changes: list[Change]) -> None:
         for change in changes:
-            if change.verdict is None:
-                del self.told[change.subject.key]
+            key = change.subject.key
+            if change.kind in ("started", "ended"):
+                del self.told[key]
+                self._preempted.pop(key, None)
             else:
-                self.told[change.subject.key] = Told(change.subject, change.kind)
+                self.told[key] = Told(change.subject, change.kind, key in self._preempted)
 
     def _departures(self, report: Report, now: float, waiting: set[str]) -> list[Change]:
         running = {holder.job or holder.name for holder in report.snapshot.holders}
@@ -105,8 +131,13 @@ def _waiting(report: Report, selection: Selection | None) -> dict[str, tuple[Sub
     for verdict in sorted(report.verdicts, key=urgency):
         request = work[verdict.work]
         if selection is None or selection.has(request.job, request.queue):
-            job, key = jobs.get(request.job or ""), request.job or request.name
-            name, user = (job.name or request.name, job.user) if job else (request.name, None)
-            subject = Subject(key, name, request.job, user, request.queue or (job.queue if job else None))
-            found[key] = subject, verdict, request.waiting_seconds or 0
+            subject = subject_of(request, jobs)
+            found[subject.key] = subject, verdict, request.waiting_seconds or 0
     return found
+
+
+def subject_of(work: Work | Holder, jobs: Mapping[str, Job]) -> Subject:
+    job = jobs.get(work.job or "") or Job("")
+    return Subject(
+        work.job or work.name, job.name or work.job or work.name, work.job, job.user, work.queue or job.queue
+    )
