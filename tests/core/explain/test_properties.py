@@ -108,13 +108,13 @@ def test_every_remedy_applied_makes_the_work_fit(snapshot):
     for remedy in (remedy for verdict in verdicts for remedy in verdict.remedies):
         changed, work = applied(snapshot, snapshot.work[0], remedy.change)
         unedited = work == snapshot.work[0]
-        assert room_for(changed, work).capacity.fits_now >= remedy.starts + fitted * unedited, remedy
+        assert room_for(changed.with_work([]), work).capacity.fits_now >= remedy.starts + fitted * unedited, remedy
 
 
 @given(clusters())
 def test_why_and_fit_agree(snapshot):
     fitted = sum(verdict.count for verdict in explain(snapshot) if verdict.reason == "fits")
-    assert fitted == min(snapshot.work[0].count, room_for(snapshot, snapshot.work[0]).capacity.fits_now)
+    assert fitted == min(snapshot.work[0].count, room_for(snapshot.with_work([]), snapshot.work[0]).capacity.fits_now)
 
 
 @given(clusters(entries=4))
