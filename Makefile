@@ -20,7 +20,7 @@ kueue_RIGS := kubernetes kueue
 kueue_FULL := ROOMFOR_TEST_COHORTS=12
 kubelet_RIGS := kubernetes kuberay kubelet
 remedies_RIGS := kubernetes
-remedies_FULL := ROOMFOR_TEST_REMEDIES=500
+remedies_FULL := ROOMFOR_TEST_REMEDIES=500 ROOMFOR_TEST_ROUNDS=10
 slurm_RIGS := slurm
 slurm_FULL := ROOMFOR_TEST_SLURM_REMEDIES=150
 

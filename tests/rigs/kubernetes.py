@@ -7,9 +7,11 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import ssl
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -26,7 +28,8 @@ BIN = ROOT / ".rigs" / "kubernetes" / "bin"
 # Not node-lifecycle, which would find that the nodes send no heartbeat.
 _CONTROLLERS = (
     "resourcequota,serviceaccount,namespace,garbagecollector,deployment,replicaset,statefulset,job,"
-    "daemonset,disruption,persistentvolume-binder,pvc-protection,pv-protection,resourceclaim-controller"
+    "daemonset,disruption,persistentvolume-binder,pvc-protection,pv-protection,resourceclaim-controller,"
+    "horizontalpodautoscaling"
 )
 _GROUPS = {"v1": "/api/v1"}
 
@@ -70,6 +73,7 @@ class ControlPlane:
                     f"--controllers={_CONTROLLERS}{',root-ca-cert-publisher' if self._kubelet_reaches else ''}",
                     f"--root-ca-file={self.ca}",
                     "--resource-quota-sync-period=2s --pvclaimbinder-sync-period=2s",
+                    "--horizontal-pod-autoscaler-sync-period=2s",
                 )
         except BaseException:
             self.__exit__()
@@ -118,6 +122,14 @@ class ControlPlane:
         process = self._processes.pop(program)
         process.kill()
         process.wait()
+
+    @contextmanager
+    def frozen(self, program):
+        self._processes[program].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes[program].send_signal(signal.SIGCONT)
 
     def write_kubeconfig(self, name, user, namespace="default"):
         cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": self.ca.name}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.disruption.retention import Retention, review_nodes
 from roomfor.core.explain.awaited import with_awaited
+from roomfor.core.explain.doubts import with_doubts
 from roomfor.core.explain.explainer import Evidence
 from roomfor.core.explain.lookup import look_up
 from roomfor.core.explain.verdict import Verdict
@@ -33,7 +34,8 @@ class Report:
 
     @Lazy
     def verdicts(self) -> tuple[Verdict, ...]:
-        return tuple(self.scheduler.explain(self.allocation, self.plan, self.evidence, self.about))
+        verdicts = self.scheduler.explain(self.allocation, self.plan, self.evidence, self.about)
+        return tuple(with_doubts(verdicts, self.snapshot))
 
 
 def decide(snapshot: Snapshot, effort: Effort = "best", *, evidence: Evidence = True) -> Report:

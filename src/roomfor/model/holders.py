@@ -9,7 +9,7 @@ from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import NO_BOUND_POD, BoundPod
 from roomfor.model.ray import NO_RUNNING_TASK, RunningTask
 from roomfor.model.record import Count, NonNegative, Record
-from roomfor.model.resources import Resources
+from roomfor.model.resources import NOTHING, Resources
 
 
 class Job(Record, frozen=True):
@@ -25,6 +25,7 @@ class Job(Record, frozen=True):
     running: Count = 0  # its tasks, actors, pods or task containers that run; drivers do not count
     master_only: bool = False  # its application master runs, and nothing else
     age_seconds: NonNegative | None = None
+    held: Resources = NOTHING  # by the scheduler's own figure, where it does not say on which nodes
 
 
 class Owner(Record, frozen=True):
@@ -66,6 +67,10 @@ class Holder(Record, frozen=True, gc=False):
 
     kubernetes: BoundPod = NO_BOUND_POD
     ray: RunningTask = NO_RUNNING_TASK
+
+    @property
+    def key(self) -> str:
+        return self.id or self.name
 
 
 def held_by(holders: Iterable[Holder]) -> Resources:

@@ -1,10 +1,17 @@
 """What only Kubernetes has."""
 
 from roomfor.model.constraints import Taint
-from roomfor.model.record import Count, Record
+from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import NOTHING, Resources
 
 CORDON = Taint("node.kubernetes.io/unschedulable")
+
+
+class Rollout(Record, frozen=True):
+    """A rolling update that keeps its old pods until more new ones are ready."""
+
+    old_pods: tuple[str, ...]
+    max_unavailable: Count | None = None  # at which it would give up one more. None: the Deployment was not read
 
 
 class PendingPod(Record, frozen=True):
@@ -12,6 +19,9 @@ class PendingPod(Record, frozen=True):
     nominated: str | None = None  # the node on which the scheduler is making room for it
     ignored: bool = False  # something unknown keeps it from starting, so it takes no room from other pods
     imminent: bool = False  # it is held only for moments, and will then compete for room that comes free
+    waiters: tuple[str, ...] = ()  # running pods that get nowhere without it: its driver, leader or fellow workers
+    rollout: Rollout | None = None
+    replica: Count | None = None  # as in BoundPod
 
 
 class Budget(Record, frozen=True):
@@ -29,6 +39,9 @@ class BoundPod(Record, frozen=True, gc=False):
     budget: Budget | None = None
     # The largest size at which its owner can be without it. None: it goes only with all of the owner's pods.
     gone_at: Count | None = None
+    replica: Count | None = None  # the index of its group, where each of its owner's replicas is a group of pods
+    autoscaler: str | None = None  # the HorizontalPodAutoscaler that would undo a change of its owner's size
+    overdue_seconds: NonNegative | None = None  # since it should have ended, if it is stuck in terminating
 
 
 class Namespace(Record, frozen=True):

@@ -15,6 +15,7 @@ ACCELERATOR_TYPE = "accelerator_type:"  # Ray's: a node has one of accelerator_t
 PODS = "pods"  # how many pods a Kubernetes node, or a quota, allows
 MAX_AMOUNT = 2**53  # 8 PiB; JSON readers lose digits past it
 
+NODE_PIN = "node:"  # Ray gives each node a resource of this and its address
 LEAST_LIKELY_MEMORY = 2**20  # whoever asks for less has probably left out a unit
 _BYTE_RESOURCES = frozenset({MEMORY, OBJECT_STORE, "ephemeral-storage", "storage"})
 _DISPLAY_ORDER = {CPU: 0, GPU: 1, MEMORY: 2}

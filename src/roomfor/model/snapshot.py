@@ -41,6 +41,7 @@ class Snapshot(Record, frozen=True):
     idle_timeout_minutes: NonNegative = 5.0
     autoscaler: str | None = None  # who is scaling the cluster
     hidden_types: bool = False  # an autoscaler may launch types, or labels, that are not listed here
+    node_autoscaler: str | None = None  # one, such as Karpenter, of whose node types nothing is known
     failures: tuple[Failure, ...] = ()
     stopped: tuple[StoppedMachine, ...] = ()
     controls: tuple[Control, ...] | None = None  # those in force. None: the source has no record of any
@@ -67,6 +68,14 @@ class Snapshot(Record, frozen=True):
     def work(self) -> tuple[Work, ...]:
         """Plans and verdicts refer to work by its position here, since names may repeat."""
         return self.demands + self.gangs
+
+    def identity(self, work: Work) -> str:
+        """With its job, what the work is known by from submission to start.
+
+        On Kubernetes an entry has its pod's name while it has one pod, and otherwise its job's.
+        """
+        on_kubernetes = self.scheduler in (SchedulerName.KUBERNETES, SchedulerName.KUEUE)
+        return work.job if on_kubernetes and work.job else work.name
 
     def with_work(self, work: Sequence[Work]) -> "Snapshot":
         """With these entries in place of `work`."""

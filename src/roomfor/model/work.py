@@ -52,6 +52,14 @@ class Trouble(Record, frozen=True):
             raise ValueError(f"{self.reason} is no reason for work that has a node")
 
 
+class AutoscalerNote(Record, frozen=True):
+    """What a node autoscaler last said of some work."""
+
+    autoscaler: str
+    note: str
+    launching: bool = False  # it has lately said that a node is coming for it
+
+
 class Request(Record, frozen=True, kw_only=True):
     """What all waiting work has. `Demand` and `Gang` add what one copy is."""
 
@@ -62,8 +70,10 @@ class Request(Record, frozen=True, kw_only=True):
     state: Literal["waiting", "starting", "held"] = "waiting"
     awaiting: tuple[Fact, ...] = ()  # what holds it, or the stage at which it is starting
     note: str | None = None  # the scheduler's own words
+    autoscaler_note: AutoscalerNote | None = None
     trouble: Trouble | None = None  # while it is starting
     waits_for: tuple[str, ...] = ()  # while it is held: ids of the work that must run first
+    ancestors: tuple[str, ...] = ()  # running work that it would end with, by id or else by name. No remedy stops that
     waiting_seconds: NonNegative | None = None  # of the oldest copy
     starts_per_second: tuple[NonNegative, NonNegative] | None = None  # the slowest and quickest observed
     stalled_seconds: NonNegative | None = None  # since a copy last started, once that is too long for the pace seen

@@ -104,6 +104,6 @@ def _explained(
     """The reason and its message, from the snapshot of that time."""
     with suppress(InputError):  # the snapshot has been dropped, or the wait fell between two
         for entry in why_answer(decide_about(history.snapshot_at(at), name), name).waiting:
-            if (entry.name, entry.job) == (name, job) and reason in (None, entry.reason):
+            if name in (entry.id, entry.name) and entry.job == job and reason in (None, entry.reason):
                 return entry.reason, entry.message
     return reason, None

@@ -114,7 +114,7 @@ def inquiry_text(inquiry: Inquiry, who: str | None, selection: Selection, verbos
         now = "\n".join(filter(None, (str(present), why_text(inquiry, verbose))))
     else:
         if not inquiry.earlier:
-            present.line(f"Nothing {whose(selection)} is waiting.")
+            present.line(f"Nothing {whose(selection)}{' that roomfor can see' if inquiry.partial else ''} is waiting.")
         present.warnings(inquiry.warnings)
         now = str(present)
     return "\n\n".join(filter(None, (str(past), now)))

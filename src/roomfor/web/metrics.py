@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from roomfor.core.admission.queues import DEFAULT_QUEUE
+from roomfor.core.explain.causes import DISAGREEMENTS, Doubt, InDoubt
 from roomfor.core.reporting.cost import fleet_price
 from roomfor.model.controls import Order
 from roomfor.model.reasons import Reason
@@ -109,9 +110,19 @@ def _cluster(latest: Answers) -> Iterator[Metric]:
     yield _family("paused", "1 while an operator has paused this.", ["what"], paused)
     yield from _queues(latest, set(usage))
     yield from _queue_groups(latest)
+    yield _disagreements(latest)
     yield from machine_metrics(
         {node.name: node.measured for node in snapshot.nodes if node.measured and not node.measured.stale}
     )
+
+
+def _disagreements(latest: Answers) -> Metric:
+    counts: dict[Doubt, int] = dict.fromkeys(DISAGREEMENTS, 0)
+    for verdict in latest.report.verdicts:
+        if isinstance(verdict.cause, InDoubt) and verdict.cause.doubt in DISAGREEMENTS:
+            counts[verdict.cause.doubt] += verdict.count
+    samples = (([doubt.value], count) for doubt, count in counts.items())
+    return _family("disagreements", "Waiting requests on which roomfor and the scheduler differ.", ["doubt"], samples)
 
 
 def _queues(latest: Answers, resources: set[str]) -> Iterator[Metric]:

@@ -151,7 +151,8 @@ class BusyCluster:
             is_late = time.monotonic() > deadline
             if is_late or (now == before and not is_busy and self._controllers_are_done()):
                 report = self.report()
-                expected = [each for each in report.verdicts if each.reason in ("fits", "preempting", "starting")]
+                passing = ("fits", "preempting", "starting", "unknown")  # the last until the scheduler tries again
+                expected = [each for each in report.verdicts if each.reason in passing]
                 if is_late or (not expected and _is_counted(report.snapshot)):
                     return report
                 self.wake_controllers()

@@ -203,6 +203,7 @@ def test_the_scheduler_binds_exactly_the_pods_that_fit(plane):
             else:
                 plane.delete(made)
             seen[ours.reason] += 1
-    print(dict(seen))
+    print(f"{seen.total()} answers, none contradicted, {seen['unknown']} unknown: {dict(seen)}")
+    assert seen["unknown"] <= 0.05 * seen.total()
     assert 0.25 < seen["fits"] / seen.total() < 0.75
     assert {"no_matching_node", "too_large", "unknown_resource", "unhealthy", "fragmented", "full"} <= seen.keys()

@@ -53,7 +53,15 @@ def same_case(work: Work) -> Hashable:
     """Entries that are equal in this fit the same places, and meet the same obstacles."""
     if isinstance(work, Gang):
         return work
-    return work.need, work.quotas, work.charge, work.owner, work.priority, bool(work.unmodelled), work.scheduler_fields
+    return (
+        work.need,
+        work.quotas,
+        work.charge,
+        (work.owner, work.ancestors),
+        work.priority,
+        bool(work.unmodelled),
+        work.scheduler_fields,
+    )
 
 
 class Allocation:

@@ -16,7 +16,6 @@ from roomfor.model.queues import Queue
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Amounts, Limits, Resources, display_order
 from roomfor.model.snapshot import Snapshot
 
-_BORROWERS_NAMED = 3
 SCARCEST_FIRST = (GPU, MEMORY, CPU)
 Selectors = tuple[Selector, ...]
 
@@ -48,7 +47,7 @@ class Share(NamedTuple):
 
 class Starvation(NamedTuple):
     short: Resources  # what the queue waits for and is guaranteed, but is not free for it
-    borrowers: tuple[tuple[str, Resources], ...]  # those furthest over their guarantee, in the scarcest of that
+    borrowers: tuple[tuple[str, Resources], ...]  # over their guarantee in the scarcest of that, the furthest first
 
 
 class NodeSet:
@@ -165,7 +164,7 @@ def starved_of(short: Resources, borrowed: Mapping[str, Resources]) -> Starvatio
     scarcest = GPU if GPU in short else min(short, key=display_order)
     holding = [(name, Resources({scarcest: over[scarcest]})) for name, over in borrowed.items() if scarcest in over]
     holding.sort(key=lambda borrower: -borrower[1][scarcest])
-    return Starvation(short, tuple(holding[:_BORROWERS_NAMED]))
+    return Starvation(short, tuple(holding))
 
 
 def added(parts: Iterable[Amounts]) -> Amounts:

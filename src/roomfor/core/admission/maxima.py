@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from roomfor.core.admission.queues import all_queues, lineage
 from roomfor.model.queues import Queue, Quota
-from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
@@ -19,17 +18,12 @@ class Maxima:
         if not bounded:
             return
         queues = all_queues(snapshot)
-        parents = {queue.parent for queue in queues.values()}
-        below: defaultdict[str, Resources] = defaultdict(Resources)
         for queue in queues.values():
             for above in (other for other in lineage(queue, queues) if other.name in bounded):
                 self._binding[queue.name].append(_name(above))
-                if queue.name not in parents:
-                    below[above.name] += queue.used
         for queue in queues.values():
             if queue.name in bounded and queue.maximum is not None:
-                used = queue.used + (below[queue.name] - queue.used)  # a typed parent may leave its use out
-                self.quotas.append(Quota(_name(queue), queue.maximum, used=used))
+                self.quotas.append(Quota(_name(queue), queue.maximum, used=queue.used))
         stated = {quota.name for quota in snapshot.quotas}
         self.quotas = [quota for quota in self.quotas if quota.name not in stated]
 

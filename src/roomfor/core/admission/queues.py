@@ -29,10 +29,25 @@ def all_queues(snapshot: Snapshot) -> dict[str, Queue]:
     held = defaultdict(list)
     for holder in snapshot.holders:
         held[holder.queue].append((holder.resources, holder.count))
-    return {
+    queues = {
         name: replace(queue, used=Resources({**Resources.total(held[name]), **queue.used}))
         for name, queue in queues.items()
     }
+    return _with_childrens_use(queues)
+
+
+def _with_childrens_use(queues: dict[str, Queue]) -> dict[str, Queue]:
+    """A typed parent may leave its use out. It uses at least what its children do of what it is bounded in."""
+    below: defaultdict[str, Resources] = defaultdict(Resources)
+    counted = dict(queues)
+    for queue in sorted(queues.values(), key=lambda queue: -len(list(lineage(queue, queues)))):
+        bounded = {*(queue.maximum or ()), *(queue.guarantee or ())}
+        theirs = below[queue.name].only(bounded.__contains__) if queue.used else below[queue.name]
+        if more := theirs - queue.used:
+            counted[queue.name] = replace(queue, used=queue.used + more)
+        if queue.parent:
+            below[queue.parent] += counted[queue.name].used
+    return counted
 
 
 def find_queue(name: str, queues: Iterable[Queue]) -> Queue:

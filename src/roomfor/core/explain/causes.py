@@ -1,11 +1,12 @@
 """Why work waits, as data. Views turn it into words. A scheduler's folder adds the causes that only it has."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import ClassVar
 
 from roomfor.core.admission.allocation import Eviction
 from roomfor.model.constraints import DomainRule, Taint, Term
-from roomfor.model.holders import Reservation
+from roomfor.model.holders import Holder, Reservation
 from roomfor.model.nodes import Node, NodeType
 from roomfor.model.queues import Quota
 from roomfor.model.reasons import Reason
@@ -145,3 +146,28 @@ class Full(Cause):
 class NeedsNode(Cause):
     reason = Reason.NEEDS_NODE
     types: tuple[NodeType, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class NodePromised(Cause):
+    """An autoscaler whose node types are not known says that it is adding a node for the work."""
+
+    reason = Reason.LAUNCHING
+
+
+class Doubt(StrEnum):
+    SCHEDULER_DISAGREES = "scheduler_disagrees"  # it has turned away work that seems to fit
+    LIKE_ADMITTED = "like_admitted"  # it has placed the like of work that seems impossible
+    NODES_MAY_COME = "nodes_may_come"
+    PARTLY_READ = "partly_read"
+
+
+DISAGREEMENTS = (Doubt.SCHEDULER_DISAGREES, Doubt.LIKE_ADMITTED)  # these show that roomfor's model lacks something
+
+
+@dataclass(frozen=True, slots=True)
+class InDoubt(Cause):
+    reason = Reason.UNKNOWN
+    ours: Cause  # what roomfor's own model gives
+    doubt: Doubt
+    like: Holder | None = None

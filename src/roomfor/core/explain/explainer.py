@@ -134,7 +134,7 @@ class Explainer:
         verdict = Verdict(index, count, found[0], tuple(dict.fromkeys(found[1:])), bought=bought)
         if not evidence:
             return verdict
-        nodes = self._filters.of(hardest_need(cluster, work), work.owner)
+        nodes = self._filters.of(hardest_need(cluster, work), work.owner, work.ancestors)
         verdict = replace(verdict, funnel=nodes.funnel(), holders=self.in_the_way(work, found, nodes))
         return verdict if sees_no_node else self._remedies.added_to(verdict, quotas, nodes)
 

@@ -39,9 +39,9 @@ class NodeFilters:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def of(self, need: Need, owner: Owner | None) -> "NodeFilter":
+    def of(self, need: Need, owner: Owner | None, ancestors: tuple[str, ...] = ()) -> "NodeFilter":
         constraints = Need(NOTHING, need.selectors, need.tolerations, need.rules)
-        return NodeFilter(self._cluster, self._filtered(constraints), need, owner)
+        return NodeFilter(self._cluster, self._filtered(constraints), need, owner, ancestors)
 
     @latest_remembered
     def _filtered(self, need: Need) -> Filtered:
@@ -79,8 +79,11 @@ class NodeFilters:
 class NodeFilter:
     """One need, held against the nodes that pass its constraints. Those are known by their position in the pool."""
 
-    def __init__(self, cluster: Cluster, filtered: Filtered, need: Need, owner: Owner | None) -> None:
+    def __init__(
+        self, cluster: Cluster, filtered: Filtered, need: Need, owner: Owner | None, ancestors: tuple[str, ...]
+    ) -> None:
         self._cluster, self._filtered, self.need, self.owner = cluster, filtered, need, owner
+        self.ancestors = ancestors
         pool = filtered.pool
         self._offered = {name: pool.offered(name, not need.gpu_share) for name in need.resources}
         self._distance = np.zeros(len(pool.rows))  # the parts of the need that a node lacks, added up

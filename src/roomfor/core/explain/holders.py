@@ -61,19 +61,19 @@ class Holdings:
         if not cluster.holders_on:
             return []
         able = (node.name for node in hosts(cluster.emptied, gang) if node.name in cluster.holders_on)
-        candidates = self._whole_holders(tuple(islice(able, NODES_SEARCHED)), gang.owner)
+        candidates = self._whole_holders(tuple(islice(able, NODES_SEARCHED)), gang.owner, gang.ancestors)
         largest = candidates.most_useful(short_in_total(cluster, gang) or gang.resources, _MOST_LISTED)
         singly = (replace(who, count=1) for who, _, times in largest if isinstance(who, Holder) for _ in range(times))
         return list(islice(singly, _MOST_LISTED))
 
     @latest_remembered
-    def _whole_holders(self, nodes: tuple[str, ...], owner: Owner | None) -> Candidates:
+    def _whole_holders(self, nodes: tuple[str, ...], owner: Owner | None, ancestors: tuple[str, ...]) -> Candidates:
         """Nobody says which device a fraction is on, so ending one may free no whole GPU."""
         return Candidates(
             Candidate(holder, holder.resources, holder.count)
             for node in nodes
             for holder in self._cluster.holders_on[node]
-            if holder.count and not holder.resources.of(GPU) % UNIT and not is_sibling(holder, owner)
+            if holder.count and not holder.resources.of(GPU) % UNIT and not is_kin(holder, owner, ancestors)
         )
 
     def _misses(self, nodes: NodeFilter) -> Iterable[Miss]:
@@ -81,9 +81,9 @@ class Holdings:
 
     def _cover(self, miss: Miss, nodes: NodeFilter, beat: int | None) -> list[Candidate]:
         candidates = self._on(miss.node.name)
-        if nodes.owner:
+        if nodes.owner or nodes.ancestors:
             candidates = Candidates(
-                candidate for candidate in candidates.each if not is_sibling(candidate.who, nodes.owner)
+                candidate for candidate in candidates.each if not is_kin(candidate.who, nodes.owner, nodes.ancestors)
             )
         if GPU in miss.short and any(candidate.frees.of(GPU) % UNIT for candidate in candidates.each):
             return candidates.cover_with_shared_gpus(miss.short, nodes.need.resources)
@@ -103,8 +103,10 @@ def fewest_entries(holders: Sequence[Holder], short: Resources, beat: int | None
     return [candidate.who for candidate in chosen if isinstance(candidate.who, Holder)]
 
 
-def is_sibling(holder: Holder | Reservation, owner: Owner | None) -> bool:
-    """Stopping one replica or pool member to start another of the same owner gains nothing."""
+def is_kin(holder: Holder | Reservation, owner: Owner | None, ancestors: tuple[str, ...]) -> bool:
+    """Stopping one replica to start another of the same owner gains nothing, and stopping an ancestor ends the work."""
+    if ancestors and isinstance(holder, Holder) and holder.key in ancestors:
+        return True
     return owner is not None and owner.is_same(holder.owner)
 
 

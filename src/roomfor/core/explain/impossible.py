@@ -9,7 +9,7 @@ from roomfor.core.explain.cluster import Cluster, hosts, how_many
 from roomfor.core.placement.node_table import Mask, NodeTable, untolerated
 from roomfor.core.placement.room import Room
 from roomfor.model.constraints import Toleration
-from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, MEMORY, NOTHING, Resources, is_marker
+from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, MEMORY, NODE_PIN, NOTHING, Resources, is_marker
 from roomfor.model.work import Gang, Need, Strategy, Work
 from roomfor.spelling import nearest
 
@@ -45,6 +45,9 @@ def _never_fits(cluster: Cluster, need: Need) -> Iterator[Cause]:
     for name in unknown:
         if name.startswith(ACCELERATOR_TYPE):
             yield _unknown_accelerator(cluster, name)
+            continue
+        if name.startswith(NODE_PIN):  # a near address is another machine
+            yield UnknownResource(name, None)
             continue
         known = {other for other in cluster.resource_names if is_marker(other) == is_marker(name)}
         alias = _OTHER_NAMES.get(name.lower())

@@ -23,7 +23,7 @@ from roomfor.core.explain.changes import (
 )
 from roomfor.core.explain.cluster import Cluster, how_many
 from roomfor.core.explain.funnel import NodeFilter
-from roomfor.core.explain.holders import Holdings, ending_of, is_sibling, short_in_total
+from roomfor.core.explain.holders import Holdings, ending_of, is_kin, short_in_total
 from roomfor.core.explain.new_nodes import by_adding_nodes
 from roomfor.core.explain.resizing import by_asking_for_fewer
 from roomfor.core.explain.verdict import Verdict
@@ -165,9 +165,10 @@ def _by_making_room(
         return
     if miss := nodes.closest_miss():
         node, short = miss.node, Resources(miss.short)
-        if any(is_sibling(holder, work.owner) for holder in cluster.holders_on.get(node.name, ())):
+        if any(is_kin(holder, work.owner, work.ancestors) for holder in cluster.holders_on.get(node.name, ())):
             return
-        if not short.of(GPU) % UNIT:
+        # Room that waiting work has just been given is not held by anything that could be stopped.
+        if not (short.of(GPU) % UNIT or short - (node.resources - node.available)):
             yield Remedy(FreeUp(node.name, short), min(_starts_after(cluster, work, 1, {node.name: short}), 1))
 
 

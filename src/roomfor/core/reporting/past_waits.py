@@ -10,6 +10,7 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
 _IDS_KEPT = 20
+_NAMES_KEPT = 200  # of one wait, whose pods may come and go for days
 
 
 @dataclass
@@ -34,14 +35,18 @@ class Waits:
         everything, jobs = snapshot.work, {job.id: job for job in snapshot.jobs}
         earlier, self._open = self._open, {}
         for work in (work for work in everything if work.count):
-            key = work.name, work.job
-            wait = self._open.get(key) or earlier.pop(key, None) or _begin(work, jobs.get(work.job or ""), at)
+            key = snapshot.identity(work), work.job
+            wait = self._open.get(key) or earlier.pop(key, None) or _begin(key[0], work, jobs.get(work.job or ""), at)
             wait.until = at
+            if work.name not in wait.names and len(wait.names) < _NAMES_KEPT:
+                wait.names += (work.name, *work.ids[:_IDS_KEPT])
             self._open[key] = wait
         self._ended += earlier.values()
         for verdict in verdicts:
             work = everything[verdict.work]
-            if (waiting := self._open.get((work.name, work.job))) and _tells_more(verdict.reason, waiting.reason):
+            if (waiting := self._open.get((snapshot.identity(work), work.job))) and _tells_more(
+                verdict.reason, waiting.reason
+            ):
                 waiting.reason, waiting.reason_at = verdict.reason.value, at
 
     def take(self) -> list[Wait]:
@@ -50,12 +55,12 @@ class Waits:
         return [*ended, *self._open.values()]
 
 
-def _begin(work: Work, job: Job | None, at: float) -> Wait:
+def _begin(identity: str, work: Work, job: Job | None, at: float) -> Wait:
     job = job or Job(work.job or "")
     owner = work.owner.name if work.owner else None
     names = (work.name, job.id, job.name, owner, *job.ids, *work.ids[:_IDS_KEPT])
     since = at - (work.waiting_seconds or 0)
-    return Wait(work.name, work.job, job.name, job.user, tuple(filter(None, names)), since, at, reason_at=at)
+    return Wait(identity, work.job, job.name, job.user, tuple(filter(None, names)), since, at, reason_at=at)
 
 
 def _tells_more(reason: Reason, earlier: str | None) -> bool:

@@ -11,6 +11,7 @@ from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, UNIT, Resources
 from roomfor.model.snapshot import SchedulerName, Snapshot
 from roomfor.model.work import Demand, Gang, Work
+from roomfor.sources.kubernetes.autoscalers import node_autoscaler
 from roomfor.sources.kubernetes.constraints.devices import Devices
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.gangs.pod_groups import PodGroups
@@ -29,6 +30,7 @@ from roomfor.sources.kubernetes.pods.holders import Owners, holders
 from roomfor.sources.kubernetes.pods.summary import PodSummary, parent_of
 from roomfor.sources.kubernetes.reading.inventory import KUEUE, LIMIT_RANGE, PRIORITY_CLASS, QUOTA, Inventory
 from roomfor.sources.kubernetes.workloads.missing_pods import Wanted, wanted_pods
+from roomfor.sources.kubernetes.workloads.podless import awaiting_predecessors, refused_work
 from roomfor.sources.kubernetes.workloads.users import name_users, with_users_pods_as_jobs
 
 
@@ -55,6 +57,7 @@ class _Reduction:
         nodes, running = _nodes(context), tuple(holders(context, self._owners))
         pending = list(self._demands.of_pods(pod for pod in inventory.pods if self._is_listed(pod)))
         refused = list(Refusals(context, self._demands, self._quotas, self._ranges).of(self._unqueued_workloads()))
+        refused += [*refused_work(context, self._quotas), *awaiting_predecessors(context)]
         if needs_pod_slots([*(demand for demand, _ in pending), *refused], nodes):
             pending = [(with_pod_slot(demand), pods) for demand, pods in pending]
             refused, running = list(map(with_pod_slot, refused)), each_with(running, ONE_POD)
@@ -92,9 +95,17 @@ class _Reduction:
             quotas=(*self._quotas.all, *maxima, *self._groups.quotas.values()),
             aliases=context.gpus.aliases,
             kubernetes=KubernetesCluster(classes),
+            node_autoscaler=node_autoscaler(context),
             partial=bool(unseen) or not (inventory.all_pods and inventory.all_limits and nodes),
             warnings=(*inventory.warnings, *_warnings(context, nodes, unseen)),
         )
+
+    def _since_submission(self, demand: Demand, workload: str, submitted_at: float | None) -> Demand:
+        """A job that Kueue has admitted goes on with the same wait, until a pod of it has run."""
+        age = self._context.age(submitted_at)
+        if age is None or not all(pod.pending for pod in self._links.pods[workload]):
+            return demand
+        return replace(demand, waiting_seconds=max(age, demand.waiting_seconds or 0))
 
     def _is_listed(self, pod: PodSummary) -> bool:
         return bool(pod.pending or pod.crashing) and pod.full_name not in self._kueue.held_pods
@@ -114,6 +125,8 @@ class _Reduction:
         """Each with its namespace."""
         groups, workloads = defaultdict(list), defaultdict(list)
         for demand, (pod, *_) in pending:
+            if queued := self._links.workloads.get(pod.workload):
+                demand = self._since_submission(demand, pod.workload, seconds(queued.metadata.creation_timestamp))
             if self._groups.binds(pod) and not pod.node:
                 groups[pod.namespace, f"{pod.namespace}/{pod.group}"].append(demand)
             elif pod.workload in self._links.workloads and not pod.node:

@@ -13,7 +13,7 @@ from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes.reading.inventory import (
-    EVENT,
+    EVENTS,
     KINDS,
     LIMIT_RANGE,
     LIVE_KINDS,
@@ -34,7 +34,7 @@ _NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMESPACES_TRIED = 100
 _MOST_WATCHES = 40  # each holds one of the client's 100 connections; other collections are listed every time
 _RIGHTS_SECONDS = 300  # how long a refusal is believed, and so is the list of what the server has
-_ABOUT_REFUSALS = (QUOTA, LIMIT_RANGE, *WORKLOADS, EVENT)
+_ABOUT_REFUSALS = (QUOTA, LIMIT_RANGE, *WORKLOADS, *EVENTS)
 
 
 class KubernetesSource:
@@ -138,7 +138,9 @@ class _View:
             warnings += [f"You may not list pods in {name}." for name in self._asked if name not in readable]
         hidden = [kind for kind, mirrors in self.mirrors.items() if not mirrors and kind not in (NAMESPACE, NODE, POD)]
         if names := [kind.plural for kind in hidden if kind in _ABOUT_REFUSALS]:
-            warnings.append(f"You may not list {', '.join(names)}, so pods that a quota refuses may be missed.")
+            warnings.append(
+                f"You may not list {', '.join(dict.fromkeys(names))}, so pods that a quota refuses may be missed."
+            )
         if names := [kind.plural for kind in hidden if kind not in _ABOUT_REFUSALS]:
             warnings.append(
                 f"You may not list {', '.join(dict.fromkeys(names))}, so answers do not take them into account."

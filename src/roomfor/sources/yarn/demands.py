@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from roomfor.model.facts import Fact
+from roomfor.model.reasons import Reason
 from roomfor.model.record import MAX_COUNT
 from roomfor.model.resources import Resources
-from roomfor.model.work import Demand
+from roomfor.model.work import Demand, Trouble
 from roomfor.sources.yarn.applications import Application, Ask
 from roomfor.sources.yarn.nodes import partition_of
 from roomfor.sources.yarn.quotas import ONE_APPLICATION
 from roomfor.sources.yarn.reading import Reading
 
+_LONGEST_REGISTRATION_SECONDS = 120
 Fits = Callable[[Resources, str], bool]
 
 
@@ -24,9 +26,28 @@ def demands(reading: Reading) -> Iterator[Demand]:
 
     reserved = {(containers.owner, containers.size) for containers in reading.reserved}
     for application in reading.applications:
+        if application.info.state == "ACCEPTED" and application.job.master_only and not application.asks:
+            yield _unregistered_master(application)
         for ask, count in application.asks.items():
             is_reserved = (application.info.id, reading.counted(ask.resources)) in reserved
             yield _demand(reading, application, ask, count, is_reserved, fits_a_node)
+
+
+def _unregistered_master(application: Application) -> Demand:
+    """An application is ACCEPTED until its master, which has its container, has registered."""
+    info, stage = application.info, Fact("master_not_registered", said=application.diagnostics)
+    is_slow = (application.age_seconds or 0) > _LONGEST_REGISTRATION_SECONDS
+    return Demand(
+        info.id,
+        application.used,
+        kind="application master",
+        state="starting",
+        awaiting=(stage,),
+        trouble=Trouble(Reason.INITIALIZING, stage, advice=(Fact("read_master_log", id=info.id),)) if is_slow else None,
+        job=info.id,
+        queue=application.branch.name,
+        waiting_seconds=application.age_seconds,
+    )
 
 
 def _demand(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from roomfor.model.snapshot import SchedulerName, Snapshot
 from roomfor.sources.yarn.applications import holders
 from roomfor.sources.yarn.demands import demands
@@ -15,6 +17,11 @@ def to_snapshot(replies: Sequence[Reply]) -> Snapshot:
     reading = Reading(replies)
     jobs = tuple(each.job for each in reading.applications)
     running = tuple(holders((each for reply in replies for each in items(reply.container)), jobs))
+    located = {holder.job for holder in running}
+    jobs = tuple(
+        job if job.id in located else replace(job, held=application.used)
+        for job, application in zip(jobs, reading.applications, strict=True)
+    )
     waiting, listed = tuple(demands(reading)), tuple(queues(reading, running))  # these make the quotas that they name
     return Snapshot(
         scheduler=SchedulerName.YARN,

@@ -89,6 +89,9 @@ class Waiting(Answer, frozen=True):
     ahead: list[str] | None = None  # waiting work that may take freed room first
     unmodelled: list[str] | None = None  # rules that may be the real cause
     remedy_records: list[RemedyRecord] | None = None  # one for each of `remedies`
+    scheduler_says: str | None = None  # its own last verdict
+    doubt: str | None = None  # why the reason is `unknown`
+    id: str | None = None  # with `job`, the same from submission to start, where `name` may change
 
 
 class JobAnswer(Answer, frozen=True):
@@ -107,6 +110,7 @@ class Why(Answer, frozen=True):
     running: list[HolderAnswer]  # what WHO names that is not waiting
     warnings: list[str]
     floor: list[FloorEntry] | None = None  # what request_resources() asks for
+    partial: bool = False  # some of the cluster could not be read, or not lately, so more may be waiting
 
 
 def why_answer(report: Report, who: str | None = None) -> Why:
@@ -134,6 +138,7 @@ def why_answer(report: Report, who: str | None = None) -> Why:
         ],
         warnings_about(snapshot),
         floor_entries(report) if who is None and snapshot.floor else None,
+        snapshot.partial or snapshot.stale,
     )
 
 
@@ -180,8 +185,11 @@ def _waiting(
         sentences.append("Ask about it by name for remedies.")
     if work.unmodelled and work.state == "waiting" and not isinstance(cause, causes.Fits):
         sentences.append(f"Not modelled: {say_all(work.unmodelled)}.")
-    if work.note and work.state == "waiting" and (work.unmodelled or isinstance(cause, causes.Fits)):
-        sentences.append(f'The scheduler says: "{work.note}"')
+    scheduler_says = work.note if work.state == "waiting" else None
+    if scheduler_says and (work.unmodelled or isinstance(cause, causes.Fits | causes.InDoubt)):
+        sentences.append(f'The scheduler says: "{scheduler_says}"')
+    if said := work.autoscaler_note:
+        sentences.append(f'{said.autoscaler} says: "{said.note}"')
     return Waiting(
         work.name,
         verdict.count,
@@ -209,6 +217,9 @@ def _waiting(
         remedy_records=[remedy_record(remedy, work, wording) for remedy in verdict.remedies] or None,
         owner=work.owner.name if work.owner else None,
         priority=work.priority,
+        scheduler_says=scheduler_says,
+        doubt=cause.doubt.value if isinstance(cause, causes.InDoubt) else None,
+        id=wording.snapshot.identity(work),
         user=job.user if (job := wording.jobs.get(work.job or "")) else None,
         ahead=[entry.name for entry in verdict.ahead] or None,
         unmodelled=list(map(say, work.unmodelled)) if work.unmodelled and work.state == "waiting" else None,

@@ -7,12 +7,14 @@ from roomfor.core.explain import causes
 from roomfor.core.explain.verdict import Verdict
 from roomfor.model.nodes import Node
 from roomfor.model.queues import Quota
-from roomfor.model.resources import ACCELERATOR_TYPE, GPU, UNIT, Resources, display_order
+from roomfor.model.resources import ACCELERATOR_TYPE, GPU, NODE_PIN, UNIT, Resources, display_order
 from roomfor.model.work import Demand, Gang, Strategy, Trouble, Work
 from roomfor.spelling import did_you_mean
 from roomfor.views import words
 from roomfor.views.why.phrases import say, say_all
 from roomfor.views.why.wording import GANGS_OF_PODS, Wording, shape
+
+_NEVER = ", so it can never fit"
 
 
 def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
@@ -39,6 +41,9 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
         case causes.UnknownResource(resource, None, models) if resource.startswith(ACCELERATOR_TYPE):
             others = f" The types here are {words.listed(models)}." if models else ""
             return f"No {nodes} has the accelerator type {resource.removeprefix(ACCELERATOR_TYPE)}.{others}"
+        case causes.UnknownResource(resource) if resource.startswith(NODE_PIN):
+            address = resource.removeprefix(NODE_PIN)
+            return f"It is pinned to the node {address}, which is not in the cluster. Cancel it, or drop the pin."
         case causes.UnknownResource(resource, near):
             return f"No {nodes} has the resource '{resource}'.{did_you_mean(near)}"
         case causes.NoMatchingNode():
@@ -53,7 +58,7 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
             )
             if quota:
                 return f"Needs {asked}, but {quota.name} allows at most {most} in one request.{_set_by(quota.setting)}"
-            never = "" if wording.snapshot.hidden_types or wording.snapshot.partial else ", so it can never fit"
+            never = "" if wording.snapshot.hidden_types or wording.snapshot.partial else _NEVER
             beside = " beside its daemons" if cause.overhead else ""
             return f"Needs {asked} on one {node}, but the largest {nodes} has {most}{beside}{never}."
         case causes.TooFewNodes() if isinstance(work, Gang):
@@ -93,10 +98,32 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
                 "What holds the rest does not end by itself." if cause.lasting else "It fits once running work ends."
             )
             return f"Needs {asked}, with {words.listed(left)} left for it. {outlook}"
+        case causes.NodePromised():
+            return "A node is on its way for it, so nothing need be done."
+        case causes.InDoubt():
+            return _in_doubt(cause, verdict, work, wording)
         case causes.NeedsNode(types):
             names = words.listed((node_type.name for node_type in types), "or")
             return f"Needs {shape(work)}. The running nodes could not hold it even when empty, but {names} could."
     raise AssertionError(cause)
+
+
+def _in_doubt(cause: causes.InDoubt, verdict: Verdict, work: Work, wording: Wording) -> str:
+    if isinstance(cause.ours, causes.Fits):
+        ours = describe_room(cause.ours)
+    elif isinstance(cause.ours, causes.Preempting):
+        ours = f"At priority {work.priority}, it could preempt {describe_victims(cause.ours.evictions)}."
+    else:
+        ours = describe(cause.ours, verdict, wording).replace(_NEVER, "")
+    if cause.like:
+        return (
+            f"{ours} Yet {wording.holder(cause.like)} has been given the like, so roomfor's model is incomplete here."
+        )
+    if cause.doubt is causes.Doubt.NODES_MAY_COME:
+        return f"{ours} {wording.snapshot.node_autoscaler} may add other nodes, and roomfor cannot tell which."
+    if cause.doubt is causes.Doubt.PARTLY_READ:
+        return f"{ours} But only a part of the cluster was read, so that may not hold."
+    return f"{ours} Yet the scheduler has turned it away. {wording.why_schedulers_differ}"
 
 
 def _stuck(trouble: Trouble) -> str:
@@ -119,10 +146,7 @@ def _preempting(evictions: Sequence[Eviction], work: Work, wording: Wording) -> 
             map(wording.holder, dict.fromkeys(victim for eviction in under_way for victim in eviction.victims))
         )
         return f"The scheduler is making room for it on {under_way[0].node}, and it waits for {victims} to end."
-    sentence = f"At priority {work.priority}, it gets room by preempting {describe_victims(evictions)}."
-    if work.passed_over:
-        return f"{sentence} The scheduler has not begun to, so it may obey a rule that roomfor does not model."
-    return sentence
+    return f"At priority {work.priority}, it gets room by preempting {describe_victims(evictions)}."
 
 
 def describe_victims(evictions: Sequence[Eviction]) -> str:

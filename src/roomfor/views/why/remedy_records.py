@@ -2,8 +2,11 @@
 
 import shlex
 
+from msgspec.structs import replace
+
 from roomfor.core.explain import changes
 from roomfor.core.explain.changes import Change, Remedy
+from roomfor.model.holders import Holder
 from roomfor.model.work import Work
 from roomfor.views.answer import Answer
 from roomfor.views.why.phrases import say
@@ -66,13 +69,16 @@ def _targets(change: Change, work: Work, wording: Wording) -> list[Target]:
         case changes.End(holders, reservations, held_back):
             return [
                 *(wording.work_target("waiting work", other.name, other.job, other.count) for other in held_back),
-                *(
-                    wording.work_target(holder.kind, holder.name, holder.job, holder.count, holder.id, holder.node)
-                    for holder in holders
-                ),
+                *(_victim(holder, wording) for holder in holders),
                 *(
                     wording.work_target(reservation.kind, reservation.name, reservation.job, None, reservation.id)
                     for reservation in reservations
                 ),
             ]
     return []
+
+
+def _victim(holder: Holder, wording: Wording) -> Target:
+    target = wording.work_target(holder.kind, holder.name, holder.job, holder.count, holder.id, holder.node)
+    owner = holder.owner.name if holder.owner else None
+    return replace(target, owner=owner, priority=holder.priority or None, age_seconds=holder.age_seconds)

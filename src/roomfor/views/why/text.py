@@ -48,7 +48,7 @@ def why_text(why: Why, verbose: bool = False) -> str:
         page.heading(floor_heading(request), reason_colour(request.reason))
         page.line(request.message, 2)
     if not (why.waiting or why.jobs or why.running or why.floor):
-        page.line("Nothing is waiting.")
+        page.line("Nothing that roomfor can see is waiting." if why.partial else "Nothing is waiting.")
     page.warnings(why.warnings)
     return str(page)
 
@@ -65,6 +65,8 @@ def add_details(page: Page, entry: Waiting, verbose: bool = False) -> None:
     if f"eeds {entry.shape}" not in entry.message:
         page.line(f"Asks for {entry.shape}.", 2)
     page.line(entry.message, 2)
+    if entry.scheduler_says and entry.scheduler_says not in entry.message:
+        page.line(f'The scheduler says: "{entry.scheduler_says}"', 2)
     if entry.funnel and entry.funnel.seen and entry.reason != Reason.UNKNOWN_RESOURCE:
         page.line(_funnel_text(entry.funnel, "bundle" if entry.group else "node", _member(entry)), 2)
     holders = entry.holders or []

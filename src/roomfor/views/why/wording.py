@@ -34,12 +34,17 @@ class Target(Answer, frozen=True):
     labels: dict[str, str] | None = None
     setting: str | None = None
     to: str | bool | int | float | Numbers | None = None  # the new value
+    owner: str | None = None  # this and the next two: of running work
+    priority: int | None = None
+    age_seconds: float | None = None
 
 
 class Wording:
     """A scheduler's wording overrides the first few methods, for what only it has."""
 
     request_noun = "container"  # what a queue counts as pending
+
+    why_schedulers_differ = "It may obey a rule that roomfor does not model."
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -66,6 +71,10 @@ class Wording:
 
     def remarks(self, verdict: Verdict, work: Work) -> list[str]:
         """The sentences after the cause's."""
+        return []
+
+    def standing(self, holder: Holder) -> list[str]:
+        """What a person weighs before stopping it, beyond whose it is."""
         return []
 
     def holding(self, holder: Holder | Reservation, held: Resources, place: str) -> str:
@@ -120,6 +129,8 @@ class Wording:
         facts = [self.job(holder.job)] if holder.job and holder.job != name else []
         if (job := self.jobs.get(holder.job or "")) and job.user:
             facts.append(f"user {job.user}{f' in {job.queue}' if job.queue else ''}")
+        if isinstance(holder, Holder):
+            facts += self.standing(holder)
         if isinstance(holder, Reservation) and holder.age_seconds is not None:
             facts.append(f"{words.duration(holder.age_seconds)} old")
         return f"{title} ({', '.join(facts)})" if facts else title

@@ -111,7 +111,9 @@ def _linked(
     job = latest.jobs().get(job_id or "")
 
     def is_meant(work: Waiting | PastWait) -> bool:
-        return work.job == job_id and name in ("", work.name)
+        # A link that was made while the work had another name still has one that the work goes by.
+        other_names = (work.id, *(work.ids or ())) if isinstance(work, Waiting) else ()
+        return work.job == job_id and name in ("", work.name, *other_names)
 
     why = latest.why(job_id or name) if job or any(map(is_meant, latest.why().waiting)) else latest.why()
     entries = list(filter(is_meant, why.waiting))

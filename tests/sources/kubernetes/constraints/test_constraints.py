@@ -90,7 +90,7 @@ def test_what_is_not_modelled_is_named_and_the_scheduler_quoted():
     }
     said = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "unbound claims"}
     entry = verdict(node("a"), pod("p", spec=spec, status={"conditions": [said]}))
-    assert entry.reason == "fits"
+    assert entry.reason == "unknown"
     assert all(part in entry.message for part in ("volume claim data", "device claim tpu", '"unbound claims"'))
 
 

@@ -173,7 +173,7 @@ def test_pods_that_a_quota_refuses_are_ahead_if_the_victim_gives_them_enough_quo
     backlog = quota("ml/q", {"cpu": str(hard)}), workload("Job", "ml/backlog", 50, cpu=cpu)
     entry = advice_beside_a_backlog(*backlog, holder=holder)
     assert entry.ahead == (["ml/backlog"] if is_ahead else None)
-    assert (entry.remedies[0] == f"stop pod {holder} on a") is not is_ahead
+    assert (entry.remedies[0] == f"stop pod {holder} (priority 0) on a") is not is_ahead
 
 
 def test_only_as_many_refused_pods_are_ahead_as_the_victims_quota_lets_in():
@@ -185,7 +185,7 @@ def test_only_as_many_refused_pods_are_ahead_as_the_victims_quota_lets_in():
 
 def test_refused_pods_of_the_victims_owner_go_with_it():
     entry = advice_beside_a_backlog(quota("ml/q", {"cpu": "4"}), workload("Job", "ml/j", 5, cpu=2), owner="Job/j")
-    assert (entry.ahead, entry.remedies[0]) == (None, "suspend Job ml/j (which ends ml/h on a)")
+    assert (entry.ahead, entry.remedies[0]) == (None, "suspend Job ml/j (which ends ml/h on a; priority 0)")
 
 
 @pytest.mark.parametrize(("said", "ahead"), [("exceeded quota: q", ["ml/j"]), ("a webhook denied it", None)])

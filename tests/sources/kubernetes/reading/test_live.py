@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -275,3 +276,28 @@ def test_a_lost_server_is_an_error_rather_than_old_data_and_its_return_is_notice
         later = plane.create(pod("later", on="a"))
         eventually(lambda: "default/later" in holders(source))
         plane.delete(later)
+
+
+def test_the_largest_job_is_read_and_an_autoscalers_event_is_passed_on(plane):
+    job = plane.create(workload("Job", "default/forever", 1, {"completions": 2**31 - 1, "suspend": True}, cpu="1e30"))
+    about = {"kind": "Pod", "name": "sixteen", "namespace": "default"}
+    said = {"reason": "TriggeredScaleUp", "type": "Normal", "message": "pod triggered scale-up"}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": named("sixteen.1"), "involvedObject": about}
+    event = plane.create(event | said | {"source": {"component": "cluster-autoscaler"}})
+    try:
+        found = entries(roomfor_json("why", "--kube", env=plane.env))
+        assert (found["default/forever"], found["default/sixteen"]) == (("held", 1), ("launching", 1))
+    finally:
+        plane.delete(job)
+        plane.delete(event)
+
+
+def test_a_frozen_api_server_gives_no_reading():
+    with ControlPlane(scheduler=False, controllers=False) as plane, source_for(plane.kubeconfig) as source:
+        source.observe()
+        source.observe()  # which starts the watches
+        with ThreadPoolExecutor(1) as pool:
+            with plane.frozen("kube-apiserver"):
+                reading = pool.submit(source.observe)
+                assert not wait([reading], timeout=3).done
+            assert reading.result().nodes == ()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roomfor.core.admission.allocation import Allocation
-from roomfor.core.explain.holders import is_sibling
+from roomfor.core.explain.holders import is_kin
 from roomfor.core.explain.verdict import MOST_AHEAD_NAMED
 from roomfor.core.placement.node_table import Ints, Mask, untolerated
 from roomfor.core.schedulers.kubernetes.vacating import Rules, domain_of
@@ -163,7 +163,7 @@ class Competitors:
             for index in self._refused_in[queue]:
                 competitor = self._all[index]
                 (work,) = competitor.entries
-                is_scaled_down = any(is_sibling(holder, work.owner) for holder in gone)
+                is_scaled_down = any(is_kin(holder, work.owner, ()) for holder in gone)
                 if not is_scaled_down and (copies := self._quotas.admits_after(work, competitor.copies, given_back)):
                     let_in[index] = copies
         return let_in

@@ -26,6 +26,13 @@ class KubeExplainer(Explainer):
         stoppable = [pod for pod in pods if not (pod.kubernetes.fixed or pod.kubernetes.critical)]
         return Cluster(self.allocation, stoppable, overhead=held_by_node(permanent(pods)))
 
+    def passing_causes(self, work: Work) -> list[Cause]:
+        assert isinstance(self._remedies, KubeRemedies)
+        deadlock = (
+            self._remedies.own_pods.deadlock(work) if work.kubernetes.waiters or work.kubernetes.rollout else None
+        )
+        return [*super().passing_causes(work), *filter(None, [deadlock])]
+
     def in_the_way(self, work: Work, found: list[Cause], nodes: NodeFilter) -> tuple[Holder | Reservation, ...]:
         # A refused pod for which a node has room lacks only quota, and its message says who holds that.
         if all(cause.reason is Reason.QUOTA for cause in found):

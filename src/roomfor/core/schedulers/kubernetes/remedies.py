@@ -15,6 +15,7 @@ from roomfor.core.explain.remedies import Remedies
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.gangs import place
 from roomfor.core.schedulers.kubernetes.competitors import Spot
+from roomfor.core.schedulers.kubernetes.own_pods import OwnPods
 from roomfor.core.schedulers.kubernetes.victims import Victims
 from roomfor.lazy import Lazy
 from roomfor.model.holders import Holder, held_by
@@ -30,12 +31,13 @@ class KubeRemedies(Remedies):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._victims = Victims(cluster)
+        self.own_pods = OwnPods(cluster, self._victims)
 
     def by_stopping_others(
         self, work: Work, count: int, nodes: NodeFilter, found: Sequence[Cause]
     ) -> tuple[list[Remedy], tuple[Work, ...]]:
         remedy, ahead = self._victims.remedy(work, count)
-        return [remedy] if remedy else [], ahead
+        return [*self.own_pods.remedies(work, count), *filter(None, [remedy])], ahead
 
     def by_adding_nodes(self, verdict: Verdict, count: int, misspelt: bool) -> list[Remedy]:
         remedies = super().by_adding_nodes(verdict, count, misspelt)

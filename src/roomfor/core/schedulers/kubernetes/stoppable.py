@@ -36,7 +36,9 @@ class Stoppable:
 
     def allows(self, holder: Holder) -> bool:
         pod = holder.kubernetes
-        is_protected = pod.fixed or pod.critical or (pod.budget is not None and not pod.budget.allowed)
+        is_protected = (
+            pod.fixed or pod.critical or pod.autoscaler or (pod.budget is not None and not pod.budget.allowed)
+        )
         return not (is_protected or pod.leaving or holder.name in self._evicted)
 
     def goes_alone(self, holder: Holder) -> bool:
@@ -60,7 +62,7 @@ class Stoppable:
         return all(count <= budget.allowed for budget, count in spent.items())
 
     def scale_downs(self, ended: Iterable[Holder]) -> list[ScaleDown]:
-        """What must be done to each owner."""
+        """What must be done to each owner. What can be undone comes first, and a deletion last."""
         of_owner = defaultdict(list)
         for holder in ended:
             if holder.comes_back and holder.owner and not holder.kubernetes.leaving:
@@ -74,4 +76,4 @@ class Stoppable:
             last = tuple(holder for holder in gone if holder.kubernetes.gone_at == min(sizes))
             equals = sum(holder.kubernetes.gone_at == min(sizes) for holder in self._siblings[owner])
             changes.append(ScaleDown(owner, max(min(sizes) + 1 - len(last), 0), last if equals > len(last) else ()))
-        return changes
+        return sorted(changes, key=lambda change: change.owner.setting is None)

@@ -1,5 +1,6 @@
 """The pods to stop so that a waiting pod starts, and stays, whoever else waits."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -8,13 +9,14 @@ import numpy as np
 
 from roomfor.core.explain.changes import Remedy
 from roomfor.core.explain.cluster import Cluster
-from roomfor.core.explain.holders import fewest_entries, is_sibling
+from roomfor.core.explain.holders import fewest_entries, is_kin
 from roomfor.core.schedulers.kubernetes.competitors import Competitors, Outcome, Spot, others_among
 from roomfor.core.schedulers.kubernetes.preemption import KubeAllocation
 from roomfor.core.schedulers.kubernetes.stoppable import Stoppable, StopPods
 from roomfor.core.schedulers.kubernetes.vacating import Reclaimable, Rules, domain_of, overdraft
+from roomfor.lazy import latest_remembered
 from roomfor.model.constraints import DomainRule
-from roomfor.model.holders import Holder, held_by
+from roomfor.model.holders import Holder, Owner, held_by
 from roomfor.model.nodes import Node
 from roomfor.model.resources import Resources
 from roomfor.model.work import Gang, Need, Work
@@ -23,6 +25,9 @@ _NODES_SEARCHED = 20  # at each priority
 _MOST_COMPETITORS_SERVED = 8  # a remedy makes room for so many pods ahead, at most
 _MOST_HELD_BACK = 5
 _LARGEST_GANG = 64
+
+
+Team = tuple[str, str]  # whose work is one's own: a user's where users are known, and otherwise a namespace's
 
 
 class _Harm(NamedTuple):
@@ -63,6 +68,27 @@ class Victims:
             self.cluster.table, (pod for pod in holders if pod.kubernetes.leaving or self.stoppable.allows(pod))
         )
 
+    def team_of(self, entry: Work | Holder) -> Team:
+        if user := self._users.get(entry.job or ""):
+            return "user", user
+        # A request to `fit` has no namespace but that of its queue.
+        return "namespace", (entry.name if "/" in entry.name else entry.queue or "").partition("/")[0]
+
+    @latest_remembered
+    def reclaimable_from(self, team: Team) -> Reclaimable:
+        return Reclaimable(self.cluster.table, self._stoppable_by_team[team])
+
+    @cached_property
+    def _users(self) -> dict[str, str]:
+        return {job.id: job.user for job in self.cluster.snapshot.jobs if job.user}
+
+    @cached_property
+    def _stoppable_by_team(self) -> Mapping[Team, list[Holder]]:
+        pods = defaultdict(list)
+        for pod in filter(self.stoppable.allows, self.cluster.snapshot.holders):
+            pods[self.team_of(pod)].append(pod)
+        return dict(pods)
+
     def overdraft(self, node: Node) -> Resources:
         if node.name not in self._overdrafts:
             holders = (*self.stoppable.staying[node.name], *self.stoppable.leaving[node.name])
@@ -73,6 +99,9 @@ class Victims:
         """With the waiting work that may take freed room first, which is known even where no remedy is found."""
         if isinstance(work, Gang) and len(work.bundles) > _LARGEST_GANG:
             return None, ()
+        own = _Search(self, work, count, (), only_own=True)
+        if self.team_of(work) in self._stoppable_by_team and (found := own.run()):
+            return found, own.ahead
         search = _Search(self, work, count, ())
         found, ahead = search.run(), search.ahead
         # Work of the same priority is ahead only by chance, so it is fair to ask it to wait.
@@ -80,11 +109,18 @@ class Victims:
             found = _Search(self, work, count, ahead).run()
         return found, ahead
 
+    def starts_without(self, work: Work, count: int, ended: Sequence[Holder], held_back: tuple[Work, ...] = ()) -> int:
+        """How many pods are sure of a place once just these have gone."""
+        return _Search(self, work, count, held_back).places_without(ended)
+
 
 class _Search:
     """Adds the least harmful victims for one more place until the places are sure, then spares whom it can."""
 
-    def __init__(self, shared: Victims, work: Work, count: int, held_back: tuple[Work, ...]) -> None:
+    def __init__(
+        self, shared: Victims, work: Work, count: int, held_back: tuple[Work, ...], only_own: bool = False
+    ) -> None:
+        self._team, self._only_own = shared.team_of(work), only_own
         self._shared, self._cluster, self._stoppable = shared, shared.cluster, shared.stoppable
         self._work, self._count, self._held_back = work, count, held_back
         self._anchors = [shared.rules.member_names(rule) for rule in work.rules if rule.effect == "anchor"]
@@ -109,6 +145,14 @@ class _Search:
             victims += step.victims
             self._nodes[step.node.name] = step.node
         return None
+
+    def places_without(self, ended: Sequence[Holder]) -> int:
+        cluster, need = self._cluster, self._work.members[0][0]
+        allowed = cluster.table.allows(need) & cluster.table.ready
+        entries = dict.fromkeys(cluster.entry_named[pod.node] for pod in ended if pod.node in cluster.entry_named)
+        nodes = [cluster.table.nodes[entry] for entry in entries if allowed[entry]][:_NODES_SEARCHED]
+        spots = [self._spot(node, ended) for node in nodes]
+        return self._shared.competitors.worst(self._work, need, self._count, spots, ended, self._held_back).places
 
     def _lacking(self, victims: Sequence[Holder]) -> tuple[Need, Outcome] | None:
         for need, wanted in self._work.members:
@@ -161,9 +205,12 @@ class _Search:
         outcome = self._outcome(need, per_copy if isinstance(self._work, Gang) else self._count, victims)
         if not self._held_back:
             self.ahead = others_among(outcome.ahead, self._work)
-        change = StopPods(
-            tuple(ended), scale_downs=tuple(self._stoppable.scale_downs(ended)), held_back=self._held_back
-        )
+        scale_downs = tuple(self._stoppable.scale_downs(ended))
+        # Waiting pods go with an owner that is deleted.
+        deleted = {step.owner for step in scale_downs if step.owner.setting is None}
+        deleted |= {Owner("Pod", pod.name) for pod in ended}
+        held_back = tuple(work for work in self._held_back if work.owner not in deleted)
+        change = StopPods(tuple(ended), scale_downs=scale_downs, held_back=held_back)
         return Remedy(change, 1 if isinstance(self._work, Gang) else outcome.places) if ended else None
 
     def _next_step(self, need: Need, left: Mapping[str, Mapping[str, int]], victims: Sequence[Holder]) -> _Step | None:
@@ -182,7 +229,8 @@ class _Search:
 
     def _candidates(self, need: Need, tried: Sequence[str]) -> Iterator[tuple[float, list[Node]]]:
         """The nodes that have been chosen, then for each priority those that its holders and lower ones could clear."""
-        cluster, reclaimable = self._cluster, self._shared.reclaimable
+        cluster, shared = self._cluster, self._shared
+        reclaimable = shared.reclaimable_from(self._team) if self._only_own else shared.reclaimable
         room, size = cluster.room, len(cluster.table.nodes)
         allowed = cluster.table.allows(need) & cluster.table.ready
         is_open = np.ones(size, bool)
@@ -278,10 +326,23 @@ class _Search:
 
     def _may_stop(self, holder: Holder) -> bool:
         is_anchor = any(holder.name in names for names in self._anchors)
-        return self._stoppable.allows(holder) and not is_anchor and not is_sibling(holder, self._work.owner)
+        if is_anchor or not self._stoppable.allows(holder) or self._ends_the_work(holder):
+            return False
+        # Nobody can ask another team to give up work of a higher priority.
+        may_be_anyones = holder.priority <= self._work.priority and not self._only_own
+        return may_be_anyones or self._shared.team_of(holder) == self._team
+
+    def _ends_the_work(self, holder: Holder) -> bool:
+        """A pod's owner may be another pod, which would have to be deleted to keep it from coming back."""
+        work, owner = self._work, holder.owner
+        if work.ancestors and owner and owner.kind == "Pod" and owner.name in work.ancestors:
+            return True
+        return is_kin(holder, work.owner, work.ancestors)
 
     def _is_permitted(self, victims: Sequence[Holder]) -> bool:
         ended = self._stoppable.with_followers(victims)
+        if self._work.ancestors and any(pod.name in self._work.ancestors for pod in ended):
+            return False
         return self._stoppable.is_permitted(ended) and not any(
             pod.name in names for names in self._anchors for pod in ended
         )

@@ -1,105 +1,58 @@
-"""Holders that wait for work which cannot start until they end."""
+"""Who waits for whom on Ray, and the way out of a deadlock there."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import AddNodes, End, FreeUp, Remedy, Resize
-from roomfor.core.explain.cluster import Cluster, hosts, how_many
+from roomfor.core.explain.cluster import Cluster, how_many
+from roomfor.core.explain.deadlock import Deadlock, Deadlocks
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.room import Room
 from roomfor.model.holders import Holder, Owner, Reservation
-from roomfor.model.reasons import Reason
 from roomfor.model.resources import CPU, NOTHING, Resources
-from roomfor.model.work import Demand, Work
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Work
 
 _MOST_GIVEN_UP = 8  # of an owner's members; each number costs a trial placement
 
 
-@dataclass(frozen=True, slots=True)
-class Deadlock(Cause):
-    reason = Reason.DEADLOCK
-    holders: tuple[Holder, ...]
+def with_ancestors(snapshot: Snapshot) -> Snapshot:
+    """Ray does not record who made a placement group, so any actor of its job may have, unless a library owns it."""
+    jobs = {gang.job for gang in snapshot.gangs if gang.job and not gang.owner}
+    if not jobs and all(len(demand.ray.parents) != 1 for demand in snapshot.demands):
+        return snapshot
+    actors: defaultdict[str | None, list[str]] = defaultdict(list)
+    for holder in snapshot.holders if jobs else ():
+        if holder.job in jobs and holder.kind == "actor" and not (holder.owner or holder.group):
+            actors[holder.job].append(holder.key)
+    gangs = (gang if gang.owner else replace(gang, ancestors=tuple(actors[gang.job])) for gang in snapshot.gangs)
+    # Of several parents, one may be stopped for the sake of the others' children.
+    demands = (
+        replace(demand, ancestors=demand.ray.parents) if len(demand.ray.parents) == 1 else demand
+        for demand in snapshot.demands
+    )
+    return replace(snapshot, demands=tuple(demands), gangs=tuple(gangs))
 
 
-class Deadlocks:
-    """Starts by suspecting every parent, and clears each one whose children can still make progress."""
+class RayDeadlocks(Deadlocks):
+    def waiters_of(self, work: Work) -> Iterable[str]:
+        return work.ray.parents or work.ancestors
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, allocation = cluster, cluster.allocation
-        self._reservations = {reservation.id: reservation for reservation in cluster.snapshot.reservations}
-        waiting: defaultdict[str, list[Demand]] = defaultdict(list)
-        for index, work in allocation.work.items():
-            if isinstance(work, Demand) and allocation.left(index):
-                for parent in work.ray.parents:
-                    waiting[parent].append(work)
-        self._stuck: list[Holder] = []
-        if waiting:
-            self._settle(waiting)
+    def submitter_of(self, holder: Holder) -> str | None:
+        return holder.ray.parent
 
-    def cause(self, work: Work) -> Deadlock | None:
-        if not self._stuck or how_many(self._room, work) or not how_many(self._once_unstuck, work):
-            return None
-        nodes = {node.name for node in hosts(self._cluster.emptied, work)}
-        holders = (
-            holder
-            for holder in self._stuck
-            if any(
-                node in nodes and kept.keys() & work.resources.keys()
-                for node, kept in _kept_by([holder], self._reservations).items()
-            )
-        )
-        return Deadlock(tuple(holders))
+    def may_be_blocked(self, holder: Holder) -> bool:
+        return holder.ray.blocked is not False
 
-    def _settle(self, waiting: Mapping[str, list[Demand]]) -> None:
-        holders = self._cluster.snapshot.holders
-        running: defaultdict[str | None, list[Holder]] = defaultdict(list)
-        for holder in holders:
-            running[holder.ray.parent].append(holder)
-        suspects = {other.id: other for other in holders if other.id and other.ray.blocked is not False}
-        suspects = {key: other for key, other in suspects.items() if key in waiting or key in running}
-        children = {id(demand): demand for demands in waiting.values() for demand in demands}
-        while suspects:
-            endless = (other for other in self._endless if other.id not in suspects)
-            self._room = self._with_only([*suspects.values(), *endless])
-            can_start = {key for key, demand in children.items() if how_many(self._room, demand)}
-            cleared = [
-                key
-                for key in suspects
-                if any(id(demand) in can_start for demand in waiting.get(key, ()))
-                or any(child.kind == "task" and child.id not in suspects for child in running[key])
-                or not (key in waiting or any(child.id in suspects for child in running[key]))
-            ]
-            if not cleared:
-                break
-            for key in cleared:
-                del suspects[key]
-        self._stuck = list(suspects.values())
+    def kept_by(self, holders: Iterable[Holder]) -> Mapping[str, Resources]:
+        return _kept_by(holders, self._reservations)
 
     @cached_property
-    def _endless(self) -> list[Holder]:
-        # One that holds nothing, as Data's detached helpers do, does not keep its placement group alive.
-        return [holder for holder in self._cluster.snapshot.holders if not holder.ends and holder.resources]
-
-    @cached_property
-    def _once_unstuck(self) -> Room:
-        """Work that would not fit even here is kept out by something else."""
-        stuck = {holder.id for holder in self._stuck}
-        return self._with_only(holder for holder in self._endless if holder.id not in stuck)
-
-    def _with_only(self, staying: Iterable[Holder]) -> Room:
-        """The usable nodes once all other work has ended."""
-        held = _kept_by(staying, self._reservations)
-        return Room.of(
-            [
-                replace(node, available=node.resources - held.get(node.name, NOTHING), gpu_free=None)
-                for node in self._cluster.usable
-            ]
-        )
+    def _reservations(self) -> dict[str, Reservation]:
+        return {reservation.id: reservation for reservation in self._cluster.snapshot.reservations}
 
 
 def out_of_deadlock(cluster: Cluster, verdict: Verdict, offers: Iterable[Remedy]) -> list[Remedy]:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.explain.causes import Cause
+from roomfor.core.explain.deadlock import Deadlock, Deadlocks
 from roomfor.core.explain.explainer import Explainer
 from roomfor.core.explain.funnel import NodeFilter
 from roomfor.core.explain.remedies import Remedies
@@ -13,10 +14,11 @@ from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.room import Room
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.new_work import Capacity
-from roomfor.core.schedulers.ray.deadlock import Deadlock, Deadlocks, out_of_deadlock
+from roomfor.core.schedulers.ray.deadlock import RayDeadlocks, out_of_deadlock, with_ancestors
 from roomfor.lazy import Lazy
 from roomfor.model.queues import Queue
 from roomfor.model.resources import CPU, UNIT, Resources
+from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Work
 
 
@@ -39,11 +41,14 @@ class _RayExplainer(Explainer):
 
     @Lazy
     def _deadlocks(self) -> Deadlocks:
-        return Deadlocks(self.cluster)
+        return RayDeadlocks(self.cluster)
 
 
 class RayScheduler(Scheduler):
     explainer_type = _RayExplainer
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(with_ancestors(snapshot))
 
     def submit(self, work: Work, queue: Queue | None, priority: str | int | None) -> Work:
         """A task takes one CPU unless it is told otherwise. That is spelled out where it matters."""

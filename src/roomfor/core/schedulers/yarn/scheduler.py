@@ -1,6 +1,7 @@
 """YARN's limits reach the core as quotas. What is left for here is its partitions, and how it counts a request."""
 
 from collections.abc import Sequence
+from heapq import nlargest
 
 from roomfor.core.admission.headroom import NodeSet, QueueTree, Selectors, Share
 from roomfor.core.explain.causes import Cause
@@ -10,12 +11,16 @@ from roomfor.core.explain.funnel import NodeFilter
 from roomfor.core.explain.remedies import Remedies
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.new_work import only_root, put_in, resized
-from roomfor.lazy import Lazy
+from roomfor.lazy import Lazy, remembered
 from roomfor.model.constraints import Term
+from roomfor.model.holders import Holder, Reservation
 from roomfor.model.queues import Queue
+from roomfor.model.reasons import Group
 from roomfor.model.resources import Amounts, Resources, ceil_div
 from roomfor.model.work import Work
 from roomfor.model.yarn import YarnQueue
+
+_APPLICATIONS_NAMED = 10
 
 
 class _YarnRemedies(Remedies):
@@ -32,6 +37,21 @@ class _YarnRemedies(Remedies):
 
 class _YarnExplainer(Explainer):
     remedies_type = _YarnRemedies
+
+    def in_the_way(self, work: Work, found: list[Cause], nodes: NodeFilter) -> tuple[Holder | Reservation, ...]:
+        """Where no container was read, the applications that hold most of what it lacks, on no known node."""
+        holders, miss = super().in_the_way(work, found, nodes), nodes.closest_miss()
+        if holders or miss is None or Group.CROWDED not in found[0].reason.groups:
+            return holders
+        return tuple(holder for holder in self._largest_applications(min(miss.short)) if holder.job != work.job)
+
+    @remembered
+    def _largest_applications(self, resource: str) -> list[Holder]:
+        jobs = (job for job in self.snapshot.jobs if resource in job.held)
+        return [
+            Holder(job.name or job.id, "", job.held, job.kind, job=job.id, queue=job.queue, age_seconds=job.age_seconds)
+            for job in nlargest(_APPLICATIONS_NAMED, jobs, key=lambda job: job.held[resource])
+        ]
 
 
 class _YarnQueueTree(QueueTree):

@@ -23,7 +23,7 @@ _SHORT_NAMES = {
 }
 _ORDINARY = ScopeFacts("", has_deadline=False, looks_across_namespaces=False)
 _HOLDERS_KEPT = 5  # for each resource
-_REQUESTED = re.compile(r"exceeded quota: [^,]+, requested: (\S+), used:")
+_REQUESTED = re.compile(r"exceeded quota: ([^,]+), requested: (\S+), used:")
 MUST_BE_NAMED = (CPU, MEMORY, "limits.cpu", "limits.memory")  # by every container, once a quota bounds them
 
 
@@ -75,11 +75,16 @@ class Quotas:
     def charge_in(self, refusal: str) -> Resources:
         """What the API server says that the pod asked for. Webhooks may have added to its template."""
         match = _REQUESTED.search(refusal)
-        pairs = (pair.partition("=") for pair in (match[1].split(",") if match else ()))
+        pairs = (pair.partition("=") for pair in (match[2].split(",") if match else ()))
         try:
             return Resources(self._renamed(_about_pods({name: value for name, _, value in pairs})))
         except ValueError:
             return Resources()
+
+    def named_in(self, namespace: str, refusal: str) -> Quota | None:
+        match = _REQUESTED.search(refusal)
+        name = match and f"ResourceQuota {namespace}/{match[1]}"
+        return next((quota for quota, _ in self._in.get(namespace, ()) if quota.name == name), None)
 
     def _quota(self, summary: QuotaSummary, pods: Sequence[PodSummary]) -> Quota:
         """A pod uses its quota from when it is made, whether or not it has a node."""

@@ -42,6 +42,7 @@ class Annotations(Part, frozen=True):
     pod_group: str = msgspec.field(name="scheduling.k8s.io/group-name", default="")
     workload: str = msgspec.field(name="kueue.x-k8s.io/workload", default="")
     replaces: str = msgspec.field(name="kueue.x-k8s.io/workload-slice-replacement-for", default="")
+    revision: str = msgspec.field(name="deployment.kubernetes.io/revision", default="")
     selected_node: str = msgspec.field(name="volume.kubernetes.io/selected-node", default="")
 
 
@@ -193,10 +194,14 @@ class Ending(Part, frozen=True):
     reason: str = ""
 
 
+class Started(Part, frozen=True):
+    started_at: datetime | None = None
+
+
 class ContainerState(Part, frozen=True):
     terminated: Ending | None = None
     waiting: Condition | None = None
-    running: Named | None = None
+    running: Started | None = None
 
 
 class ContainerStatus(Named, frozen=True):
@@ -308,12 +313,28 @@ class Template(Part, frozen=True):
     spec: PodSpec = PodSpec()
 
 
+class RollingUpdate(Part, frozen=True):
+    max_unavailable: int | str = "25%"
+
+
+class UpdateStrategy(Part, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
+class Ordinals(Part, frozen=True):
+    start: Count = 0
+
+
 class WorkloadSpec(Part, frozen=True):
     template: Template = Template()
     replicas: Count = 1
     parallelism: Count = 1
     completions: Count | None = None
     suspend: bool = False
+    paused: bool = False
+    strategy: UpdateStrategy = UpdateStrategy()
+    ordinals: Ordinals = Ordinals()
 
 
 class WorkloadStatus(Part, frozen=True):
@@ -330,17 +351,31 @@ class Workload(Object, frozen=True):
     status: WorkloadStatus = WorkloadStatus()
 
 
+class AutoscalerSpec(Part, frozen=True):
+    scale_target_ref: Owner = Owner()
+
+
+class PodAutoscaler(Object, frozen=True):
+    spec: AutoscalerSpec = AutoscalerSpec()
+
+
 class PriorityClass(Object, frozen=True):
     value: int = 0
     global_default: bool = False
     preemption_policy: str = ""
 
 
+class EventSource(Part, frozen=True):
+    component: str = ""
+
+
 class Event(Object, frozen=True):
     involved_object: Owner = Owner()
     reason: str = ""
     message: str = ""
+    first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
+    source: EventSource = EventSource()
 
 
 def decode(data: bytes | msgspec.Raw, to: type[Decoded]) -> Decoded:

@@ -11,7 +11,7 @@ from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import PendingPod
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
-from roomfor.model.work import Demand
+from roomfor.model.work import AutoscalerNote, Demand, Trouble
 from roomfor.sources.kubernetes.constraints.devices import Devices
 from roomfor.sources.kubernetes.constraints.findings import Findings, only_on
 from roomfor.sources.kubernetes.constraints.neighbours import Neighbours
@@ -19,8 +19,9 @@ from roomfor.sources.kubernetes.constraints.volumes import Volumes
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.objects.core import Condition, Pod, condition
 from roomfor.sources.kubernetes.objects.selectors import NODE_NAME, node_selectors, tolerations
-from roomfor.sources.kubernetes.pods.holders import Owners
-from roomfor.sources.kubernetes.pods.summary import PodSummary
+from roomfor.sources.kubernetes.pods.holders import Owners, replica_of
+from roomfor.sources.kubernetes.pods.kin import Kin
+from roomfor.sources.kubernetes.pods.summary import Parent, PodSummary
 from roomfor.sources.kubernetes.pods.troubles import start_stage, trouble_of
 from roomfor.sources.kubernetes.reading.inventory import NAMESPACE
 
@@ -34,6 +35,7 @@ class Demands:
         self._inventory = inventory = context.inventory
         namespaces = {each.metadata.name: each.metadata.labels for each in inventory.kept[NAMESPACE]}
         self._neighbours = Neighbours(inventory.nodes, inventory.pods, namespaces)
+        self._kin = Kin(inventory, owners)
         self._volumes = Volumes(inventory, context.events)
 
     def of_pods(self, pods: Iterable[PodSummary]) -> Iterator[tuple[Demand, list[PodSummary]]]:
@@ -52,7 +54,7 @@ class Demands:
             name = members[0].full_name if len(members) == 1 else demand.name
             oldest = max(ages, default=None)
             entry = replace(demand, name=name, count=len(members), note=said[demand], waiting_seconds=oldest)
-            yield replace(entry, ids=names_of(members)), members
+            yield replace(entry, ids=names_of(members), autoscaler_note=self._autoscaler_note(members)), members
 
     def constrained(self, pod: PodSummary, whole: Pod) -> Demand:
         spec = whole.spec
@@ -77,6 +79,9 @@ class Demands:
         pending = PendingPod(
             # The scheduler preempts nothing to free a claimed device.
             preempts=spec.preemption_policy != "Never" and not pod.device_claims and not pod.scheduler,
+            waiters=self._kin.waiters(pod),
+            rollout=self._kin.rollout(pod),
+            replica=replica_of(pod),
             nominated=whole.status.nominated_node_name or None,
             ignored=bool(found.unmodelled and passed_over and not pod.scheduler),
             imminent=is_new and found.all_is_on_its_way and not spec.scheduling_gates and not pod.scheduler,
@@ -91,14 +96,24 @@ class Demands:
             fallbacks=tuple(fallbacks),
             priority=pod.priority,
             kubernetes=pending,
+            ancestors=self._kin.ancestors(pod),
             tolerations=tolerations(spec.tolerations),
             rules=tuple(found.rules),
             unmodelled=(*found.unmodelled, *(() if self._inventory.all_pods else (_UNSEEN,))),
         )
 
+    def _autoscaler_note(self, pods: Sequence[PodSummary]) -> AutoscalerNote | None:
+        """A node counts as coming only if one is coming for each of the pods."""
+        events = self._context.events
+        if events.autoscaler is None or pods[0].node:
+            return None
+        notes = [events.autoscaler_note(Parent(pod.namespace, "Pod", pod.name), pod.created_at) for pod in pods]
+        first = min(filter(None, notes), key=lambda note: note.launching, default=None)
+        return first and replace(first, launching=first.launching and all(notes))
+
     def _of_pod(self, pod: PodSummary, whole: Pod) -> Demand:
         if pod.node:
-            trouble = trouble_of(pod, self._context.events)
+            trouble = self._with_old_pod_named(pod, trouble_of(pod, self._context.events))
             return replace(self._bare(pod), state="starting", awaiting=start_stage(whole), trouble=trouble)
         demand = self.constrained(pod, whole)
         if gates := tuple(gate.name for gate in whole.spec.scheduling_gates):
@@ -113,6 +128,16 @@ class Demands:
                 return replace(with_pod(demand, ignored=True), unmodelled=(*demand.unmodelled, doubt))
             return demand.held(Fact("silent_scheduler", scheduler=pod.scheduler))
         return demand
+
+    def _with_old_pod_named(self, pod: PodSummary, trouble: Trouble | None) -> Trouble | None:
+        """For a volume that one node at a time can attach, and that the pod's predecessor has elsewhere."""
+        if trouble is None or "Multi-Attach error" not in trouble.detail.values.get("said", ""):
+            return trouble
+        for old in self._kin.old_pods(pod):
+            if old.node != pod.node and (shared := set(old.volume_claims).intersection(pod.volume_claims)):
+                detail = Fact("old_pod_has_volume", pod=old.full_name, claim=min(shared), node=old.node)
+                return replace(trouble, detail=detail, advice=(Fact("ease_rollout"),))
+        return trouble
 
     def _bare(self, pod: PodSummary) -> Demand:
         context = self._context

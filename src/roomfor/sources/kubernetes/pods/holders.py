@@ -2,20 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from roomfor.lazy import remembered
 from roomfor.model.holders import Holder, Owner
 from roomfor.model.kubernetes import NO_BOUND_POD, BoundPod
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.objects.core import Workload
 from roomfor.sources.kubernetes.pods.budgets import budgets_by_pod
 from roomfor.sources.kubernetes.pods.summary import Parent, PodSummary, parent_of
 from roomfor.sources.kubernetes.pods.troubles import trouble_of
-from roomfor.sources.kubernetes.reading.inventory import BUDGET, Inventory
+from roomfor.sources.kubernetes.reading.inventory import BUDGET, POD_AUTOSCALER, Inventory
 
 _SYSTEM_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical; no user's class reaches it
 _SCALED = ("Deployment", "ReplicaSet", "StatefulSet")
 _UNENDING = (*_SCALED, "DaemonSet")
+_BUILT_IN = (*_UNENDING, "Job", "CronJob", "Pod", "pod", "Workload")
+_GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
 
 
 class Owners:
@@ -27,10 +31,40 @@ class Owners:
             for kind, workload in inventory.workloads
         }
 
+        self._inventory = inventory
+        self.autoscalers = {
+            Parent(read.metadata.namespace, read.spec.scale_target_ref.kind, read.spec.scale_target_ref.name): (
+                f"HorizontalPodAutoscaler {read.metadata.namespace}/{read.metadata.name}"
+            )
+            for read in inventory.kept[POD_AUTOSCALER]
+        }
+
+    def workload(self, parent: Parent) -> Workload | None:
+        return self._workloads.get(parent)
+
+    @remembered
+    def lineage(self, parent: Parent | None) -> tuple[Parent, ...]:
+        """The owner, its owner and so on, as far as they were read. An owner may be a pod, as Spark's driver is."""
+        chain: list[Parent] = []
+        while parent is not None and parent not in chain:
+            chain.append(parent)
+            if parent.kind == "Pod":
+                parent = self._parents_of_pods.get((parent.namespace, parent.name))
+            else:
+                workload = self._workloads.get(parent)
+                parent = parent_of(workload.metadata) if workload else None
+        return tuple(chain)
+
+    @cached_property
+    def _parents_of_pods(self) -> dict[tuple[str, str], Parent | None]:
+        return {(pod.namespace, pod.name): pod.parent for pod in self._inventory.pods}
+
     @remembered
     def of(self, parent: Parent | None, is_queued: bool) -> Owner | None:
         if parent is None or parent.kind in ("pod", "Workload"):  # plain pods, which only go by that name
             return None
+        if (top := self.lineage(parent)[-1]).kind not in _BUILT_IN:  # an operator, as below
+            return Owner(top.kind, f"{top.namespace}/{top.name}")
         workload = self._workloads.get(parent)
         above = parent_of(workload.metadata) if workload else None
         if above and above.kind != "CronJob":  # an operator, which would undo any change to what it made
@@ -47,11 +81,15 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
     budgets = budgets_by_pod(context.inventory.kept[BUDGET], bound)
     gone_at = _sizes_without(bound)
     shared = {NO_BOUND_POD: NO_BOUND_POD}  # most of 150,000 pods are equal in this
+    owning = {pod.parent for pod in context.inventory.pods if pod.parent and pod.parent.kind == "Pod"}
     for pod in bound:
         name, parent = pod.full_name, pod.parent
         stuck = (pod.pending or pod.crashing) is not None and trouble_of(pod, context.events) is not None
         owner = owners.of(parent, name in context.queues.of_pod)
         context.jobs.running[parent] += 0 if pod.pending or pod.terminating or stuck else 1
+        if owning and (itself := Parent(pod.namespace, "Pod", pod.name)) in owning:
+            context.jobs.running[itself] += 1  # a driver is a part of the job that its pods form
+        overdue = pod.overdue_seconds(context.now) if pod.terminating else None
         facts = BoundPod(
             fixed=pod.static or pod.is_daemon,
             critical=pod.priority >= _SYSTEM_CRITICAL,
@@ -59,6 +97,9 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
             stuck=stuck,
             budget=budgets.get(name),
             gone_at=gone_at.get(name) if owner and owner.setting == "replicas" else None,
+            replica=replica_of(pod),
+            autoscaler=owners.autoscalers.get(parent) if parent and owner and owner.setting == "replicas" else None,
+            overdue_seconds=overdue,
         )
         yield Holder(
             name,
@@ -71,10 +112,15 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
             age_seconds=context.age(pod.created_at),
             priority=pod.priority,
             owner=owner,
-            ends=not (pod.static or (parent and parent.kind in _UNENDING)),
+            ends=not (pod.static or overdue or (parent and parent.kind in _UNENDING)),
             comes_back=owner is not None,
             kubernetes=shared.setdefault(facts, facts),
         )
+
+
+def replica_of(pod: PodSummary) -> int | None:
+    index = pod.labels.get(_GROUP_INDEX)
+    return min(int(index), MAX_COUNT) if index and index.isdecimal() else None
 
 
 def _kind(pod: PodSummary, stuck: bool) -> str:

@@ -23,6 +23,7 @@ from roomfor.sources.kubernetes.objects.selectors import PodTerm, pod_term
 from roomfor.sources.kubernetes.pods.requests import is_sidecar, limits_of, requests_of
 
 EVERY_ADDRESS = "0.0.0.0"
+_LONGEST_CLEAN_UP_SECONDS = 5 * 60  # that a kubelet takes after the grace period
 _POD_GROUP = "scheduling.x-k8s.io/pod-group"
 
 
@@ -75,10 +76,15 @@ class PodSummary(Struct, frozen=True, gc=False):
     device_claims: tuple[DeviceClaim, ...]
     group: str  # the PodGroup that it names
     workload: str  # the Kueue Workload that it names
+    deadline: float | None = None  # by which it should have ended, once it is terminating
 
     @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def overdue_seconds(self, now: float) -> float | None:
+        """For a pod that is stuck in terminating."""
+        return now - self.deadline if self.deadline and now - self.deadline > _LONGEST_CLEAN_UP_SECONDS else None
 
     @property
     def is_daemon(self) -> bool:
@@ -116,6 +122,7 @@ def summarize_pod(pod: Pod) -> PodSummary | None:
         _device_claims(pod) if spec.resource_claims else (),
         metadata.annotations.pod_group or metadata.labels.get(_POD_GROUP, ""),
         metadata.annotations.workload,
+        deadline=seconds(metadata.deletion_timestamp) if terminating else None,
     )
 
 

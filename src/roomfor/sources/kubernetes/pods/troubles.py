@@ -3,12 +3,13 @@
 from roomfor.model.facts import Fact
 from roomfor.model.reasons import Reason
 from roomfor.model.work import Trouble
-from roomfor.sources.kubernetes.objects.core import ContainerStatus, Pod
+from roomfor.sources.kubernetes.objects.core import ContainerStatus, Pod, seconds
 from roomfor.sources.kubernetes.pods.events import Events
 from roomfor.sources.kubernetes.pods.requests import is_sidecar
 from roomfor.sources.kubernetes.pods.summary import Parent, PodSummary, is_crashing
 
 _BAD_IMAGE = ("ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
+_LONGEST_INIT_SECONDS = 30 * 60  # some fetch a model, which takes many minutes
 _BAD_SETUP = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 
 
@@ -29,11 +30,24 @@ def trouble_of(pod: PodSummary, events: Events) -> Trouble | None:
             return Trouble(Reason.SETUP_FAILING, detail, pod.node, advice=(Fact("check_image"),))
         if reason in _BAD_SETUP:
             return Trouble(Reason.SETUP_FAILING, _waiting(container), pod.node, advice=describe)
+    if slow := _slow_init_container(pod, whole, events.now):
+        return slow
     # A container that has started shows that the volumes and the network came up after all.
     if any(container.state.running or container.state.terminated for container in statuses):
         return None
     if said := events.about(Parent(pod.namespace, "Pod", pod.name), pod.created_at):
         return Trouble(Reason.SETUP_FAILING, Fact("kubelet_failed", said=said), pod.node, advice=describe)
+    return None
+
+
+def _slow_init_container(pod: PodSummary, whole: Pod, now: float) -> Trouble | None:
+    sidecars = {container.name for container in whole.spec.init_containers if is_sidecar(container)}
+    for container in whole.status.init_container_statuses:
+        started_at = seconds(container.state.running.started_at) if container.state.running else None
+        if started_at and now - started_at > _LONGEST_INIT_SECONDS and container.name not in sidecars:
+            detail = Fact("init_container_slow", container=container.name, seconds=int(now - started_at))
+            advice = Fact("read_log", namespace=pod.namespace, pod=pod.name, container=container.name)
+            return Trouble(Reason.SLOW_SETUP, detail, pod.node, advice=(advice,))
     return None
 
 

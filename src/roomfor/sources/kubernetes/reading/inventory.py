@@ -12,7 +12,7 @@ from roomfor.sources.kubernetes.objects.quantities import resources
 from roomfor.sources.kubernetes.pods import budgets, events
 from roomfor.sources.kubernetes.pods.requests import limits_of, requests_of
 from roomfor.sources.kubernetes.pods.summary import PodSummary, summarize_pod
-from roomfor.sources.kubernetes.workloads import operated
+from roomfor.sources.kubernetes.workloads import operated, refused
 
 
 def _whole(read: core.Object) -> core.Object:
@@ -31,6 +31,10 @@ def _checked_limits(limit_range: core.LimitRange) -> core.LimitRange:
         for written in (item.default, item.default_request, item.min, item.max, item.max_limit_request_ratio):
             resources(written)
     return limit_range
+
+
+def _if_autoscaler_status(config_map: core.Object) -> core.Object | None:
+    return config_map if config_map.metadata.name == "cluster-autoscaler-status" else None
 
 
 class Kind(NamedTuple):
@@ -58,17 +62,31 @@ NAMESPACE = Kind("Namespace", "namespaces", core.Object, namespaced=False)
 QUOTA = Kind("ResourceQuota", "resourcequotas", core.ResourceQuota, quotas.summary)
 LIMIT_RANGE = Kind("LimitRange", "limitranges", core.LimitRange, _checked_limits)
 EVENT = Kind("Event", "events", core.Event, events.if_telling, only=events.WANTED)
+# A field selector has no "or", so each autoscaler's events are a collection of their own.
+EVENTS = (EVENT, *(EVENT._replace(only=f"source={name},involvedObject.kind=Pod") for name in events.AUTOSCALERS))
+NODE_POOL = Kind("NodePool", "nodepools", core.Object, _whole, "karpenter.sh", False, versions=("v1", "v1beta1"))
+STATEFUL_SET = Kind("StatefulSet", "statefulsets", core.Workload, _checked, "apps")
 WORKLOADS = (
     Kind("Job", "jobs", core.Workload, _checked, "batch"),
     Kind("Deployment", "deployments", core.Workload, _checked, "apps"),
     Kind("ReplicaSet", "replicasets", core.Workload, _checked, "apps"),
-    Kind("StatefulSet", "statefulsets", core.Workload, _checked, "apps"),
+    STATEFUL_SET,
 )
 PRIORITY_CLASS = Kind(
     "PriorityClass", "priorityclasses", core.PriorityClass, group="scheduling.k8s.io", namespaced=False
 )
 BUDGET = Kind("PodDisruptionBudget", "poddisruptionbudgets", budgets.DisruptionBudget, group="policy")
 
+POD_AUTOSCALER = Kind(
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+    core.PodAutoscaler,
+    group="autoscaling",
+    versions=("v2", "v1"),
+)
+# Argo puts a refusal only in a Workflow's status. Other controllers leave an event, and a dump may have any kind.
+WORKFLOW = Kind("Workflow", "workflows", refused.AnyObject, refused.if_refused, "argoproj.io", versions=("v1alpha1",))
+ANY_OTHER = Kind("object", "objects", refused.AnyObject, refused.if_refused)
 CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims", storage.VolumeClaim)
 VOLUME = Kind("PersistentVolume", "persistentvolumes", storage.Volume, namespaced=False)
 STORAGE_CLASS = Kind("StorageClass", "storageclasses", storage.StorageClass, group="storage.k8s.io", namespaced=False)
@@ -92,7 +110,20 @@ VOLCANO_GROUP = Kind("PodGroup", "podgroups", pod_groups.PodGroup, group=_VOLCAN
 PLUGIN_GROUP = Kind("PodGroup", "podgroups", pod_groups.PodGroup, group="scheduling.x-k8s.io", versions=("v1alpha1",))
 
 LIVE_KINDS = (
-    *(NAMESPACE, POD, NODE, QUOTA, LIMIT_RANGE, *WORKLOADS, EVENT, PRIORITY_CLASS, BUDGET),
+    *(
+        NAMESPACE,
+        POD,
+        NODE,
+        QUOTA,
+        LIMIT_RANGE,
+        *WORKLOADS,
+        *EVENTS,
+        PRIORITY_CLASS,
+        BUDGET,
+        POD_AUTOSCALER,
+        NODE_POOL,
+        WORKFLOW,
+    ),
     *(CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, DEVICE_CLASS, SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE),
     *(*KUEUE, VOLCANO_QUEUE, VOLCANO_GROUP, PLUGIN_GROUP),
 )
@@ -102,7 +133,9 @@ OPERATED = tuple(
     for group, names in operated.KINDS.items()
     for name in names
 )
-KINDS = (*LIVE_KINDS, *OPERATED)
+# ConfigMaps may hold secrets, so roomfor asks for no right to list them. A dump may have this one.
+AUTOSCALER_STATUS = Kind("ConfigMap", "configmaps", core.Object, _if_autoscaler_status)
+KINDS = (*LIVE_KINDS, *OPERATED, AUTOSCALER_STATUS, ANY_OTHER)
 
 
 @dataclass

@@ -12,7 +12,17 @@ from roomfor.documents import Document, too_deep
 from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes.objects import core
-from roomfor.sources.kubernetes.reading.inventory import KINDS, KUEUE_WORKLOAD, NODE, POD, QUOTA, Inventory, Kind
+from roomfor.sources.kubernetes.reading.inventory import (
+    ANY_OTHER,
+    EVENT,
+    KINDS,
+    KUEUE_WORKLOAD,
+    NODE,
+    POD,
+    QUOTA,
+    Inventory,
+    Kind,
+)
 from roomfor.sources.kubernetes.reading.unreadable import Unreadable, read_item, set_aside_unreadable
 from roomfor.sources.kubernetes.reduce import snapshot_of
 
@@ -84,6 +94,7 @@ def read(documents: Sequence[Document], user_label: str | None = None, gap: str 
     # A dump does not say when it was made, so ages run to the last moment that it mentions.
     moments = [node.seen_at for node in inventory.nodes] + [pod.created_at for pod in inventory.pods]
     moments += [core.seconds(each.metadata.creation_timestamp) for _, each in inventory.workloads]
+    moments += [core.seconds(event.last_timestamp) for event in inventory.kept[EVENT]]
     for workload in inventory.kept[KUEUE_WORKLOAD]:
         changes = (each.last_transition_time for each in workload.status.conditions)
         moments += map(core.seconds, (workload.metadata.creation_timestamp, *changes))
@@ -169,6 +180,9 @@ class _Dump:
             key, read = read_item(item, kind)
             self.kept[kind][key] = read
             self._last_was_a_pod = kind is POD
+        if outline.items is None and outline.kind and outline.status and b"is forbidden: " in bytes(item):
+            (namespace, name), refused = read_item(item, ANY_OTHER)
+            self.kept[ANY_OTHER][namespace, f"{outline.kind}/{name}"] = refused
 
 
 def _as_pod(item: Raw, implied: str) -> core.Pod | None:

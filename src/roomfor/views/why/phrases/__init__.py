@@ -1,7 +1,8 @@
 """Facts in words. A phrase completes the sentence of the field that its fact stands in, such as "It waits for ...".
 
 In a phrase, {name} is a value, and a part in [brackets] is left out unless the fact has all the values in it.
-{name:or} and {name:all} join a list with "or" and with commas, and {name:shell} quotes a word of a command.
+{name:or} and {name:all} join a list with "or" and with commas, {name:shell} quotes a word of a command,
+and {name:span} gives seconds as a duration.
 """
 
 import re
@@ -49,7 +50,7 @@ def _value(name: str, value: object, style: str | None) -> str:
         parts = [_value(name, part, None) for part in value]
         return ", ".join(parts) if style == "all" else f" {style or 'and'} ".join(parts)
     if isinstance(value, int):
-        return f"{value:,}"
+        return words.duration(value) if style == "span" else f"{value:,}"
     if style == "shell":
         return shlex.quote(str(value))
     return str(value).rstrip(".") if name == "said" else str(value)  # a quotation gets no second full stop

@@ -62,6 +62,18 @@ PHRASES = {
     "crash_loop": "container {container} is in CrashLoopBackOff[, and last ended with {ending} (exit code "
     "{exit_code})]",
     "init_container_runs": "init container {container} is running",
+    "init_container_slow": "init container {container} has run for {seconds:span}, and may be stuck. The pod holds "
+    "all that it asks for meanwhile",
+    "read_log": "read its log: kubectl logs -n {namespace:shell} {pod:shell} -c {container:shell}",
+    "old_pod_has_volume": "it cannot attach the volume of its claim {claim}. The old pod {pod} has that on {node}, "
+    "and the rolling update keeps it until the new one is ready",
+    "ease_rollout": "set maxUnavailable: 1 or strategy: Recreate on its Deployment, at the price of a gap in service",
+    "rest_of_refused_pod": "the rest of its pod, since the refusal tells only what is over the quota",
+    "predecessor_on_lost_node": "the old pod {pod} to go, which is stuck in terminating on {node}, a node that is "
+    "out of service. Its StatefulSet makes no other until then. Bring {node} back; or, once it is surely off, delete "
+    "the node or run kubectl delete pod -n {namespace:shell} {pod:shell} --force",
+    "predecessor_stuck": "the old pod {pod} to go, which is stuck in terminating. Its StatefulSet makes no other "
+    "until then. Look at that pod's finalizers[, and at the kubelet of {node}]",
     "under_minimum": "{subject} asks for less {resource} than the minimum of {rule}",
     "over_default_limit": "{subject} asks for more {resource} than the default limit of {rule}, and sets no limit "
     "itself",

@@ -3,17 +3,21 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
-from roomfor.core.explain.causes import Cause, Fits
-from roomfor.core.explain.changes import Change, RaiseQuotas, Restore
+from roomfor.core.explain.causes import Cause
+from roomfor.core.explain.changes import Change, RaiseQuotas, Resize, Restore
+from roomfor.core.explain.deadlock import Deadlock
+from roomfor.core.explain.verdict import Verdict
+from roomfor.core.schedulers.kubernetes.own_pods import EaseRollout, StuckRollout
 from roomfor.core.schedulers.kubernetes.stoppable import ScaleDown, StopPods
-from roomfor.model.holders import Holder, Reservation
+from roomfor.model.holders import Holder, Reservation, held_by
 from roomfor.model.kubernetes import CORDON
 from roomfor.model.queues import Quota
+from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import Amount, Resources, to_number
 from roomfor.model.work import Work
 from roomfor.views import words
-from roomfor.views.why.causes import describe_room
 from roomfor.views.why.remedies import describe_holders
 from roomfor.views.why.wording import Command, Target, Wording
 
@@ -25,25 +29,76 @@ _NAME = re.compile(r"[A-Za-z0-9][-.A-Za-z0-9]*")
 class KubeWording(Wording):
     request_noun = "pod"
 
+    # kube-scheduler overlooks some changes, such as the end of a pod that repelled this one, until its next sweep.
+    why_schedulers_differ = (
+        "Either it has not tried again since room came free, which can take 5 minutes, "
+        "or it obeys a rule that roomfor does not model."
+    )
+
     def cause(self, cause: Cause, work: Work) -> str | None:
-        if not (isinstance(cause, Fits) and work.passed_over) or cause.uncertain or work.unmodelled:
+        if not isinstance(cause, Deadlock):
             return None
-        # kube-scheduler overlooks some changes, such as the end of a pod that repelled this one, until its next sweep.
-        return (
-            f"{describe_room(cause)} The scheduler has passed it over. Either it has not tried again since room came "
-            "free, which can take 5 minutes, or it obeys a rule that roomfor does not model."
-        )
+        pods = words.listed(f"{pod.name} on {pod.node}" for pod in cause.holders)
+        if isinstance(cause, StuckRollout):
+            return f"What it needs is held by the old {pods}, which its rolling update keeps until a new pod is ready."
+        sentences = [f"What it needs is held by {pods}, waiting in turn for pods that cannot start."]
+        own = [pod for pod in cause.holders if pod.name in work.kubernetes.waiters]
+        together = held_by(own) + work.resources
+        total = Resources.total((node.resources, node.count) for node in self.snapshot.nodes if node.usable)
+        if over := together - total:
+            needed, there = (words.resources(amounts.only(over.__contains__)) for amounts in (together, total))
+            sentences.append(f"Its job needs at least {needed} at once, and the cluster has {there}.")
+        return " ".join([*sentences, "Likely, not proven: Kubernetes does not record what a pod waits for."])
+
+    def remarks(self, verdict: Verdict, work: Work) -> list[str]:
+        if work.kubernetes.rollout and verdict.reason in (Reason.QUOTA, Reason.HELD):
+            return [
+                "Its rolling update keeps the old pods until new ones are ready. If they have what it waits for, "
+                "set maxUnavailable: 1 or strategy: Recreate."
+            ]
+        owner = work.owner
+        if Group.CROWDED not in verdict.reason.groups or owner is None or owner.setting or not verdict.holders:
+            return []
+        if all(owner.is_same(holder.owner) for holder in verdict.holders):
+            return [f"The pods in the way are of its own {owner.kind}. If they wait for it, it cannot start."]
+        return []
 
     def change(self, change: Change) -> str | None:
+        if isinstance(change, EaseRollout):
+            number = change.max_unavailable
+            setting, price = (
+                (f"maxUnavailable: {number}", "an old pod ends")
+                if number
+                else ("strategy: Recreate", "all old pods end")
+            )
+            return f"set {setting} on Deployment {change.owner.name} ({price} first, so there may be a gap in service)"
         return _ending_pods(change, self) if isinstance(change, StopPods) else None
 
+    def standing(self, holder: Holder) -> list[str]:
+        facts = [f"priority {holder.priority}"] if self._has_priorities else []
+        if holder.kubernetes.overdue_seconds:
+            return [*facts, f"{words.duration(holder.kubernetes.overdue_seconds)} past its deadline"]
+        return [*facts, f"{words.duration(holder.age_seconds)} old"] if holder.age_seconds is not None else facts
+
+    @cached_property
+    def _has_priorities(self) -> bool:
+        """Apart from the cluster's own pods, which always have one."""
+        pods = (pod for pod in self.snapshot.holders if not (pod.kubernetes.critical or pod.kubernetes.fixed))
+        return any(work.priority for work in self.work) or any(pod.priority for pod in pods)
+
     def targets(self, change: Change, work: Work) -> list[Target]:
+        if isinstance(change, EaseRollout):
+            setting, to = (
+                ("maxUnavailable", change.max_unavailable) if change.max_unavailable else ("strategy", "Recreate")
+            )
+            return [Target(change.owner.kind, change.owner.name, setting=setting, to=to)]
         scale_downs = change.scale_downs if isinstance(change, StopPods) else ()
         return [_owner_target(scale_down) for scale_down in scale_downs]
 
     def commands(self, change: Change, work: Work) -> list[Command]:
         match change:
-            case StopPods(held_back=()):
+            # Forcing a deletion is safe only once a person has seen that the pod's processes are gone.
+            case StopPods(held_back=()) if not any(pod.kubernetes.overdue_seconds for pod in change.holders):
                 alone = (
                     pod for pod in change.holders if not ((pod.comes_back and pod.owner) or pod.kubernetes.leaving)
                 )
@@ -51,6 +106,12 @@ class KubeWording(Wording):
                 return all_or_none([*steps, *(self.kubectl("delete", "pod", pod.name) for pod in alone)])
             case Restore(nodes) if all(node.barred_by == (CORDON,) for node in nodes):
                 return all_or_none(self.kubectl("uncordon", "node", node.name, namespaced=False) for node in nodes)
+            case EaseRollout(owner, number):
+                rolling = {"rollingUpdate": {"maxUnavailable": number}}
+                strategy = rolling if number else {"type": "Recreate", "rollingUpdate": None}
+                return all_or_none([self.patch(owner.kind, owner.name, {"strategy": strategy})])
+            case Resize(owner, to):
+                return all_or_none([self.kubectl("scale", owner.kind, owner.name, f"--replicas={to}")])
             case RaiseQuotas(by):
                 return all_or_none(self._raising(quota, more) for quota, more in by)
         return []
@@ -89,6 +150,8 @@ class KubeWording(Wording):
     def holding(self, holder: Holder | Reservation, held: Resources, place: str) -> str:
         budget = holder.kubernetes.budget if isinstance(holder, Holder) else None
         protected = f", which {budget.name} protects" if budget and not budget.allowed else ""
+        if isinstance(holder, Holder) and holder.kubernetes.autoscaler and not protected:
+            protected = f", which {holder.kubernetes.autoscaler} would bring back"
         return super().holding(holder, held, place) + protected
 
 
@@ -110,23 +173,31 @@ def _owner_target(scale_down: ScaleDown) -> Target:
 def _ending_pods(change: StopPods, wording: Wording) -> str:
     """In the order in which the steps must be taken."""
     steps = []
+    if stuck := tuple(pod for pod in change.holders if pod.kubernetes.overdue_seconds):
+        steps.append(
+            f"clear {describe_holders(stuck, wording)}, for which waiting will not help: look at its finalizers and "
+            "its kubelet, and once its processes are gone, delete it with --force"
+        )
     if change.held_back:
         steps.append(f"hold back the waiting {words.listed((work.name for work in change.held_back), most=8)}")
     staying = [pod for pod in change.holders if not pod.kubernetes.leaving]
     steps += [
-        _scaling_down(scale_down, [one for one in staying if one.owner == scale_down.owner])
+        _scaling_down(scale_down, [one for one in staying if one.owner == scale_down.owner], wording)
         for scale_down in change.scale_downs
     ]
     if alone := tuple(pod for pod in staying if not pod.comes_back):
         steps.append(f"stop {describe_holders(alone, wording)}")
-    if leaving := tuple(pod for pod in change.holders if pod.kubernetes.leaving):
+    if leaving := tuple(pod for pod in change.holders if pod.kubernetes.leaving and pod not in stuck):
         steps.append(f"wait for {describe_holders(leaving, wording)} to end")
     return ", and ".join(steps)
 
 
-def _scaling_down(change: ScaleDown, gone: list[Holder]) -> str:
+def _scaling_down(change: ScaleDown, gone: list[Holder], wording: Wording) -> str:
     owner = change.owner
     title, pods = f"{owner.kind} {owner.name}", words.listed(f"{pod.name} on {pod.node}" for pod in gone)
+    foremost = max(gone, key=lambda pod: (pod.priority, pod.age_seconds or 0), default=None)
+    if foremost and (facts := wording.standing(foremost)):
+        pods += f"; {', '.join(facts)}"
     if owner.setting != "replicas":
         return f"{'suspend' if owner.setting else 'delete'} {title} (which ends {pods})"
     scaling = f"scale {title} to {change.to:,} (which ends {pods})"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from roomfor.core.explain.causes import Cause
-from roomfor.core.schedulers.ray.deadlock import Deadlock
+from roomfor.core.explain.deadlock import Deadlock
 from roomfor.model.holders import Holder
-from roomfor.model.work import Work
+from roomfor.model.work import Gang, Work
 from roomfor.views import words
 from roomfor.views.why.wording import Wording
 
@@ -22,7 +22,10 @@ class RayWording(Wording):
             else "Likely, not proven: Ray does not say whether they are blocked on that work."
         )
         held_by = words.listed(map(self.holder, _alike_together(cause.holders)))
-        return f"What it needs is held by {held_by}, each waiting on work that cannot start. {sure}"
+        sentence = f"What it needs is held by {held_by}, each waiting on work that cannot start. {sure}"
+        if isinstance(work, Gang) and all(holder.job == work.job for holder in cause.holders):
+            return f"{sentence} The job is in its own way, so reserve less for those, or in the bundles."
+        return sentence
 
 
 def _alike_together(holders: Sequence[Holder]) -> list[Holder]:

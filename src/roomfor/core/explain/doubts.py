@@ -1,0 +1,100 @@
+"""The last check of every verdict: one that the system contradicts, or that needs unseen facts, becomes `unknown`."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from roomfor.core.explain import causes
+from roomfor.core.explain.causes import Cause, Doubt, InDoubt
+from roomfor.core.explain.changes import AddNodes
+from roomfor.core.explain.verdict import Verdict
+from roomfor.lazy import remembered
+from roomfor.model.holders import Holder
+from roomfor.model.reasons import Group, Reason
+from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Work
+
+_OF_TODAYS_NODES = (causes.UnknownResource, causes.NoMatchingNode, causes.TooLarge, causes.TooFewNodes)
+
+
+def with_doubts(verdicts: Iterable[Verdict], snapshot: Snapshot) -> Iterator[Verdict]:
+    doubts, everything = _Doubts(snapshot), snapshot.work
+    for verdict in verdicts:
+        yield verdict if verdict.within else doubts.checked(verdict, verdict.judged_as or everything[verdict.work])
+
+
+class _Doubts:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def checked(self, verdict: Verdict, work: Work) -> Verdict:
+        cause = verdict.cause
+        if _expects_a_start(cause):
+            if work.passed_over and work.note:
+                return replace(verdict, cause=InDoubt(cause, Doubt.SCHEDULER_DISAGREES))
+            if self._snapshot.partial and work.unmodelled:
+                return replace(verdict, cause=InDoubt(cause, Doubt.PARTLY_READ))
+            return verdict
+        is_impossible = _is_of_todays_nodes(cause)
+        lacks_a_node = (
+            is_impossible or Group.CROWDED in cause.reason.groups or cause.reason in (Reason.DEADLOCK, Reason.UNHEALTHY)
+        )
+        if lacks_a_node and work.autoscaler_note and work.autoscaler_note.launching:
+            return Verdict(verdict.work, verdict.count, causes.NodePromised(), judged_as=verdict.judged_as)
+        # A new node would end a deadlock, unless the autoscaler has said that it adds none.
+        if not (is_impossible or (cause.reason is Reason.DEADLOCK and not work.autoscaler_note)):
+            return verdict
+        if like := self._like(cause):
+            # The remedies were tried on a model that is wrong here.
+            return Verdict(verdict.work, verdict.count, InDoubt(cause, Doubt.LIKE_ADMITTED, like))
+        is_over_a_limit = any(
+            Group.NEVER in other.reason.groups and not _is_of_todays_nodes(other) for other in verdict.blockers
+        )
+        if self._snapshot.node_autoscaler and not is_over_a_limit:
+            # There a node is added by changing a pool, and roomfor does not know the pools.
+            remedies = tuple(remedy for remedy in verdict.remedies if not _adds_a_made_up_node(remedy.change))
+            return replace(
+                verdict, cause=InDoubt(cause, Doubt.NODES_MAY_COME), blockers=_passing(verdict), remedies=remedies
+            )
+        return verdict
+
+    def _like(self, cause: Cause) -> Holder | None:
+        """Running work that roomfor would have called impossible for the same cause."""
+        if isinstance(cause, causes.UnknownResource):
+            return self._holder_of(cause.resource)
+        if isinstance(cause, causes.TooLarge):
+            over = cause.need - cause.largest
+            asked = cause.need.only(over.__contains__)
+            return next((holder for holder in self._oversized if asked and not asked - holder.resources), None)
+        return None
+
+    @remembered
+    def _holder_of(self, resource: str) -> Holder | None:
+        return next((holder for holder in self._oversized if resource in holder.resources), None)
+
+    @cached_property
+    def _oversized(self) -> list[Holder]:
+        """Those that hold more than their node has."""
+        sizes = {node.name: node.resources + node.withdrawn for node in self._snapshot.nodes if node.usable}
+        kinds = {(holder.resources, sizes.get(holder.node)): holder for holder in self._snapshot.holders}
+        return [holder for (held, size), holder in kinds.items() if size is not None and held - size]
+
+
+def _expects_a_start(cause: Cause) -> bool:
+    if isinstance(cause, causes.Preempting):
+        return not any(eviction.under_way for eviction in cause.evictions)
+    return isinstance(cause, causes.Fits)
+
+
+def _is_of_todays_nodes(cause: Cause) -> bool:
+    """As against a limit on each request, which binds whatever nodes there are."""
+    return isinstance(cause, _OF_TODAYS_NODES) and not (isinstance(cause, causes.TooLarge) and cause.quota)
+
+
+def _passing(verdict: Verdict) -> tuple[Cause, ...]:
+    return tuple(cause for cause in verdict.blockers if not _is_of_todays_nodes(cause))
+
+
+def _adds_a_made_up_node(change: object) -> bool:
+    return isinstance(change, AddNodes) and not change.listed
