@@ -120,16 +120,19 @@ def write_cluster(folder, rng):
 def measure(folder):
     near, far = write_cluster(folder, random.Random(1))
     megabytes = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
-    print(f"{NODES:,} nodes and {JOBS:,} jobs, in {megabytes:.0f} MB. The least of three runs.")
+    print(f"{NODES:,} nodes and {JOBS:,} jobs, in {megabytes:.0f} MB.")
     fit = "fit GPU=1 --time 1:00:00 --partition p0 --user u1 --qos normal"
-    for command in (f"why {near}", f"why {far}", "why", fit, "status", "queues"):
-        runs = []
-        for _ in range(3):
-            arguments = [sys.executable, "-m", "roomfor", *command.split(), "--file", folder]
-            _, status, usage = os.wait4(subprocess.Popen(arguments, stdout=subprocess.DEVNULL).pid, 0)
-            assert status == 0, command
-            runs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
-        print(f"{command[:20]:20} {min(runs)[0]:5.1f} s of CPU {min(runs)[1]:6.0f} MiB", flush=True)
+    split = "import sys\nfor line in open(sys.argv[1]): dict(word.partition('=')[::2] for word in line.split())"
+    run("splitting the jobs' fields, to compare", ["-c", split, folder / "job.txt"])
+    for command in (f"why {near}", f"why {far}", f"{fit} --json", "queues", "status", "why"):
+        run(command, ["-m", "roomfor", *command.split(), "--file", folder])
+
+
+def run(label, arguments):
+    _, status, usage = os.wait4(subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit(f"{label} failed")
+    print(f"{label:40.40} {usage.ru_utime + usage.ru_stime:5.1f} s CPU {usage.ru_maxrss / 1024:6.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":

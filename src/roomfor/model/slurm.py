@@ -1,25 +1,30 @@
 """What only Slurm has. Moments are seconds since the epoch, and time limits are minutes."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from roomfor.model.record import Count, NonNegative, Record
+from msgspec import Meta
+
+from roomfor.model.host_lists import host_names
+from roomfor.model.record import MAX_COUNT, Count, NonNegative, Record
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources, ceil_div
 
 MIB = 2**20
 GPU_MODEL = f"{GPU}:"  # GPU:a100. Whatever has or asks for some has as many of plain GPU too
 JOBS, NODES, BILLING = "job", "node", "billing"  # what limits count, beside the nodes' resources
 
+AtLeastOne = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
+
 
 class Ask(Record, frozen=True, cache_hash=True):
     """What a job asks for. Each of its nodes gives `per_node`, and `per_task` for each task that is placed there."""
 
     per_node: Resources = NOTHING
-    nodes: Count = 1
-    most_nodes: Count = 1
+    nodes: AtLeastOne = 1
+    most_nodes: AtLeastOne = 1
     per_task: Resources = NOTHING  # only where Slurm may choose how many tasks go on each node
-    tasks: Count = 1
-    least_tasks_per_node: Count = 1
-    most_tasks_per_node: Count = 1
+    tasks: AtLeastOne = 1
+    least_tasks_per_node: AtLeastOne = 1
+    most_tasks_per_node: AtLeastOne = 1
     memory_per_cpu: Count = 0  # MiB, as is the next
     memory_per_gpu: Count = 0
     all_memory: bool = False
@@ -86,6 +91,10 @@ class WaitingJob(Record, frozen=True, gc=False):
     expected_at: NonNegative | None = None  # Slurm's estimate of its start
     planned_nodes: str = ""  # the host list that backfill keeps for it from then on
     unmodelled: tuple[str, ...] = ()  # options of the job or of its partition that roomfor does not follow: --switches
+
+    def __post_init__(self) -> None:
+        if self.planned_nodes:
+            host_names(self.planned_nodes)  # a list that cannot be read is refused here, and not when it is first used
 
 
 class RunningJob(Record, frozen=True, gc=False):
@@ -165,6 +174,9 @@ class AdvanceReservation(Record, frozen=True):
     starts_at: NonNegative
     ends_at: NonNegative
     for_maintenance: bool = False
+
+    def __post_init__(self) -> None:
+        host_names(self.nodes)
 
 
 class Backfill(Record, frozen=True):

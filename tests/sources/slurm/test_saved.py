@@ -127,9 +127,15 @@ def test_one_line_for_each_record_reads_as_many_do(tmp_path):
     assert entry("sweep", tmp_path).remedies == entry("sweep", EXAMPLE).remedies
 
 
-def test_windows_line_ends_and_utf_16_change_nothing(tmp_path):
+@pytest.mark.parametrize("gap", ["\n", "\n  \n"])
+def test_jobs_are_told_apart_whatever_an_editor_did_to_the_empty_lines(gap, edited):
+    assert read(edited("job.txt", "\n\n", gap)) == read(EXAMPLE)
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_other_line_ends_and_utf_16_change_nothing(line_end, tmp_path):
     for file in EXAMPLE.iterdir():
-        (tmp_path / file.name).write_text(file.read_text(), encoding="utf-16", newline="\r\n")
+        (tmp_path / file.name).write_text(file.read_text(), encoding="utf-16", newline=line_end)
     assert read(tmp_path) == read(EXAMPLE)
 
 
@@ -174,6 +180,7 @@ def test_json_that_was_printed_while_the_controller_was_down_is_refused(reply, t
         ("node.txt", r"(?s)   State=MIXED.*", "", "NodeName=gpu1 is cut off"),
         ("node.txt", "CPUAlloc=16", "CPUAlloc=many", "'many' is not an amount"),
         ("job.txt", r"SubmitTime=\S+", "SubmitTime=12:00", "SLURM_TIME_FORMAT"),
+        ("qos.txt", "MaxWall", "Max Wall", "no column MaxWall"),
         ("qos.txt", "capped", "cap|ped", "more or fewer columns"),
         ("job.txt", r"SchedNodeList=\S+", "SchedNodeList=n[1-999][1-999]", "more than 200,000 hosts"),
     ],

@@ -30,9 +30,10 @@ class Found:
 def look_up(snapshot: Snapshot, who: str) -> Found:
     """An exact match wins over one in another letter case, that over a prefix, and that over any other part."""
     folded = who.lower()
-    for matches in (lambda name: name == who, lambda name: name.lower() == folded):
-        if found := _matching(snapshot, matches):
-            return found
+    if found := _matching(snapshot, who.__eq__, exactly=who):
+        return found
+    if found := _matching(snapshot, lambda name: name.lower() == folded):
+        return found
     if _ARRAY_TASK.fullmatch(who) and (found := _matching(snapshot, lambda name: _has_task(name, who))):
         return found
     if len(who) >= _SHORTEST_PREFIX and (found := _matching(snapshot, lambda name: name.lower().startswith(folded))):
@@ -50,9 +51,11 @@ def _has_task(name: str, task: str) -> bool:
     return False
 
 
-def _matching(snapshot: Snapshot, matches: Callable[[str], bool]) -> Found:
+def _matching(snapshot: Snapshot, matches: Callable[[str], bool], exactly: str = "") -> Found:
+    """`exactly` is the only name that matches, if there is just one. That is quicker on a large cluster."""
+
     def named(*names: str | None) -> bool:
-        return any(map(matches, filter(None, names)))
+        return exactly in names if exactly else any(map(matches, filter(None, names)))
 
     def owned(each: Work | Holder | Reservation) -> bool:
         return each.owner is not None and matches(each.owner.name)

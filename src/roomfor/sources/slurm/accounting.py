@@ -135,6 +135,8 @@ def _joined(first: tuple[Limit, ...], second: tuple[Limit, ...]) -> tuple[Limit,
 
 def _rows(text: str) -> list[Fields]:
     header, *lines = (line.strip().split("|") for line in text.splitlines() if line.strip())
+    if lacking := [name for name in ("GrpTRES", "GrpJobs", "MaxTRES", "MaxWall") if name not in header]:
+        raise ValueError(f"it has no column {lacking[0]}. Save sacctmgr's table without format=")
     if any(len(line) != len(header) for line in lines):
         raise ValueError("a row has more or fewer columns than the header")
     return [dict(zip(header, line, strict=True)) for line in lines]

@@ -84,8 +84,6 @@ class Jobs:
             record.planned_nodes,
             unmodelled,
         )
-        if job.planned_nodes:
-            host_names(job.planned_nodes)  # a list that cannot be read is refused here, and not when it is first used
         return Demand(
             mask(record.name),
             total,

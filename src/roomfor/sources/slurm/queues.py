@@ -13,7 +13,7 @@ from roomfor.model.slurm import BILLING, JOBS, NODES, PARTITION_LABEL, PRESENT, 
 ACCOUNT, QOS = "account:", "qos:"  # before the names of those queues, since a partition may have the same name
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=65536)
 def other_queues_of(submitter: Submitter, partitions: tuple[str, ...]) -> tuple[str, ...]:
     """Besides its first partition."""
     named = ((ACCOUNT, submitter.account), (QOS, submitter.qos))

@@ -207,6 +207,8 @@ def _fields(record: Json, paths: Mapping[str, str]) -> Fields:
 
 
 def _node(node: Json) -> Fields:
+    if lacking := [key for key in ("name", "cpus", "alloc_cpus", "real_memory", "state") if not _value(node, key)]:
+        raise ValueError(f"a node has no {lacking[0]}")
     states = f"{_value(node, 'state')},{_value(node, 'state_flags')}"
     return _fields(node, _NODE) | {"State": states.upper().strip(",").replace(",", "+")}
 

@@ -26,6 +26,10 @@ TEXT_READERS: dict[str, Callable[[str, Reading], None]] = {  # in the order in w
 _LISTS_JOBS = re.compile(rb'"jobs"\s*:\s*\[')
 
 
+def _with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
 def read(documents: Sequence[Document]) -> Snapshot:
     reading = Reading()
     kinds = [kind_of(document.data) for document in documents]
@@ -40,7 +44,7 @@ def read(documents: Sequence[Document]) -> Snapshot:
             if kind == "json":
                 replies.read_reply(document.data, reading)
             elif kind in TEXT_READERS:
-                TEXT_READERS[kind](document.data.decode().replace("\r\n", "\n"), reading)
+                TEXT_READERS[kind](_with_plain_line_ends(document.data.decode()), reading)
             elif kind is None:
                 reading.warnings.append(
                     f"{document.name} is not output of Slurm's that roomfor reads, and is left out."
@@ -53,6 +57,7 @@ def read(documents: Sequence[Document]) -> Snapshot:
             raise InputError(
                 f"These files list no {command}s. Add the output of `scontrol -a -d show {command}`, in a file of its "
                 "own. The tables of squeue and sinfo say too little."
+                + "".join(f" {warning}" for warning in reading.warnings)
             )
     try:
         return snapshot_of(reading, "Slurm's saved output", reading.latest_moment, reader="")

@@ -31,6 +31,7 @@ _BODY = re.compile(
         r"~ (ReqNodeList=\S* ExcNodeList=\S*)\s+NodeList=(\S*)(?: SchedNodeList=(\S+))?"
     ).replace("~ ", r"(?:\S*+\s++)+?")
 )
+_GOES_ON_TO_A_USER = re.compile(r".* UserId=|.*\n\s*(?:UserId|HetJobIdSet)=")
 _SHARE = re.compile(r" Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES(?:_IDX)?=(\S*)")
 _LAST_FIELDS = re.compile(r" (TresPer\w+|CpusPerTres|MemPerTres|Switches|BurstBuffer)=(\S+)")
 _ALLOCATED = re.compile(r" (?:Alloc)?TRES=(\S*)")
@@ -63,13 +64,14 @@ def read_jobs(text: str, reading: Reading) -> None:
 
 def _records(text: str) -> Iterator[str]:
     """One at a time, since the text may be hundreds of megabytes."""
-    # With -o each job is one line. Otherwise, an empty line comes between two jobs.
-    between = "\n\nJobId=" if "\n   UserId=" in text[:4096] else "\nJobId="
-    start = text.find("JobId=")
-    while start >= 0:
-        end = text.find(between, start)
-        yield text[start:end] if end >= 0 else text[start:]
-        start = text.find("JobId=", end) if end >= 0 else -1
+    start = end = text.find("JobId=")
+    while start >= 0 and (end := text.find("\nJobId=", end + 1)) >= 0:
+        # A line of a comment may begin so too. A job's comes after an empty line, or goes on to name its user.
+        if text[end - 1] == "\n" or _GOES_ON_TO_A_USER.match(text, end + 1):
+            yield text[start:end]
+            start = end + 1
+    if start >= 0:
+        yield text[start:]
 
 
 def _job(record: str, reading: Reading) -> JobRecord | None:
@@ -87,17 +89,19 @@ def _job(record: str, reading: Reading) -> JobRecord | None:
         return None
 
     submitted, starts = notation.moment(submit_time) or 0, notation.moment(start_time)
-    job = JobRecord(array or own_id, name, _submitter(user, account, qos), partition, state, submitted, starts, own_id)
+    job = JobRecord(
+        array or own_id, name.rstrip(), _submitter(user, account, qos), partition, state, submitted, starts, own_id
+    )
     if tasks:
         job.tasks = f"{tasks}%{most}" if most and "%" not in tasks else tasks
     size = record[body.end() : end]
     if state == "PENDING":
         job.reason, job.priority, job.minutes = reason, int(priority), notation.minutes(limit)
         job.eligible_at, job.dependency = notation.moment(eligible_time), notation.text(dependency)
-        job.planned_nodes = notation.text(planned_nodes or "")
+        job.planned_nodes = notation.text(planned_nodes) if planned_nodes else ""
         last_fields = record[max(end, record.rfind(" StdOut=")) :].partition("\n" if "\n" in size else " ")[2]
         job.request, job.reservation = _request(size, wanted_nodes, last_fields, least_time, deadline, bool(part))
-        passed = max(submitted, notation.moment(evaluated or "") or 0)
+        passed = max(submitted, notation.moment(evaluated) or 0)
     else:
         job.ends_at, job.nodes = notation.moment(end_time), notation.text(nodes)
         job.allocated = found[1] if (found := _ALLOCATED.search(size)) else ""

@@ -111,6 +111,7 @@ def accounts(*of_team, qos=(), of_ann=()):
 
 
 BIG = waits(10, 8, 4, priority=9, nodes=2, reason="Resources")  # it needs both nodes, which are free in 2 hours
+PLANNED = replace(BIG, expected_at=NOW + 2 * HOUR, planned_nodes="a,b")
 HALF_FREE = [("a", 8, 2), ("b", 4, 1)]
 
 
@@ -228,7 +229,7 @@ def test_a_limit_of_the_qos_replaces_the_users_but_an_accounts_binds_all_its_use
 
 
 def test_fit_gives_the_largest_job_for_its_time_limit():
-    busy = cluster(HALF_FREE, [BIG])
+    busy = cluster(HALF_FREE, [PLANNED])
     short, long = fit(busy, "GPU=1", time="90"), fit(busy, "GPU=1", time="4:00:00")
     assert (short.answer, short.fits_now) == ("yes", 4) and "15 CPU, 4 GPU, 64 GiB memory, on b" in short.terms
     assert long.answer == "no" and "`--time=1:50:00`" in long.waiting[0].remedies[0]
@@ -236,7 +237,14 @@ def test_fit_gives_the_largest_job_for_its_time_limit():
 
 
 def test_fit_does_not_say_no_to_a_job_whose_qos_may_put_it_first():
-    assert fit(cluster(HALF_FREE, [BIG], **accounts()), "GPU=1", time="4h", qos="high").answer == "unknown"
+    assert fit(cluster(HALF_FREE, [PLANNED], **accounts()), "GPU=1", time="4h", qos="high").answer == "unknown"
+
+
+def test_fit_does_not_say_no_for_a_booking_that_slurm_does_not_show():
+    answer = fit(cluster(HALF_FREE, [BIG]), "GPU=1", time="4h")
+    assert (
+        answer.answer == "unknown" and "To be sure that yours starts, give it a time limit of 1:50:00" in answer.terms
+    )
 
 
 def test_fit_does_not_say_yes_without_all_the_facts():

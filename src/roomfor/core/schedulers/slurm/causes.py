@@ -141,6 +141,7 @@ class Offer(Cause):
     largest: Resources | None  # the largest job of one node and the same time limit that would start now
     node: str | None
     doubts: tuple[str, ...]  # what was not read, or is not modelled
+    sure_way: Change | None  # to start a job whose answer is unknown
 
 
 class UpdateJob(Change, frozen=True):

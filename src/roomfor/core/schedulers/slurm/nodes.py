@@ -1,5 +1,6 @@
 """The nodes as arrays, and Slurm's rule for whether a job fits them."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources
 from roomfor.model.slurm import MIB, PARTITION_LABEL, THREADS_LABEL, Ask
 
 Times = NDArray[np.float64]  # seconds from now
+_THREADS = re.compile("[1-9][0-9]?")
 
 
 class Nodes:
@@ -26,8 +28,10 @@ class Nodes:
         self.total = self.as_array(node.resources for node in nodes)
         self.free = self.as_array(node.available for node in nodes)
         self.in_service: Mask = np.array([node.usable for node in nodes], bool)
-        threads = (node.labels.value(THREADS_LABEL) or "1" for node in nodes)
-        self.core_size: Ints = np.array([max(int(count), 1) * UNIT for count in threads], np.int64)
+        threads = (node.labels.value(THREADS_LABEL) or "" for node in nodes)
+        self.core_size: Ints = np.array(
+            [int(count) * UNIT if _THREADS.fullmatch(count) else UNIT for count in threads], np.int64
+        )
         self.rows: Ints = np.arange(len(nodes))
 
     def as_array(self, sizes: Iterable[Resources]) -> Ints:

@@ -69,16 +69,17 @@ class SlurmScheduler(Scheduler):
             unknown = may_preempt or self._may_get_the_room(job, verdicts[0].cause)
         where = copies_that_start(situation, job, partition)[0] if has_room else {}
         largest, node = largest_that_starts(situation, job, partition) or (None, None)
-        return Capacity(
-            work, sum(where.values()), _first(where, work.count), unknown=unknown, terms=Offer(largest, node, doubts)
+        offer = Offer(
+            largest, node, doubts, verdicts[0].remedies[0].change if unknown and verdicts[0].remedies else None
         )
+        return Capacity(work, sum(where.values()), _first(where, work.count), unknown=unknown, terms=offer)
 
     def _may_get_the_room(self, job: WaitingJob, cause: Cause) -> bool:
         """Whether room that seems to be kept for another job may not be."""
         if not isinstance(cause, KeptForAnother):
             return False
-        if not cause.is_planned and cause.at <= self._situation.cluster.now:
-            return True  # the other job could have started, and has not
+        if not cause.is_planned:
+            return True  # Slurm may have booked other nodes for it, or a later time
         # A new job's priority is not known until it is submitted, but a better QOS often puts it ahead.
         priorities = {qos.name: qos.priority for qos in self.snapshot.slurm.qos}
         has_a_better_qos = priorities.get(job.submitter.qos, 0) > priorities.get(cause.other.submitter.qos, 0)

@@ -213,8 +213,8 @@ class SlurmWording(Wording):
         last = "" if job.id or job.priority else " A new job is taken to be last in line: see --priority."
         too_long = ", before this one would be done" if cause.at > self._now else ""
         return (
-            f"There is room, with {idle}, but it is kept for {self._titled(cause.other.id)}, which is ahead in the "
-            f"line and {when}{too_long}.{last}"
+            f"There is room, with {idle}, but it {'is' if cause.is_planned else 'may be'} kept for "
+            f"{self._titled(cause.other.id)}, which is ahead in the line and {when}{too_long}.{last}"
         )
 
     def _latest(self, latest: causes.LatestStart) -> str:
@@ -239,6 +239,8 @@ class SlurmWording(Wording):
             sentences = [f"The largest job of one node that would start now {place} has {size}, on {offer.node}."]
         else:
             sentences = [f"No job{' with such a GPU' if GPU in job.ask.total else ''} is sure to start now {place}."]
+        if offer.sure_way and not offer.doubts:
+            sentences.append(f"To be sure that yours starts, {self.change(offer.sure_way)}.")
         if flags := [doubt for doubt in offer.doubts if doubt.startswith("--")]:
             sentences.append(f"Give {words.listed(flags)}, or its limits are not known.")
         if others := [doubt for doubt in offer.doubts if doubt not in flags]:
