@@ -238,4 +238,5 @@ def _collection(manifest):
     version, kind = manifest["apiVersion"], manifest["kind"].lower()
     namespace = manifest["metadata"].get("namespace")
     scope = f"/namespaces/{namespace}" if namespace else ""
-    return f"{_GROUPS.get(version, f'/apis/{version}')}{scope}/{kind}{'es' if kind.endswith('s') else 's'}"
+    plural = "topologies" if kind == "topology" else f"{kind}{'es' if kind.endswith('s') else 's'}"
+    return f"{_GROUPS.get(version, f'/apis/{version}')}{scope}/{plural}"

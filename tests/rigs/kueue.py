@@ -13,7 +13,7 @@ HOME = ROOT / ".rigs" / "kueue"
 _OWN_ETC = 'mount -t tmpfs etc /etc && mkdir -p /etc/kueue/metrics && ln -s "$0" /etc/kueue/metrics/certs && exec "$@"'
 
 
-def start_kueue(plane):
+def start_kueue(plane, **settings):
     require((HOME / "bin" / "kueue").exists(), "Kueue: run tests/rigs/install_kueue.sh")
     health, webhook = free_port(), free_port()
     plane.kubectl("apply", "--server-side", "-f", HOME / "config/components/crd/bases")
@@ -30,9 +30,11 @@ def start_kueue(plane):
         "internalCertManagement": {"enable": False},
         "integrations": {"frameworks": ["batch/job"]},
         "clientConnection": {"qps": 1000, "burst": 1000},
+        **settings,
     }
     (plane.folder / "kueue.yaml").write_text(json.dumps(config))
-    kueue = [HOME / "bin/kueue", "--config", plane.folder / "kueue.yaml", "--feature-gates", "VisibilityOnDemand=false"]
+    gates = "VisibilityOnDemand=false,AdmissionGatedBy=true"
+    kueue = [HOME / "bin/kueue", "--config", plane.folder / "kueue.yaml", "--feature-gates", gates]
     plane.start("kueue", ["unshare", "-rm", "sh", "-c", _OWN_ETC, plane.folder, *kueue])
     plane.wait_for("kueue", lambda: plane.answers(f"http://127.0.0.1:{health}/readyz"))
     authority = base64.b64encode(plane.ca.read_bytes()).decode()

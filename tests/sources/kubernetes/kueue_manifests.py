@@ -9,6 +9,10 @@ def flavor(name, **spec):
     return resource(KUEUE, "ResourceFlavor", name, False, spec=spec)
 
 
+def topology(name, *levels):
+    return resource(KUEUE, "Topology", name, False, spec={"levels": [{"nodeLabel": level} for level in levels]})
+
+
 def quotas(name, **amounts):
     """Each amount is a nominal quota, or that with a borrowing limit and a lending limit, either of which may be None."""
     listed = []

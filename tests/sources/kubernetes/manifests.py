@@ -167,6 +167,10 @@ def read(*items):
     return read_documents([Document("dump.json", dump(*items).encode())])
 
 
+def read_file(path):
+    return read_documents([Document(path.name, path.read_bytes())])
+
+
 def waiting(snapshot, who=None):
     return why_answer(decide(snapshot, "fast"), who).waiting
 

@@ -88,7 +88,7 @@ rules:
     resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
     verbs: [list, watch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads, admissionchecks, topologies]
     verbs: [list, watch]
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues, podgroups]

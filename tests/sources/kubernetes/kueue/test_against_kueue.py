@@ -36,17 +36,43 @@ FLAVORS = {"a": {}, "b": {}, "spot": {"nodeTaints": [{"key": "spot", "effect": "
 WORKLOADS = f"/apis/{KUEUE}/namespaces/ml/workloads"
 
 
-@pytest.fixture(scope="module")
-def plane():
+LEVELS = ("example.com/block", "example.com/rack", m.HOST)
+RACKED = {"racks": LEVELS, "blocks": LEVELS[:2]}  # flavors, each with the levels of its topology
+LICENCE = "licences.example.com/seat"
+SETTINGS = {
+    "classic": {},
+    "fair": {
+        "fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]},
+        "resources": {"excludeResourcePrefixes": ["licences."]},
+    },
+}
+
+
+@pytest.fixture(scope="module", params=SETTINGS)
+def plane(request):
     with ControlPlane(scheduler=False, controllers=False) as plane:
-        start_kueue(plane)
+        start_kueue(plane, **SETTINGS[request.param])
+        plane.excludes_licences = "resources" in SETTINGS[request.param]
         for name in ("ml", "jobs"):
             plane.create(m.namespace(name))
         for name, spec in FLAVORS.items():
-            plane.create(m.node(name, {"pool": name}, cpu=1000, gpu=1000, pods=1000))
+            plane.create(m.node(name, {"pool": name}, cpu=1000, gpu=1000, pods=1000, **{LICENCE: 1000}))
             eventually(partial(plane.try_to_create, k.flavor(name, nodeLabels={"pool": name}, **spec)))
         plane.create(k.flavor("plain"))
+        for name, levels in RACKED.items():
+            build_racks(plane, name, levels)
         yield plane
+
+
+def build_racks(plane, name, levels):
+    """Two blocks of two racks, with nodes of unequal sizes. A pod that Kueue did not place holds one GPU."""
+    for number, gpus in enumerate([4, 4, 4, 2, 6, 4, 3]):
+        labels = {"pool": name, LEVELS[0]: f"b{number // 4}", LEVELS[1]: f"r{number // 2}"}
+        ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+        plane.create(m.node(f"{name}-{number}", labels, status=ready, cpu=16, gpu=gpus, **{LICENCE: 3}))
+    plane.create(m.pod(f"jobs/stray-{name}", on=f"{name}-1", gpu=1))
+    plane.create(k.topology(name, *levels))
+    plane.create(k.flavor(name, nodeLabels={"pool": name}, topologyName=name))
 
 
 def random_quota(rng, most, in_cohort):
@@ -60,6 +86,12 @@ def random_quota(rng, most, in_cohort):
 
 def random_groups(rng, flavors, apart, in_cohort):
     chosen = rng.sample(flavors, rng.randint(1, len(flavors)))
+    if RACKED.keys() & flavors:  # enough quota that the nodes often run out first
+        ample = (
+            k.quotas(name, cpu=random_quota(rng, 100, in_cohort), gpu=random_quota(rng, 20, in_cohort))
+            for name in chosen
+        )
+        return [k.group(*ample)]
     if apart:
         gpus = (k.quotas(name, gpu=random_quota(rng, 10, in_cohort)) for name in chosen)
         return [k.group(k.quotas("plain", cpu=random_quota(rng, 60, in_cohort))), k.group(*gpus)]
@@ -76,10 +108,15 @@ def random_policies(rng):
         preemption["borrowWithinCohort"] = {"policy": "LowerPriority", "maxPriorityThreshold": rng.choice([300, 1000])}
     fungibility = {key: rng.choice(["MayStopSearch", "TryNextFlavor"]) for key in ("whenCanBorrow", "whenCanPreempt")}
     strategy = rng.choices(["BestEffortFIFO", "StrictFIFO"], [3, 1])[0]
-    return {"preemption": preemption, "flavorFungibility": fungibility, "queueingStrategy": strategy}
+    return {
+        "preemption": preemption,
+        "flavorFungibility": fungibility,
+        "queueingStrategy": strategy,
+        "fairSharing": {"weight": rng.choice(["1", "1", "2", "500m", "0"])},
+    }
 
 
-def build_cohort(plane, rng, seed):
+def build_cohort(plane, rng, seed, is_racked):
     for path in (
         WORKLOADS,
         f"/apis/{KUEUE}/namespaces/ml/localqueues",
@@ -88,6 +125,8 @@ def build_cohort(plane, rng, seed):
     ):
         plane.client.request("DELETE", path)
     flavors, apart = rng.sample(sorted(FLAVORS), rng.choice([1, 1, 2, 2, 3])), rng.random() < 0.3
+    if is_racked:
+        flavors = rng.choice([["racks"], ["racks"], ["blocks"], ["racks", "blocks"], ["racks", "a"]])
     cohorts = [f"top{seed}"]
     if rng.random() < 0.4:
         plane.create(k.cohort(cohorts[0], *random_groups(rng, flavors, apart, False)))
@@ -106,6 +145,9 @@ def build_cohort(plane, rng, seed):
         return all(holds(each, "Active") for each in queues)
 
     eventually(are_active)
+    if plane.excludes_licences:  # roomfor learns of that only from a Workload that has asked for one
+        plane.create(k.waiting_workload("ml/witness", names[0], k.pod_set(cpu="1m", **{LICENCE: 1}), priority=-1))
+        eventually(lambda: plane.get(f"{WORKLOADS}/witness").get("status", {}).get("conditions"))
     return names
 
 
@@ -148,41 +190,58 @@ def is_admitted(plane, name):
     return any(each["metadata"]["name"] == name and holds(each, "Admitted") for each in plane.get(WORKLOADS)["items"])
 
 
-def submit(plane, rng, snapshot, name, queues, priority):
-    """Asks `fit` first."""
+def submit(plane, rng, snapshot, name, queues, priority, is_racked):
+    """Asks `fit` first, and returns what that found."""
     sizes = {
         (rng.randint(1, 4), rng.choice([0, 1, 2, 2, 3])): rng.randint(1, 3) for _ in range(rng.choice([1, 1, 1, 2]))
     }
     pool, tolerates, queue = rng.choice([None] * 18 + ["a", "b"]), rng.random() < 0.85, rng.choice(queues)
-    bundles = [f"{count}*CPU={cpu},GPU={gpu}" for (cpu, gpu), count in sizes.items()]
-    work = parse_request([], 1, [f"pool={pool}"] * bool(pool), bundles, None, ["spot"] * tolerates)
-    answer = fit_answer(room_for(snapshot, in_queue(work, f"ml/{queue}", snapshot, priority)))
+    seats = {LICENCE: 1} if plane.excludes_licences and rng.random() < 0.2 else {}
+    bundles = [f"{count}*CPU={cpu},GPU={gpu}" + f",{LICENCE}=1" * len(seats) for (cpu, gpu), count in sizes.items()]
+    labels, request = [f"pool={pool}"] * bool(pool), {}
+    if is_racked and rng.random() < 0.8:
+        kind, level = rng.choice(["required", "required", "preferred"]), rng.choice(LEVELS)
+        labels.append(f"kueue.x-k8s.io/podset-{kind}-topology={level}")
+        request = {"topologyRequest": {kind: level}}
+    work = parse_request([], 1, labels, bundles, None, ["spot"] * tolerates)
+    found = room_for(snapshot, in_queue(work, f"ml/{queue}", snapshot, priority))
     spec = {
         "nodeSelector": {"pool": pool} if pool else {},
         "tolerations": [{"key": "spot", "operator": "Exists"}] * tolerates,
     }
     pod_sets = [
-        k.pod_set(count, f"p{n}", spec, cpu=cpu, gpu=gpu or None) for n, ((cpu, gpu), count) in enumerate(sizes.items())
+        k.pod_set(count, f"p{n}", spec, cpu=cpu, gpu=gpu or None, **seats) | request
+        for n, ((cpu, gpu), count) in enumerate(sizes.items())
     ]
     plane.create(k.waiting_workload(f"ml/{name}", queue, *pod_sets, priority=priority))
-    return answer
+    return found
+
+
+def places_of(snapshot, name):
+    admitted = (workload for queue in snapshot.queues for workload in queue.kueue.admitted)
+    return Counter(place for workload in admitted if workload.id == f"ml/{name}" for place in workload.placed)
 
 
 def follow(plane, snapshot, work, remedy):
     """The name of the Workload that must now be admitted."""
     name = work.name.partition("/")[2]
-    if not isinstance(remedy.change, changes.FewerPods):
+    if not isinstance(remedy.change, changes.FewerPods | changes.PreferLevel):
         plane.shell(remedy_record(remedy, work, wording_of(snapshot)).command)
         return name
     mine = plane.get(f"{WORKLOADS}/{name}")
     plane.delete(mine)
-    mine["spec"]["podSets"][0]["count"] = remedy.change.count
-    plane.create(mine | {"metadata": m.named(f"ml/{name}-fewer"), "status": {}})
-    return f"{name}-fewer"
+    for pod_set in mine["spec"]["podSets"]:
+        if isinstance(remedy.change, changes.FewerPods):
+            pod_set["count"] = remedy.change.count
+        else:
+            pod_set["topologyRequest"] = {"preferred": remedy.change.level}
+    plane.create(mine | {"metadata": m.named(f"ml/{name}-again"), "status": {}})
+    return f"{name}-again"
 
 
 @pytest.mark.timeout(300 + 200 * COHORTS)
-def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane):
+@pytest.mark.parametrize("is_racked", [False, True], ids=["quota", "topology"])
+def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane, is_racked):
     seen, failures = Counter(), []
 
     def check(kind, is_right, *evidence):
@@ -195,19 +254,25 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane)
 
     for seed in range(FIRST_SEED, FIRST_SEED + COHORTS):
         rng = random.Random(seed)
-        queues = build_cohort(plane, rng, seed)
+        queues = build_cohort(plane, rng, seed, is_racked)
         report = settle(plane, set())
         # Kueue dates Workloads to the second, so among equal priorities its order here would be by chance.
         for number, priority in enumerate(rng.sample(range(1000), WORKLOADS_EACH)):
             name, preempted = f"w{seed}-{number}", set()
-            answer = submit(plane, rng, report.snapshot, name, queues, priority)
-            report = settle(plane, preempted)
+            found = submit(plane, rng, report.snapshot, name, queues, priority, is_racked)
+            answer, report = fit_answer(found), settle(plane, preempted)
+            seen["asked"] += 1
+            if answer.answer == "unknown":
+                seen["unknown"] += 1
+                continue
             said = name, priority, fit_text(answer), why_text(why_answer(report))
             check(
                 answer.waiting[-1].reason if answer.waiting else answer.answer,
                 answer.admitted == is_admitted(plane, name),
                 *said,
             )
+            if answer.admitted and not preempted and (placed := found.capacity.terms.assignment.placed):
+                check("places", Counter(placed) == places_of(report.snapshot, name), placed, *said)
             if answer.victims:
                 check("victims", {each.partition("/")[2] for each in answer.victims} <= preempted, preempted, *said)
         for _ in range(REMEDIES_EACH):
@@ -227,8 +292,50 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane)
                 why_text(why_answer(report)),
             )
         print(f"seed {seed}: {len(failures)} failures in {dict(seen)}", flush=True)
-    assert seen["yes"] and seen["quota"]
+    assert seen["yes"] and seen["places" if is_racked else "quota"]
+    assert seen["unknown"] <= seen["asked"] / 20
     assert not failures, failures[0]
+
+
+def test_a_gate_holds_a_workload_and_an_admission_check_leaves_fit_unknown(plane):
+    check = m.resource(KUEUE, "AdmissionCheck", "approval", False, spec={"controllerName": "example.com/approver"})
+    plane.create(check)
+    active = {
+        "type": "Active",
+        "status": "True",
+        "reason": "Active",
+        "message": "",
+        "lastTransitionTime": "2026-01-10T12:00:00Z",
+    }
+    plane.kubectl(
+        "patch",
+        "admissioncheck",
+        "approval",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        json.dumps({"status": {"conditions": [active]}}),
+    )
+    rules = {"admissionChecks": [{"name": "approval", "onFlavors": ["b"]}]}
+    plane.create(
+        k.cluster_queue("checked", k.group(k.quotas("a", gpu=1), k.quotas("b", gpu=4)), admissionChecksStrategy=rules)
+    )
+    plane.create(k.local_queue("ml/checked", "checked"))
+    eventually(
+        lambda: [m.fit(observe(plane), f"GPU={n}", queue="ml/checked").answer for n in (1, 2)] == ["yes", "unknown"]
+    )
+
+    gated = k.waiting_workload("ml/gated", "checked", k.pod_set(gpu=1))
+    gated["metadata"]["annotations"] = {"kueue.x-k8s.io/admission-gated-by": "example.com/budget"}
+    plane.create(gated)
+    plane.create(k.waiting_workload("ml/large", "checked", k.pod_set(gpu=2)))
+    eventually(lambda: holds(plane.get(f"{WORKLOADS}/large"), "QuotaReserved"))
+    eventually(lambda: "admission check approval (Pending" in m.waiting(observe(plane), "large")[0].message)
+    (entry,) = m.waiting(observe(plane), "gated")
+    assert entry.reason == "held" and "example.com/budget" in entry.message and not is_admitted(plane, "gated")
+
+    plane.patch(gated, {"metadata": {"annotations": {"kueue.x-k8s.io/admission-gated-by": None}}})
+    eventually(lambda: is_admitted(plane, "gated"))
 
 
 def test_real_jobs_are_explained_under_their_names_live_and_from_dumps_of_both_versions(plane):

@@ -175,11 +175,11 @@ def test_other_things_that_hold_a_workload(items, said, remedies):
     assert (entry.reason, entry.remedies) == ("held", remedies) and said in entry.message
 
 
-def test_under_fair_sharing_kueue_is_quoted_and_nobody_is_stopped():
-    *rest, speech, vision, first, second = lab()
+def test_under_admission_fair_sharing_kueue_is_quoted_and_nobody_is_stopped():
+    queues = lab(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})
     pending = with_status(ASR, {"type": "QuotaReserved", "status": "False", "message": "2 more needed"})
-    entry = verdict(*rest, speech | {"status": {"fairSharing": {}}}, vision, first, second, *BORROWERS, pending)
-    assert not entry.remedies and 'Not modelled: fair sharing. Kueue says: "2 more needed"' in entry.message
+    entry = verdict(*queues, *BORROWERS, pending)
+    assert not entry.remedies and 'past usage of LocalQueues. Kueue says: "2 more needed"' in entry.message
 
 
 def test_the_pods_of_an_admitted_job_that_do_not_fit_are_a_gang():

@@ -6,6 +6,7 @@ from typing import Literal
 from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change, Payer
 from roomfor.core.schedulers.kueue.flavor_assigner import Assignment, Inadmissible
+from roomfor.core.schedulers.kueue.topology import Misfit
 from roomfor.model.facts import Fact
 from roomfor.model.kueue import AdmittedWorkload, Policy
 from roomfor.model.queues import Queue
@@ -51,6 +52,28 @@ class ExceedsQuota(InsufficientQuota):
 
 
 @dataclass(frozen=True, slots=True)
+class NoDomain(InQueue):
+    """The topology of its flavor has too little room, or none in one domain of the level that it requires."""
+
+    reason = Reason.FULL
+    misfit: Misfit
+
+
+class ScatteredDomains(NoDomain):
+    reason = Reason.FRAGMENTED
+
+
+class ExceedsDomains(NoDomain):
+    reason = Reason.TOO_LARGE
+
+
+@dataclass(frozen=True, slots=True)
+class InDoubt(InQueue):
+    reason = Reason.HELD
+    doubts: tuple[Fact, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class BehindHead(InQueue):
     reason = Reason.QUEUED
     head: Work  # it cannot be admitted, and no Workload may pass it
@@ -62,13 +85,18 @@ class Admissible(InQueue):
     reason = Reason.FITS
     assignment: Assignment
 
+    @property
+    def checks(self) -> dict[str, str | None]:
+        """That it must then pass, each with its controller."""
+        return self.policy.checks_on([flavor for flavors in self.assignment.flavors for flavor in flavors])
+
 
 class AdmissibleByPreempting(Admissible):
     reason = Reason.PREEMPTING
 
 
-class AdmissibleInDoubt(Admissible):
-    """What is not modelled decides."""
+class PreemptedAtOnce(Admissible):
+    """The quota that it would get goes to a Workload that may preempt it."""
 
     reason = Reason.HELD
 
@@ -113,8 +141,6 @@ class FewerPods(Change, frozen=True):
     count: int
 
 
-def doubts_about(queue: Queue, assignment: Assignment) -> tuple[Fact, ...]:
-    """What is not modelled, and could keep the queue from making this assignment."""
-    has_topology = any(flavor.topology for flavors in assignment.flavors for flavor in flavors)
-    doubts = (Fact("topology"),) if has_topology else ()
-    return (*doubts, *queue.kueue.policy.unmodelled) if queue.kueue.policy and assignment.targets else doubts
+class PreferLevel(Change, frozen=True):
+    action = "prefer_topology_level"
+    level: str

@@ -56,9 +56,9 @@ class WorkloadExplainer:
         cohort = self._outcomes.cohort_of(pending.cluster_queue)
         node = cohort.nodes[pending.cluster_queue]
         place = node.queue, self._positions(node.name)[index], len(cohort.pending[node.name])
+        if doubts := self._outcomes.doubts_about(pending):
+            return [causes.InDoubt(*place, doubts)]
         if assignment := cohort.assignments.get(index):
-            if causes.doubts_about(node.queue, assignment):
-                return [causes.AdmissibleInDoubt(*place, assignment)]
             return [(causes.AdmissibleByPreempting if assignment.targets else causes.Admissible)(*place, assignment)]
 
         answer, head = cohort.assign(pending), self._head(node.name)
@@ -69,10 +69,15 @@ class WorkloadExplainer:
             if not behind and (blocker := cohort.blocked_by.get(index)):
                 behind = [causes.BehindHead(*place, blocker.work, elsewhere=blocker.cluster_queue != node.name)]
             # With nothing ahead of it, it would be admitted and then preempted at once.
-            return [*behind] or [causes.AdmissibleInDoubt(*place, answer)]
+            return [*behind] or [causes.PreemptedAtOnce(*place, answer)]
+        misfit, lacks = answer.misfit, list[Cause]()
         if answer.is_lasting:
-            return [causes.ExceedsQuota(*place, answer), *behind]
-        return [*behind, causes.InsufficientQuota(*place, answer, self._borrowers(node, _passing_keys(answer)))]
+            return [causes.ExceedsDomains(*place, misfit) if misfit else causes.ExceedsQuota(*place, answer), *behind]
+        if answer.shortfalls or not misfit:
+            lacks.append(causes.InsufficientQuota(*place, answer, self._borrowers(node, _passing_keys(answer))))
+        if misfit:
+            lacks.append((causes.ScatteredDomains if misfit.in_all >= misfit.pods else causes.NoDomain)(*place, misfit))
+        return [*behind, *lacks]
 
     def _in_the_way(self, cause: Cause) -> tuple[Holder, ...]:
         if not isinstance(cause, causes.InsufficientQuota) or cause.inadmissible.is_lasting:

@@ -2,17 +2,20 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
 
 from roomfor.core.placement.node_table import untolerated
+from roomfor.core.schedulers.kueue.fair_sharing import find_fair_targets
 from roomfor.core.schedulers.kueue.preemption import Preemptor, Target, find_targets, most_reclaimable, without
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode, Usage
+from roomfor.core.schedulers.kueue.topology import Domains, Misfit, PodsToPlace
 from roomfor.lazy import remembered
 from roomfor.model.constraints import Taint
-from roomfor.model.kueue import Flavor, PodSet, Policy
+from roomfor.model.facts import Fact
+from roomfor.model.kueue import MULTIKUEUE, PROVISIONING, Flavor, Placement, PodSet, Policy
 from roomfor.model.resources import PODS, UNIT, Amount
 
 _MOST_RETRIES = 20
@@ -44,14 +47,17 @@ class Assignment(NamedTuple):
     borrowing: int  # the height of the cohort that it borrows in. Zero: it does not borrow
     targets: Sequence[Target] = ()  # that it preempts
     counts: tuple[int, ...] = ()  # of each pod set, after a partial admission
+    placed: Sequence[Placement] = ()
+    doubts: tuple[Fact, ...] = ()  # what is not modelled, and could keep Kueue from making it
 
 
 class Inadmissible(NamedTuple):
     shortfalls: tuple[Shortfall, ...] = ()  # in each flavor that it could use
     uncovered: str | None = None  # a resource for which the queue has no quota at all
-    excluded: tuple[tuple[str, Taint | None], ...] = ()  # flavors that a taint, or else its selector, rules out
+    excluded: tuple[tuple[str, Taint | Fact | None], ...] = ()  # flavors that are ruled out. None: by its selector
     is_lasting: bool = False
     awaited: Assignment | None = None  # the quota that it would take once that is free
+    misfit: Misfit | None = None  # in the topology of the flavor that it would get
 
 
 class _Mode(IntEnum):
@@ -78,6 +84,9 @@ class _FlavorChoice(NamedTuple):
 
 class FlavorAssigner:
     """It remembers its answers, so it holds only until quota is taken or given back."""
+
+    def __init__(self, domains: Domains) -> None:
+        self._domains = domains
 
     @remembered
     def assign(self, preemptor: Preemptor, pod_sets: tuple[PodSet, ...]) -> Assignment | Inadmissible:
@@ -124,7 +133,7 @@ class FlavorAssigner:
     ) -> Assignment | Inadmissible:
         """After a failure Kueue tries again, with each search going on from the flavor at which it had stopped."""
         first, next_flavors = self._attempt(preemptor, pod_sets, counts, {})
-        if isinstance(first, Assignment) or len(pod_sets) == 1:
+        if isinstance(first, Assignment) or (len(pod_sets) == 1 and not self._domains.topologies):
             return first
         for _ in range(_MOST_RETRIES):
             if not any(next_flavors.values()):
@@ -132,6 +141,8 @@ class FlavorAssigner:
             answer, next_flavors = self._attempt(preemptor, pod_sets, counts, next_flavors)
             if isinstance(answer, Assignment):
                 return answer
+            if first.is_lasting and not answer.is_lasting:
+                first = answer
         return first
 
     def _attempt(
@@ -161,15 +172,71 @@ class FlavorAssigner:
                     usage[choice.flavor.name, resource] += amount
         borrowing = max((choice.fit.borrowing for choice in choices.values()), default=0)
         assignment = Assignment(dict(usage), tuple(given), borrowing)
+        unfit = [choice for choice in choices.values() if choice.fit.mode is not _Mode.FIT]
+        shortfalls = tuple(chain.from_iterable(choice.inadmissible.shortfalls for choice in unfit))
         lacking = [key for key, amount in usage.items() if amount > max(queue.available(key), 0)]
+        next_flavors = {place: choice.next_flavor for place, choice in choices.items()}
+        wanted = self._pods_to_place(queue.policy, pod_sets, counts, given)
+        if isinstance(wanted, Fact):
+            assignment = assignment._replace(doubts=(wanted,))
+        elif wanted:
+            return self._in_topology(preemptor, assignment, wanted, lacking, shortfalls), next_flavors
         if not lacking:
             return assignment, {}
-        was_searched = len(lacking) == 1 and any(choice.fit.mode is _Mode.NO_CANDIDATES for choice in choices.values())
-        if not was_searched and (targets := find_targets(preemptor, usage, lacking)):
+        was_searched = len(lacking) == 1 and any(choice.fit.mode is _Mode.NO_CANDIDATES for choice in unfit)
+        if not was_searched and (targets := _search_of(queue.policy)(preemptor, usage, lacking)):
             return assignment._replace(targets=targets), {}
-        unfit = (choice.inadmissible.shortfalls for choice in choices.values() if choice.fit.mode is not _Mode.FIT)
-        inadmissible = Inadmissible(tuple(chain.from_iterable(unfit)), awaited=assignment)
-        return inadmissible, {place: choice.next_flavor for place, choice in choices.items()}
+        return Inadmissible(shortfalls, awaited=assignment), next_flavors
+
+    def _pods_to_place(
+        self, policy: Policy, pod_sets: Sequence[PodSet], counts: Sequence[int], given: Sequence[Sequence[Flavor]]
+    ) -> list[PodsToPlace] | Fact:
+        """Those that have been given a flavor with a topology, or why their placement cannot be told."""
+        wanted = []
+        for pod_set, count, flavors in zip(pod_sets, counts, given, strict=True):
+            with_topology = [flavor for flavor in flavors if flavor.topology]
+            # Where the nodes come later, or are another cluster's, so does the placement.
+            if not with_topology or {PROVISIONING, MULTIKUEUE} & {*policy.checks_on(with_topology).values()}:
+                continue
+            if len(with_topology) > 1 or None in policy.checks_on(with_topology).values():
+                return Fact("topology")
+            if with_topology[0].name not in self._domains.topologies:
+                return Fact("topology", case=Fact("topology_not_seen"))
+            if pod_set.topology and pod_set.topology.unmodelled:
+                return Fact("topology", case=Fact("in_slices"))
+            wanted.append(PodsToPlace(with_topology[0], pod_set, count))
+        return wanted
+
+    def _in_topology(
+        self,
+        preemptor: Preemptor,
+        assignment: Assignment,
+        wanted: Sequence[PodsToPlace],
+        lacking: Sequence[FlavorResource],
+        shortfalls: tuple[Shortfall, ...],
+    ) -> Assignment | Inadmissible:
+        """It needs room in the topology as well as quota, and may preempt for either."""
+        now = self._domains.place(wanted)
+        misfit = now if isinstance(now, Misfit) else None
+        if not (lacking or isinstance(now, Misfit)):
+            return assignment._replace(placed=now)
+        at_best = self._domains.without_workloads().place(wanted)
+        if isinstance(at_best, Misfit):
+            if lasting := self._domains.bare().misfit(wanted):
+                return Inadmissible(is_lasting=True, misfit=lasting._replace(is_lasting=True))
+            return Inadmissible(shortfalls, misfit=misfit or at_best)
+
+        def after(ended: Sequence[Target]) -> Domains:
+            return self._domains.releasing([placement for target in ended for placement in target.workload.placed])
+
+        flavors = {pods.flavor.name for pods in wanted}
+        contested = [key for key in assignment.usage if key in lacking or key[0] in flavors]
+        search = _search_of(preemptor.queue.policy)
+        if targets := search(preemptor, assignment.usage, contested, lambda ended: not after(ended).misfit(wanted)):
+            placed = after(targets).place(wanted)
+            assert not isinstance(placed, Misfit)
+            return assignment._replace(targets=targets, placed=placed)
+        return Inadmissible(shortfalls, awaited=assignment._replace(placed=at_best), misfit=misfit)
 
     def _find_flavor(
         self,
@@ -180,13 +247,16 @@ class FlavorAssigner:
         asked: dict[str, Amount],
         of_earlier_pod_sets: Usage,
     ) -> _FlavorChoice:
-        policy = preemptor.queue.policy
+        queue, policy = preemptor.queue, preemptor.queue.policy
+        own_labels_only = policy.configuration.matches_own_labels
         best_flavor, best_fit = None, _Fit(_Mode.NO_FIT, 0)
-        shortfalls, excluded, is_lasting, next_flavor = [], [], True, 0
+        shortfalls, is_lasting, next_flavor = [], True, 0
+        excluded: list[tuple[str, Taint | Fact | None]] = []
         for position, flavor in enumerate(flavors[start:], start):
             taints = flavor.taints and untolerated(flavor.taints, (*pod_set.tolerations, *flavor.tolerations))
-            if taints or not _matches_selector(pod_set, flavor, flavors):
-                excluded.append((flavor.name, taints[0] if taints else None))
+            obstacle = _topology_mismatch(pod_set, flavor, queue) or (taints[0] if taints else None)
+            if obstacle or not matches_selector(pod_set, flavor, [flavor] if own_labels_only else flavors):
+                excluded.append((flavor.name, obstacle))
                 continue
             fits, short = [], []
             for resource, amount in asked.items():
@@ -223,10 +293,11 @@ class FlavorAssigner:
         if needed <= max(available, 0):
             return _Fit(_Mode.FIT, borrowing)
         may_reclaim = needed <= queue.quota[key] or (lender is not None and lender.parent is not None)
-        if not (may_reclaim or queue.policy.borrow_within_cohort):
+        shares_fairly = queue.policy.configuration.fair_sharing and queue.policy.reclaim_within_cohort != "never"
+        if not (may_reclaim or queue.policy.borrow_within_cohort or shares_fairly):
             return _Fit(_Mode.NO_FIT, borrowing)
         could_be_enough = needed <= available + self._most_reclaimable(preemptor, key)
-        targets = find_targets(preemptor, {key: needed}, [key]) if could_be_enough else []
+        targets = _search_of(queue.policy)(preemptor, {key: needed}, [key]) if could_be_enough else []
         if not targets:
             return _Fit(_Mode.NO_CANDIDATES, borrowing)
         with without(targets):
@@ -234,7 +305,22 @@ class FlavorAssigner:
         return _Fit(_Mode.PREEMPT if any(target.queue is queue for target in targets) else _Mode.RECLAIM, borrowing)
 
 
-def _matches_selector(pod_set: PodSet, flavor: Flavor, group: Sequence[Flavor]) -> bool:
+def _search_of(policy: Policy) -> Callable[..., list[Target]]:
+    return find_fair_targets if policy.configuration.fair_sharing else find_targets
+
+
+def _topology_mismatch(pod_set: PodSet, flavor: Flavor, queue: QuotaNode) -> Fact | None:
+    """In a queue whose flavors all have a topology, pods that ask for none are placed as if unconstrained."""
+    request = pod_set.topology
+    if request is None:
+        return Fact("topology_only") if flavor.levels and not all(other.topology for other in queue.flavors) else None
+    if not flavor.topology:
+        return Fact("no_topology")
+    is_missing = request.level and flavor.levels and request.level not in flavor.levels
+    return Fact("no_such_level", level=request.level) if is_missing else None
+
+
+def matches_selector(pod_set: PodSet, flavor: Flavor, group: Sequence[Flavor]) -> bool:
     """Only the labels that some flavor of the group sets are held against a selector."""
     return not all(pod_set.selectors) or any(
         all(

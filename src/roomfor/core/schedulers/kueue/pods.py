@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from roomfor.core.schedulers.kubernetes.vacating import without_holders
 from roomfor.core.schedulers.kueue.flavor_assigner import Assignment
-from roomfor.model.constraints import Selector
-from roomfor.model.kueue import AdmittedWorkload, KueueWork
+from roomfor.model.constraints import Selector, Term
+from roomfor.model.kueue import AdmittedWorkload, Flavor, KueueWork
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Work
@@ -18,7 +18,7 @@ def admitted_pods(work: Work, assignment: Assignment, cluster_queue: str) -> Wor
     assert work.kueue.workload is not None
     pod_sets = work.kueue.workload.pod_sets
     selectors = [
-        Selector([*pod_set.selectors[0].terms, *(term for flavor in flavors for term in flavor.selector.terms)])
+        Selector([*pod_set.selectors[0].terms, *(term for flavor in flavors for term in _terms(flavor, assignment))])
         for pod_set, flavors in zip(pod_sets, assignment.flavors, strict=True)
     ]
     tolerations = [toleration for pod_set in pod_sets for toleration in pod_set.tolerations]
@@ -41,6 +41,12 @@ def admitted_pods(work: Work, assignment: Assignment, cluster_queue: str) -> Wor
         bundle_selectors += [selector] * count
         start += pod_set.count
     return replace(work, bundles=tuple(bundles), bundle_selectors=tuple(bundle_selectors)) if bundles else work
+
+
+def _terms(flavor: Flavor, assignment: Assignment) -> tuple[Term, ...]:
+    """In a topology, also the domains that were chosen for them."""
+    chosen = sorted({placement.domain[-1] for placement in assignment.placed if placement.flavor == flavor.name})
+    return (*flavor.selector.terms, Term(flavor.levels[-1], "in", tuple(chosen))) if chosen else flavor.selector.terms
 
 
 def without_pods_of(snapshot: Snapshot, workloads: Iterable[AdmittedWorkload]) -> Snapshot:

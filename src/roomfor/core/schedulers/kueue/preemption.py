@@ -1,6 +1,6 @@
 """Which admitted Workloads Kueue preempts to admit another: its classic preemption, where fair sharing is off."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
@@ -31,6 +31,9 @@ class Target(NamedTuple):
     usage: Usage
 
 
+NodeTest = Callable[[Sequence[Target]], bool]  # whether a topology has room once these have ended
+
+
 class _Candidate(NamedTuple):
     target: Target
     common_ancestor: QuotaNode  # the lowest node above both it and the preemptor
@@ -57,11 +60,13 @@ def most_reclaimable(preemptor: Preemptor, key: FlavorResource) -> Amount:
         for queue in queues
         if queue is own or (queue.admitted and queue.borrowed(key))
         for workload, usage in queue.admitted
-        if _policy_allows(preemptor, queue, workload)
+        if policy_allows(preemptor, queue, workload)
     )
 
 
-def find_targets(preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorResource]) -> list[Target]:
+def find_targets(
+    preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorResource], has_nodes: NodeTest | None = None
+) -> list[Target]:
     """Empty if preempting cannot admit it."""
     own = preemptor.queue
     candidates = sorted(_candidates(preemptor, wanted, lacking), key=lambda candidate: _order(candidate, own))
@@ -76,7 +81,7 @@ def find_targets(preemptor: Preemptor, wanted: Usage, lacking: Collection[Flavor
     else:
         attempts = [False, True]
     for allow_borrowing in attempts:
-        if targets := _minimal_preemptions(own, candidates, wanted, lacking, allow_borrowing):
+        if targets := _minimal_preemptions(own, candidates, wanted, lacking, allow_borrowing, has_nodes):
             return targets
     return []
 
@@ -87,28 +92,36 @@ def _minimal_preemptions(
     wanted: Usage,
     lacking: Collection[FlavorResource],
     allow_borrowing: bool,
+    has_nodes: NodeTest | None,
 ) -> list[Target]:
     """Removes candidates in order until it fits, then adds back each that was not needed. The tree ends as it began."""
 
-    def fits() -> bool:
-        return all(
+    def fits(ended: Sequence[Target]) -> bool:
+        has_quota = all(
             amount <= own.available(key) and (allow_borrowing or not own.borrowed(key, amount))
             for key, amount in wanted.items()
         )
+        return has_quota and (has_nodes is None or has_nodes(ended))
 
     removed: list[Target] = []
+    is_enough = False
     for target, common_ancestor, _, even_while_borrowing in candidates:
         is_allowed = even_while_borrowing or not allow_borrowing
         if target.queue is own or (is_allowed and _is_borrowing(target.queue, common_ancestor, lacking)):
             target.queue.remove_usage(target.usage)
             removed.append(target)
-            if fits():
+            if is_enough := fits(removed):
                 break
-    needed = []
-    is_enough = fits()
-    for target in reversed(removed):
+    return fill_back(removed, fits if is_enough else None)
+
+
+def fill_back(removed: Sequence[Target], fits: NodeTest | None) -> list[Target]:
+    """Puts all back in the tree, the last first. Returns those that the preemptor cannot do without, if it fits."""
+    needed: list[Target] = []
+    for position in reversed(range(len(removed))):
+        target = removed[position]
         target.queue.add_usage(target.usage)
-        if is_enough and not fits():
+        if fits and not fits([*removed[:position], *needed]):
             target.queue.remove_usage(target.usage)
             needed.append(target)
     for target in needed:
@@ -126,7 +139,7 @@ def _candidates(preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorR
         queues = [own] if ancestor is own else [queue for queue in others if _is_borrowing(queue, ancestor, lacking)]
         for queue in queues:
             for workload, usage in queue.admitted:
-                if any(key in usage for key in lacking) and _policy_allows(preemptor, queue, workload):
+                if any(key in usage for key in lacking) and policy_allows(preemptor, queue, workload):
                     is_low = workload.priority < preemptor.priority and (
                         threshold is None or workload.priority <= threshold
                     )
@@ -137,7 +150,7 @@ def _candidates(preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorR
         searched = ancestor
 
 
-def _policy_allows(preemptor: Preemptor, queue: QuotaNode, workload: AdmittedWorkload) -> bool:
+def policy_allows(preemptor: Preemptor, queue: QuotaNode, workload: AdmittedWorkload) -> bool:
     if queue.queue.closed:  # Kueue leaves an inactive queue's Workloads alone
         return False
     policy = preemptor.queue.policy

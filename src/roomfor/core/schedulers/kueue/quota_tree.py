@@ -71,6 +71,11 @@ class QuotaNode:
         return max((child.height + 1 for child in self.children), default=0)
 
     @cached_property
+    def lendable(self) -> Limits:
+        """The most that its children could borrow."""
+        return by_resource((key, self.potential_available(key)) for key in list(self.root.quota))
+
+    @cached_property
     def resource_groups(self) -> dict[str, list[Flavor]]:
         """For each resource, the flavors that offer it."""
         return {

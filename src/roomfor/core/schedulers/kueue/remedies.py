@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,11 +13,12 @@ from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change, Remedy
 from roomfor.core.explain.cluster import how_many
 from roomfor.core.schedulers.kueue import causes
-from roomfor.core.schedulers.kueue.admission import Cohort, Outcomes, PendingWorkload
+from roomfor.core.schedulers.kueue.admission import Cohort, Outcomes, PendingWorkload, doubts_in
 from roomfor.core.schedulers.kueue.flavor_assigner import Assignment, Inadmissible, Shortfall
 from roomfor.core.schedulers.kueue.pods import admitted_pods, without_pods_of
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource
-from roomfor.model.kueue import AdmittedWorkload, KueueWork
+from roomfor.core.schedulers.kueue.topology import Misfit, PodsToPlace
+from roomfor.model.kueue import AdmittedWorkload, KueueWork, Placement, TopologyRequest
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Amount, Limits
 from roomfor.model.work import Gang, Work
@@ -28,6 +30,7 @@ _CROWDED = 1000  # pending Workloads. With so many, their reasons alone take lon
 _EFFORT_OF_A_TRIAL = 20
 _MOST_ADMITTED_ENDED = 8
 _MOST_PENDING_ENDED = 3
+_MOST_DOMAINS_TRIED = 3
 _MOST_RAISES = 12
 _LAST_OF_ITS_EQUALS = 2**62
 
@@ -61,20 +64,23 @@ class WorkloadRemedies:
         found = []
         for change, trial in self._proposals(index, work, cause):
             assignment = self._sure_assignment(trial)
-            if assignment and not causes.doubts_about(self._admission.queues[trial.workload.cluster_queue], assignment):
+            if assignment and not doubts_in(assignment, self._admission.before[trial.workload.cluster_queue].policy):
                 found.append(Remedy(change, work.count, admits_only=not self._fits_the_nodes(trial, assignment)))
         return tuple(found)
 
     def _proposals(self, index: int, work: Work, cause: Cause) -> _Proposals:
         if isinstance(cause, causes.NotConsidered):
             yield from self._getting_considered(index, work, cause)
-        if not isinstance(cause, causes.InsufficientQuota | causes.BehindHead):
+        if not isinstance(cause, causes.InsufficientQuota | causes.BehindHead | causes.NoDomain):
             return
         trial = self._trial(self._admission.pending[index])
         if any(queue.kueue.policy and queue.kueue.policy.unmodelled for queue in trial.queues):
             return  # who would get the quota is not known
         if isinstance(cause, causes.BehindHead):
             yield from self._passing_the_head(trial, cause)
+        elif isinstance(cause, causes.NoDomain):
+            yield from self._freeing_a_domain(trial, cause.misfit)
+            yield from self._preferring_the_level(trial, cause.misfit)
         elif not cause.inadmissible.is_lasting:
             yield from self._ending_workloads(trial)
         yield from self._raising_quota(trial, cause.queue, "borrowing_limit")
@@ -95,7 +101,7 @@ class WorkloadRemedies:
         cluster_queue = admission.cluster_queue_of(name)
         if cluster_queue is None or obstacles > 1:
             return  # no one change is enough
-        trial = self._trial(PendingWorkload(index, work, cluster_queue.name, workload.pod_sets))
+        trial = self._trial(admission.as_pending(index, work, cluster_queue.name))
         if cause.near:
             yield causes.ChangeQueue(cause.near), trial
         elif cause.closed is None:
@@ -132,10 +138,7 @@ class WorkloadRemedies:
             name for name, short in _by_flavor(answer).items() if not any(shortfall.is_lasting for shortfall in short)
         ]
         found = filter(None, [self._enough_to_end(trial, flavor) for flavor in possible])
-        for ended in sorted(found, key=lambda ended: (max(workload.priority for workload in ended), len(ended))):
-            if self._sure_assignment(trial._replace(ended=ended)):
-                yield causes.Deactivate(tuple(ended)), trial._replace(ended=ended)
-                return
+        yield from self._first_that_works(trial, sorted(found, key=_harm))
 
     def _enough_to_end(self, trial: _Trial, flavor: str) -> list[AdmittedWorkload]:
         ended: list[AdmittedWorkload] = []
@@ -154,6 +157,50 @@ class WorkloadRemedies:
             if self._sure_assignment(trial._replace(ended=fewer)):
                 ended = fewer
         return ended
+
+    def _freeing_a_domain(self, trial: _Trial, misfit: Misfit) -> _Proposals:
+        """In each domain that could hold it, Workloads of any queue are ended until it does. The least harm wins."""
+        domains = self._outcomes.cohort_of(trial.workload.cluster_queue).domains
+        topology, level = domains.topologies[misfit.flavor], misfit.level
+        wanted = [PodsToPlace(topology.flavor, pod_set, pod_set.count) for pod_set in trial.workload.pod_sets]
+        inside: defaultdict[object, list[AdmittedWorkload]] = defaultdict(list)
+        for workload in (workload for queue in self._admission.queues.values() for workload in queue.kueue.admitted):
+            own = (placement for placement in workload.placed if placement.flavor == misfit.flavor)
+            for domain in {topology.domain_of(placement, level) for placement in own}:
+                inside[domain].append(workload)
+        levels = {pod_set.topology.level for pod_set in trial.workload.pod_sets if pod_set.topology}
+        if misfit.is_lasting or not levels <= {None, *topology.levels}:
+            return
+
+        def fits(ended: Sequence[AdmittedWorkload]) -> bool:
+            self._effort += 1
+            freed: list[Placement] = [placement for workload in ended for placement in workload.placed]
+            return domains.releasing(freed).misfit(wanted) is None
+
+        found = []
+        for _, ended in sorted(inside.items(), key=str):
+            if fits(ended):
+                for spared in sorted(ended, key=lambda workload: (-workload.priority, -workload.admitted_seconds)):
+                    fewer = [workload for workload in ended if workload is not spared]
+                    ended = fewer if fewer and fits(fewer) else ended
+                found.append(ended)
+        few = sorted((ended for ended in found if len(ended) <= _MOST_ADMITTED_ENDED), key=_harm)
+        yield from self._first_that_works(trial, few[:_MOST_DOMAINS_TRIED])
+
+    def _first_that_works(self, trial: _Trial, options: Iterable[Sequence[AdmittedWorkload]]) -> _Proposals:
+        for ended in options:
+            if self._sure_assignment(trial._replace(ended=ended)):
+                yield causes.Deactivate(tuple(ended)), trial._replace(ended=ended)
+                return
+
+    def _preferring_the_level(self, trial: _Trial, misfit: Misfit) -> _Proposals:
+        """The job must be submitted again, and is then the newest."""
+        pending = trial.workload
+        if misfit.level and misfit.in_all >= misfit.pods:
+            strict, eased = TopologyRequest(misfit.level, required=True), TopologyRequest(misfit.level)
+            pod_sets = (replace(one, topology=eased) if one.topology == strict else one for one in pending.pod_sets)
+            resubmitted = pending._replace(work=replace(pending.work, waiting_seconds=None), pod_sets=tuple(pod_sets))
+            yield causes.PreferLevel(misfit.level), trial._replace(workload=resubmitted, is_resubmitted=True)
 
     def _raising_quota(self, trial: _Trial, queue: Queue, setting: causes.QuotaSetting) -> _Proposals:
         """By what it lacks, and again by as much as the Workloads ahead of it would take."""
@@ -203,7 +250,7 @@ class WorkloadRemedies:
             yield causes.FewerPods(most), trial._replace(workload=resubmitted, is_resubmitted=True)
 
     def _run(self, trial: _Trial, *, one_by_one: bool = False, strict_first: bool = False) -> Cohort:
-        cohort = Cohort(trial.queues, trial.others)
+        cohort = Cohort(trial.queues, trial.others, self._admission.domains)
         if one_by_one and trial.is_resubmitted:
             cohort.schedule()
         cohort.add(trial.workload)
@@ -222,17 +269,21 @@ class WorkloadRemedies:
         has_steps = len(trial.ended) > 1 or trial.is_resubmitted
         has_strict = any(queue.kueue.policy and queue.kueue.policy.strict_fifo for queue in trial.queues)
         assignment = None
-        for one_by_one in (False, True) if has_steps else (False,):
-            for strict_first in (False, True) if has_strict and len(trial.queues) > 1 else (False,):
-                cohort = self._run(trial, one_by_one=one_by_one, strict_first=strict_first)
-                if (assignment := cohort.assignments.get(trial.workload.number)) is None:
-                    return None
+        readings = self._admission.readings(trial.queues, [trial.workload, *trial.others])
+        steps = (False, True) if has_steps else (False,)
+        orders = (False, True) if has_strict and len(trial.queues) > 1 else (False,)
+        for queues, one_by_one, strict_first in product(readings, steps, orders):
+            cohort = self._run(trial._replace(queues=queues), one_by_one=one_by_one, strict_first=strict_first)
+            if (assignment := cohort.assignments.get(trial.workload.number)) is None:
+                return None
         return assignment
 
     def _fits_the_nodes(self, trial: _Trial, assignment: Assignment) -> bool:
         """In the room that is free, and that the ended Workloads leave."""
         allocation = self._allocation
-        if allocation.snapshot.partial and not allocation.usable:
+        policy = self._admission.before[trial.workload.cluster_queue].policy
+        has_checks = policy.checks_on([flavor for flavors in assignment.flavors for flavor in flavors])
+        if has_checks or (allocation.snapshot.partial and not allocation.usable):
             return True  # nothing is known against it
         pods = admitted_pods(trial.workload.work, assignment, trial.workload.cluster_queue)
         if how_many(allocation.room, pods):
@@ -260,6 +311,10 @@ def _by_flavor(answer: Assignment | Inadmissible) -> dict[str, list[Shortfall]]:
         for shortfall in {shortfall.key: shortfall for shortfall in answer.shortfalls}.values():
             by_flavor[shortfall.flavor].append(shortfall)
     return by_flavor
+
+
+def _harm(ended: Sequence[AdmittedWorkload]) -> tuple[int, int]:
+    return max(workload.priority for workload in ended), len(ended)
 
 
 def _relative_lack(shortfalls: Sequence[Shortfall]) -> float:

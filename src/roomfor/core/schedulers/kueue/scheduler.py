@@ -17,7 +17,7 @@ from roomfor.core.plan.result import Plan
 from roomfor.core.schedulers.kubernetes.preemption import KubeAllocation
 from roomfor.core.schedulers.kubernetes.scheduler import KubeScheduler, under_quota_names
 from roomfor.core.schedulers.kueue import causes
-from roomfor.core.schedulers.kueue.admission import Admission, Cohort, PendingWorkload
+from roomfor.core.schedulers.kueue.admission import Admission, Cohort, Outcomes, PendingWorkload
 from roomfor.core.schedulers.kueue.explain import WorkloadExplainer
 from roomfor.core.schedulers.kueue.pods import admitted_pods, without_pods_of
 from roomfor.core.schedulers.kueue.preemption import Target
@@ -26,14 +26,16 @@ from roomfor.core.schedulers.kueue.remedies import with_pod_count
 from roomfor.core.schedulers.new_work import Capacity, count_ahead, places_of
 from roomfor.errors import InputError
 from roomfor.lazy import Lazy
-from roomfor.model.constraints import Toleration
+from roomfor.model.constraints import Selector, Toleration
+from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import NO_PENDING_POD
-from roomfor.model.kueue import COHORT, LOCAL_QUEUE, KueueWork, PodSet, Workload
+from roomfor.model.kueue import COHORT, LOCAL_QUEUE, KueueWork, PodSet, TopologyRequest, Workload
 from roomfor.model.queues import Queue
 from roomfor.model.reasons import Reason
 from roomfor.model.work import Gang, Need, Work
 
 _MOST_PODS = 100_000  # of a job that is given to `fit`
+_REQUIRED, _PREFERRED = (f"kueue.x-k8s.io/podset-{kind}-topology" for kind in ("required", "preferred"))
 
 
 class KueueScheduler(KubeScheduler):
@@ -71,14 +73,15 @@ class KueueScheduler(KubeScheduler):
             )
         if not (queue and (queue.kueue.policy or queue.kind == LOCAL_QUEUE)):
             return super().submit(work, queue, priority)
-        work = self.as_pod(work, 0 if priority is None else priority)
+        work, topology = _without_topology_terms(self.as_pod(work, 0 if priority is None else priority))
         members = [(need, count * work.count) for need, count in work.members]
         if sum(count for _, count in members) > _MOST_PODS:
             raise InputError(f"A job for {queue.name} may have at most {_MOST_PODS:,} pods here.")
-        flavors = (self.admission.cluster_queue_of(queue.name) or queue).kueue.flavors
-        covered = {resource for flavor in flavors for resource in flavor.nominal}
+        settings = (self.admission.cluster_queue_of(queue.name) or queue).kueue
+        covered = {resource for flavor in settings.flavors for resource in flavor.nominal}
+        derived = sorted(covered.intersection(settings.policy.configuration.converted) if settings.policy else ())
         pod_sets = tuple(
-            PodSet(under_quota_names(need.resources, covered), count, None, need.selectors, need.tolerations)
+            PodSet(under_quota_names(need.resources, covered), count, None, need.selectors, need.tolerations, topology)
             for need, count in members
         )
         if not isinstance(work, Gang):
@@ -96,6 +99,7 @@ class KueueScheduler(KubeScheduler):
             kind="workload",
             state="held",
             queue=queue.name,
+            unmodelled=(Fact("converted", resources=tuple(derived)),) if derived else (),
             kubernetes=NO_PENDING_POD,
             kueue=KueueWork(Workload(queue.name, pod_sets)),
         )
@@ -109,7 +113,7 @@ class KueueScheduler(KubeScheduler):
         queue, cohort = self.admission.queues[pending.cluster_queue], self._scheduled(pending)
         policy, assignment = cohort.nodes[queue.name].policy, cohort.assignments.get(0)
         may_preempt_by_other_rules = bool(policy.unmodelled) and not policy.never_preempts
-        if causes.doubts_about(queue, assignment) if assignment else may_preempt_by_other_rules:
+        if Outcomes(self.admission).doubts_about(pending) or (may_preempt_by_other_rules and not assignment):
             return Capacity(job, 0, {}, unknown=True, as_one_job=True)
         unused = KubeAllocation(snapshot)
         fits_now = self._most_pods(pending, unused.room)
@@ -118,7 +122,8 @@ class KueueScheduler(KubeScheduler):
         pods, preempted = admitted_pods(job, assignment, queue.name), [target.workload for target in assignment.targets]
         if preempted:
             unused = KubeAllocation(without_pods_of(snapshot, preempted))
-        where = places_of(unused.room, pods, 1)
+        terms = causes.Admissible(queue, 1, 1, assignment)
+        where = {} if terms.checks else places_of(unused.room, pods, 1)
         others: list[Work] = [*snapshot.unshown_demands, *snapshot.unshown_gangs]
         others += [other for number, other in self._admitted_pods().items() if number != pending.number]
         return Capacity(
@@ -126,8 +131,8 @@ class KueueScheduler(KubeScheduler):
             fits_now,
             where,
             ahead=count_ahead(unused, pods, others),
-            unknown=snapshot.partial or (bool(policy.admission_checks) and not where),
-            terms=causes.Admissible(queue, 1, 1, assignment),
+            unknown=snapshot.partial or bool(terms.checks),
+            terms=terms,
             victims=tuple(workload.name for workload in preempted),
             as_one_job=True,
             admitted=True,
@@ -152,7 +157,7 @@ class KueueScheduler(KubeScheduler):
             verdict.work
             for verdict in verdicts
             if isinstance(verdict.cause, causes.Admissible) and verdict.reason is not Reason.HELD
-            if not verdict.cause.policy.admission_checks
+            if not verdict.cause.checks
         )
         if not judged or (snapshot.partial and not snapshot.nodes):
             return verdicts
@@ -183,7 +188,7 @@ class KueueScheduler(KubeScheduler):
             sized, cohort = pending, self._scheduled(pending)
             if count != asked:
                 sized = with_pod_count(pending, count)
-                cohort = Cohort(self.admission.queues_beside(queue), [*others, sized])
+                cohort = Cohort(self.admission.queues_beside(queue), [*others, sized], self.admission.domains)
                 cohort.schedule()
             assignment = cohort.assignments.get(sized.number)
             if assignment is None or assignment.targets:
@@ -195,3 +200,14 @@ class KueueScheduler(KubeScheduler):
         on_any_nodes = room.places(Need(pending.work.bundles[0], tolerations=(Toleration(),)))
         least, most = (0, asked - 1) if waits(asked) else (asked, _MOST_PODS)
         return least + bisect_left(range(least + 1, min(most, on_any_nodes) + 1), True, key=waits)
+
+
+def _without_topology_terms(work: Work) -> tuple[Work, TopologyRequest | None]:
+    """A request to `fit` has no annotations, so it gives Kueue's for a topology among its labels."""
+    terms = [term for term in work.selector.terms if term.key in (_REQUIRED, _PREFERRED)]
+    if not terms:
+        return work, None
+    if len(terms) > 1 or terms[0].expression not in terms[0].values:
+        raise InputError(f"Name one topology level, as in {_REQUIRED}=example.com/rack.")
+    others = Selector(term for term in work.selector.terms if term not in terms)
+    return replace(work, selector=others), TopologyRequest(terms[0].expression, terms[0].key == _REQUIRED)

@@ -1,5 +1,6 @@
 """The fields of Kueue's objects that roomfor reads, in v1beta1 and v1beta2."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import field
@@ -17,7 +18,7 @@ from roomfor.sources.kubernetes.objects.core import (
     Template,
     Toleration,
 )
-from roomfor.sources.kubernetes.objects.quantities import Quantity, amount, resources
+from roomfor.sources.kubernetes.objects.quantities import Quantity, amount, quantity, resources
 from roomfor.sources.kubernetes.pods.requests import requests_of
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -65,8 +66,19 @@ class AdmissionScope(Part, frozen=True):
     admission_mode: str = ""
 
 
+class CheckRule(Named, frozen=True):
+    on_flavors: tuple[str, ...] = ()  # with none, on all
+
+
 class ChecksStrategy(Part, frozen=True):
-    admission_checks: tuple[Named, ...] = ()
+    admission_checks: tuple[CheckRule, ...] = ()
+
+
+class FairSharing(Part, frozen=True):
+    weight: Quantity = 1
+
+    def __post_init__(self) -> None:
+        quantity(self.weight)
 
 
 class ClusterQueueSpec(Part, frozen=True):
@@ -82,6 +94,7 @@ class ClusterQueueSpec(Part, frozen=True):
     admission_scope: AdmissionScope = AdmissionScope()
     admission_checks_strategy: ChecksStrategy = ChecksStrategy()
     admission_checks: tuple[str, ...] = ()  # only in v1beta1
+    fair_sharing: FairSharing = FairSharing()
 
     @property
     def parent(self) -> str:
@@ -124,11 +137,92 @@ class ResourceFlavor(Object, frozen=True):
     spec: FlavorSpec = FlavorSpec()
 
 
+class AdmissionCheckSpec(Part, frozen=True):
+    controller_name: str = ""
+
+
+class AdmissionCheck(Object, frozen=True):
+    spec: AdmissionCheckSpec = AdmissionCheckSpec()
+
+
+class Level(Part, frozen=True):
+    node_label: str
+
+
+class TopologySpec(Part, frozen=True):
+    levels: tuple[Level, ...] = ()
+
+
+class Topology(Object, frozen=True):
+    spec: TopologySpec = TopologySpec()
+
+
+class TopologyRequest(Part, frozen=True):
+    required: str | None = None
+    preferred: str | None = None
+    unconstrained: bool | None = None
+    pod_set_group_name: str = ""
+    pod_set_slice_required_topology: str = ""
+    podset_slice_required_topology_constraints: tuple[Named, ...] = ()
+
+
+class Individual(Part, frozen=True):
+    prefix: str = ""
+    suffix: str = ""
+    roots: tuple[str, ...] = ()
+
+
+class LevelValues(Part, frozen=True):
+    universal: str = ""
+    individual: Individual | None = None
+
+    def of(self, position: int) -> str:
+        listed = self.individual
+        return listed.prefix + listed.roots[position] + listed.suffix if listed else self.universal
+
+
+class PodCounts(Part, frozen=True):
+    universal: Count = 0
+    individual: tuple[Count, ...] = ()
+
+
+class DomainSlice(Part, frozen=True):
+    """Domains in v1beta2's compact form: what they have in common is written once."""
+
+    domain_count: Count = 0
+    values_per_level: tuple[LevelValues, ...] = ()
+    pod_counts: PodCounts = PodCounts()
+
+    def __post_init__(self) -> None:
+        lengths = {len(level.individual.roots) for level in self.values_per_level if level.individual}
+        if (lengths or {1}) | {len(self.pod_counts.individual) or self.domain_count} != {self.domain_count}:
+            raise ValueError("the lists of a topologyAssignment do not have its domainCount")
+
+
+class Domain(Part, frozen=True):
+    values: tuple[str, ...] = ()
+    count: Count = 0
+
+
+class TopologyAssignment(Part, frozen=True):
+    levels: tuple[str, ...] = ()
+    slices: tuple[DomainSlice, ...] = ()
+    domains: tuple[Domain, ...] = ()  # v1beta1's form
+
+    def all_domains(self) -> Iterator[Domain]:
+        yield from self.domains
+        for part in self.slices:
+            counts = part.pod_counts.individual or (part.pod_counts.universal,) * part.domain_count
+            for position, count in enumerate(counts):
+                yield Domain(tuple(level.of(position) for level in part.values_per_level), count)
+
+
 class PodSet(Part, frozen=True):
     name: str = "main"
     count: Count = 1
     min_count: Count | None = None
     template: Template = Template()
+    topology_request: TopologyRequest = TopologyRequest()
 
     def __post_init__(self) -> None:
         requests_of(self.template.spec)
@@ -149,6 +243,7 @@ class PodSetAmounts(Part, frozen=True):
     flavors: dict[str, str] = field(default_factory=dict)
     resource_usage: Quantities = field(default_factory=dict)
     resources: Quantities = field(default_factory=dict)
+    topology_assignment: TopologyAssignment | None = None
 
     def __post_init__(self) -> None:
         resources(self.resource_usage or self.resources)

@@ -12,6 +12,7 @@ from roomfor.model.kueue import AdmittedWorkload, Flavor, KueueQueue, Policy
 from roomfor.model.queues import Queue
 from roomfor.model.resources import Limits, Resources
 from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.kueue.configuration import configuration_of
 from roomfor.sources.kubernetes.kueue.objects import (
     ClusterQueue,
     FlavorQuotas,
@@ -20,15 +21,24 @@ from roomfor.sources.kubernetes.kueue.objects import (
     QueueStatus,
 )
 from roomfor.sources.kubernetes.objects.core import condition
-from roomfor.sources.kubernetes.objects.quantities import limits, resource_name
+from roomfor.sources.kubernetes.objects.quantities import limits, quantity, resource_name
 from roomfor.sources.kubernetes.objects.selectors import label_selector, matches, tolerations
-from roomfor.sources.kubernetes.reading.inventory import CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, NAMESPACE
+from roomfor.sources.kubernetes.reading.inventory import (
+    ADMISSION_CHECK,
+    CLUSTER_QUEUE,
+    COHORT,
+    FLAVOR,
+    LOCAL_QUEUE,
+    NAMESPACE,
+    TOPOLOGY,
+)
 
 _WITHIN: dict[str, Literal["lower", "lower_or_newer"]] = {
     "LowerPriority": "lower",
     "LowerOrNewerEqualPriority": "lower_or_newer",
 }
 _RECLAIM: dict[str, Literal["lower", "any"]] = {"LowerPriority": "lower", "Any": "any"}
+_LARGEST_WEIGHT = 1e18
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
@@ -39,6 +49,8 @@ class KueueQueues:
         self._cohorts: dict[str, ClusterQueue] = inventory.by_name(COHORT)
         self._flavors: dict[str, FlavorSpec] = {name: flavor.spec for name, flavor in inventory.by_name(FLAVOR).items()}
         self._namespaces = inventory.by_name(NAMESPACE)
+        self._topologies, self._checks = inventory.by_name(TOPOLOGY), inventory.by_name(ADMISSION_CHECK)
+        self._configuration = configuration_of(context)
         self._held_in: defaultdict[str | None, list[Resources]] = defaultdict(list)
         queue_of = {context.jobs.id(parent): queue for parent, queue in context.jobs.queues.items()}
         for job in (job for jobs in admitted.values() for job in jobs):
@@ -55,10 +67,8 @@ class KueueQueues:
         }
         for name in sorted((named | set(self._cohorts)) - {""}):
             cohort = self._cohorts.get(name)
-            flavors = tuple(self._flavors_of(cohort, {})) if cohort else ()
-            yield Queue(
-                self._context.queues.cohort(name), self._parent(cohort), kind="cohort", kueue=KueueQueue(flavors)
-            )
+            own = KueueQueue(tuple(self._flavors_of(cohort, {})), weight=_weight(cohort)) if cohort else KueueQueue()
+            yield Queue(self._context.queues.cohort(name), self._parent(cohort), kind="cohort", kueue=own)
         for name, queue in self._context.inventory.by_name(LOCAL_QUEUE).items():
             yield self._local_queue(name, queue, cluster_queues.get(queue.spec.cluster_queue))
 
@@ -77,7 +87,7 @@ class KueueQueues:
             self._parent(queue),
             selectors=selectors if all(selectors) else (),
             kind="ClusterQueue",
-            kueue=KueueQueue(flavors, _policy(queue, sees_all), tuple(admitted)),
+            kueue=KueueQueue(flavors, self._policy(queue, sees_all), tuple(admitted), weight=_weight(queue)),
         )
         if queue.spec.stop_policy != "None":
             return _stopped(made, queue.spec.stop_policy)
@@ -127,6 +137,7 @@ class KueueQueues:
         return self._context.queues.cohort(queue.spec.parent) if queue and queue.spec.parent else None
 
     def _flavors_of(self, queue: ClusterQueue, used: Mapping[str, Resources]) -> Iterator[Flavor]:
+        rules = queue.spec.admission_checks_strategy.admission_checks
         for number, group in enumerate(queue.spec.resource_groups):
             for quotas in group.flavors:
                 spec = self._flavors.get(quotas.name, FlavorSpec())
@@ -145,7 +156,34 @@ class KueueQueues:
                         (self._context.gpus.exact(resource_name(resource_quota.name)), resource_quota.name)
                         for resource_quota in quotas.resources
                     ),
+                    self._levels(spec.topology_name),
+                    tuple(rule.name for rule in rules if rule.on_flavors and quotas.name not in rule.on_flavors),
                 )
+
+    def _levels(self, name: str) -> tuple[str, ...]:
+        if topology := self._topologies.get(name):
+            return tuple(level.node_label for level in topology.spec.levels)
+        if name and not self._context.inventory.has(TOPOLOGY):
+            self._context.unread.add(TOPOLOGY.plural)
+        return ()
+
+    def _policy(self, queue: ClusterQueue, sees_all: bool) -> Policy:
+        spec, preemption, fungibility = queue.spec, queue.spec.preemption, queue.spec.flavor_fungibility
+        checks = tuple(check.name for check in spec.admission_checks_strategy.admission_checks) + spec.admission_checks
+        return Policy(
+            spec.queueing_strategy == "StrictFIFO",
+            _WITHIN.get(preemption.within_cluster_queue, "never"),
+            _RECLAIM.get(preemption.reclaim_within_cohort, "never"),
+            preemption.borrow_within_cohort.policy != "Never",
+            preemption.borrow_within_cohort.max_priority_threshold,
+            fungibility.when_can_borrow == "TryNextFlavor",
+            fungibility.when_can_preempt == "TryNextFlavor",
+            fungibility.preference == "PreemptionOverBorrowing",
+            tuple(_unmodelled(queue, sees_all)),
+            checks,
+            tuple((name, self._checks[name].spec.controller_name) for name in checks if name in self._checks),
+            self._configuration,
+        )
 
     def _reserved(self, status: QueueStatus) -> dict[str, Resources]:
         return {
@@ -168,24 +206,12 @@ def _stopped(queue: Queue, policy: str) -> Queue:
     return replace(queue, note="stopped", closed=closed, kueue=replace(queue.kueue, opened_by=opened_by))
 
 
-def _policy(queue: ClusterQueue, sees_all: bool) -> Policy:
-    spec, preemption, fungibility = queue.spec, queue.spec.preemption, queue.spec.flavor_fungibility
-    return Policy(
-        spec.queueing_strategy == "StrictFIFO",
-        _WITHIN.get(preemption.within_cluster_queue, "never"),
-        _RECLAIM.get(preemption.reclaim_within_cohort, "never"),
-        preemption.borrow_within_cohort.policy != "Never",
-        preemption.borrow_within_cohort.max_priority_threshold,
-        fungibility.when_can_borrow == "TryNextFlavor",
-        fungibility.when_can_preempt == "TryNextFlavor",
-        fungibility.preference == "PreemptionOverBorrowing",
-        tuple(_unmodelled(queue, sees_all)),
-        tuple(check.name for check in spec.admission_checks_strategy.admission_checks) + spec.admission_checks,
-    )
+def _weight(queue: ClusterQueue) -> float:
+    return min(float(quantity(queue.spec.fair_sharing.weight)), _LARGEST_WEIGHT)
 
 
 def _unmodelled(queue: ClusterQueue, sees_all: bool) -> Iterable[Fact]:
-    if queue.status.fair_sharing is not None or queue.spec.admission_scope.admission_mode.startswith("UsageBased"):
+    if queue.spec.admission_scope.admission_mode.startswith("UsageBased"):
         yield Fact("fair_sharing")
     if not sees_all:
         yield Fact("unseen_workloads")

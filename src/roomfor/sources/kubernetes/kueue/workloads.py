@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from roomfor.lazy import remembered
 from roomfor.model import kueue
 from roomfor.model.facts import Fact
-from roomfor.model.kueue import AdmittedWorkload, KueueWork, PodSet
-from roomfor.model.resources import Resources
+from roomfor.model.kueue import HOSTNAME, AdmittedWorkload, KueueWork, Placement, PodSet, TopologyRequest
+from roomfor.model.resources import ONE_POD, Resources
 from roomfor.model.work import Demand, Gang, Work
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.gangs.gang import are_alike, as_gang
@@ -30,12 +30,18 @@ _MOST_PODS_LISTED = 100_000  # of one pod set. Its quota is judged by its full c
 _BACKS_OFF = ("PodsReadyTimeout", "AdmissionCheck")  # these evictions also send a Workload to the back of its queue
 # Kueue checks these before it looks at any quota.
 _REFUSALS = ("LimitRange", "resources validation failed", "PodsReady condition")
+_OUT_OF_THE_QUEUE = ("AdmissionGated", "OnHold")  # reasons of QuotaReserved
+# Reasons of Requeued that the Workload's own spec, or its queue's, tells better.
+_STOPPED = ("Deactivated", "InactiveWorkload", "ClusterQueueStopped", "LocalQueueStopped")
 
 
 class Workloads:
     def __init__(self, context: Context, links: Links, ranges: LimitRanges) -> None:
         self._context, self._links, self._ranges = context, links, ranges
         self._local_queues = context.inventory.by_name(LOCAL_QUEUE)
+        self._with_topology = {
+            name for name, read in context.inventory.by_name(FLAVOR).items() if read.spec.topology_name
+        }
         self._shared_pod_set = cache(PodSet)  # equal ones are then compared by identity
         self._unread = [kind.plural for kind in (CLUSTER_QUEUE, LOCAL_QUEUE, FLAVOR) if not context.inventory.has(kind)]
         self.held_pods: set[str] = set()  # their Workload's entry speaks for them
@@ -58,7 +64,8 @@ class Workloads:
         for key, workload in self._links.workloads.items():
             reserved, admission = holds_true(workload, "QuotaReserved"), workload.status.admission
             if reserved and admission:
-                owner = owner_of(workload)
+                owner, placed = owner_of(workload), tuple(self._placements(workload, admission))
+                pods = self._links.pods.get(key, ()) if placed else ()
                 found[admission.cluster_queue].append(
                     AdmittedWorkload(
                         f"{owner.kind} {owner.namespace}/{owner.name}",
@@ -69,6 +76,8 @@ class Workloads:
                         self._context.age(seconds(reserved.last_transition_time)) or 0,
                         leaving=holds_true(workload, "Evicted") is not None,
                         id=key,
+                        placed=placed,
+                        placed_pods=tuple(pod.full_name for pod in pods if pod.node),
                     )
                 )
         return found
@@ -150,6 +159,8 @@ class Workloads:
             )
         reserved = condition(status.conditions, "QuotaReserved")
         said = reserved.message if reserved else ""
+        if workload.spec.active and (hold := _hold(workload)):
+            return hold
         if any(mark in said for mark in _REFUSALS):
             return Fact("kueue_refuses", said=said)
         if self._unread:
@@ -174,11 +185,28 @@ class Workloads:
             (part.resources for part in status.resource_requests if part.name == pod_set.name),
             None,
         )
+        counted = size
         if total and count == pod_set.count > 0:
-            size = Resources({name: amount // count for name, amount in resources(total).items() if name != "pods"})
+            counted = Resources({name: amount // count for name, amount in resources(total).items() if name != "pods"})
         return self._shared_pod_set(
-            self._quota_names(size), count, pod_set.min_count, node_selectors(spec), tolerations(spec.tolerations)
+            self._quota_names(counted),
+            count,
+            pod_set.min_count,
+            node_selectors(spec),
+            tolerations(spec.tolerations),
+            _topology_request(pod_set.topology_request),
+            None if counted == size else self._quota_names(size),
         )
+
+    def _placements(self, workload: Workload, admission: objects.Admission) -> Iterator[Placement]:
+        pod_sets = {pod_set.name: pod_set for pod_set in workload.spec.pod_sets}
+        for given in admission.pod_set_assignments:
+            assigned, flavors = given.topology_assignment, self._with_topology.intersection(given.flavors.values())
+            if assigned and flavors and given.name in pod_sets:
+                size = self._context.gpus.unified(self._requests(workload, pod_sets[given.name])) + ONE_POD
+                for domain in assigned.all_domains():
+                    name = domain.values[-1:] if assigned.levels[-1:] == (HOSTNAME,) else domain.values
+                    yield Placement(min(flavors), name, size * domain.count)
 
     def _holds(self, workload: Workload, admission: objects.Admission) -> dict[str, Resources]:
         finished = {part.name: part.count or 0 for part in workload.status.reclaimable_pods}
@@ -212,3 +240,33 @@ class Workloads:
         evicted = holds_true(workload, "Evicted")
         since = evicted.last_transition_time if evicted and evicted.reason in _BACKS_OFF else None
         return self._context.age(seconds(since or workload.metadata.creation_timestamp))
+
+
+def _hold(workload: Workload) -> Fact | None:
+    """What keeps an active Workload out of its queue, however much quota is free."""
+    conditions, gate = workload.status.conditions, workload.metadata.annotations.admission_gate
+    reserved, requeued = condition(conditions, "QuotaReserved"), condition(conditions, "Requeued")
+    # Where the feature is off the annotation does nothing, and Kueue gives another reason.
+    if gate and (reserved is None or reserved.reason == "AdmissionGated"):
+        return Fact("admission_gate", gate=gate)
+    if reserved and reserved.reason in _OUT_OF_THE_QUEUE:
+        return Fact("kueue_holds", cause=reserved.reason, said=reserved.message)
+    if holds_true(workload, "WaitingForReplacementPods"):
+        return Fact("replacement_pods")
+    if blocked := holds_true(workload, "BlockedOnPreemptionGates"):
+        return Fact("kueue_holds", cause=blocked.type, said=blocked.message)
+    if requeued and requeued.status == "False" and not requeued.reason.startswith(_STOPPED):
+        return Fact("kueue_holds", cause=requeued.reason, said=requeued.message)
+    for check in workload.status.admission_checks:
+        if check.state in ("Retry", "Rejected"):
+            return Fact("kueue_holds", cause=f"admission check {check.name}: {check.state}", said=check.message)
+    return None
+
+
+def _topology_request(asked: objects.TopologyRequest) -> TopologyRequest | None:
+    """Kueue also keeps the labels of pods' indexes there, which ask for nothing."""
+    level = asked.required or asked.preferred
+    has_slices = bool(asked.pod_set_slice_required_topology or asked.podset_slice_required_topology_constraints)
+    if not (level or has_slices or asked.unconstrained is not None):
+        return None
+    return TopologyRequest(level, bool(asked.required), has_slices or bool(asked.pod_set_group_name))

@@ -43,6 +43,7 @@ class Annotations(Part, frozen=True):
     workload: str = msgspec.field(name="kueue.x-k8s.io/workload", default="")
     replaces: str = msgspec.field(name="kueue.x-k8s.io/workload-slice-replacement-for", default="")
     revision: str = msgspec.field(name="deployment.kubernetes.io/revision", default="")
+    admission_gate: str = msgspec.field(name="kueue.x-k8s.io/admission-gated-by", default="")
     selected_node: str = msgspec.field(name="volume.kubernetes.io/selected-node", default="")
 
 
@@ -148,6 +149,7 @@ class Container(Part, frozen=True):
     ports: tuple[Port, ...] = ()
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
+    image: str = ""
 
 
 class Named(Part, frozen=True):

@@ -102,7 +102,9 @@ COHORT = _of_kueue("Cohort", kueue_objects.ClusterQueue)
 FLAVOR = _of_kueue("ResourceFlavor", kueue_objects.ResourceFlavor)
 LOCAL_QUEUE = _of_kueue("LocalQueue", kueue_objects.LocalQueue, namespaced=True)
 KUEUE_WORKLOAD = _of_kueue("Workload", kueue_objects.Workload, namespaced=True)
-KUEUE = (CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, KUEUE_WORKLOAD)
+ADMISSION_CHECK = _of_kueue("AdmissionCheck", kueue_objects.AdmissionCheck)
+TOPOLOGY = _of_kueue("Topology", kueue_objects.Topology)._replace(plural="topologies")
+KUEUE = (CLUSTER_QUEUE, COHORT, FLAVOR, LOCAL_QUEUE, KUEUE_WORKLOAD, ADMISSION_CHECK, TOPOLOGY)
 
 _VOLCANO = "scheduling.volcano.sh"
 VOLCANO_QUEUE = Kind("Queue", "queues", pod_groups.Queue, _whole, _VOLCANO, False, versions=("v1beta1",))

@@ -11,8 +11,10 @@ from roomfor.core.explain.verdict import Verdict
 from roomfor.core.schedulers.kueue import causes
 from roomfor.core.schedulers.kueue.explain import ADMITTED_JOB
 from roomfor.core.schedulers.kueue.flavor_assigner import Inadmissible, Shortfall
+from roomfor.model.constraints import Taint
+from roomfor.model.facts import Fact
 from roomfor.model.holders import Holder, Reservation
-from roomfor.model.kueue import CLUSTER_QUEUE
+from roomfor.model.kueue import CLUSTER_QUEUE, MULTIKUEUE, PROVISIONING
 from roomfor.model.resources import Resources
 from roomfor.model.work import Work
 from roomfor.spelling import did_you_mean
@@ -24,6 +26,10 @@ from roomfor.views.why.wording import Command, Target
 _FLAVORS_NAMED = 3
 _GROUP = "kueue.x-k8s.io"
 _QUEUE_LABEL = f"{_GROUP}/queue-name"
+_EFFECTS_OF_CHECKS: dict[str | None, str] = {
+    PROVISIONING: " (which asks for nodes, so today's do not decide)",
+    MULTIKUEUE: " (which sends it to another cluster, so the nodes here do not decide)",
+}
 _API_NAMES = {"nominal": "nominalQuota", "borrowing_limit": "borrowingLimit"}
 
 
@@ -36,6 +42,12 @@ class KueueWording(KubeWording):
                 return _exceeds(cause)
             case causes.InsufficientQuota():
                 return _insufficient(cause)
+            case causes.NoDomain():
+                return _no_domain(cause)
+            case causes.InDoubt():
+                return (
+                    f"Whether {_title(cause)} admits it depends on {say_all(cause.doubts)}, which roomfor cannot tell."
+                )
             case causes.BehindHead(elsewhere=True):
                 head = self._title(cause.head)
                 return f"The quota that it would borrow is kept for {head}, which waits at the head of another queue."
@@ -66,6 +78,8 @@ class KueueWording(KubeWording):
                 return "set spec.active of its Workload to true"
             case causes.FewerPods(count):
                 return f"submit it with {words.counted(count, 'pod')}"
+            case causes.PreferLevel(level):
+                return f"submit it with {level} as its preferred topology, not its required one"
         return super().change(change)
 
     def targets(self, change: Change, work: Work) -> list[Target]:
@@ -93,6 +107,8 @@ class KueueWording(KubeWording):
                 return [Target(work.kind, work.name, id=_id(work), setting="spec.active", to=True)]
             case causes.FewerPods(count):
                 return [Target(work.kind, work.name, to=count)]
+            case causes.PreferLevel(level):
+                return [Target(work.kind, work.name, setting=f"{_GROUP}/podset-preferred-topology", to=level)]
         return super().targets(change, work)
 
     def commands(self, change: Change, work: Work) -> list[Command]:
@@ -145,7 +161,7 @@ class KueueWording(KubeWording):
         unmodelled = cause.policy.unmodelled if isinstance(cause, causes.InsufficientQuota | causes.BehindHead) else ()
         if unmodelled:
             sentences.append(f"Not modelled: {say_all(unmodelled)}.")
-        if work.note and (isinstance(cause, causes.Admissible) or unmodelled):
+        if work.note and (isinstance(cause, causes.Admissible | causes.InDoubt) or unmodelled):
             sentences.append(f'Kueue says: "{work.note.rstrip(".")}".')
         return sentences
 
@@ -181,7 +197,10 @@ def _not_considered(cause: causes.NotConsidered, work: Work) -> str:
 def _exceeds(cause: causes.ExceedsQuota) -> str:
     inadmissible = cause.inadmissible
     if inadmissible.uncovered:
-        return f"It asks for {inadmissible.uncovered}, for which {_title(cause)} has no quota in any flavor."
+        return (
+            f"It asks for {inadmissible.uncovered}, for which {_title(cause)} has no quota in any flavor. "
+            "Nothing shows that Kueue is configured to ignore that."
+        )
     if not inadmissible.shortfalls:
         return f"It may use no flavor of {_title(cause)}: {_excluded(inadmissible)}."
     lasting = [shortfall for shortfall in inadmissible.shortfalls if shortfall.is_lasting][:_FLAVORS_NAMED]
@@ -194,10 +213,24 @@ def _exceeds(cause: causes.ExceedsQuota) -> str:
 
 
 def _excluded(inadmissible: Inadmissible) -> str:
-    return words.listed(
-        f"{flavor} has the taint {taint}" if taint else f"{flavor} does not match its selector"
-        for flavor, taint in inadmissible.excluded
+    def described(obstacle: Taint | Fact | None) -> str:
+        if isinstance(obstacle, Fact):
+            return say(obstacle)
+        return f"has the taint {obstacle}" if obstacle else "does not match its selector"
+
+    return words.listed(f"{flavor} {described(obstacle)}" for flavor, obstacle in inadmissible.excluded)
+
+
+def _no_domain(cause: causes.NoDomain) -> str:
+    misfit = cause.misfit
+    within = f" within one {misfit.level}" if misfit.level else ""
+    needs = (
+        f"Kueue admits it only once it can place {words.counted(misfit.pods, 'pod')}{within} in flavor {misfit.flavor}."
     )
+    room = "Even with nothing running, there is room" if misfit.is_lasting else "There is room"
+    if not misfit.best:
+        return f"{needs} {room} for {misfit.most:,}."
+    return f"{needs} {room} for {misfit.in_all:,} in all, and for at most {misfit.most:,} in one ({misfit.best})."
 
 
 def _insufficient(cause: causes.InsufficientQuota) -> str:
@@ -206,8 +239,9 @@ def _insufficient(cause: causes.InsufficientQuota) -> str:
     if cause.length > 1 and not (cause.position > 1 and policy.strict_fifo):
         sentences.append(f"It is number {cause.position:,} of {cause.length:,} in the queue.")
     if not policy.unmodelled:
+        rule = "fair sharing allows" if policy.configuration.fair_sharing else "it may"
         sentences.append(
-            "The queue never preempts." if policy.never_preempts else "Preempting what it may would not admit it."
+            "The queue never preempts." if policy.never_preempts else f"Preempting what {rule} would not admit it."
         )
     return " ".join(sentences)
 
@@ -242,15 +276,14 @@ def _part(amount: int, short: Shortfall, article: str = "") -> str:
 
 
 def _admissible(cause: causes.Admissible) -> str:
-    queue, assignment, checks = _title(cause), cause.assignment, cause.policy.admission_checks
-    if isinstance(cause, causes.AdmissibleInDoubt):
-        if doubts := causes.doubts_about(cause.queue, assignment):
-            return f"Whether {queue} admits it depends on {say_all(doubts)}, which is not modelled."
+    queue, assignment = _title(cause), cause.assignment
+    if isinstance(cause, causes.PreemptedAtOnce):
         return f"The quota that {queue} has for it goes to a job that would preempt it."
     names = dict.fromkeys(flavor.name for flavors in assignment.flavors for flavor in flavors)
     terms = f" in flavor {words.listed(names)}" if names else ""
     if assignment.counts:
         terms += f", with {words.counted(sum(assignment.counts), 'pod')}"
+    checks = [f"{name}{_EFFECTS_OF_CHECKS.get(controller, '')}" for name, controller in cause.checks.items()]
     then = f" It must then pass the admission check {words.listed(checks)}." if checks else ""
     if not assignment.targets:
         return f"{queue} has quota for it{terms}{', by borrowing' if assignment.borrowing else ''}.{then}"
