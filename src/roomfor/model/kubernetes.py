@@ -42,6 +42,7 @@ class BoundPod(Record, frozen=True, gc=False):
     replica: Count | None = None  # the index of its group, where each of its owner's replicas is a group of pods
     autoscaler: str | None = None  # the HorizontalPodAutoscaler that would undo a change of its owner's size
     overdue_seconds: NonNegative | None = None  # since it should have ended, if it is stuck in terminating
+    shared_cards: tuple[str, ...] = ()  # each comes free only once all the pods that share it have ended
 
 
 class Namespace(Record, frozen=True):

@@ -8,6 +8,8 @@ from roomfor.model.record import Count, Record
 from roomfor.model.resources import NOTHING, Limits, Resources
 from roomfor.model.yarn import NO_YARN_QUEUE, YarnQueue
 
+VOLCANO_QUEUE = "Volcano queue"  # a value of Queue.kind
+
 
 class UserUse(Record, frozen=True):
     name: str
@@ -26,6 +28,7 @@ class Quota(Record, frozen=True):
     overshoots: bool = False  # it is checked before a request is counted, so the last one may pass it
     held_by: tuple[UserUse, ...] = ()  # the largest parts of `used`
     keys: tuple[tuple[str, str], ...] = ()  # each resource with the one key under which an administrator sets it
+    doubt: Fact | None = None  # a setting that is not known, on which it depends whether this binds
 
 
 class Queue(Record, frozen=True):

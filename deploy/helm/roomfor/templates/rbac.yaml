@@ -93,7 +93,7 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues, podgroups]
     verbs: [list, watch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.run.ai]
     resources: [podgroups]
     verbs: [list, watch]
 {{- end }}

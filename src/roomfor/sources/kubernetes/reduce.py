@@ -14,6 +14,7 @@ from roomfor.model.work import Demand, Gang, Work
 from roomfor.sources.kubernetes.autoscalers import node_autoscaler
 from roomfor.sources.kubernetes.constraints.devices import Devices
 from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.gangs.kai import with_cards_passed_on
 from roomfor.sources.kubernetes.gangs.pod_groups import PodGroups
 from roomfor.sources.kubernetes.gpus import divided_cards
 from roomfor.sources.kubernetes.kueue.links import Links
@@ -54,7 +55,7 @@ class _Reduction:
 
     def snapshot(self) -> Snapshot:
         context, inventory = self._context, self._inventory
-        nodes, running = _nodes(context), tuple(holders(context, self._owners))
+        nodes, running = _nodes(context), with_cards_passed_on(tuple(holders(context, self._owners)), inventory.pods)
         pending = list(self._demands.of_pods(pod for pod in inventory.pods if self._is_listed(pod)))
         refused = list(Refusals(context, self._demands, self._quotas, self._ranges).of(self._unqueued_workloads()))
         refused += [*refused_work(context, self._quotas), *awaiting_predecessors(context)]
@@ -71,7 +72,7 @@ class _Reduction:
         unshown = [work for namespace, work in everywhere if not inventory.shows(namespace)]
         queues = (
             *KueueQueues(context, self._kueue.admitted()).queues(),
-            *self._groups.queues(),
+            *self._groups.volcano.queues(),
             *namespace_queues(context, running, shown, self._quotas, self._ranges),
         )
         name_users(context, self._links.workloads.values())
@@ -92,8 +93,8 @@ class _Reduction:
             jobs=context.jobs.all(context.queues.namespace, inventory.shows),
             holders=running,
             queues=queues,
-            quotas=(*self._quotas.all, *maxima, *self._groups.quotas.values()),
-            aliases=context.gpus.aliases,
+            quotas=(*self._quotas.all, *maxima, *self._groups.volcano.quotas()),
+            aliases=(*context.gpus.aliases, *self._demands.devices.aliases(context.gpus)),
             kubernetes=KubernetesCluster(classes),
             node_autoscaler=node_autoscaler(context),
             partial=bool(unseen) or not (inventory.all_pods and inventory.all_limits and nodes),

@@ -1,19 +1,21 @@
 """kube-scheduler, and what the API server does to a new pod before that sees it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
 from roomfor.core.admission.quotas import QuotaUsage
+from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.room import Room
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.kubernetes.explain import KubeExplainer
-from roomfor.core.schedulers.new_work import put_in, renamed, resized
+from roomfor.core.schedulers.kubernetes.volcano import with_volcanos_doubts
+from roomfor.core.schedulers.new_work import Capacity, put_in, renamed, resized
 from roomfor.errors import InputError
 from roomfor.model.facts import Fact
 from roomfor.model.holders import each_with
 from roomfor.model.kubernetes import PendingPod, PriorityClass
-from roomfor.model.queues import Queue
+from roomfor.model.queues import VOLCANO_QUEUE, Queue
 from roomfor.model.resources import CPU, GPU, ONE_POD, PODS, UNIT, Resources, is_bytes
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Demand, Gang, Work
@@ -36,6 +38,8 @@ class KubeScheduler(Scheduler):
         work = self.as_pod(work, priority)
         if queue:
             work = put_in(queue, work, queue.selectors, queue.quotas)
+        if queue and queue.kind == VOLCANO_QUEUE:  # kube-scheduler's preemption is not Volcano's
+            work = replace(work, kubernetes=PendingPod())
         if queue and queue.kind == "namespace" and not queue.closed:
             work = _in_namespace(work, queue, self.snapshot)
         return _with_pod_slot(Room.of([node for node in self.snapshot.nodes if node.usable and node.count]), work)
@@ -50,6 +54,9 @@ class KubeScheduler(Scheduler):
         pods = Gang(work.name, work.bundles, selector=work.selector, tolerations=work.tolerations, kind=work.kind)
         made = KubeScheduler.submit(self, pods, queue, work.priority)
         return None if made.wants_a_node and QuotaUsage(self.snapshot.quotas).admits(made, 1) else made
+
+    def capacity(self, verdicts: Sequence[Verdict]) -> Capacity:
+        return with_volcanos_doubts(super().capacity(verdicts), self.snapshot, verdicts)
 
     def as_pod(self, work: Work, priority: str | int | None) -> Work:
         rank = _priority_class(priority, self.snapshot)

@@ -27,7 +27,10 @@ class Stoppable:
         self.leaving: defaultdict[str, list[Holder]] = defaultdict(list)  # by node; they end without a remedy
         self.staying: defaultdict[str, list[Holder]] = defaultdict(list)
         self._siblings: defaultdict[Owner | None, list[Holder]] = defaultdict(list)
+        self._on_card: defaultdict[str, list[Holder]] = defaultdict(list)
         for holder in holders:
+            for card in holder.kubernetes.shared_cards:
+                self._on_card[card].append(holder)
             if holder.name not in evicted:
                 (self.leaving if holder.kubernetes.leaving else self.staying)[holder.node].append(holder)
             if holder.comes_back and not holder.kubernetes.leaving:
@@ -42,11 +45,15 @@ class Stoppable:
         return not (is_protected or pod.leaving or holder.name in self._evicted)
 
     def goes_alone(self, holder: Holder) -> bool:
+        if any(len(self._on_card[card]) > 1 for card in holder.kubernetes.shared_cards):
+            return False
         siblings, gone_at = self._siblings[holder.owner] if holder.comes_back else (holder,), holder.kubernetes.gone_at
         return len(siblings) == 1 or (gone_at is not None and gone_at >= len(siblings) - 1)
 
     def with_followers(self, victims: Sequence[Holder]) -> list[Holder]:
         """An owner that would make a victim again must be shrunk or stopped, and that may take more of its pods."""
+        cards = [card for holder in victims for card in holder.kubernetes.shared_cards]
+        victims = [*victims, *(other for card in cards for other in self._on_card[card])]
         ended = {holder.name: holder for holder in victims}
         for holder in (pod for pod in victims if pod.comes_back and not pod.kubernetes.leaving):
             size = holder.kubernetes.gone_at

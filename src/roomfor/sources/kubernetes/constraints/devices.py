@@ -1,4 +1,4 @@
-"""Devices that are claimed (DRA), counted as resources: one for each DeviceClass."""
+"""Devices that are claimed (DRA), counted as one resource for each DeviceClass."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from roomfor.model.facts import Fact
 from roomfor.model.resources import NOTHING, UNIT, Resources
 from roomfor.sources.kubernetes.constraints.findings import Findings, only_where
+from roomfor.sources.kubernetes.gpus import GpuNames
 from roomfor.sources.kubernetes.objects.core import DeviceClaim
 from roomfor.sources.kubernetes.objects.dra import ClaimSpec, DeviceSelector, Features, ResourceClaim
 from roomfor.sources.kubernetes.objects.selectors import alternatives
@@ -29,6 +30,7 @@ from roomfor.sources.kubernetes.reading.inventory import (
 _COMPARISON = re.compile(
     r"""\s*device\.(?:driver|attributes\[["']([\w./-]+)["']\]\.(\w+))\s*==\s*["']([^"'\\]*)["']\s*"""
 )
+_BY_CLASS = "deviceclass.resource.kubernetes.io/"  # with a class's name, an extended resource that every class has
 
 DeviceKey = tuple[str, str, str]  # driver, pool and name
 
@@ -50,6 +52,13 @@ class Devices:
         if not inventory.has(DEVICE_CLASS):  # a driver's main class has its name
             for driver in {device.driver for device in self._devices.values()}:
                 self._members[driver] = {key for key in self._devices if key[0] == driver}
+        classes = inventory.by_name(DEVICE_CLASS).items()
+        self._extended = {
+            name: read.spec.extended_resource_name for name, read in classes if read.spec.extended_resource_name
+        }
+        # Where a device plug-in offers such a name, pods get that plug-in's devices.
+        offered = {name for node in inventory.nodes for name in node.empty.resources} if self._extended else set()
+        self._only_claimed = set(self._extended.values()) - offered
         bound = (pod for pod in inventory.pods if pod.node)
         self._users = Counter(_claim_key(pod, device_claim) for pod in bound for device_claim in pod.device_claims)
 
@@ -59,25 +68,50 @@ class Devices:
         if not (self._devices or any(pod.device_claims for pod in inventory.pods)):
             return inventory
         on_node, taken = defaultdict(list), defaultdict(list)
-        unowned = {key for name, claim in self._claims.items() if self._users[name] != 1 for key in _allocated(claim)}
+        # The scheduler makes a claim for a pod that asks by an extended name. That pod's requests count it already.
+        claims = (
+            (name, claim)
+            for name, claim in self._claims.items()
+            if not claim.metadata.annotations.extended_resource_claim
+        )
+        unowned = {key for name, claim in claims if self._users[name] != 1 for key in _allocated(claim)}
         for key, device in self._devices.items():
             on_node[device.node].append(key)
             if key in unowned:  # shared by several pods or kept for none, so that no one pod's end frees it
                 taken[device.node].append(key)
         nodes = []
         for node in inventory.nodes:
-            size = node.empty.resources + self._amounts(on_node[node.empty.name])
+            size = Resources({**self._amounts(on_node[node.empty.name]), **node.empty.resources})
             free = size - self._amounts(taken[node.empty.name])
             nodes.append(replace(node, empty=replace(node.empty, resources=size, available=free)))
         return with_fields(inventory, kept=inventory.kept | {NODE: nodes, POD: list(map(self.added, inventory.pods))})
 
     def added(self, pod: PodSummary) -> PodSummary:
+        if any(name.startswith(_BY_CLASS) for name in pod.requests):
+            named = ((self._resource_of(name.removeprefix(_BY_CLASS)), amount) for name, amount in pod.requests.items())
+            pod = replace(pod, requests=Resources.total((Resources({name: amount}), 1) for name, amount in named))
         if not pod.device_claims:
             return pod
         parts = [(self._amount_for(pod, device_claim), 1) for device_claim in pod.device_claims]
         return replace(pod, requests=Resources.total([(pod.requests, 1), *parts]))
 
+    def aliases(self, gpus: GpuNames) -> list[tuple[str, str]]:
+        """The name of a class stands for its extended resource."""
+        return [
+            (name, gpus.exact(extended)) for name, extended in self._extended.items() if extended in self._only_claimed
+        ]
+
+    def are_claimed_by(self, pod: PodSummary) -> bool:
+        return bool(pod.device_claims) or any(
+            name in self._only_claimed or name in self._members for name in pod.requests
+        )
+
     def examine(self, pod: PodSummary, found: Findings) -> None:
+        for class_name, extended in self._extended.items():
+            if extended in pod.requests and not self._inventory.has(SLICE):
+                found.cannot_tell(Fact("extended_resource", resource=extended), SLICE.plural)
+            elif extended in pod.requests and not self._is_counted(class_name):
+                found.unmodelled.append(Fact("extended_resource", resource=extended))
         for device_claim in pod.device_claims:
             claim, spec = self._claims.get(_claim_key(pod, device_claim)), self._spec(pod, device_claim)
             if claim and (allocation := claim.status.allocation):
@@ -128,7 +162,7 @@ class Devices:
             return NOTHING
         requests = (device_request.exactly or device_request for device_request in spec.devices.requests)
         return Resources.total(
-            (Resources({request.device_class_name: UNIT}), request.count)
+            (Resources({self._resource_of(request.device_class_name): UNIT}), request.count)
             for request in requests
             if self._is_counted(request.device_class_name) and not request.admin_access
         )
@@ -141,7 +175,11 @@ class Devices:
 
     def _amounts(self, keys: Iterable[DeviceKey]) -> Resources:
         held = set(keys)
-        return Resources({name: len(held & members) * UNIT for name, members in self._members.items() if members})
+        counts = ((name, len(held & members)) for name, members in self._members.items() if members)
+        return Resources({self._resource_of(name): count * UNIT for name, count in counts if count})
+
+    def _resource_of(self, class_name: str) -> str:
+        return self._extended.get(class_name, class_name)
 
     def _selected(self, selectors: Sequence[DeviceSelector]) -> set[DeviceKey] | None:
         """None for an expression that is not understood."""

@@ -40,6 +40,10 @@ class Owner(Part, frozen=True):
 class Annotations(Part, frozen=True):
     mirror: str = msgspec.field(name="kubernetes.io/config.mirror", default="")
     pod_group: str = msgspec.field(name="scheduling.k8s.io/group-name", default="")
+    kai_group: str = msgspec.field(name="pod-group-name", default="")
+    gpu_fraction: str = msgspec.field(name="gpu-fraction", default="")
+    gpu_memory: str = msgspec.field(name="gpu-memory", default="")
+    extended_resource_claim: str = msgspec.field(name="resource.kubernetes.io/extended-resource-claim", default="")
     workload: str = msgspec.field(name="kueue.x-k8s.io/workload", default="")
     replaces: str = msgspec.field(name="kueue.x-k8s.io/workload-slice-replacement-for", default="")
     revision: str = msgspec.field(name="deployment.kubernetes.io/revision", default="")
@@ -170,6 +174,15 @@ class DeviceClaim(Named, frozen=True):
     resource_claim_template_name: str = ""
 
 
+class SchedulingGroup(Part, frozen=True):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Named, frozen=True):
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Part, frozen=True):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -182,6 +195,8 @@ class PodSpec(Part, frozen=True):
     topology_spread_constraints: tuple[Spread, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     scheduler_name: str = ""
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None  # how Kubernetes 1.35 names that group
     host_network: bool = False
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[DeviceClaim, ...] = ()

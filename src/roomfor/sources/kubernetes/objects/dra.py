@@ -16,6 +16,7 @@ class DeviceSelector(Part, frozen=True):
 
 
 class DeviceClassSpec(Part, frozen=True):
+    extended_resource_name: str = ""  # under which a pod may ask for its devices without a claim
     selectors: tuple[DeviceSelector, ...] = ()
 
 

@@ -1,10 +1,18 @@
-"""The fields of PodGroups, Volcano's and scheduler-plugins', and of Volcano's queues."""
+"""The fields of PodGroups (Kubernetes's own, Volcano's, KAI's and scheduler-plugins') and of Volcano's queues."""
 
 from msgspec import field
 
 from roomfor.model.record import Count
-from roomfor.sources.kubernetes.objects.core import Condition, Object, Part, Quantities
+from roomfor.sources.kubernetes.objects.core import Condition, Named, Object, Part, Quantities
 from roomfor.sources.kubernetes.objects.quantities import resources
+
+
+class GangPolicy(Part, frozen=True):
+    min_count: Count = 1
+
+
+class SchedulingPolicy(Part, frozen=True):
+    gang: GangPolicy = GangPolicy()  # without one, each pod is scheduled on its own
 
 
 class PodGroupSpec(Part, frozen=True):
@@ -12,6 +20,12 @@ class PodGroupSpec(Part, frozen=True):
     min_resources: Quantities = field(default_factory=dict)
     min_task_member: dict[str, int] = field(default_factory=dict)
     queue: str = "default"
+    scheduling_policy: SchedulingPolicy | None = None  # in Kubernetes's own
+    sub_groups: tuple[Named, ...] = ()  # in KAI's, each with a minimum
+
+    @property
+    def least(self) -> int:
+        return self.scheduling_policy.gang.min_count if self.scheduling_policy else self.min_member
 
     def __post_init__(self) -> None:
         resources(self.min_resources)  # a bad quantity is met while the item can still be named

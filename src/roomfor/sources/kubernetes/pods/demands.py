@@ -70,6 +70,8 @@ class Demands:
         ]
         if pod.scheduler:
             found.unmodelled.append(Fact("other_scheduler", scheduler=pod.scheduler))
+        if pod.scheduler and (whole.metadata.annotations.gpu_fraction or whole.metadata.annotations.gpu_memory):
+            found.unmodelled.append(Fact("card_fraction"))
         selector, *fallbacks = node_selectors(spec)
         if pod.is_daemon and (node := _pinned_to(selector)):
             found.rules.append(only_on(Fact("pinned_daemon", node=node), [node]))
@@ -78,7 +80,7 @@ class Demands:
         is_new = pod.created_at is not None and self._context.now - pod.created_at <= _LONGEST_WAIT_FOR_A_VOLUME
         pending = PendingPod(
             # The scheduler preempts nothing to free a claimed device.
-            preempts=spec.preemption_policy != "Never" and not pod.device_claims and not pod.scheduler,
+            preempts=spec.preemption_policy != "Never" and not self.devices.are_claimed_by(pod) and not pod.scheduler,
             waiters=self._kin.waiters(pod),
             rollout=self._kin.rollout(pod),
             replica=replica_of(pod),

@@ -120,10 +120,19 @@ def summarize_pod(pod: Pod) -> PodSummary | None:
         _scope_facts(spec.priority_class_name, spec.active_deadline_seconds is not None, _looks_across(spec)),
         _volume_claims(pod) if spec.volumes else (),
         _device_claims(pod) if spec.resource_claims else (),
-        metadata.annotations.pod_group or metadata.labels.get(_POD_GROUP, ""),
+        _group(pod),
         metadata.annotations.workload,
         deadline=seconds(metadata.deletion_timestamp) if terminating else None,
     )
+
+
+def _group(pod: Pod) -> str:
+    if pod.spec.scheduling_group:
+        return pod.spec.scheduling_group.pod_group_name
+    if named := pod.spec.workload_ref:
+        return "-".join(filter(None, (named.name, named.pod_group, named.pod_group_replica_key)))
+    annotations = pod.metadata.annotations
+    return annotations.pod_group or annotations.kai_group or pod.metadata.labels.get(_POD_GROUP, "")
 
 
 def is_crashing(container: ContainerStatus) -> bool:

@@ -110,6 +110,8 @@ _VOLCANO = "scheduling.volcano.sh"
 VOLCANO_QUEUE = Kind("Queue", "queues", pod_groups.Queue, _whole, _VOLCANO, False, versions=("v1beta1",))
 VOLCANO_GROUP = Kind("PodGroup", "podgroups", pod_groups.PodGroup, group=_VOLCANO, versions=("v1beta1",))
 PLUGIN_GROUP = Kind("PodGroup", "podgroups", pod_groups.PodGroup, group="scheduling.x-k8s.io", versions=("v1alpha1",))
+KAI_GROUP = PLUGIN_GROUP._replace(group="scheduling.run.ai", versions=("v2alpha2",))
+NATIVE_GROUP = PLUGIN_GROUP._replace(group="scheduling.k8s.io", versions=("v1beta1", "v1alpha3", "v1alpha2"))
 
 LIVE_KINDS = (
     *(
@@ -127,7 +129,7 @@ LIVE_KINDS = (
         WORKFLOW,
     ),
     *(CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, DEVICE_CLASS, SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE),
-    *(*KUEUE, VOLCANO_QUEUE, VOLCANO_GROUP, PLUGIN_GROUP),
+    *(*KUEUE, VOLCANO_QUEUE, VOLCANO_GROUP, PLUGIN_GROUP, KAI_GROUP, NATIVE_GROUP),
 )
 # A dump may hold these without the Workloads that speak for them in a live cluster.
 OPERATED = tuple(

@@ -11,6 +11,7 @@ from roomfor.core.explain.deadlock import Deadlock
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.schedulers.kubernetes.own_pods import EaseRollout, StuckRollout
 from roomfor.core.schedulers.kubernetes.stoppable import ScaleDown, StopPods
+from roomfor.core.schedulers.kubernetes.volcano import DependsOn
 from roomfor.model.holders import Holder, Reservation, held_by
 from roomfor.model.kubernetes import CORDON
 from roomfor.model.queues import Quota
@@ -18,6 +19,7 @@ from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import Amount, Resources, to_number
 from roomfor.model.work import Work
 from roomfor.views import words
+from roomfor.views.why.phrases import say_all
 from roomfor.views.why.remedies import describe_holders
 from roomfor.views.why.wording import Command, Target, Wording
 
@@ -36,6 +38,8 @@ class KubeWording(Wording):
     )
 
     def cause(self, cause: Cause, work: Work) -> str | None:
+        if isinstance(cause, DependsOn):
+            return f"That depends on {say_all(cause.rules)}, which roomfor does not model."
         if not isinstance(cause, Deadlock):
             return None
         pods = words.listed(f"{pod.name} on {pod.node}" for pod in cause.holders)
