@@ -127,6 +127,7 @@ def build_cohort(plane, rng, seed, is_racked):
     flavors, apart = rng.sample(sorted(FLAVORS), rng.choice([1, 1, 2, 2, 3])), rng.random() < 0.3
     if is_racked:
         flavors = rng.choice([["racks"], ["racks"], ["blocks"], ["racks", "blocks"], ["racks", "a"]])
+    seed = f"{seed}{'r' * is_racked}"  # the queues of the last test may not be gone yet
     cohorts = [f"top{seed}"]
     if rng.random() < 0.4:
         plane.create(k.cohort(cohorts[0], *random_groups(rng, flavors, apart, False)))
@@ -182,7 +183,10 @@ def settle(plane, preempted, seconds=30):
         )
         in_flux |= any(each["spec"].get("active") is False and holds(each, "QuotaReserved") for each in listed)
         is_counted = not any(queue.kueue.policy and queue.kueue.policy.unmodelled for queue in report.snapshot.queues)
-        if time.monotonic() > deadline or (is_counted and not (evicted or in_flux)):
+        if is_counted and not (evicted or in_flux):
+            return report
+        if time.monotonic() > deadline:
+            print("Kueue has not done all that was expected:", why_text(why_answer(report)), flush=True)
             return report
 
 

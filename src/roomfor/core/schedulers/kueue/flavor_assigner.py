@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from roomfor.core.placement.node_table import untolerated
 from roomfor.core.schedulers.kueue.fair_sharing import find_fair_targets
-from roomfor.core.schedulers.kueue.preemption import Preemptor, Target, find_targets, most_reclaimable, without
+from roomfor.core.schedulers.kueue.preemption import Preemption, Preemptor, Target, without
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode, Usage
 from roomfor.core.schedulers.kueue.topology import Domains, Misfit, PodsToPlace
 from roomfor.lazy import remembered
@@ -86,7 +86,7 @@ class FlavorAssigner:
     """It remembers its answers, so it holds only until quota is taken or given back."""
 
     def __init__(self, domains: Domains) -> None:
-        self._domains = domains
+        self._domains, self._preemption = domains, Preemption()
 
     @remembered
     def assign(self, preemptor: Preemptor, pod_sets: tuple[PodSet, ...]) -> Assignment | Inadmissible:
@@ -109,7 +109,10 @@ class FlavorAssigner:
 
     @remembered
     def _most_reclaimable(self, preemptor: Preemptor, key: FlavorResource) -> Amount:
-        return most_reclaimable(preemptor, key)
+        return self._preemption.most_reclaimable(preemptor, key)
+
+    def _search_of(self, policy: Policy) -> Callable[..., list[Target]]:
+        return find_fair_targets if policy.configuration.fair_sharing else self._preemption.find_targets
 
     def _partial_admission(self, preemptor: Preemptor, pod_sets: Sequence[PodSet]) -> Assignment | None:
         """With the most pods that fit. Each pod set gives up the same part of what it can spare."""
@@ -184,7 +187,7 @@ class FlavorAssigner:
         if not lacking:
             return assignment, {}
         was_searched = len(lacking) == 1 and any(choice.fit.mode is _Mode.NO_CANDIDATES for choice in unfit)
-        if not was_searched and (targets := _search_of(queue.policy)(preemptor, usage, lacking)):
+        if not was_searched and (targets := self._search_of(queue.policy)(preemptor, usage, lacking)):
             return assignment._replace(targets=targets), {}
         return Inadmissible(shortfalls, awaited=assignment), next_flavors
 
@@ -231,7 +234,7 @@ class FlavorAssigner:
 
         flavors = {pods.flavor.name for pods in wanted}
         contested = [key for key in assignment.usage if key in lacking or key[0] in flavors]
-        search = _search_of(preemptor.queue.policy)
+        search = self._search_of(preemptor.queue.policy)
         if targets := search(preemptor, assignment.usage, contested, lambda ended: not after(ended).misfit(wanted)):
             placed = after(targets).place(wanted)
             assert not isinstance(placed, Misfit)
@@ -297,16 +300,13 @@ class FlavorAssigner:
         if not (may_reclaim or queue.policy.borrow_within_cohort or shares_fairly):
             return _Fit(_Mode.NO_FIT, borrowing)
         could_be_enough = needed <= available + self._most_reclaimable(preemptor, key)
-        targets = _search_of(queue.policy)(preemptor, {key: needed}, [key]) if could_be_enough else []
+        targets = self._search_of(queue.policy)(preemptor, {key: needed}, [key]) if could_be_enough else []
         if not targets:
             return _Fit(_Mode.NO_CANDIDATES, borrowing)
-        with without(targets):
-            borrowing = (queue.lender(key, needed) or queue.root).height
+        if borrowing:
+            with without(targets):
+                borrowing = (queue.lender(key, needed) or queue.root).height
         return _Fit(_Mode.PREEMPT if any(target.queue is queue for target in targets) else _Mode.RECLAIM, borrowing)
-
-
-def _search_of(policy: Policy) -> Callable[..., list[Target]]:
-    return find_fair_targets if policy.configuration.fair_sharing else find_targets
 
 
 def _topology_mismatch(pod_set: PodSet, flavor: Flavor, queue: QuotaNode) -> Fact | None:

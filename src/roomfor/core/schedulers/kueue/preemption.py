@@ -1,10 +1,13 @@
 """Which admitted Workloads Kueue preempts to admit another: its classic preemption, where fair sharing is off."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from heapq import merge
+from math import inf
 from typing import NamedTuple, Self
 
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode, Usage
+from roomfor.lazy import remembered
 from roomfor.model.kueue import AdmittedWorkload
 from roomfor.model.resources import Amount
 from roomfor.model.work import Work
@@ -41,6 +44,24 @@ class _Candidate(NamedTuple):
     even_while_borrowing: bool  # it may be preempted even if the preemptor then borrows
 
 
+class _Level(NamedTuple):
+    """The preemptor's own ClusterQueue, or a cohort above it."""
+
+    ancestor: QuotaNode
+    searched: QuotaNode | None  # the child that the preemptor is in
+    has_advantage: bool
+    targets: Sequence[tuple[QuotaNode, Target]]  # in order, each with the child that it is in
+
+    def candidates(self, preemptor: Preemptor) -> Iterator[_Candidate]:
+        policy = preemptor.queue.policy
+        threshold = inf if policy.max_priority_threshold is None else policy.max_priority_threshold
+        for child, target in self.targets:
+            if child is not self.searched and policy_allows(preemptor, target.queue, target.workload):
+                is_low = target.workload.priority < preemptor.priority and target.workload.priority <= threshold
+                even_while_borrowing = self.has_advantage or (policy.borrow_within_cohort and is_low)
+                yield _Candidate(target, self.ancestor, self.has_advantage, even_while_borrowing)
+
+
 @contextmanager
 def without(targets: Sequence[Target]) -> Iterator[None]:
     """The quota tree as it would be once they were preempted."""
@@ -51,44 +72,103 @@ def without(targets: Sequence[Target]) -> Iterator[None]:
         target.queue.add_usage(target.usage)
 
 
-def most_reclaimable(preemptor: Preemptor, key: FlavorResource) -> Amount:
-    """An upper bound, which spares most searches."""
-    own = preemptor.queue
-    queues = [own] if own.policy.reclaim_within_cohort == "never" else own.root.subtree()
-    return sum(
-        usage.get(key, 0)
-        for queue in queues
-        if queue is own or (queue.admitted and queue.borrowed(key))
-        for workload, usage in queue.admitted
-        if policy_allows(preemptor, queue, workload)
-    )
+class Preemption:
+    """Searches in one quota tree. They share what they find, so this holds only until quota is taken or given back."""
 
+    def __init__(self) -> None:
+        self._reclaimed: dict[Hashable, list[Target]] = {}
 
-def find_targets(
-    preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorResource], has_nodes: NodeTest | None = None
-) -> list[Target]:
-    """Empty if preempting cannot admit it."""
-    own = preemptor.queue
-    candidates = sorted(_candidates(preemptor, wanted, lacking), key=lambda candidate: _order(candidate, own))
-    if not candidates:
+    def most_reclaimable(self, preemptor: Preemptor, key: FlavorResource) -> Amount:
+        """An upper bound, which spares most searches."""
+        own, rule = preemptor.queue, preemptor.queue.policy.reclaim_within_cohort
+        amount = _preemptible_within(preemptor, key)
+        if rule == "never":
+            return amount
+        below = preemptor.priority if rule == "lower" else inf
+        return amount + self._held_by_borrowers(own.root, key, below) - _held_if_borrowing(own, key, below)
+
+    def find_targets(
+        self, preemptor: Preemptor, wanted: Usage, lacking: Sequence[FlavorResource], has_nodes: NodeTest | None = None
+    ) -> list[Target]:
+        """Empty if preempting cannot admit it."""
+        own, rule = preemptor.queue, preemptor.queue.policy.reclaim_within_cohort
+        is_within_quota = not any(own.borrowed(key, amount) or own.local_quota(key) for key, amount in wanted.items())
+        if has_nodes or not is_within_quota or any(workload.leaving for workload, _ in own.admitted):
+            return self._search(preemptor, wanted, tuple(lacking), has_nodes)
+        # All the queues of a cohort that only take back what they have lent would choose the same borrowers.
+        alike = own.parent, rule, rule == "lower" and preemptor.priority, tuple(wanted.items()), tuple(lacking)
+        targets = self._reclaimed.get(alike) or self._search(preemptor, wanted, tuple(lacking), None)
+        if not any(target.queue is own for target in targets):
+            self._reclaimed[alike] = targets
+        return targets
+
+    def _search(
+        self, preemptor: Preemptor, wanted: Usage, lacking: tuple[FlavorResource, ...], has_nodes: NodeTest | None
+    ) -> list[Target]:
+        own = preemptor.queue
+        policy = own.policy
+        levels = [level for level in self._levels(own, wanted, lacking) if any(level.candidates(preemptor))]
+        may_reclaim = policy.borrow_within_cohort or all(own.used[key] < own.quota[key] for key in lacking)
+        if not may_reclaim or all(level.ancestor is own for level in levels):
+            attempts = [True]
+        elif policy.borrow_within_cohort or any(level.has_advantage for level in levels):
+            attempts = [True, False]
+        else:
+            attempts = [False, True]
+        for allow_borrowing in attempts:
+            usable = levels
+            if allow_borrowing and not policy.borrow_within_cohort:
+                usable = [level for level in levels if level.ancestor is own or level.has_advantage]
+            elif not allow_borrowing and any(
+                own.borrowed(key, amount - _preemptible_within(preemptor, key)) for key, amount in wanted.items()
+            ):
+                continue
+            candidates = merge(*(level.candidates(preemptor) for level in usable), key=lambda one: _order(one, own))
+            if targets := _minimal_preemptions(own, candidates, wanted, lacking, allow_borrowing, has_nodes):
+                return targets
         return []
-    is_under_nominal = all(own.used[key] < own.quota[key] for key in lacking)
-    may_reclaim = own.policy.borrow_within_cohort or is_under_nominal
-    if not may_reclaim or all(candidate.target.queue is own for candidate in candidates):
-        attempts = [True]
-    elif own.policy.borrow_within_cohort or any(candidate.has_hierarchical_advantage for candidate in candidates):
-        attempts = [True, False]
-    else:
-        attempts = [False, True]
-    for allow_borrowing in attempts:
-        if targets := _minimal_preemptions(own, candidates, wanted, lacking, allow_borrowing, has_nodes):
-            return targets
-    return []
+
+    def _levels(self, own: QuotaNode, wanted: Usage, lacking: tuple[FlavorResource, ...]) -> Iterator[_Level]:
+        has_advantage, remaining, searched = False, dict(wanted), None
+        for ancestor in (own,) if own.policy.reclaim_within_cohort == "never" else own.path_to_root():
+            yield _Level(ancestor, searched, has_advantage, self._targets_under(ancestor, lacking))
+            has_advantage = has_advantage or not any(ancestor.borrowed(*entry) for entry in remaining.items())
+            remaining = {key: max(amount - ancestor.local_available(key), 0) for key, amount in remaining.items()}
+            searched = ancestor
+
+    @remembered
+    def _targets_under(self, node: QuotaNode, lacking: tuple[FlavorResource, ...]) -> list[tuple[QuotaNode, Target]]:
+        """A ClusterQueue's own, or those of a cohort's borrowers."""
+        found = [
+            (child, Target(queue, workload, usage))
+            for child in node.children or [node]
+            for queue in child.subtree()
+            if queue.admitted and _is_borrowing(queue, node, lacking)
+            for workload, usage in queue.admitted
+            if not usage.keys().isdisjoint(lacking)
+        ]
+        return sorted(found, key=lambda entry: _rank(entry[1].workload))
+
+    @remembered
+    def _held_by_borrowers(self, root: QuotaNode, key: FlavorResource, below: float) -> Amount:
+        return sum(_held_if_borrowing(queue, key, below) for queue in root.subtree() if queue.admitted)
+
+
+def _preemptible_within(preemptor: Preemptor, key: FlavorResource) -> Amount:
+    own = preemptor.queue
+    return sum(usage.get(key, 0) for workload, usage in own.admitted if policy_allows(preemptor, own, workload))
+
+
+def _held_if_borrowing(queue: QuotaNode, key: FlavorResource, below: float) -> Amount:
+    """By its Workloads whose priority is below this."""
+    if not queue.borrowed(key):
+        return 0
+    return sum(usage.get(key, 0) for workload, usage in queue.admitted if workload.priority < below)
 
 
 def _minimal_preemptions(
     own: QuotaNode,
-    candidates: Sequence[_Candidate],
+    candidates: Iterable[_Candidate],
     wanted: Usage,
     lacking: Collection[FlavorResource],
     allow_borrowing: bool,
@@ -129,27 +209,6 @@ def fill_back(removed: Sequence[Target], fits: NodeTest | None) -> list[Target]:
     return needed
 
 
-def _candidates(preemptor: Preemptor, wanted: Usage, lacking: Collection[FlavorResource]) -> Iterator[_Candidate]:
-    """Those of its own ClusterQueue, and then for each cohort above, those of the other subtrees that borrow."""
-    own, policy = preemptor.queue, preemptor.queue.policy
-    threshold = policy.max_priority_threshold
-    has_advantage, remaining, searched = False, dict(wanted), None
-    for ancestor in (own,) if policy.reclaim_within_cohort == "never" else own.path_to_root():
-        others = (queue for child in ancestor.children if child is not searched for queue in child.subtree())
-        queues = [own] if ancestor is own else [queue for queue in others if _is_borrowing(queue, ancestor, lacking)]
-        for queue in queues:
-            for workload, usage in queue.admitted:
-                if any(key in usage for key in lacking) and policy_allows(preemptor, queue, workload):
-                    is_low = workload.priority < preemptor.priority and (
-                        threshold is None or workload.priority <= threshold
-                    )
-                    even_while_borrowing = has_advantage or (policy.borrow_within_cohort and is_low)
-                    yield _Candidate(Target(queue, workload, usage), ancestor, has_advantage, even_while_borrowing)
-        has_advantage = has_advantage or not any(ancestor.borrowed(key, amount) for key, amount in remaining.items())
-        remaining = {key: max(amount - ancestor.local_available(key), 0) for key, amount in remaining.items()}
-        searched = ancestor
-
-
 def policy_allows(preemptor: Preemptor, queue: QuotaNode, workload: AdmittedWorkload) -> bool:
     if queue.queue.closed:  # Kueue leaves an inactive queue's Workloads alone
         return False
@@ -168,6 +227,10 @@ def _is_borrowing(queue: QuotaNode, ancestor: QuotaNode, keys: Collection[Flavor
         if not any(node.borrowed(key) for key in keys):
             return False
     return True
+
+
+def _rank(workload: AdmittedWorkload) -> tuple[bool, int, float]:
+    return not workload.leaving, workload.priority, workload.admitted_seconds
 
 
 def _order(candidate: _Candidate, own: QuotaNode) -> tuple[bool, bool, bool, int, float]:

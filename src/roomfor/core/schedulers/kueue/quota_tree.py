@@ -129,10 +129,14 @@ class QuotaNode:
 
     def _change_usage(self, key: FlavorResource, change: Amount) -> None:
         """A parent sees only the use beyond its child's local quota."""
-        for node in self.path_to_root():
-            local, before = node.local_quota(key), node.used[key]
+        node: QuotaNode | None = self
+        while node is not None:
+            before = node.used[key]
             node.used[key] = before + change
-            change = max(before + change - local, 0) - max(before - local, 0)
+            if key in node._lending_limit:
+                local = node.local_quota(key)
+                change = max(before + change - local, 0) - max(before - local, 0)
+            node = node.parent
 
 
 def quota_tree(queues: Iterable[Queue]) -> dict[str, QuotaNode]:

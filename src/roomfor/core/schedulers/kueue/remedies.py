@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -55,6 +55,7 @@ class WorkloadRemedies:
     def __init__(self, outcomes: Outcomes, allocation: Allocation) -> None:
         self._outcomes, self._admission, self._allocation = outcomes, outcomes.admission, allocation
         self._effort = 0
+        self._runs: dict[Hashable, tuple[_Trial, Cohort]] = {}  # the trial keeps alive the objects that its key names
 
     @property
     def is_exhausted(self) -> bool:
@@ -91,7 +92,10 @@ class WorkloadRemedies:
         """Kueue dates a Workload to the second, so the one in question is taken to be the last of its equals."""
         queue = workload.cluster_queue
         others = [other for other in self._admission.pending_beside(queue) if other.number != workload.number]
-        return _Trial(workload._replace(number=_LAST_OF_ITS_EQUALS), self._admission.queues_beside(queue), others)
+        place = workload.queue_order()[:2]
+        if any(other.queue_order()[:2] == place for other in others):
+            workload = workload._replace(number=_LAST_OF_ITS_EQUALS)
+        return _Trial(workload, self._admission.queues_beside(queue), others)
 
     def _getting_considered(self, index: int, work: Work, cause: causes.NotConsidered) -> _Proposals:
         admission, workload = self._admission, work.kueue.workload
@@ -250,6 +254,15 @@ class WorkloadRemedies:
             yield causes.FewerPods(most), trial._replace(workload=resubmitted, is_resubmitted=True)
 
     def _run(self, trial: _Trial, *, one_by_one: bool = False, strict_first: bool = False) -> Cohort:
+        """Many Workloads are helped by the same change, so each trial is run once."""
+        pending = frozenset((one.number, id(one.work), id(one.pod_sets)) for one in (trial.workload, *trial.others))
+        resubmitted = trial.is_resubmitted and trial.workload.number
+        key = pending, tuple(map(id, trial.queues)), tuple(map(id, trial.ended)), resubmitted, one_by_one, strict_first
+        if key not in self._runs:
+            self._runs[key] = trial, self._scheduled(trial, one_by_one, strict_first)
+        return self._runs[key][1]
+
+    def _scheduled(self, trial: _Trial, one_by_one: bool, strict_first: bool) -> Cohort:
         cohort = Cohort(trial.queues, trial.others, self._admission.domains)
         if one_by_one and trial.is_resubmitted:
             cohort.schedule()
