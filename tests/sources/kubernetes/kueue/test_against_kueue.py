@@ -174,7 +174,7 @@ def settle(plane, preempted, seconds=30):
             preempted.add(each["metadata"]["name"])
             with suppress(ApiError):
                 plane.delete(each)
-        report = decide(observe(plane), "fast")
+        report = decide(observe(plane), "fast", evidence=False)
         in_flux = any(
             each.reason in ("fits", "preempting")
             or each.judged_as
@@ -280,6 +280,7 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane,
             if answer.victims:
                 check("victims", {each.partition("/")[2] for each in answer.victims} <= preempted, preempted, *said)
         for _ in range(REMEDIES_EACH):
+            report = decide(report.snapshot, "fast")
             offers = [(report.snapshot.work[each.work], remedy) for each in report.verdicts for remedy in each.remedies]
             if not offers:
                 break

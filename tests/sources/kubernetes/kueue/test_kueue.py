@@ -166,7 +166,6 @@ TIMED_OUT = {"type": "Evicted", "status": "True", "reason": "PodsReadyTimeout", 
             [],
         ),
         ([*lab(), with_status(admitted(ASR, "speech", "any"), TIMED_OUT)], "it has been evicted", []),
-        ([*lab(), flavor("any", topologyName="racks"), ASR], "topology-aware placement", []),
         ([node("a"), ASR], "No clusterqueues or localqueues or resourceflavors were read", []),
     ],
 )

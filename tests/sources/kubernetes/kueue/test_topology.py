@@ -13,7 +13,7 @@ from tests.sources.kubernetes.kueue_manifests import (
     quotas,
     topology,
 )
-from tests.sources.kubernetes.manifests import HOST, fit, node, pod, read, verdict
+from tests.sources.kubernetes.manifests import HOST, fit, node, pod, read, reasons, verdict
 
 REQUIRED, PREFERRED = (f"kueue.x-k8s.io/podset-{kind}-topology=rack" for kind in ("required", "preferred"))
 
@@ -91,9 +91,14 @@ def test_a_job_that_asks_for_no_topology_passes_over_a_flavor_that_has_one():
     assert "in flavor plain" in verdict(*racks("plain"), asking(1)).message
 
 
+def test_without_its_topology_the_answer_is_unknown():
+    snapshot = read(*(item for item in racks() if item["kind"] != "Topology"), asking(1))
+    assert reasons(snapshot) == [("unknown", 1)] and "kubectl get topologies" in snapshot.warnings[0]
+
+
 def test_slices_are_not_modelled():
     entry = verdict(*racks(), asking(2, podSetSliceRequiredTopology="rack", podSetSliceSize=2))
-    assert "in slices" in entry.message and entry.reason != "fits"
+    assert "in slices" in entry.message and entry.reason == "unknown"
 
 
 def test_fit_takes_the_level_as_a_label_and_gives_the_tightest_rack_also_from_a_saved_snapshot():

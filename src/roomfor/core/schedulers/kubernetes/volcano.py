@@ -13,11 +13,12 @@ from roomfor.model.facts import Fact
 from roomfor.model.queues import VOLCANO_QUEUE
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.snapshot import Snapshot
+from roomfor.model.work import Work
 
 
 @dataclass(frozen=True, slots=True)
 class DependsOn(Cause):
-    reason = Reason.HELD
+    reason = Reason.UNKNOWN
     rules: tuple[Fact, ...]
 
 
@@ -32,7 +33,7 @@ def with_volcanos_doubts(capacity: Capacity, snapshot: Snapshot, verdicts: Seque
     doubts = [
         quota.doubt for quota in snapshot.quotas if quota.doubt and QuotaUsage([quota]).admits(work, allowed) < allowed
     ]
-    waiting = (*snapshot.unshown_demands, *snapshot.unshown_gangs)
+    waiting: list[Work] = [*snapshot.unshown_demands, *snapshot.unshown_gangs]
     if capacity.fits_now and any(
         other.queue in queues and other.resources.keys() & work.resources for other in waiting
     ):

@@ -47,13 +47,11 @@ class Cohort:
         self.assignments: dict[int, Assignment] = {}  # by number, of those that `schedule` has admitted
         # By number, those that would fit but for the quota that is reserved for the head of another queue.
         self.blocked_by: dict[int, PendingWorkload] = {}
-        self.nominations = 0  # how much work it has done
         self._assigner = FlavorAssigner(domains)
         self._admitted_as: dict[int, AdmittedWorkload] = {}  # one that is then preempted is not tried again
 
     def assign(self, workload: PendingWorkload) -> Assignment | Inadmissible:
         """As the usage stands now."""
-        self.nominations += 1
         return self._assigner.assign(self._preemptor(workload), workload.pod_sets)
 
     def unadmitted(self, cluster_queue: str) -> list[PendingWorkload]:

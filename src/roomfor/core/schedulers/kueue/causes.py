@@ -69,7 +69,7 @@ class ExceedsDomains(NoDomain):
 
 @dataclass(frozen=True, slots=True)
 class InDoubt(InQueue):
-    reason = Reason.HELD
+    reason = Reason.UNKNOWN
     doubts: tuple[Fact, ...]
 
 

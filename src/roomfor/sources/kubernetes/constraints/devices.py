@@ -53,7 +53,7 @@ class Devices:
             for driver in {device.driver for device in self._devices.values()}:
                 self._members[driver] = {key for key in self._devices if key[0] == driver}
         classes = inventory.by_name(DEVICE_CLASS).items()
-        self._extended = {
+        self._extended: dict[str, str] = {
             name: read.spec.extended_resource_name for name, read in classes if read.spec.extended_resource_name
         }
         # Where a device plug-in offers such a name, pods get that plug-in's devices.
