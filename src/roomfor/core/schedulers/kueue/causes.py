@@ -68,7 +68,7 @@ class ExceedsDomains(NoDomain):
 
 
 @dataclass(frozen=True, slots=True)
-class InDoubt(InQueue):
+class AdmissionInDoubt(InQueue):
     reason = Reason.UNKNOWN
     doubts: tuple[Fact, ...]
 

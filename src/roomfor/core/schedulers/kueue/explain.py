@@ -57,7 +57,7 @@ class WorkloadExplainer:
         node = cohort.nodes[pending.cluster_queue]
         place = node.queue, self._positions(node.name)[index], len(cohort.pending[node.name])
         if doubts := self._outcomes.doubts_about(pending):
-            return [causes.InDoubt(*place, doubts)]
+            return [causes.AdmissionInDoubt(*place, doubts)]
         if assignment := cohort.assignments.get(index):
             return [(causes.AdmissibleByPreempting if assignment.targets else causes.Admissible)(*place, assignment)]
 

@@ -44,7 +44,7 @@ class KueueWording(KubeWording):
                 return _insufficient(cause)
             case causes.NoDomain():
                 return _no_domain(cause)
-            case causes.InDoubt():
+            case causes.AdmissionInDoubt():
                 return (
                     f"Whether {_title(cause)} admits it depends on {say_all(cause.doubts)}, which roomfor cannot tell."
                 )
@@ -161,7 +161,7 @@ class KueueWording(KubeWording):
         unmodelled = cause.policy.unmodelled if isinstance(cause, causes.InsufficientQuota | causes.BehindHead) else ()
         if unmodelled:
             sentences.append(f"Not modelled: {say_all(unmodelled)}.")
-        if work.note and (isinstance(cause, causes.Admissible | causes.InDoubt) or unmodelled):
+        if work.note and (isinstance(cause, causes.Admissible | causes.AdmissionInDoubt) or unmodelled):
             sentences.append(f'Kueue says: "{work.note.rstrip(".")}".')
         return sentences
 
