@@ -72,6 +72,8 @@ def test_a_parents_capability_binds_only_with_a_plug_in():
     within, beyond = (fit(snapshot, f"GPU={gpus}", queue="intern") for gpus in (1, 2))
     assert (within.answer, beyond.answer) == ("yes", "unknown") and "capacity plug-in" in beyond.terms
     assert fit(snapshot, "GPU=2", queue="research").answer == "no"
+    over_both = fit(snapshot, "GPU=4", queue="intern")  # prod's guarantee leaves it two in any case
+    assert over_both.answer == "no" and "depends on the capacity plug-in" in over_both.waiting[0].message
 
 
 def test_volcanos_shares_and_reclaiming_leave_no_plain_yes_or_no():

@@ -93,17 +93,15 @@ class VolcanoQueues:
             yield _quota(f"what other queues' guarantees leave to Volcano's queue {queue}", left, self._held[queue])
 
     def _doubtful_quota(self, queue: str) -> Quota | None:
-        is_parent = queue in self._guaranteed_below
-        nested = self._nested_limit(queue)
-        if is_parent:
-            most = self._below(nested)
-        else:
-            most = self._below(
-                Limits.least((nested, self._flat_limit(queue))), *(own.limit for own in self._own[queue])
-            )
-        name = f"the limit that Volcano's queue {queue} may have in the hierarchy"
-        doubt = Fact("volcano_hierarchy")
-        return _quota(name, most, self._held_below[queue], doubt=doubt) if most else None
+        """Only what is tighter than its own sure limits, and than its parent's."""
+        most, parent = self._nested_limit(queue), self._parent(queue)
+        known = [self._nested_limit(parent)] if parent else []
+        if queue not in self._guaranteed_below:  # it has no children
+            most = Limits.least((most, self._flat_limit(queue)))
+            known += [own.limit for own in self._own[queue]]
+        most = self._below(most, *known)
+        name = f"the limit of Volcano's queue {queue} that depends on the capacity plug-in's hierarchy"
+        return _quota(name, most, self._held_below[queue], doubt=Fact("volcano_hierarchy")) if most else None
 
     def _flat_limit(self, queue: str) -> Limits:
         return _part_of(Limits(self._total), self._all_guarantees, self._guarantees[queue])
