@@ -25,6 +25,12 @@ def test_a_runner_is_not_stopped_for_its_own_placement_group():
     assert (entry.reason, [record.action for record in entry.remedy_records]) == ("deadlock", ["add_nodes"])
 
 
+def test_a_group_that_an_autoscaler_can_buy_a_node_for_is_in_no_deadlock():
+    scaled = "autoscaler: roomfor\nnode_types: [{name: big, resources: {CPU: 16, GPU: 4}}]\n"
+    (entry,) = why_answer(decide(snapshot(scaled + (CASES / "ray-runner.yaml").read_text()))).waiting
+    assert (entry.reason, entry.scaling.launch) == ("full", {"big": 1})
+
+
 def test_another_jobs_actor_is_stopped_instead_of_the_runner():
     cluster = snapshot("""
 nodes: [{name: a, resources: {CPU: 8}, available: {CPU: 4}}]

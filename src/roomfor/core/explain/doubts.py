@@ -12,6 +12,7 @@ from roomfor.core.explain.verdict import Verdict
 from roomfor.lazy import remembered
 from roomfor.model.holders import Holder
 from roomfor.model.reasons import Group, Reason
+from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
 
@@ -62,23 +63,26 @@ class _Doubts:
     def _like(self, cause: Cause) -> Holder | None:
         """Running work that roomfor would have called impossible for the same cause."""
         if isinstance(cause, causes.UnknownResource):
-            return self._holder_of(cause.resource)
-        if isinstance(cause, causes.TooLarge):
-            over = cause.need - cause.largest
-            asked = cause.need.only(over.__contains__)
-            return next((holder for holder in self._oversized if asked and not asked - holder.resources), None)
+            return self._oversized_holder_of(Resources({cause.resource: 1}))
+        if isinstance(cause, causes.TooLarge) and (over := cause.need - cause.largest):
+            return self._oversized_holder_of(cause.need.only(over.__contains__))
         return None
 
     @remembered
-    def _holder_of(self, resource: str) -> Holder | None:
-        return next((holder for holder in self._oversized if resource in holder.resources), None)
+    def _oversized_holder_of(self, asked: Resources) -> Holder | None:
+        """One that has so much, which is more than its node has."""
+        enough = {id(held) for held in self._held if all(held.of(name) >= amount for name, amount in asked.items())}
+        if not enough:
+            return None
+        usable = (node for node in self._snapshot.nodes if node.usable)
+        too_small = {node.name for node in usable if asked - node.resources - node.withdrawn}
+        holders = self._snapshot.holders
+        return next((holder for holder in holders if id(holder.resources) in enough and holder.node in too_small), None)
 
     @cached_property
-    def _oversized(self) -> list[Holder]:
-        """Those that hold more than their node has."""
-        sizes = {node.name: node.resources + node.withdrawn for node in self._snapshot.nodes if node.usable}
-        kinds = {(holder.resources, sizes.get(holder.node)): holder for holder in self._snapshot.holders}
-        return [holder for (held, size), holder in kinds.items() if size is not None and held - size]
+    def _held(self) -> list[Resources]:
+        """Equal holders mostly share one object, which is far quicker to tell than that two are equal."""
+        return list({id(holder.resources): holder.resources for holder in self._snapshot.holders}.values())
 
 
 def _expects_a_start(cause: Cause) -> bool:

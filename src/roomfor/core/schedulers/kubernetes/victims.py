@@ -76,17 +76,19 @@ class Victims:
 
     @latest_remembered
     def reclaimable_from(self, team: Team) -> Reclaimable:
-        return Reclaimable(self.cluster.table, self._stoppable_by_team[team])
+        return Reclaimable(self.cluster.table, filter(self.stoppable.allows, self._pods_by_team[team]))
 
     @cached_property
     def _users(self) -> dict[str, str]:
         return {job.id: job.user for job in self.cluster.snapshot.jobs if job.user}
 
     @cached_property
-    def _stoppable_by_team(self) -> Mapping[Team, list[Holder]]:
-        pods = defaultdict(list)
-        for pod in filter(self.stoppable.allows, self.cluster.snapshot.holders):
-            pods[self.team_of(pod)].append(pod)
+    def _pods_by_team(self) -> Mapping[Team, list[Holder]]:
+        of_job, pods = defaultdict(list), defaultdict[Team, list[Holder]](list)
+        for pod in self.cluster.snapshot.holders:
+            of_job[pod.job or pod.name].append(pod)
+        for members in of_job.values():
+            pods[self.team_of(members[0])] += members
         return dict(pods)
 
     def overdraft(self, node: Node) -> Resources:
@@ -100,7 +102,7 @@ class Victims:
         if isinstance(work, Gang) and len(work.bundles) > _LARGEST_GANG:
             return None, ()
         own = _Search(self, work, count, (), only_own=True)
-        if self.team_of(work) in self._stoppable_by_team and (found := own.run()):
+        if self.team_of(work) in self._pods_by_team and (found := own.run()):
             return found, own.ahead
         search = _Search(self, work, count, ())
         found, ahead = search.run(), search.ahead
@@ -325,12 +327,12 @@ class _Search:
         return holder.priority, not self._stoppable.goes_alone(holder)
 
     def _may_stop(self, holder: Holder) -> bool:
-        is_anchor = any(holder.name in names for names in self._anchors)
-        if is_anchor or not self._stoppable.allows(holder) or self._ends_the_work(holder):
-            return False
         # Nobody can ask another team to give up work of a higher priority.
         may_be_anyones = holder.priority <= self._work.priority and not self._only_own
-        return may_be_anyones or self._shared.team_of(holder) == self._team
+        if not (may_be_anyones or self._shared.team_of(holder) == self._team):
+            return False
+        is_anchor = any(holder.name in names for names in self._anchors)
+        return self._stoppable.allows(holder) and not is_anchor and not self._ends_the_work(holder)
 
     def _ends_the_work(self, holder: Holder) -> bool:
         """A pod's owner may be another pod, which would have to be deleted to keep it from coming back."""

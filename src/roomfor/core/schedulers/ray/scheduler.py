@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from roomfor.core.admission.quotas import QuotaUsage
 from roomfor.core.explain.causes import Cause
+from roomfor.core.explain.cluster import hosts
 from roomfor.core.explain.deadlock import Deadlock, Deadlocks
 from roomfor.core.explain.explainer import Explainer
 from roomfor.core.explain.funnel import NodeFilter
@@ -19,7 +20,7 @@ from roomfor.lazy import Lazy
 from roomfor.model.queues import Queue
 from roomfor.model.resources import CPU, UNIT, Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Work
+from roomfor.model.work import Demand, Gang, Work
 
 
 class _RayRemedies(Remedies):
@@ -35,9 +36,17 @@ class _RayExplainer(Explainer):
 
     def passing_causes(self, work: Work) -> list[Cause]:
         found = super().passing_causes(work)
+        if isinstance(work, Gang) and self._may_get_a_node(work):
+            return found  # that its job's actors wait for it is only a guess, and a new node would end that
         if self.cluster.fits_emptied(work) and (deadlock := self._deadlocks.cause(work)):
             found.append(deadlock)
         return found
+
+    def _may_get_a_node(self, gang: Gang) -> bool:
+        snapshot = self.snapshot
+        if not (snapshot.autoscaler and gang.ancestors):
+            return False
+        return snapshot.hidden_types or any(hosts(self.cluster.new_nodes, gang))
 
     @Lazy
     def _deadlocks(self) -> Deadlocks:

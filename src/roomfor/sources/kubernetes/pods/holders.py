@@ -97,8 +97,10 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
             stuck=stuck,
             budget=budgets.get(name),
             gone_at=gone_at.get(name) if owner and owner.setting == "replicas" else None,
-            replica=replica_of(pod),
-            autoscaler=owners.autoscalers.get(parent) if parent and owner and owner.setting == "replicas" else None,
+            replica=replica_of(pod) if _GROUP_INDEX in pod.labels else None,
+            autoscaler=owners.autoscalers.get(parent)
+            if owners.autoscalers and parent and owner and owner.setting
+            else None,
             overdue_seconds=overdue,
         )
         yield Holder(

@@ -22,6 +22,8 @@ class Wanted(NamedTuple):
 
 def wanted_pods(context: Context) -> Iterator[Wanted]:
     inventory = context.inventory
+    if not any(inventory.workloads):
+        return
     existing = Counter(pod.parent for pod in inventory.pods if not pod.terminating)
     # In a rollout a Deployment may have all its replicas while its newest ReplicaSet is refused, so those decide.
     delegated = {parent_of(each.metadata) for kind, each in inventory.workloads if kind == "ReplicaSet"}
