@@ -102,19 +102,27 @@ class Cohort:
     def _preemptor(self, workload: PendingWorkload) -> Preemptor:
         return Preemptor.of(self.nodes[workload.cluster_queue], workload.work)
 
-    def _is_inadmissible(self, workload: PendingWorkload) -> bool:
-        is_hopeless = self._assigner.is_hopeless(self._preemptor(workload), workload.pod_sets)
-        return is_hopeless or isinstance(self.assign(workload), Inadmissible)
+    def _is_hopeless(self, workload: PendingWorkload) -> bool:
+        return self._assigner.is_hopeless(self._preemptor(workload), workload.pod_sets)
+
+    def _may_hold_back_others(self, workload: PendingWorkload) -> bool:
+        """Although it is not admitted itself."""
+        policy = self.nodes[workload.cluster_queue].policy
+        return policy.reclaim_within_cohort != "any" or policy.configuration.fair_sharing
 
     def _cycle(self, queues: Mapping[str, deque[PendingWorkload]]) -> tuple[bool, bool]:
         """Each head is nominated once. Says whether any moved, and any preempted."""
         heads = [queue[0] for queue in queues.values() if queue]
-        if all(map(self._is_inadmissible, heads)):
+        hopeful = {head.number for head in heads if not self._is_hopeless(head)}
+        if not any(head.number in hopeful and isinstance(self.assign(head), Assignment) for head in heads):
             passable = [head for head in heads if not self.nodes[head.cluster_queue].policy.strict_fifo]
             for head in passable:
                 queues[head.cluster_queue].popleft()
             return bool(passable), False
-        nominated = [(self.assign(head), head) for head in heads]
+        nominated = [
+            (self.assign(head) if head.number in hopeful or self._may_hold_back_others(head) else Inadmissible(), head)
+            for head in heads
+        ]
         reserved: list[tuple[QuotaNode, Usage, PendingWorkload]] = []
         reserved_places: list[Placement] = []
         assignments_left = sum(isinstance(answer, Assignment) for answer, _ in nominated)

@@ -85,7 +85,11 @@ class Preemption:
         if rule == "never":
             return amount
         below = preemptor.priority if rule == "lower" else inf
-        return amount + self._held_by_borrowers(own.root, key, below) - _held_if_borrowing(own, key, below)
+        of_others = self._held_by_borrowers(own.root, key, below) - _held_if_borrowing(own, key, below)
+        if own.parent is own.root and not (own.policy.borrow_within_cohort or own.policy.configuration.fair_sharing):
+            # It may take from others only as far as it stays within its own quota.
+            of_others = min(of_others, max(own.quota[key] - own.used[key] - own.available(key), 0))
+        return amount + of_others
 
     def find_targets(
         self, preemptor: Preemptor, wanted: Usage, lacking: Sequence[FlavorResource], has_nodes: NodeTest | None = None
