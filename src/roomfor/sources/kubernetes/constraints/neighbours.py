@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from roomfor.lazy import remembered
-from roomfor.model.constraints import DomainRule, Selector, Toleration
+from roomfor.model.constraints import DomainRule, Selector, Term, Toleration
 from roomfor.model.facts import Fact
 from roomfor.model.record import MAX_COUNT
 from roomfor.sources.kubernetes.nodes import NodeSummary
@@ -54,8 +54,7 @@ class Neighbours:
             rules += self._joining_rules(terms, all(self._covers(term, pod) for term in terms))
         rules += [self._avoiding_rule(term, self._covers(term, pod)) for term in pod.repels]
         # Anti-affinity binds both ways. A term that the pod itself states has been counted above.
-        against = [*self._repelling_in.get(pod.namespace, ()), *self._repelling_in.get(None, ())]
-        rules += [self._avoided_rule(term) for term in against if self._covers(term, pod) and self._adds(term, pod)]
+        rules += [self._avoided_rule(term) for term in self._repelling(pod) if self._adds(term, pod)]
         return tuple(dict.fromkeys([*rules, *self._spreads(pod, spec)]))
 
     def unmodelled(self, pod: PodSummary, spec: PodSpec) -> Iterator[Fact]:
@@ -203,6 +202,16 @@ class Neighbours:
             and (tolerated is None or all(any(t.tolerates(taint) for t in tolerated) for taint in node.all_taints))
         }
 
+    def _repelling(self, pod: PodSummary) -> list[PodTerm]:
+        """The anti-affinity terms that match it, in the order in which pods state them."""
+        found = {
+            entry
+            for namespace in (pod.namespace, None)
+            for label in (*pod.labels.items(), None)
+            for entry in self._terms_by_target.get((namespace, label), ())
+        }
+        return [term for _, term in sorted(found) if self._covers(term, pod)]
+
     def _adds(self, term: PodTerm, pod: PodSummary) -> bool:
         return term not in pod.repels or term in self._one_sided
 
@@ -218,11 +227,19 @@ class Neighbours:
     def _matching(self, term: PodTerm, waiting_too: bool = False) -> list[PodSummary]:
         if term.labels is None:
             return []
-        listing = next((each for each in term.labels.terms if each.operator == "in" and not each.negated), None)
         candidates: Iterable[PodSummary] = self._bound_or_waiting
-        if listing:
+        if listing := self._narrowest(term.labels):
             candidates = (pod for value in listing.values for pod in self._pods_by_value(listing.key).get(value, ()))
         return [pod for pod in candidates if (pod.node or waiting_too) and self._covers(term, pod)]
+
+    def _narrowest(self, selector: Selector) -> Term | None:
+        """Of its terms that list the values of a label, the one that the fewest pods meet."""
+
+        def pods_meeting(term: Term) -> int:
+            return sum(len(self._pods_by_value(term.key).get(value, ())) for value in term.values)
+
+        listings = (term for term in selector.terms if term.operator == "in" and not term.negated)
+        return min(listings, key=pods_meeting, default=None)
 
     def _count(self, key: str, pods: Iterable[PodSummary]) -> Counter[str]:
         domains = self._domain_of(key)
@@ -272,12 +289,14 @@ class Neighbours:
         return {term for term, pods in self._repellers.items() if not all(self._covers(term, pod) for pod in pods)}
 
     @cached_property
-    def _repelling_in(self) -> dict[str | None, list[PodTerm]]:
-        """By the namespace whose pods they may repel; under None, those that select namespaces by label."""
-        terms: defaultdict[str | None, list[PodTerm]] = defaultdict(list)
-        for term in self._repellers:
+    def _terms_by_target(self) -> dict[tuple[str | None, tuple[str, str] | None], list[tuple[int, PodTerm]]]:
+        """Numbered, by the namespace and a label of the pods that they may repel. None stands for any."""
+        terms = defaultdict(list)
+        for number, term in enumerate(self._repellers):
+            listing = self._narrowest(term.labels) if term.labels else None
             for namespace in term.namespaces if term.namespace_labels is None else (None,):
-                terms[namespace].append(term)
+                for label in [(listing.key, value) for value in listing.values] if listing else (None,):
+                    terms[namespace, label].append((number, term))
         return terms
 
 
