@@ -3,11 +3,15 @@ import random
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
-from roomfor.core.reporting.metering import Meter
+from roomfor.core.reporting.cost import Account, Spend, total
+from roomfor.core.reporting.metering import Meter, Period, Slot
 from roomfor.model.snapshot import Snapshot
+from roomfor.runtime.past import JobPages
 from roomfor.storage.history import History
 from roomfor.storage.history_writer import HistoryWriter
+from roomfor.storage.ledger import JobsWanted
 from roomfor.views.cost import cells, cost_answer, cost_csv, cost_text
 from tests.support import snapshot
 
@@ -181,3 +185,53 @@ def test_in_csv_a_name_stays_text_and_the_column_adds_up(history, name, cell):
     record(history, [0, HOUR], snapshot("nodes: [{name: w, resources: {CPU: 4}, price: 4}]\n" + held))
     rows = list(csv.DictReader(cost_csv(cost(history)).splitlines()))
     assert [(row["name"], row["usd"]) for row in rows] == [(cell, "1"), ("(idle)", "3")]
+
+
+def book_jobs(history, day, usd_by_job):
+    """One day, in which each job costs so much. Those with an odd number are Ann's."""
+    accounts = {
+        Account("job", f"Étl-{n}", str(n), "ann" if n % 2 else "bob"): Spend(usd, 1, 1, gpu_hours=n)
+        for n, usd in usd_by_job.items()
+    }
+    accounts[Account("type", "gpu")] = total(list(accounts.values()))
+    first = START + day * DAY
+    history.book({Slot(first, DAY): Period(first, first + DAY, DAY, accounts, [(first, first + DAY)])}, {})
+
+
+@pytest.mark.parametrize(
+    ("wanted", "jobs", "start", "matching"),
+    [
+        (JobsWanted(2), "13", 0, 5),
+        (JobsWanted(2, start=2), "24", 2, 5),
+        (JobsWanted(2, start=99), "5", 4, 5),
+        (JobsWanted(2, order="gpu_hours"), "54", 0, 5),
+        (JobsWanted(2, order="name", descending=False), "12", 0, 5),
+        (JobsWanted(9, user="ann"), "135", 0, 3),
+        (JobsWanted(9, text="étl BOB"), "24", 0, 2),
+        (JobsWanted(9, text="%"), "", 0, 0),
+    ],
+)
+@pytest.mark.parametrize("since", [None, START + DAY / 8])
+def test_a_page_of_jobs_has_the_figures_of_the_whole_bill(history, wanted, jobs, start, matching, since):
+    book_jobs(history, 0, {1: 6, 2: 8, 4: 2})
+    book_jobs(history, 1, {1: 6, 3: 9, 5: 1})
+    bill, ranking = History(history.path).page_of_jobs(wanted, since, START + 2 * DAY)
+    page, whole = cost_answer(bill, "job", ranking.jobs), cost(history, since=since and since - START, until=2 * DAY)
+    by_id = {row.id: row for row in whole.rows}
+    assert page == replace(whole, rows=[by_id[job] for job in jobs])
+    assert ranking[1:] == (start, matching, 5)
+
+
+def test_a_page_that_took_long_is_given_again_for_fifty_times_as_long(history):
+    book_jobs(history, 0, {1: 6})
+    times = iter([0, 1, 49, 51, 51, 52, 52])
+    pages = JobPages(History(history.path), lambda: next(times))
+
+    def usd():
+        return pages.page(JobsWanted(9), None, None).cost.usd
+
+    assert usd() == 6
+    book_jobs(history, 1, {1: 1})
+    assert (usd(), usd()) == (6, 7)
+    book_jobs(history, 2, {1: 1})
+    assert usd() == 8  # the last was quick

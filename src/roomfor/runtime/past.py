@@ -1,14 +1,17 @@
 """Questions to the history that the command line and the server both ask."""
 
 import time
+from collections.abc import Callable, Hashable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from roomfor.clients.ray.settings import default_address
 from roomfor.core.decide import decide_about
 from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.metering import Bill
 from roomfor.errors import InputError
 from roomfor.parsing.spans import parse_span
 from roomfor.parsing.times import parse_time
@@ -16,9 +19,13 @@ from roomfor.runtime.history_place import history_of
 from roomfor.runtime.sources import SourceChoice
 from roomfor.storage.history import History
 from roomfor.storage.history_file import HistoryError
+from roomfor.storage.ledger import JobsWanted, Ranking
 from roomfor.views.cost import Cost, cost_answer
 from roomfor.views.inquiry import PAST_WAITS_SHOWN, PastWait, PastWaits
 from roomfor.views.why.answer import why_answer
+
+_SLOW_SECONDS = 0.25
+_KEPT_PER_SECOND_OF_WORK = 50
 
 
 def parse_since(written: str | None, now: float) -> float | None:
@@ -59,6 +66,33 @@ def recall_cost(choice: SourceChoice, history: str | None, by: Grouping, since: 
     if not (history or choice.names_a_cluster or choice.wants_slurm_commands or default_address()):
         raise InputError("Cost is recorded by `roomfor serve`. Name it with --server URL or --history FILE.")
     return cost_answer(history_of(choice, history).bill(by, start, now, end), by)
+
+
+class JobPage(NamedTuple):
+    bill: Bill
+    cost: Cost  # with only this page's rows
+    ranking: Ranking
+
+
+class JobPages:
+    """A page that is left open asks again every few seconds, so one that took long is given again for a while."""
+
+    def __init__(self, history: History, clock: Callable[[], float] = time.monotonic) -> None:
+        self._history, self._clock = history, clock
+        self._kept: dict[Hashable, tuple[float, JobPage]] = {}  # each with the time until which it is given
+
+    def page(self, wanted: JobsWanted, since: str | None, until: str | None) -> JobPage:
+        began, key = self._clock(), (wanted, since, until)
+        kept = {other: entry for other, entry in self._kept.items() if entry[0] > began}
+        if key in kept:
+            return kept[key][1]
+        now = time.time()
+        start = parse_since(since, now)
+        bill, ranking = self._history.page_of_jobs(wanted, start, now, parse_until(until, start, now))
+        page = JobPage(bill, cost_answer(bill, "job", ranking.jobs), ranking)
+        if (seconds := self._clock() - began) >= _SLOW_SECONDS:
+            self._kept = kept | {key: (began + _KEPT_PER_SECOND_OF_WORK * seconds, page)}  # whole, for other threads
+        return page
 
 
 def _for_server(written: str | None, moment: float | None) -> str | None:

@@ -2,18 +2,18 @@
 
 import dataclasses
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.cost import MERGED, UNKNOWN, Account, Grouping
 from roomfor.core.reporting.metering import Bill, Life
 from roomfor.core.reporting.past_waits import Wait
 from roomfor.core.scaling.decisions import Decision
@@ -22,8 +22,11 @@ from roomfor.model.snapshot import Snapshot
 from roomfor.storage import history_format, ledger, lives, waits
 from roomfor.storage.history_file import HistoryError, connected, copy_of_bill
 from roomfor.storage.history_format import FORMAT_VERSION, LONGEST_GAP_SECONDS, unpack, version_of
+from roomfor.storage.ledger import JobsWanted, Ranking
 
 _WRITING_LAG_SECONDS = 30  # so much of the latest time may be observed, and not yet written
+
+Read = TypeVar("Read")
 
 
 class WordedDecision(NamedTuple):
@@ -44,15 +47,21 @@ class History:
 
     def snapshot_at(self, at: float) -> Snapshot:
         with self._connected() as database:
-            query = "SELECT at, compressed FROM snapshots WHERE at <= ? ORDER BY at DESC LIMIT 1"
-            row = database.execute(query, (at,)).fetchone()
+            row = database.execute(
+                "SELECT at, coalesce(until, at), compressed FROM snapshots LEFT JOIN thinned USING (at) "
+                "WHERE at <= ? ORDER BY at DESC LIMIT 1",
+                (at,),
+            ).fetchone()
             first, last = database.execute("SELECT min(at), max(at) FROM snapshots").fetchone()
-            if row is None or at - row[0] > LONGEST_GAP_SECONDS:
+            if row is None or at - row[1] > LONGEST_GAP_SECONDS:
                 covers = f"It runs from {_clock(first)} to {_clock(last)}" if first else "It is empty"
-                gap = f", with a gap after {_clock(row[0])}" if row and row[0] < last else ""
+                gap = f", with a gap after {_clock(row[1])}" if row and row[0] < last else ""
                 raise InputError(f"The history has nothing for {_clock(at)}. {covers}{gap}.")
-            snapshot = unpack(row[1])
-        return replace(snapshot, warnings=(f"This is the cluster as it was at {_clock(row[0])}.", *snapshot.warnings))
+            taken_at, until, snapshot = row[0], row[1], unpack(row[2])
+        when = f"This is the cluster as it was at {_clock(taken_at)}."
+        if taken_at < min(at, until):
+            when += f" The snapshots after it, up to {_clock(until)}, were dropped to keep within --history-mib."
+        return replace(snapshot, warnings=(when, *snapshot.warnings))
 
     def last_snapshot(self) -> Snapshot:
         """The last to be written, which after a wrong clock is not the one with the latest time."""
@@ -94,16 +103,20 @@ class History:
 
     def bill(self, by: Grouping, since: float | None, now: float, until: float | None = None) -> Bill:
         """By default, from the first record to the last."""
-        copy = copy_of_bill(self.path)
-        try:
-            if self.version() or not copy.exists():
-                with self._connected() as database:
-                    return _bill(database, by, since, now, until)
-        except HistoryError as error:
-            if not (error.damaged and copy.exists()):
-                raise
-        with connected(copy) as database:
-            return _bill(database, by, since, now, until)
+        return self._from_ledger(lambda database: _bill(database, by, *_span(database, since, now, until), now))
+
+    def page_of_jobs(
+        self, wanted: JobsWanted, since: float | None, now: float, until: float | None = None
+    ) -> tuple[Bill, Ranking]:
+        """As `bill`, with only some of its jobs, and the rows that stand for many."""
+
+        def read(database: sqlite3.Connection) -> tuple[Bill, Ranking]:
+            span = _span(database, since, now, until)
+            ranking = ledger.rank_jobs(database, *span, wanted)
+            only = [*ranking.jobs, Account("job", UNKNOWN), Account("job", MERGED)]
+            return _bill(database, "job", *span, now, only), ranking
+
+        return self._from_ledger(read)
 
     def life_of(self, node: str) -> Life | None:
         with self._connected() as database:
@@ -116,6 +129,18 @@ class History:
     def version(self) -> int:
         with connected(self.path) as database:
             return version_of(database)
+
+    def _from_ledger(self, read: Callable[[sqlite3.Connection], Read]) -> Read:
+        copy = copy_of_bill(self.path)
+        try:
+            if self.version() or not copy.exists():
+                with self._connected() as database:
+                    return read(database)
+        except HistoryError as error:
+            if not (error.damaged and copy.exists()):
+                raise
+        with connected(copy) as database:
+            return read(database)
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
@@ -139,13 +164,25 @@ def _migrated_copy(database: sqlite3.Connection) -> TemporaryDirectory[str]:
     return folder
 
 
-def _bill(database: sqlite3.Connection, by: Grouping, since: float | None, now: float, until: float | None) -> Bill:
-    database.execute("BEGIN")  # so that its queries see the same bookings
+def _span(database: sqlite3.Connection, since: float | None, now: float, until: float | None) -> tuple[float, float]:
+    database.execute("BEGIN")  # so that the queries from here on see the same bookings
     first, last = ledger.extent(database) or (now, now)
     is_up_to_date = since is not None and since < last and abs(last - now) < _WRITING_LAG_SECONDS
     if until is None:
         until = last if since is None or is_up_to_date else now
-    bill = ledger.bill(database, by, min(first, until) if since is None else since, until)
+    return min(first, until) if since is None else since, until
+
+
+def _bill(
+    database: sqlite3.Connection,
+    by: Grouping,
+    since: float,
+    until: float,
+    now: float,
+    only: Sequence[Account] | None = None,
+) -> Bill:
+    bill = ledger.bill(database, by, since, until, only)
+    _, last = ledger.extent(database) or (now, now)
     ahead = last if last > now + _WRITING_LAG_SECONDS else None
     return dataclasses.replace(bill, damaged_at=history_format.fact(database, "damaged_at"), dated_ahead=ahead)
 

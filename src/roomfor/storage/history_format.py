@@ -1,15 +1,17 @@
 """The history's tables, and how a file of an earlier format gets them.
 
 Format 1 had snapshots, points and decisions as sentences. Format 2 added decisions as data, cost and waits.
-Format 3 adds totals by the quarter hour, observed spans and facts about the file, and has no write-ahead log.
+Format 3 adds totals by the quarter hour, observed spans, thinned snapshots and facts about the file, and has no
+write-ahead log.
 """
 
+import math
 import sqlite3
 import zlib
 from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -29,6 +31,8 @@ LONGEST_GAP_SECONDS = 600  # a snapshot older than this does not stand for the t
 SNAPSHOT_SECONDS = 30  # between two snapshots, while nothing changes
 
 _SNAPSHOTS = "snapshots (at REAL PRIMARY KEY, compressed BLOB NOT NULL)"
+# The snapshot `at` also stands for those after it, up to `until`, which were dropped to save space.
+_THINNED = "thinned (at REAL PRIMARY KEY, until REAL NOT NULL) WITHOUT ROWID"
 _POINTS = "points (series TEXT NOT NULL, at REAL NOT NULL, value REAL NOT NULL, PRIMARY KEY (series, at)) WITHOUT ROWID"
 _SENTENCES = "decisions (at REAL NOT NULL, kind TEXT NOT NULL, message TEXT NOT NULL, UNIQUE (at, message))"
 # `data` is a Decision as JSON. Those of format 1 have only their `sentence`.
@@ -39,7 +43,7 @@ BILL_TABLES = (ledger.PERIODS, ledger.COSTS, ledger.TOTALS, ledger.SPANS, _FACTS
 TABLES = {
     1: (_SNAPSHOTS, _POINTS, _SENTENCES),
     2: (_SNAPSHOTS, _POINTS, _DECISIONS, waits.TABLE, lives.TABLE, ledger.PERIODS, ledger.COSTS),
-    3: (_SNAPSHOTS, _POINTS, _DECISIONS, waits.TABLE, lives.TABLE, *BILL_TABLES),
+    3: (_SNAPSHOTS, _THINNED, _POINTS, _DECISIONS, waits.TABLE, lives.TABLE, *BILL_TABLES),
 }
 _SNAPSHOTS_PER_BOOKING = 100
 
@@ -103,22 +107,34 @@ def migrate(database: sqlite3.Connection) -> None:
             database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
+class Moment(NamedTuple):
+    at: float
+    until: float  # the time of the last snapshot that it stands for
+    after_gap: bool  # unobserved time comes before it
+
+
+def moments(database: sqlite3.Connection) -> list[Moment]:
+    """One for each snapshot, oldest first."""
+    query = "SELECT at, coalesce(until, at) FROM snapshots LEFT JOIN thinned USING (at) ORDER BY at"
+    times = database.execute(query).fetchall()
+    gaps = [at - before for (_, before), (at, _) in pairwise(times)]
+    longest = min(3 * max(median(gaps or [0]), SNAPSHOT_SECONDS), LONGEST_GAP_SECONDS)
+    return [Moment(at, until, gap > longest) for (at, until), gap in zip(times, [math.inf, *gaps], strict=False)]
+
+
 def recording(database: sqlite3.Connection) -> Iterator[tuple[float, bool, Snapshot]]:
     """Each snapshot, oldest first, with its time and whether unobserved time comes before it."""
-    times = [at for (at,) in database.execute("SELECT at FROM snapshots ORDER BY at")]
-    usual = median([later - earlier for earlier, later in pairwise(times)] or [0])
-    longest = min(3 * max(usual, SNAPSHOT_SECONDS), LONGEST_GAP_SECONDS)
-    before = float("-inf")
-    for at in times:
+    after_damage = False
+    for at, _, after_gap in moments(database):
         # One at a time, since a query that stayed open would keep the server from writing.
         for (packed,) in database.execute("SELECT compressed FROM snapshots WHERE at = ?", (at,)).fetchall():
             try:
                 snapshot = unpack(packed)
             except (InputError, zlib.error):  # its time counts as unobserved, and the rest is still of use
-                before = float("-inf")
+                after_damage = True
             else:
-                yield at, at - before > longest, snapshot
-                before = at
+                yield at, after_gap or after_damage, snapshot
+                after_damage = False
 
 
 def _derive_cost_and_waits(database: sqlite3.Connection) -> None:

@@ -14,7 +14,7 @@ from roomfor.core.reporting.metering import DAY, Life, Period, Slot
 from roomfor.core.reporting.past_waits import Wait
 from roomfor.core.scaling.decisions import Decision
 from roomfor.model.snapshot import Snapshot
-from roomfor.storage import history_format, history_repair, ledger, ledger_aging, lives, waits
+from roomfor.storage import history_format, history_repair, ledger, ledger_aging, lives, thinning, waits
 from roomfor.storage.history_file import HistoryError, WrongFileError, connected, copy_of_bill
 from roomfor.storage.history_format import FORMAT_VERSION, fact, pack, set_fact, version_of
 
@@ -200,7 +200,9 @@ class HistoryWriter:
         ):
             self._is_copied = False
             return True
-        return lives.shrink(database, most * _FOR_MACHINES) or _drop_oldest_snapshots(database)
+        return (
+            lives.shrink(database, most * _FOR_MACHINES) or thinning.thin(database) or _drop_oldest_snapshots(database)
+        )
 
 
 def _save_decisions(database: sqlite3.Connection, decisions: Iterable[Decision]) -> None:
@@ -209,7 +211,7 @@ def _save_decisions(database: sqlite3.Connection, decisions: Iterable[Decision])
 
 
 def _delete_before(database: sqlite3.Connection, at: float) -> None:
-    for table in ("snapshots", "points", "decisions", "waits"):
+    for table in ("snapshots", "thinned", "points", "decisions", "waits"):
         database.execute(f"DELETE FROM {table} WHERE at < ?", (at,))
 
 

@@ -7,10 +7,13 @@ one, so the sum since a date stays the same however old that date becomes.
 
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from math import isclose
+from typing import Any, NamedTuple
 
-from roomfor.core.reporting.cost import NO_SPEND, Account, Grouping, Spend, total
+from roomfor.core.reporting.cost import NO_SPEND, UNPRICED_HEAD, Account, Grouping, Spend, total
 from roomfor.core.reporting.metering import DAY, HOUR, QUARTER, Bill, Period, Rate, Slot
+from roomfor.spelling import mentions
 
 FIGURES = Spend._fields  # these are columns, so a change to them needs a new format
 SUMS = ", ".join(f"sum({name})" for name in FIGURES)
@@ -44,6 +47,33 @@ SPANS = "spans (last REAL PRIMARY KEY, first REAL NOT NULL) WITHOUT ROWID"
 _IN_SPAN = "last > :since AND first < :until"
 _PART_IN_SPAN = "(min(last, :until) - max(first, :since)) / (last - first)"
 _SUMS_OF_PARTS = ", ".join(f"sum({name} * part)" for name in FIGURES)
+_PERIODS_IN_SPAN = (
+    f"(SELECT *, part < 1 AND length > {QUARTER} AS is_cut "
+    f"FROM (SELECT *, {_PART_IN_SPAN} AS part FROM periods WHERE {_IN_SPAN}) LIMIT -1)"  # so it is worked out once
+)
+# CROSS JOIN fixes the order, so that each period's rows are found by their key.
+_COSTS_IN_SPAN = f"{_PERIODS_IN_SPAN} CROSS JOIN costs USING (start, length)"
+
+
+class JobsWanted(NamedTuple):
+    """One page of a bill's jobs, of which there may be millions."""
+
+    size: int
+    start: int = 0  # past the end, it gives the last page
+    order: str | None = None  # a figure, or "name". None: the dollars if all are known, and else the node hours
+    descending: bool = True
+    text: str = ""
+    user: str = ""
+
+    def accepts(self, name: str, job_id: str, user: str) -> bool:
+        return self.user in ("", user) and mentions(self.text, name, job_id, user)
+
+
+class Ranking(NamedTuple):
+    jobs: list[Account]
+    start: int
+    matching: int
+    in_all: int
 
 
 def book(database: sqlite3.Connection, periods: Mapping[Slot, Period]) -> None:
@@ -85,33 +115,57 @@ def derive_totals(database: sqlite3.Connection) -> None:
         _add_span(database, first, last)
 
 
-def bill(database: sqlite3.Connection, by: Grouping, since: float, until: float) -> Bill:
-    """A period that lies partly outside the span counts in proportion, and is then brought to the span's totals."""
-    given = {"since": since, "until": until, "by": by}
-    periods = f"(SELECT *, {_PART_IN_SPAN} AS part FROM periods WHERE {_IN_SPAN})"
-    (observed,) = database.execute(f"SELECT total(observed * part) FROM {periods}", given).fetchone()
-    whole: dict[Account, Spend] = {}
-    cut: dict[Account, Spend] = {}
-    # CROSS JOIN fixes the order, so that each period's rows are found by their key.
-    for is_cut, *row in database.execute(
-        f"SELECT part < 1 AND length > {QUARTER}, grouping, name, id, user, {_SUMS_OF_PARTS} "
-        f"FROM {periods} CROSS JOIN costs USING (start, length) WHERE grouping IN (:by, 'type', 'idle') "
-        "GROUP BY 1, 2, 3, 4, 5",
-        given,
-    ):
-        (cut if is_cut else whole)[Account(*row[:4])] = Spend(*row[4:])
-    if cut:
-        _add_cut_periods(whole, cut, _totals(database, since, until))
+def bill(
+    database: sqlite3.Connection, by: Grouping, since: float, until: float, only: Sequence[Account] | None = None
+) -> Bill:
+    """With all the rows of that grouping, or `only` some, in their order. Those of the types are always there."""
+    accounts, given = _by_type(database, since, until)
+    (observed,) = database.execute(f"SELECT total(observed * part) FROM {_PERIODS_IN_SPAN}", given).fetchone()
+    sums = ", ".join(map(_sum_of, FIGURES))
+    rows = f"SELECT grouping, name, id, user, {sums} FROM {_COSTS_IN_SPAN} WHERE grouping = :by"
+    if only is None:
+        asked = [] if by == "type" else [(f"{rows} GROUP BY 2, 3, 4", {"by": by})]
+    else:
+        asked = [(f"{rows} AND name = :name AND id = :id AND user = :user GROUP BY 1", one._asdict()) for one in only]
+    for query, key in asked:
+        accounts.update((Account(*row[:4]), Spend(*row[4:])) for row in database.execute(query, given | key))
     return Bill(
         since,
         until,
         observed,
-        whole,
+        accounts,
         _rates(database, since, until),
         _peak(database, since, until),
         rows_estimated=_cuts(database, "periods", DAY, since, until),
         sum_estimated=_cuts(database, "totals", HOUR, since, until),
     )
+
+
+def rank_jobs(database: sqlite3.Connection, since: float, until: float, wanted: JobsWanted) -> Ranking:
+    """Adds up only the figure that they are sorted by, and builds only the jobs that are wanted."""
+    types, given = _by_type(database, since, until)
+    fleet = total([spend for account, spend in types.items() if account.name != UNPRICED_HEAD])
+    is_priced = fleet.usd > 0 and isclose(fleet.priced_node_hours, fleet.node_hours)
+    order = wanted.order or ("usd" if is_priced else "node_hours")
+    database.create_function("is_wanted", 3, wanted.accepts, deterministic=True)
+    key = "lower(name)" if order == "name" else _sum_of(order)
+    database.execute("DROP TABLE IF EXISTS temp.jobs")
+    database.execute(
+        f"CREATE TEMP TABLE jobs AS SELECT name, id, user, {key} AS key FROM {_COSTS_IN_SPAN} "
+        "WHERE grouping = 'job' GROUP BY 1, 2, 3",
+        given,
+    )
+    (in_all,) = database.execute("SELECT count(*) FROM temp.jobs").fetchone()
+    matching = in_all
+    if wanted.text or wanted.user:
+        matching -= database.execute("DELETE FROM temp.jobs WHERE NOT is_wanted(name, id, user)").rowcount
+    start = wanted.start if wanted.start < matching else max(matching - 1, 0) // wanted.size * wanted.size
+    rows = database.execute(
+        f"SELECT name, id, user FROM temp.jobs ORDER BY key {'DESC' if wanted.descending else 'ASC'}, rowid "
+        "LIMIT ? OFFSET ?",
+        (wanted.size, start),
+    )
+    return Ranking([Account("job", *row) for row in rows], start, matching, in_all)
 
 
 def extent(database: sqlite3.Connection) -> tuple[float, float] | None:
@@ -134,20 +188,39 @@ def _peak(database: sqlite3.Connection, since: float, until: float) -> Spend:
     return Spend(*database.execute(query, {"since": since, "until": until}).fetchone())
 
 
-def _add_cut_periods(accounts: dict[Account, Spend], cut: dict[Account, Spend], totals: dict[str, Spend]) -> None:
-    """They get what the whole periods leave of the totals, each row by its share."""
+def _sum_of(figure: str) -> str:
+    assert figure in FIGURES
+    return f"sum({figure} * part * iif(is_cut, :cut_{figure}, 1))"
+
+
+def _by_type(database: sqlite3.Connection, since: float, until: float) -> tuple[dict[Account, Spend], dict[str, Any]]:
+    """What each type's nodes cost, held and idle, and the values that `_sum_of` needs for the other groupings.
+
+    A period that lies partly outside the span counts in proportion. Those that are cut then get what the whole periods
+    leave of the span's totals, each row by its share.
+    """
+    span = {"since": since, "until": until}
+    whole: dict[Account, Spend] = {}
+    cut: dict[Account, Spend] = {}
+    for is_cut, *row in database.execute(
+        f"SELECT is_cut, grouping, name, id, user, {_SUMS_OF_PARTS} FROM {_COSTS_IN_SPAN} "
+        "WHERE grouping IN ('type', 'idle') GROUP BY 1, 2, 3, 4, 5",
+        span,
+    ):
+        (cut if is_cut else whole)[Account(*row[:4])] = Spend(*row[4:])
 
     def sum_of(rows: dict[Account, Spend], grouping: str) -> Spend:
         return total([spend for account, spend in rows.items() if account.by == grouping])
 
-    factors = {}
+    totals, factors = _totals(database, since, until) if cut else {}, {}
     for grouping in ("type", "idle"):
-        left = totals.get(grouping, NO_SPEND).plus(sum_of(accounts, grouping), -1)
+        left = totals.get(grouping, NO_SPEND).plus(sum_of(whole, grouping), -1)
         pairs = zip(left, sum_of(cut, grouping), strict=True)
         factors[grouping] = [max(wanted, 0) / estimate if estimate else 0 for wanted, estimate in pairs]
     for account, spend in cut.items():
-        pairs = zip(spend, factors["idle" if account.by == "idle" else "type"], strict=True)
-        accounts[account] = accounts.get(account, NO_SPEND).plus(Spend(*[figure * factor for figure, factor in pairs]))
+        pairs = zip(spend, factors[account.by], strict=True)
+        whole[account] = whole.get(account, NO_SPEND).plus(Spend(*[figure * factor for figure, factor in pairs]))
+    return whole, span | {f"cut_{name}": factor for name, factor in zip(FIGURES, factors["type"], strict=True)}
 
 
 def _cuts(database: sqlite3.Connection, table: str, length: int, since: float, until: float) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from roomfor.core.reporting.cost import MERGED, NO_SPEND, UNKNOWN, UNPRICED_HEAD, Account, Grouping, Spend, total
@@ -58,7 +58,8 @@ class Cost(Answer, frozen=True):
     unpriced_node_hours: float | None = None
 
 
-def cost_answer(bill: Bill, by: Grouping) -> Cost:
+def cost_answer(bill: Bill, by: Grouping, only: Sequence[Account] | None = None) -> Cost:
+    """With all the rows, or `only` some, in their order."""
     held, idle = (_grouped(bill, each) for each in ("type", "idle"))
     left = total(list(idle.values()))
     whole = total([*held.values(), left])
@@ -90,7 +91,7 @@ def cost_answer(bill: Bill, by: Grouping) -> Cost:
         spend = bill.accounts[account].plus(idle.get(account.name, NO_SPEND) if by == "type" else NO_SPEND)
         return account.name == MERGED, -spend.usd, -spend.node_hours, account
 
-    own = sorted((account for account in bill.accounts if account.by == by), key=rank)
+    own = sorted((account for account in bill.accounts if account.by == by), key=rank) if only is None else only
     rows = [row(account, bill.accounts[account]) for account in own]
     idle_row, everything = row(Account("idle", IDLE), left, head[1]), row(Account("idle", ""), whole, total(head))
     part, of = (
@@ -98,6 +99,7 @@ def cost_answer(bill: Bill, by: Grouping) -> Cost:
         if whole.usd and not everything.unpriced_node_hours
         else (left.node_hours, whole.node_hours)
     )
+    in_all = sum(each.usd or 0 for each in (*rows, idle_row)) if only is None else whole.usd
     unobserved = round(max(bill.until - bill.since - bill.observed_seconds, 0), 3)
     return Cost(
         by,
@@ -105,7 +107,7 @@ def cost_answer(bill: Bill, by: Grouping) -> Cost:
         bill.until,
         round(bill.observed_seconds, 3),
         unobserved,
-        round(sum(each.usd or 0 for each in (*rows, idle_row)), _DECIMALS) if priced else None,
+        round(in_all, _DECIMALS) if priced else None,
         idle_row.usd,
         round(part / of, 4) if of else None,
         *_hours(whole),
