@@ -11,13 +11,15 @@ RIGS := kubernetes old_ray sshd browser prometheus actionlint
 
 # The suites of `make conformance`. Each runs the tests marked suite("NAME"), after installing NAME_RIGS.
 # NAME_FULL sets its full size, which SHORT=1 leaves out.
-SUITES := root yarn kuberay kueue remedies kubelet slurm
+SUITES := root yarn kuberay kueue karpenter remedies kubelet slurm
 yarn_RIGS := yarn browser
 yarn_FULL := ROOMFOR_TEST_EVERY_HADOOP=1
 kuberay_RIGS := kubernetes kuberay
 kuberay_FULL := ROOMFOR_TEST_SEEDS=10
 kueue_RIGS := kubernetes kueue
 kueue_FULL := ROOMFOR_TEST_COHORTS=12
+karpenter_RIGS := kubernetes karpenter
+karpenter_FULL := ROOMFOR_TEST_ROUNDS=5
 kubelet_RIGS := kubernetes kuberay kubelet
 remedies_RIGS := kubernetes
 remedies_FULL := ROOMFOR_TEST_REMEDIES=500 ROOMFOR_TEST_ROUNDS=10

@@ -1,5 +1,5 @@
 #!/bin/sh
-# build_controller.sh NAME MODULE VERSION COMMAND_PATH
+# build_controller.sh NAME MODULE VERSION COMMAND_PATH [MANIFESTS_PATH]
 # Leaves the program in .rigs/NAME/bin, and the module's manifests in .rigs/NAME/config.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -13,5 +13,5 @@ if ! { echo go1.25; go env GOVERSION 2>/dev/null || echo go0; } | sort --version
 fi
 # Without optimisation or debugging data it compiles in much less time.
 GOBIN=$home/bin CGO_ENABLED=0 go install -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' "$2$4@$3"
-cp -R "$(go env GOMODCACHE)/$2@$3/config" "$home/config"
+cp -RL "$(go env GOMODCACHE)/$2@$3${5:-/config}" "$home/config"
 chmod -R u+w "$home/config"

@@ -37,11 +37,15 @@ _GROUPS = {"v1": "/api/v1"}
 class ControlPlane:
     """`client` and `kubeconfig` are an administrator's, and `env` points commands at the latter."""
 
-    def __init__(self, *api_server_flags, scheduler=True, controllers=True, kubelet_reaches=None):
-        """`kubelet_reaches` is the address at which the pods of a real kubelet will find the API server."""
+    def __init__(self, *api_server_flags, scheduler=True, controllers=True, kubelet_reaches=None, taints_new=False):
+        """`kubelet_reaches` is the address at which the pods of a real kubelet will find the API server.
+
+        With `taints_new`, a node takes no pod until its not-ready taint has been removed.
+        """
         require((BIN / "kube-apiserver").exists(), "Kubernetes: run tests/rigs/install_kubernetes.sh")
         self._flags, self._scheduler, self._controllers = api_server_flags, scheduler, controllers
         self._processes, self._kubelet_reaches = {}, kubelet_reaches
+        self._no_admission = ["ServiceAccount"] * (not kubelet_reaches) + ["TaintNodesByCondition"] * (not taints_new)
         self.folder = Path(tempfile.mkdtemp(prefix="roomfor-kubernetes-"))
         self.port, self.etcd = free_port(), f"http://127.0.0.1:{free_port()}"
         self.ca, self.authority = self.folder / "ca.crt", trustme.CA()
@@ -94,7 +98,7 @@ class ControlPlane:
             f"--client-ca-file={self.ca} --token-auth-file={self.folder}/tokens.csv --authorization-mode=RBAC",
             f"--service-account-issuer=https://rig.invalid --service-account-key-file={self.folder}/sa.key",
             f"--service-account-signing-key-file={self.folder}/sa.key",
-            f"--disable-admission-plugins={'' if self._kubelet_reaches else 'ServiceAccount,'}TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(self._no_admission)}",
             f"--kubelet-client-certificate={self.folder}/tls.pem --kubelet-client-key={self.folder}/tls.pem",
             "--kubelet-preferred-address-types=InternalIP",
             *self._flags,

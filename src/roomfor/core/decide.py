@@ -35,7 +35,7 @@ class Report:
     @Lazy
     def verdicts(self) -> tuple[Verdict, ...]:
         verdicts = self.scheduler.explain(self.allocation, self.plan, self.evidence, self.about)
-        return tuple(with_doubts(verdicts, self.snapshot))
+        return tuple(self.scheduler.with_new_nodes(with_doubts(verdicts, self.snapshot), self.evidence))
 
 
 def decide(snapshot: Snapshot, effort: Effort = "best", *, evidence: Evidence = True) -> Report:

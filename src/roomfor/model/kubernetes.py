@@ -1,6 +1,7 @@
 """What only Kubernetes has."""
 
 from roomfor.model.constraints import Taint
+from roomfor.model.node_pools import NodeAutoscaling
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import NOTHING, Resources
 
@@ -63,6 +64,7 @@ class PriorityClass(Record, frozen=True):
 class KubernetesCluster(Record, frozen=True):
     priority_classes: tuple[PriorityClass, ...] = ()  # the default one is also under the empty name
     context: str | None = None  # of the kubeconfig that it was read with, so that a command goes to this cluster
+    autoscaling: NodeAutoscaling | None = None  # set at any sign of something that adds nodes for pending pods
 
 
 NO_PENDING_POD = PendingPod()

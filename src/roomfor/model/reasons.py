@@ -38,7 +38,9 @@ class Reason(StrEnum):
     NO_MATCHING_NODE = "no_matching_node", Group.NEVER | Group.NEEDS_A_PERSON
     TOO_LARGE = "too_large", Group.NEVER | Group.NEEDS_A_PERSON
     TOO_FEW_NODES = "too_few_nodes", Group.NEVER | Group.NEEDS_A_PERSON
+    NO_POOL = "no_pool", Group.NEVER | Group.NEEDS_A_PERSON
     UNHEALTHY = "unhealthy", Group.NONE
+    NODE_STUCK = "node_stuck", Group.NEEDS_A_PERSON
     UNKNOWN = "unknown", Group.NONE
     QUOTA = "quota", Group.DRAINS
     QUEUED = "queued", Group.NONE
@@ -46,6 +48,8 @@ class Reason(StrEnum):
     PREEMPTING = "preempting", Group.ON_ITS_WAY
     LAUNCHING = "launching", Group.ON_ITS_WAY
     DEADLOCK = "deadlock", Group.NEEDS_A_PERSON
+    CLOUD_REFUSED = "cloud_refused", Group.NONE
+    POOL_LIMIT = "pool_limit", Group.NONE
     RESERVED = "reserved", Group.NONE
     FRAGMENTED = "fragmented", Group.CROWDED | Group.DRAINS
     FULL = "full", Group.CROWDED | Group.DRAINS

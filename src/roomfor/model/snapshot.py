@@ -41,7 +41,6 @@ class Snapshot(Record, frozen=True):
     idle_timeout_minutes: NonNegative = 5.0
     autoscaler: str | None = None  # who is scaling the cluster
     hidden_types: bool = False  # an autoscaler may launch types, or labels, that are not listed here
-    node_autoscaler: str | None = None  # one, such as Karpenter, of whose node types nothing is known
     failures: tuple[Failure, ...] = ()
     stopped: tuple[StoppedMachine, ...] = ()
     controls: tuple[Control, ...] | None = None  # those in force. None: the source has no record of any

@@ -52,12 +52,19 @@ class Trouble(Record, frozen=True):
             raise ValueError(f"{self.reason} is no reason for work that has a node")
 
 
+# Why a node autoscaler adds no node: a pool's limit or the whole cluster's, the cloud's refusal, no type that is large
+# enough, none on offer in that zone or capacity type, none that has the labels, or something else about the pod.
+Refusal = Literal["limit", "cluster_limit", "cloud", "size", "offering", "labels", "other"]
+
+
 class AutoscalerNote(Record, frozen=True):
     """What a node autoscaler last said of some work."""
 
     autoscaler: str
     note: str
-    launching: bool = False  # it has lately said that a node is coming for it
+    promised: tuple[tuple[str, Count], ...] = ()  # each node or group that it has named, with the pods that it is for
+    recent: bool = False  # the promise is young enough to be believed where those cannot be read
+    refusals: tuple[tuple[str, Refusal], ...] = ()  # each with its pool, which is empty where none is named
 
 
 class Request(Record, frozen=True, kw_only=True):

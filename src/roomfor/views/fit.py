@@ -26,10 +26,11 @@ class Fit(Answer, frozen=True):
     uncertain: bool
     waiting: list[Waiting]  # the copies that would wait
     warnings: list[str]
-    answer: str | None = None  # yes, preempts (yes, by preempting), partly, no or unknown
+    answer: str | None = None  # yes, preempts (yes, by preempting), partly, after_new_node, no or unknown
     victims: list[str] | None = None  # what it would preempt
     admitted: bool | None = None  # by a queue that admits jobs whole, whether or not the nodes have room
     terms: str | None = None  # on which it gets its room or its quota, as a sentence
+    pools: list[str] | None = None  # of a node autoscaler, that would or may add a node for it
 
     def __bool__(self) -> bool:
         """Whether all of it would start now."""
@@ -45,7 +46,13 @@ def fit_answer(room: RoomFor) -> Fit:
         described = words.resources(resources) + (f" with {work.selector}" if work.selector else "")
     elif capacity.as_one_job:
         fits_now = min(fits_now, 1)
+    waiting = waiting_entries(verdicts, report)
+    pools, is_sure = _new_nodes_for(waiting)
     if capacity.unknown:
+        answer = "unknown"
+    elif is_sure:
+        answer = "after_new_node"
+    elif not fits_now and (pools or any(entry.reason == Reason.UNKNOWN for entry in waiting)):
         answer = "unknown"
     elif not verdicts:
         answer = "preempts" if capacity.victims else "yes"
@@ -57,14 +64,27 @@ def fit_answer(room: RoomFor) -> Fit:
         count,
         fits_now,
         capacity.where,
-        capacity.uncertain or capacity.unknown,
-        waiting_entries(verdicts, report),
+        capacity.uncertain or answer == "unknown",
+        waiting,
         warnings_about(report.snapshot) + _warnings(room, answer),
         answer=answer,
         victims=list(capacity.victims) or None,
         admitted=capacity.admitted,
         terms=_terms(room),
+        pools=None if capacity.unknown else pools or None,
     )
+
+
+def _new_nodes_for(waiting: list[Waiting]) -> tuple[list[str], bool]:
+    """The pools that may add a node for all that would wait, and whether they are known to."""
+    pools: dict[str, None] = {}
+    for entry in waiting:
+        wanted = ("adds",) if entry.reason == Reason.NEEDS_NODE else ("launching", "adds", "may_add")
+        found = [outcome.pool for outcome in entry.pools or () if outcome.outcome in wanted]
+        if not found or Reason.QUOTA in (entry.reason, *entry.blockers):
+            return [], False
+        pools |= dict.fromkeys(found)
+    return list(pools), bool(pools) and all(entry.reason in (Reason.LAUNCHING, Reason.NEEDS_NODE) for entry in waiting)
 
 
 def _terms(room: RoomFor) -> str | None:
@@ -105,6 +125,12 @@ def fit_colour(fit: Fit) -> str:
 
 
 def fit_headline(fit: Fit) -> str:
+    pools = words.listed(fit.pools or (), "or")
+    if fit.answer == "after_new_node":
+        now = f" There is room now for {fit.fits_now:,} of {fit.count:,}." if fit.fits_now else ""
+        return f"After a new node: pool {pools} would add one for {fit.shape}.{now}"
+    if fit.answer == "unknown" and pools:
+        return f"Not now, but pool {pools} may add a node for {fit.shape}."
     if fit.answer == "unknown":
         return f"Unknown: roomfor cannot tell whether there is room now for {fit.shape}."
     if fit.answer == "preempts":

@@ -15,6 +15,7 @@ from roomfor.model.controls import Order
 from roomfor.model.reasons import Reason
 from roomfor.model.resources import GPU
 from roomfor.views.machine.metrics import machine_metrics
+from roomfor.views.status.node_pools import NodePoolAnswer
 from roomfor.web.answers import Answers
 from roomfor.web.lanes import Lane
 from roomfor.web.readings import Readings
@@ -111,9 +112,23 @@ def _cluster(latest: Answers) -> Iterator[Metric]:
     yield from _queues(latest, set(usage))
     yield from _queue_groups(latest)
     yield _disagreements(latest)
+    yield from _node_pools((status.node_pools or [])[:MAX_QUEUES])
     yield from machine_metrics(
         {node.name: node.measured for node in snapshot.nodes if node.measured and not node.measured.stale}
     )
+
+
+def _node_pools(pools: Sequence[NodePoolAnswer]) -> Iterator[Metric]:
+    if not pools:
+        return
+    states = (([pool.name, pool.state], 1) for pool in pools)
+    yield _family("node_pool_state", "1 for the state of each pool of a node autoscaler.", ["pool", "state"], states)
+    limits = (([pool.name, name], amount) for pool in pools for name, amount in pool.limits.items())
+    yield _family("node_pool_limit", "A pool's limits.", ["pool", "resource"], limits)
+    used = (([pool.name, name], amount) for pool in pools for name, amount in pool.used.items())
+    yield _family("node_pool_used", "What a pool's nodes take of its limits.", ["pool", "resource"], used)
+    new = (([pool.name, state], getattr(pool, state)) for pool in pools for state in ("coming", "stuck"))
+    yield _family("node_pool_new_nodes", "Nodes that were asked for, and take no pods yet.", ["pool", "state"], new)
 
 
 def _disagreements(latest: Answers) -> Metric:

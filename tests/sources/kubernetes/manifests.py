@@ -11,6 +11,7 @@ from roomfor.views.fit import fit_answer
 from roomfor.views.why.answer import why_answer
 
 HOST, ZONE, NVIDIA = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "nvidia.com/gpu"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 DISKS, DRA = "disks.example.com", "resource.k8s.io/v1"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -138,6 +139,18 @@ def claim_template(name, class_name, count):
 
 def claiming(template):
     return {"resourceClaims": [{"name": "devices", "resourceClaimTemplateName": template}]}
+
+
+def one_of(key, *values, operator="In"):
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+def node_pool(name, requirements=(), labels=None, taints=(), used=None, **spec):
+    node_class = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
+    node = {"nodeClassRef": node_class, "requirements": list(requirements), "taints": list(taints)}
+    template = {"metadata": {"labels": labels or {}}, "spec": node}
+    spec = {"template": template, "disruption": {"consolidateAfter": "Never"}} | spec
+    return resource("karpenter.sh/v1", "NodePool", name, False, spec=spec, status={"resources": used or {}})
 
 
 def named(name):

@@ -62,7 +62,7 @@ def test_a_reported_case_gets_its_cause_and_keeps_it_when_saved(case, reason, sa
         ("quota-workflow", ("phase: Pending", "phase: Error"), []),
         ("quota-workflow", ("kind: Workflow", "kind: Unheard"), ["quota"]),
         ("replica-on-lost-node", ("spec: {replicas: 1", "spec: {replicas: 0"), []),
-        ("node-on-its-way", ("TriggeredScaleUp", "NotTriggerScaleUp"), ["unknown"]),
+        ("node-on-its-way", ("TriggeredScaleUp", "NotTriggerScaleUp"), ["no_pool"]),
     ],
 )
 def test_a_near_miss_of_a_reported_case_is_told_apart(case, change, expected):

@@ -94,6 +94,8 @@ def command(
             fit, has_room = job.fit(snapshot, queue, priority)
         if has_room:
             return fit, Progress(YES if fit else NO)
+        if wait and fit.answer == "after_new_node":  # only the job's submission brings that node
+            return fit, Progress(YES)
         is_hopeless = fit.answer != "unknown" and any(Group.NEVER in Reason(each.reason).groups for each in fit.waiting)
         return fit, Progress(NO if is_hopeless or not wait else None, fit_headline(fit))
 

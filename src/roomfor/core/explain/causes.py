@@ -148,13 +148,6 @@ class NeedsNode(Cause):
     types: tuple[NodeType, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class NodePromised(Cause):
-    """An autoscaler whose node types are not known says that it is adding a node for the work."""
-
-    reason = Reason.LAUNCHING
-
-
 class Doubt(StrEnum):
     SCHEDULER_DISAGREES = "scheduler_disagrees"  # it has turned away work that seems to fit
     LIKE_ADMITTED = "like_admitted"  # it has placed the like of work that seems impossible

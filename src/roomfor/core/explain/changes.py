@@ -31,6 +31,7 @@ class Remedy(Struct, frozen=True):
     change: Change
     starts: int  # how many of the waiting copies fit once it is made
     admits_only: bool = False  # its queue then admits it, but the nodes have no room for it yet
+    uncertain: bool = False  # it needs a kind of node that an autoscaler may not have
 
 
 class Respell(Change, frozen=True):

@@ -7,11 +7,9 @@ from msgspec.structs import replace
 
 from roomfor.core.explain import causes
 from roomfor.core.explain.causes import Cause, Doubt, InDoubt
-from roomfor.core.explain.changes import AddNodes
 from roomfor.core.explain.verdict import Verdict
 from roomfor.lazy import remembered
 from roomfor.model.holders import Holder
-from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
@@ -37,27 +35,9 @@ class _Doubts:
             if self._snapshot.partial and work.unmodelled:
                 return replace(verdict, cause=InDoubt(cause, Doubt.PARTLY_READ))
             return verdict
-        is_impossible = _is_of_todays_nodes(cause)
-        lacks_a_node = (
-            is_impossible or Group.CROWDED in cause.reason.groups or cause.reason in (Reason.DEADLOCK, Reason.UNHEALTHY)
-        )
-        if lacks_a_node and work.autoscaler_note and work.autoscaler_note.launching:
-            return Verdict(verdict.work, verdict.count, causes.NodePromised(), judged_as=verdict.judged_as)
-        # A new node would end a deadlock, unless the autoscaler has said that it adds none.
-        if not (is_impossible or (cause.reason is Reason.DEADLOCK and not work.autoscaler_note)):
-            return verdict
-        if like := self._like(cause):
+        if is_of_todays_nodes(cause) and (like := self._like(cause)):
             # The remedies were tried on a model that is wrong here.
             return Verdict(verdict.work, verdict.count, InDoubt(cause, Doubt.LIKE_ADMITTED, like))
-        is_over_a_limit = any(
-            Group.NEVER in other.reason.groups and not _is_of_todays_nodes(other) for other in verdict.blockers
-        )
-        if self._snapshot.node_autoscaler and not is_over_a_limit:
-            # There a node is added by changing a pool, and roomfor does not know the pools.
-            remedies = tuple(remedy for remedy in verdict.remedies if not _adds_a_made_up_node(remedy.change))
-            return replace(
-                verdict, cause=InDoubt(cause, Doubt.NODES_MAY_COME), blockers=_passing(verdict), remedies=remedies
-            )
         return verdict
 
     def _like(self, cause: Cause) -> Holder | None:
@@ -91,14 +71,6 @@ def _expects_a_start(cause: Cause) -> bool:
     return isinstance(cause, causes.Fits)
 
 
-def _is_of_todays_nodes(cause: Cause) -> bool:
+def is_of_todays_nodes(cause: Cause) -> bool:
     """As against a limit on each request, which binds whatever nodes there are."""
     return isinstance(cause, _OF_TODAYS_NODES) and not (isinstance(cause, causes.TooLarge) and cause.quota)
-
-
-def _passing(verdict: Verdict) -> tuple[Cause, ...]:
-    return tuple(cause for cause in verdict.blockers if not _is_of_todays_nodes(cause))
-
-
-def _adds_a_made_up_node(change: object) -> bool:
-    return isinstance(change, AddNodes) and not change.listed

@@ -1,6 +1,7 @@
 """Is there room for work that has not been submitted?"""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -47,7 +48,8 @@ def room_for(snapshot: Snapshot, work: Work) -> RoomFor:
     room = RoomFor(report, report.verdicts, report.scheduler.capacity(report.verdicts))
     if room.capacity.admitted is not False and (refused := report.scheduler.refused_after_admission(work)):
         return room_for(snapshot, refused)
-    if room.capacity.ahead and _starting(room.verdicts):
+    now, on_booting_nodes = _starting(room.verdicts)
+    if on_booting_nodes or (now and room.capacity.ahead):
         room = _behind_waiting_work(snapshot, work, room)
     waiting: list[Work] = [*alone.unshown_demands, *alone.unshown_gangs]
     backlog = sum(
@@ -75,9 +77,14 @@ def _behind_waiting_work(snapshot: Snapshot, work: Work, alone: RoomFor) -> Room
     fitting = sum(verdict.count for verdict in verdicts if verdict.reason is Reason.FITS)
     evicting = next((verdict.cause for verdict in verdicts if isinstance(verdict.cause, Preempting)), None)
     victims = tuple(victim.name for eviction in evicting.evictions for victim in eviction.victims) if evicting else ()
-    capacity = replace(alone.capacity, fits_now=fitting, where={}, behind=True, terms=evicting, victims=victims)
+    behind = bool(alone.capacity.ahead)
+    capacity = replace(alone.capacity, fits_now=fitting, where={}, behind=behind, terms=evicting, victims=victims)
     return RoomFor(report, verdicts, capacity)
 
 
-def _starting(verdicts: Iterable[Verdict]) -> int:
-    return sum(verdict.count for verdict in verdicts if verdict.reason in (Reason.FITS, Reason.PREEMPTING))
+def _starting(verdicts: Iterable[Verdict]) -> tuple[int, int]:
+    """The copies that start now, and those that start on a node that is booting."""
+    counts = Counter[Reason]()
+    for verdict in verdicts:
+        counts[verdict.reason] += verdict.count
+    return counts[Reason.FITS] + counts[Reason.PREEMPTING], counts[Reason.LAUNCHING]

@@ -1,6 +1,6 @@
 """What the rest of roomfor asks of a scheduler. The answers given here hold for one with no rules of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -35,6 +35,10 @@ class Scheduler:
         """What holds the rest back, and which changes would start it? Only `about` is sure to get its verdicts."""
         planned = allocation.after(plan.placements)
         return list(with_outlook(self.explainer_type(planned).verdicts(evidence, about), planned, plan))
+
+    def with_new_nodes(self, verdicts: Iterable[Verdict], evidence: Evidence) -> Iterable[Verdict]:
+        """What changes about these because something other than roomfor adds nodes?"""
+        return verdicts
 
     def queue_tree(self) -> QueueTree:
         """What could each queue still take?"""

@@ -11,7 +11,7 @@ from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, UNIT, Resources
 from roomfor.model.snapshot import SchedulerName, Snapshot
 from roomfor.model.work import Demand, Gang, Work
-from roomfor.sources.kubernetes.autoscalers import node_autoscaler
+from roomfor.sources.kubernetes.autoscalers.reduce import Autoscalers
 from roomfor.sources.kubernetes.constraints.devices import Devices
 from roomfor.sources.kubernetes.context import Context
 from roomfor.sources.kubernetes.gangs.kai import with_cards_passed_on
@@ -82,10 +82,11 @@ class _Reduction:
             PriorityClass(name, read.value, read.preemption_policy != "Never")
             for name, read in priority_classes(inventory.kept[PRIORITY_CLASS]).items()
         )
+        autoscalers = Autoscalers(context)
         has_kueue = any(inventory.kept[kind] for kind in KUEUE)
         return Snapshot(
             scheduler=SchedulerName.KUEUE if has_kueue else SchedulerName.KUBERNETES,
-            nodes=nodes,
+            nodes=autoscalers.with_new_nodes(nodes),
             demands=tuple(work for work in shown if isinstance(work, Demand)),
             gangs=tuple(work for work in shown if isinstance(work, Gang)),
             unshown_demands=tuple(work for work in unshown if isinstance(work, Demand)),
@@ -95,10 +96,9 @@ class _Reduction:
             queues=queues,
             quotas=(*self._quotas.all, *maxima, *self._groups.volcano.quotas()),
             aliases=(*context.gpus.aliases, *self._demands.devices.aliases(context.gpus)),
-            kubernetes=KubernetesCluster(classes),
-            node_autoscaler=node_autoscaler(context),
-            partial=bool(unseen) or not (inventory.all_pods and inventory.all_limits and nodes),
-            warnings=(*inventory.warnings, *_warnings(context, nodes, unseen)),
+            kubernetes=KubernetesCluster(classes, autoscaling=autoscalers.autoscaling),
+            partial=bool(unseen) or not (inventory.all_pods and inventory.all_limits and inventory.knows_its_nodes),
+            warnings=(*inventory.warnings, *_warnings(context, nodes, unseen), *autoscalers.warnings),
         )
 
     def _since_submission(self, demand: Demand, workload: str, submitted_at: float | None) -> Demand:

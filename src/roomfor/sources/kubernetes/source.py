@@ -13,6 +13,7 @@ from roomfor.clients.kubernetes.client import ApiError, Client
 from roomfor.errors import InputError, SourceError
 from roomfor.model.snapshot import Snapshot
 from roomfor.sources.kubernetes.reading.inventory import (
+    AUTOSCALER_STATUS,
     EVENTS,
     KINDS,
     LIMIT_RANGE,
@@ -32,7 +33,7 @@ from roomfor.spelling import near_spelling
 
 _NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _MOST_NAMESPACES_TRIED = 100
-_MOST_WATCHES = 40  # each holds one of the client's 100 connections; other collections are listed every time
+_MOST_WATCHES = 50  # each holds one of the client's 100 connections; other collections are listed every time
 _RIGHTS_SECONDS = 300  # how long a refusal is believed, and so is the list of what the server has
 _ABOUT_REFUSALS = (QUOTA, LIMIT_RANGE, *WORKLOADS, *EVENTS)
 
@@ -136,7 +137,9 @@ class _View:
             seen = f"pods only in {', '.join(readable)} (name others with -n)" if readable else "no pods"
             warnings.append(f"You may list {seen}. Pods that cannot be seen use the nodes too, so less may be free.")
             warnings += [f"You may not list pods in {name}." for name in self._asked if name not in readable]
-        hidden = [kind for kind, mirrors in self.mirrors.items() if not mirrors and kind not in (NAMESPACE, NODE, POD)]
+        # Most clusters have no Cluster Autoscaler. Where there are signs of one, the answers say what is not known.
+        told_elsewhere = (NAMESPACE, NODE, POD, AUTOSCALER_STATUS)
+        hidden = [kind for kind, mirrors in self.mirrors.items() if not mirrors and kind not in told_elsewhere]
         if names := [kind.plural for kind in hidden if kind in _ABOUT_REFUSALS]:
             warnings.append(
                 f"You may not list {', '.join(dict.fromkeys(names))}, so pods that a quota refuses may be missed."
@@ -154,6 +157,8 @@ class _View:
         return allowed
 
     def _namespaces_to_try(self, kind: Kind) -> Sequence[str | None]:
+        if kind == AUTOSCALER_STATUS:
+            return ["kube-system"]
         if self._asked:
             return self._asked
         if kind != POD and None not in self.mirrors[POD]:
@@ -184,9 +189,9 @@ def _served(client: Client) -> dict[Kind, str]:
     except msgspec.DecodeError as error:
         raise SourceError(f"{client.name} sent no list of its APIs: {error}.") from error
     served = {("", "v1"), *((group.name, version.version) for group in groups for version in group.versions)}
-    return {
-        kind: version for kind in LIVE_KINDS for version in reversed(kind.versions) if (kind.group, version) in served
-    }
+    names = {"", *(group.name for group in groups)}
+    needed = (kind for kind in LIVE_KINDS if kind.needed_with in names)
+    return {kind: version for kind in needed for version in reversed(kind.versions) if (kind.group, version) in served}
 
 
 def _refreshed(mirror: Mirror, watch: bool) -> bool:

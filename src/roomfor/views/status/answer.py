@@ -15,6 +15,7 @@ from roomfor.views.answer import Answer, Numbers
 from roomfor.views.controls import ControlEntry, control_entries
 from roomfor.views.histograms import Histograms, histograms_answer
 from roomfor.views.machine.measured import measured_warnings
+from roomfor.views.status.node_pools import NodePoolAnswer, node_pool_answers
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import waiting_entries
 from roomfor.views.why.floor import FloorEntry, floor_entries
@@ -93,6 +94,7 @@ class Status(Answer, frozen=True):
     stopped_nodes: list[StoppedAnswer]
     warnings: list[str]
     controls: list[ControlEntry] | None = None  # each is among the warnings too
+    node_pools: list[NodePoolAnswer] | None = None  # of Karpenter or the Cluster Autoscaler
 
     @property
     def pending_nodes(self) -> list[NodeAnswer]:
@@ -120,6 +122,7 @@ def status_answer(report: Report) -> Status:
         [StoppedAnswer(each.name, each.type, each.restartable) for each in snapshot.stopped],
         [*warnings_about(snapshot), *measured_warnings(snapshot.nodes)],
         control_entries(snapshot) or None,
+        node_pool_answers(snapshot) or None,
     )
 
 

@@ -10,6 +10,7 @@ from roomfor.views.histograms import bars
 from roomfor.views.machine.measured import measured_text
 from roomfor.views.page import Page
 from roomfor.views.status.answer import DemandAnswer, FailureAnswer, NodeAnswer, Status, StoppedAnswer, UseAnswer
+from roomfor.views.status.node_pools import add_node_pools
 from roomfor.views.why.text import reason_colour
 
 _RULE = "-" * 63
@@ -21,6 +22,7 @@ def status_text(status: Status, verbose: bool = False) -> str:
     when = f": {datetime.fromtimestamp(status.taken_at):%Y-%m-%d %H:%M:%S}" if status.taken_at else ""
     page.line(f"======== {status.source or 'Cluster status'}{when} ========", bold=True)
     _nodes(page, status, verbose)
+    add_node_pools(page, status.node_pools or [])
     page.heading("Resources")
     page.line(_RULE)
     _section(page, "Total Usage:", [use_text(name, use) for name, use in status.usage.items()], "no usable nodes", True)

@@ -26,7 +26,7 @@ from roomfor.views.why.phrases import say, say_all
 from roomfor.views.why.remedies import describe_remedy, describe_scaling
 from roomfor.views.why.remedy_records import RemedyRecord, remedy_record
 from roomfor.views.why.schedulers.registry import wording_of
-from roomfor.views.why.wording import Wording, shape
+from roomfor.views.why.wording import PoolOutcome, Wording, shape
 
 _IDS_LISTED = 10
 
@@ -91,6 +91,7 @@ class Waiting(Answer, frozen=True):
     remedy_records: list[RemedyRecord] | None = None  # one for each of `remedies`
     scheduler_says: str | None = None  # its own last verdict
     doubt: str | None = None  # why the reason is `unknown`
+    pools: list[PoolOutcome] | None = None  # what each of a node autoscaler's pools would do for it
     id: str | None = None  # with `job`, the same from submission to start, where `name` may change
 
 
@@ -188,7 +189,7 @@ def _waiting(
     scheduler_says = work.note if work.state == "waiting" else None
     if scheduler_says and (work.unmodelled or isinstance(cause, causes.Fits | causes.InDoubt)):
         sentences.append(f'The scheduler says: "{scheduler_says}"')
-    if said := work.autoscaler_note:
+    if (said := work.autoscaler_note) and said.note and (said.refusals or wording.quotes_promises):
         sentences.append(f'{said.autoscaler} says: "{said.note}"')
     return Waiting(
         work.name,
@@ -219,6 +220,7 @@ def _waiting(
         priority=work.priority,
         scheduler_says=scheduler_says,
         doubt=cause.doubt.value if isinstance(cause, causes.InDoubt) else None,
+        pools=wording.pools(verdict) or None,
         id=wording.snapshot.identity(work),
         user=job.user if (job := wording.jobs.get(work.job or "")) else None,
         ahead=[entry.name for entry in verdict.ahead] or None,

@@ -98,29 +98,29 @@ def describe(cause: causes.Cause, verdict: Verdict, wording: Wording) -> str:
                 "What holds the rest does not end by itself." if cause.lasting else "It fits once running work ends."
             )
             return f"Needs {asked}, with {words.listed(left)} left for it. {outlook}"
-        case causes.NodePromised():
-            return "A node is on its way for it, so nothing need be done."
         case causes.InDoubt():
-            return _in_doubt(cause, verdict, work, wording)
+            return _in_doubt(cause, work, wording)
         case causes.NeedsNode(types):
             names = words.listed((node_type.name for node_type in types), "or")
             return f"Needs {shape(work)}. The running nodes could not hold it even when empty, but {names} could."
     raise AssertionError(cause)
 
 
-def _in_doubt(cause: causes.InDoubt, verdict: Verdict, work: Work, wording: Wording) -> str:
-    if isinstance(cause.ours, causes.Fits):
-        ours = describe_room(cause.ours)
-    elif isinstance(cause.ours, causes.Preempting):
-        ours = f"At priority {work.priority}, it could preempt {describe_victims(cause.ours.evictions)}."
-    else:
-        ours = describe(cause.ours, verdict, wording).replace(_NEVER, "")
+def describe_doubted(cause: causes.Cause, work: Work, wording: Wording) -> str:
+    """What roomfor's own model gives, without the words that would make it sound sure."""
+    if isinstance(cause, causes.Fits):
+        return describe_room(cause)
+    if isinstance(cause, causes.Preempting):
+        return f"At priority {work.priority}, it could preempt {describe_victims(cause.evictions)}."
+    return describe(cause, Verdict(0, 1, cause, judged_as=work), wording).replace(_NEVER, "")
+
+
+def _in_doubt(cause: causes.InDoubt, work: Work, wording: Wording) -> str:
+    ours = describe_doubted(cause.ours, work, wording)
     if cause.like:
         return (
             f"{ours} Yet {wording.holder(cause.like)} has been given the like, so roomfor's model is incomplete here."
         )
-    if cause.doubt is causes.Doubt.NODES_MAY_COME:
-        return f"{ours} {wording.snapshot.node_autoscaler} may add other nodes, and roomfor cannot tell which."
     if cause.doubt is causes.Doubt.PARTLY_READ:
         return f"{ours} But only a part of the cluster was read, so that may not hold."
     return f"{ours} Yet the scheduler has turned it away. {wording.why_schedulers_differ}"

@@ -19,6 +19,8 @@ def describe_remedy(remedy: Remedy, waiting: int, wording: Wording) -> str:
     part = f" (starts {remedy.starts:,} of {waiting:,})" if remedy.starts < waiting else ""
     if remedy.admits_only:
         part = " (it is then admitted, but the nodes have no room for it now)"
+    if remedy.uncertain:
+        part += " (if the pool has a machine that suits it, which roomfor cannot see)"
     return (wording.change(remedy.change) or _change(remedy.change, wording)) + part
 
 

@@ -21,6 +21,7 @@ class RemedyRecord(Answer, frozen=True):
     admits_only: bool = False  # its queue then admits it, but the nodes have no room for it yet
     usd_per_hour: float | None = None
     command: str | None = None  # for a POSIX shell
+    uncertain: bool = False  # it needs a kind of node that an autoscaler may not have
 
 
 def remedy_record(remedy: Remedy, work: Work, wording: Wording) -> RemedyRecord:
@@ -36,6 +37,7 @@ def remedy_record(remedy: Remedy, work: Work, wording: Wording) -> RemedyRecord:
         remedy.admits_only,
         price,
         " && ".join(map(shlex.join, wording.commands(change, work))) or None,
+        remedy.uncertain,
     )
 
 

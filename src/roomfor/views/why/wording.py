@@ -39,6 +39,13 @@ class Target(Answer, frozen=True):
     age_seconds: float | None = None
 
 
+class PoolOutcome(Answer, frozen=True):
+    pool: str
+    outcome: str
+    message: str
+    type: str | None = None
+
+
 class Wording:
     """A scheduler's wording overrides the first few methods, for what only it has."""
 
@@ -73,6 +80,9 @@ class Wording:
         """The sentences after the cause's."""
         return []
 
+    def pools(self, verdict: Verdict) -> list[PoolOutcome]:
+        return []
+
     def standing(self, holder: Holder) -> list[str]:
         """What a person weighs before stopping it, beyond whose it is."""
         return []
@@ -87,6 +97,11 @@ class Wording:
     @cached_property
     def _namesakes(self) -> Counter[str | None]:
         return Counter(job.name for job in self.snapshot.jobs)
+
+    @property
+    def quotes_promises(self) -> bool:
+        """Those of a node autoscaler."""
+        return True
 
     @property
     def has_nodes(self) -> bool:

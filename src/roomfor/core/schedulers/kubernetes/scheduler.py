@@ -1,14 +1,16 @@
 """kube-scheduler, and what the API server does to a new pod before that sees it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from roomfor.core.admission.quotas import QuotaUsage
+from roomfor.core.explain.explainer import Evidence
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.room import Room
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.kubernetes.explain import KubeExplainer
+from roomfor.core.schedulers.kubernetes.node_pools.growth import Growth
 from roomfor.core.schedulers.kubernetes.volcano import with_volcanos_doubts
 from roomfor.core.schedulers.new_work import Capacity, put_in, renamed, resized
 from roomfor.errors import InputError
@@ -33,6 +35,10 @@ class KubeScheduler(Scheduler):
         if needs_slots and not any(PODS in pod.resources for pod in snapshot.holders):
             snapshot = replace(snapshot, holders=each_with(snapshot.holders, ONE_POD))
         super().__init__(snapshot)
+
+    def with_new_nodes(self, verdicts: Iterable[Verdict], evidence: Evidence) -> Iterable[Verdict]:
+        autoscaling = self.snapshot.kubernetes.autoscaling
+        return Growth(self.snapshot, autoscaling).verdicts(verdicts, evidence) if autoscaling else verdicts
 
     def submit(self, work: Work, queue: Queue | None, priority: str | int | None) -> Work:
         work = self.as_pod(work, priority)

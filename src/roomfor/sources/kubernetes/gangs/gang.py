@@ -6,6 +6,7 @@ from msgspec.structs import asdict, fields, replace
 
 from roomfor.model.facts import Fact
 from roomfor.model.work import Demand, Gang, Request, Work
+from roomfor.sources.kubernetes.autoscalers.notes import merged
 
 _SHARED = [field.name for field in fields(Request)]
 
@@ -28,6 +29,7 @@ def as_gang(name: str, kind: str, entries: Sequence[Demand], least: int) -> Iter
             rest.append(replace(entry.held(awaited), count=entry.count - taken, waits_for=(name,)))
     shared = {key: value for key, value in asdict(first).items() if key in _SHARED}
     shared["ids"] = tuple(alias for entry in entries for alias in entry.ids)
+    shared["autoscaler_note"] = merged([entry.autoscaler_note for entry in entries if entry.autoscaler_note])
     doubts = [doubt for entry in entries for doubt in entry.unmodelled]
     if not are_alike(entries):
         doubts.append(Fact("unequal_rules"))

@@ -49,6 +49,7 @@ class Annotations(Part, frozen=True):
     revision: str = msgspec.field(name="deployment.kubernetes.io/revision", default="")
     admission_gate: str = msgspec.field(name="kueue.x-k8s.io/admission-gated-by", default="")
     selected_node: str = msgspec.field(name="volume.kubernetes.io/selected-node", default="")
+    provisioning_request: str = msgspec.field(name="autoscaling.x-k8s.io/consume-provisioning-request", default="")
 
 
 class Metadata(Part, frozen=True):

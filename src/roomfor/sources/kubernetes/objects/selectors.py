@@ -83,10 +83,10 @@ def _like_own(term: TopologyTerm, labels: Mapping[str, str]) -> Iterator[Term]:
 
 def _selector(written: LabelSelector) -> Selector:
     equal = [Term(key, "in", (value,)) for key, value in written.match_labels.items()]
-    return Selector(equal + [_term(expression) for expression in written.match_expressions + written.match_fields])
+    return Selector(equal + [term_of(expression) for expression in written.match_expressions + written.match_fields])
 
 
-def _term(expression: Expression) -> Term:
+def term_of(expression: Expression) -> Term:
     operator, negated = _OPERATORS[expression.operator]
     if operator == "exists":
         return Term(expression.key, operator, (), negated)

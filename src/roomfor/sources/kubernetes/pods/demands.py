@@ -11,7 +11,8 @@ from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import PendingPod
 from roomfor.model.nodes import Node
 from roomfor.model.resources import ONE_POD, PODS, UNIT, Resources
-from roomfor.model.work import AutoscalerNote, Demand, Trouble
+from roomfor.model.work import Demand, Trouble
+from roomfor.sources.kubernetes.autoscalers.notes import autoscaler_note
 from roomfor.sources.kubernetes.constraints.devices import Devices
 from roomfor.sources.kubernetes.constraints.findings import Findings, only_on
 from roomfor.sources.kubernetes.constraints.neighbours import Neighbours
@@ -21,7 +22,7 @@ from roomfor.sources.kubernetes.objects.core import Condition, Pod, condition
 from roomfor.sources.kubernetes.objects.selectors import NODE_NAME, node_selectors, tolerations
 from roomfor.sources.kubernetes.pods.holders import Owners, replica_of
 from roomfor.sources.kubernetes.pods.kin import Kin
-from roomfor.sources.kubernetes.pods.summary import Parent, PodSummary
+from roomfor.sources.kubernetes.pods.summary import PodSummary
 from roomfor.sources.kubernetes.pods.troubles import start_stage, trouble_of
 from roomfor.sources.kubernetes.reading.inventory import NAMESPACE
 
@@ -54,7 +55,10 @@ class Demands:
             name = members[0].full_name if len(members) == 1 else demand.name
             oldest = max(ages, default=None)
             entry = replace(demand, name=name, count=len(members), note=said[demand], waiting_seconds=oldest)
-            yield replace(entry, ids=names_of(members), autoscaler_note=self._autoscaler_note(members)), members
+            yield (
+                replace(entry, ids=names_of(members), autoscaler_note=autoscaler_note(self._context, members)),
+                members,
+            )
 
     def constrained(self, pod: PodSummary, whole: Pod) -> Demand:
         spec = whole.spec
@@ -104,15 +108,6 @@ class Demands:
             unmodelled=(*found.unmodelled, *(() if self._inventory.all_pods else (_UNSEEN,))),
         )
 
-    def _autoscaler_note(self, pods: Sequence[PodSummary]) -> AutoscalerNote | None:
-        """A node counts as coming only if one is coming for each of the pods."""
-        events = self._context.events
-        if events.autoscaler is None or pods[0].node:
-            return None
-        notes = [events.autoscaler_note(Parent(pod.namespace, "Pod", pod.name), pod.created_at) for pod in pods]
-        first = min(filter(None, notes), key=lambda note: note.launching, default=None)
-        return first and replace(first, launching=first.launching and all(notes))
-
     def _of_pod(self, pod: PodSummary, whole: Pod) -> Demand:
         if pod.node:
             trouble = self._with_old_pod_named(pod, trouble_of(pod, self._context.events))
@@ -122,7 +117,7 @@ class Demands:
             return demand.held(Fact("gate", gate=gates[0]) if len(gates) == 1 else Fact("gates", gates=gates))
         if demand.state == "held":
             return demand
-        if not self._inventory.nodes:
+        if not self._inventory.knows_its_nodes:
             return demand.held(Fact("no_node_read", said=demand.note))
         if pod.scheduler and pod.scheduler not in self._schedulers_at_work:
             if pod.group:  # what its gang lacks is worth telling all the same

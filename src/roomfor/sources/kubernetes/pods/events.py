@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from roomfor.model.work import AutoscalerNote
+from roomfor.model.node_pools import CLUSTER_AUTOSCALER, KARPENTER
 from roomfor.sources.kubernetes.objects.core import Event, seconds
 from roomfor.sources.kubernetes.pods.summary import Parent
 
@@ -14,9 +14,7 @@ _TELLING = frozenset(
 WANTED = "type=Warning,reason!=FailedScheduling,reason!=BackOff,reason!=Unhealthy"
 # The API server's own words, which every controller passes on.
 REFUSAL = re.compile(r'pods "([^"]*)" is forbidden: ')
-AUTOSCALERS = {"karpenter": "Karpenter", "cluster-autoscaler": "Cluster Autoscaler"}  # by the source of their events
-_PROMISES = ("TriggeredScaleUp", "Nominated")
-_LONGEST_LAUNCH_SECONDS = 15 * 60  # after which both autoscalers give a node up
+AUTOSCALERS = {"karpenter": KARPENTER, "cluster-autoscaler": CLUSTER_AUTOSCALER}  # by the source of their events
 _TIME_OUT = "timed out waiting for the condition"
 
 
@@ -29,14 +27,12 @@ class Events:
     def __init__(self, events: Iterable[Event], now: float) -> None:
         self.now = now
         self.complaints: dict[Parent, Event] = {}
-        self.autoscaler: str | None = None  # that has said anything
-        self._of_autoscalers: dict[Parent, Event] = {}
+        self.of_autoscalers: dict[Parent, Event] = {}  # the last about each object
         # A time-out follows whatever went wrong, and names no cause, so any other complaint is preferred.
         for event in sorted(events, key=lambda event: (_TIME_OUT not in event.message, _time_of(event) or 0)):
             subject = Parent(event.metadata.namespace, event.involved_object.kind, event.involved_object.name)
             if event.source.component in AUTOSCALERS:
-                self.autoscaler = AUTOSCALERS[event.source.component]
-                self._of_autoscalers[subject] = event
+                self.of_autoscalers[subject] = event
             else:
                 self.complaints[subject] = event
 
@@ -45,14 +41,9 @@ class Events:
         event = self.complaints.get(subject)
         return event.message if event and _is_since(event, created_at) else None
 
-    def autoscaler_note(self, pod: Parent, created_at: float | None) -> AutoscalerNote | None:
-        event = self._of_autoscalers.get(pod)
-        if event is None or not _is_since(event, created_at):
-            return None
-        # Karpenter repeats its promise for as long as a node fails to come up, so the first time counts.
-        since = seconds(event.first_timestamp) or _time_of(event) or self.now
-        is_launching = event.reason in _PROMISES and self.now - since < _LONGEST_LAUNCH_SECONDS
-        return AutoscalerNote(AUTOSCALERS[event.source.component], event.message, is_launching)
+    def autoscaler_event(self, pod: Parent, created_at: float | None) -> Event | None:
+        event = self.of_autoscalers.get(pod)
+        return event if event and _is_since(event, created_at) else None
 
 
 def _time_of(event: Event) -> float | None:

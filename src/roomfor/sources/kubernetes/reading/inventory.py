@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from roomfor.sources.kubernetes import nodes
+from roomfor.sources.kubernetes.autoscalers import objects as autoscaler_objects
+from roomfor.sources.kubernetes.autoscalers.group_status import group_status
 from roomfor.sources.kubernetes.kueue import objects as kueue_objects
 from roomfor.sources.kubernetes.namespaces import quotas
 from roomfor.sources.kubernetes.objects import core, dra, pod_groups, storage
@@ -33,10 +35,6 @@ def _checked_limits(limit_range: core.LimitRange) -> core.LimitRange:
     return limit_range
 
 
-def _if_autoscaler_status(config_map: core.Object) -> core.Object | None:
-    return config_map if config_map.metadata.name == "cluster-autoscaler-status" else None
-
-
 class Kind(NamedTuple):
     name: str
     plural: str
@@ -46,6 +44,7 @@ class Kind(NamedTuple):
     namespaced: bool = True
     only: str = ""  # a field selector, which spares the server what would be dropped here
     versions: tuple[str, ...] = ("v1",)  # that can be read, the preferred one first
+    needed_with: str = ""  # the API group without which it has no bearing on any answer
 
 
 def _of_kueue(name: str, type: type[core.Object], namespaced: bool = False) -> Kind:
@@ -64,7 +63,6 @@ LIMIT_RANGE = Kind("LimitRange", "limitranges", core.LimitRange, _checked_limits
 EVENT = Kind("Event", "events", core.Event, events.if_telling, only=events.WANTED)
 # A field selector has no "or", so each autoscaler's events are a collection of their own.
 EVENTS = (EVENT, *(EVENT._replace(only=f"source={name},involvedObject.kind=Pod") for name in events.AUTOSCALERS))
-NODE_POOL = Kind("NodePool", "nodepools", core.Object, _whole, "karpenter.sh", False, versions=("v1", "v1beta1"))
 STATEFUL_SET = Kind("StatefulSet", "statefulsets", core.Workload, _checked, "apps")
 WORKLOADS = (
     Kind("Job", "jobs", core.Workload, _checked, "batch"),
@@ -113,21 +111,39 @@ PLUGIN_GROUP = Kind("PodGroup", "podgroups", pod_groups.PodGroup, group="schedul
 KAI_GROUP = PLUGIN_GROUP._replace(group="scheduling.run.ai", versions=("v2alpha2",))
 NATIVE_GROUP = PLUGIN_GROUP._replace(group="scheduling.k8s.io", versions=("v1beta1", "v1alpha3", "v1alpha2"))
 
+NODE_POOL = Kind(
+    "NodePool",
+    "nodepools",
+    autoscaler_objects.NodePool,
+    autoscaler_objects.checked_pool,
+    "karpenter.sh",
+    namespaced=False,
+    versions=("v1", "v1beta1"),
+)
+NODE_CLAIM = NODE_POOL._replace(
+    name="NodeClaim", plural="nodeclaims", type=autoscaler_objects.NodeClaim, keep=autoscaler_objects.checked_claim
+)
+DAEMON_SET = Kind("DaemonSet", "daemonsets", core.Workload, _checked, "apps", needed_with=NODE_POOL.group)
+# ConfigMaps may hold secrets. A role that names this one allows a list that selects it by that name.
+AUTOSCALER_STATUS = Kind(
+    "ConfigMap",
+    "configmaps",
+    autoscaler_objects.StatusConfigMap,
+    group_status,
+    only=f"metadata.name={autoscaler_objects.STATUS_NAME}",
+)
+PROVISIONING_REQUEST = Kind(
+    "ProvisioningRequest",
+    "provisioningrequests",
+    autoscaler_objects.ProvisioningRequest,
+    group="autoscaling.x-k8s.io",
+    versions=("v1", "v1beta1"),
+)
+OF_AUTOSCALERS = (NODE_POOL, NODE_CLAIM, DAEMON_SET, AUTOSCALER_STATUS, PROVISIONING_REQUEST)
+
 LIVE_KINDS = (
-    *(
-        NAMESPACE,
-        POD,
-        NODE,
-        QUOTA,
-        LIMIT_RANGE,
-        *WORKLOADS,
-        *EVENTS,
-        PRIORITY_CLASS,
-        BUDGET,
-        POD_AUTOSCALER,
-        NODE_POOL,
-        WORKFLOW,
-    ),
+    *(NAMESPACE, POD, NODE, QUOTA, LIMIT_RANGE, *WORKLOADS, *EVENTS),
+    *(PRIORITY_CLASS, BUDGET, POD_AUTOSCALER, WORKFLOW, *OF_AUTOSCALERS),
     *(CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, DEVICE_CLASS, SLICE, DEVICE_CLAIM, CLAIM_TEMPLATE),
     *(*KUEUE, VOLCANO_QUEUE, VOLCANO_GROUP, PLUGIN_GROUP, KAI_GROUP, NATIVE_GROUP),
 )
@@ -137,9 +153,7 @@ OPERATED = tuple(
     for group, names in operated.KINDS.items()
     for name in names
 )
-# ConfigMaps may hold secrets, so roomfor asks for no right to list them. A dump may have this one.
-AUTOSCALER_STATUS = Kind("ConfigMap", "configmaps", core.Object, _if_autoscaler_status)
-KINDS = (*LIVE_KINDS, *OPERATED, AUTOSCALER_STATUS, ANY_OTHER)
+KINDS = (*LIVE_KINDS, *OPERATED, ANY_OTHER)
 
 
 @dataclass
@@ -160,6 +174,13 @@ class Inventory:
     @property
     def nodes(self) -> list[nodes.NodeSummary]:
         return self.kept[NODE]
+
+    @property
+    def knows_its_nodes(self) -> bool:
+        """A cluster with no node is believed only where an autoscaler's pools are as empty."""
+        pools = self.kept[NODE_POOL]
+        is_at_zero = bool(pools) and not any(resources(pool.status.resources) for pool in pools)
+        return bool(self.nodes) or is_at_zero or (bool(pools) and self.has(NODE))
 
     @property
     def workloads(self) -> Iterable[tuple[str, core.Workload]]:

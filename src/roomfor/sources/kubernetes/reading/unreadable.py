@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from roomfor.sources.kubernetes.objects import core
-from roomfor.sources.kubernetes.reading.inventory import EVENT, NODE, POD, WORKLOADS, Inventory, Kind
+from roomfor.sources.kubernetes.reading.inventory import EVENT, NODE, OF_AUTOSCALERS, POD, WORKLOADS, Inventory, Kind
 
 _MOST_NAMED = 5
 
@@ -46,8 +46,8 @@ def set_aside_unreadable(inventory: Inventory) -> None:
             inventory.kept[kind] = [item for item in kept if type(item) is not Unreadable]
             inventory.unread |= {kind}
             inventory.all_pods &= kind not in (POD, NODE)
-            # A workload's pods are read on their own, and an event sets no limit.
-            inventory.all_limits &= kind in WORKLOADS or kind.name == EVENT.name
+            # A workload's pods are read on their own, and neither an event nor an autoscaler limits today's nodes.
+            inventory.all_limits &= kind in (*WORKLOADS, *OF_AUTOSCALERS) or kind.name == EVENT.name
     inventory.warnings += _warnings(found)
 
 

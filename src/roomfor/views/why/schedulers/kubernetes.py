@@ -9,6 +9,7 @@ from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change, RaiseQuotas, Resize, Restore
 from roomfor.core.explain.deadlock import Deadlock
 from roomfor.core.explain.verdict import Verdict
+from roomfor.core.schedulers.kubernetes.node_pools.causes import PoolsInDoubt, RaisePoolLimit, WidenPool
 from roomfor.core.schedulers.kubernetes.own_pods import EaseRollout, StuckRollout
 from roomfor.core.schedulers.kubernetes.stoppable import ScaleDown, StopPods
 from roomfor.core.schedulers.kubernetes.volcano import DependsOn
@@ -19,9 +20,11 @@ from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import Amount, Resources, to_number
 from roomfor.model.work import Work
 from roomfor.views import words
+from roomfor.views.why.causes import describe_doubted
 from roomfor.views.why.phrases import say_all
 from roomfor.views.why.remedies import describe_holders
-from roomfor.views.why.wording import Command, Target, Wording
+from roomfor.views.why.schedulers import node_pools
+from roomfor.views.why.wording import Command, PoolOutcome, Target, Wording
 
 _GOES_FIRST = "controller.kubernetes.io/pod-deletion-cost=-1"
 # A name that Kubernetes would not accept comes from a typed file, and might be taken for a flag or a list of names.
@@ -38,6 +41,12 @@ class KubeWording(Wording):
     )
 
     def cause(self, cause: Cause, work: Work) -> str | None:
+        autoscaling = self.snapshot.kubernetes.autoscaling
+        if autoscaling and (described := node_pools.describe_cause(cause, work, autoscaling)):
+            return described
+        if autoscaling and isinstance(cause, PoolsInDoubt):
+            today = describe_doubted(cause.ours, work, self)
+            return f"{today} {node_pools.describe_doubt(cause.prospects, work, autoscaling.autoscaler)}"
         if isinstance(cause, DependsOn):
             return f"That depends on {say_all(cause.rules)}, which roomfor does not model."
         if not isinstance(cause, Deadlock):
@@ -53,6 +62,15 @@ class KubeWording(Wording):
             needed, there = (words.resources(amounts.only(over.__contains__)) for amounts in (together, total))
             sentences.append(f"Its job needs at least {needed} at once, and the cluster has {there}.")
         return " ".join([*sentences, "Likely, not proven: Kubernetes does not record what a pod waits for."])
+
+    @property
+    def quotes_promises(self) -> bool:
+        """Where the new nodes were read, they tell more, and the promise may be of one that is gone."""
+        autoscaling = self.snapshot.kubernetes.autoscaling
+        return autoscaling is None or autoscaling.new_nodes is None
+
+    def pools(self, verdict: Verdict) -> list[PoolOutcome]:
+        return node_pools.pool_outcomes(verdict)
 
     def remarks(self, verdict: Verdict, work: Work) -> list[str]:
         if work.kubernetes.rollout and verdict.reason in (Reason.QUOTA, Reason.HELD):
@@ -76,7 +94,7 @@ class KubeWording(Wording):
                 else ("strategy: Recreate", "all old pods end")
             )
             return f"set {setting} on Deployment {change.owner.name} ({price} first, so there may be a gap in service)"
-        return _ending_pods(change, self) if isinstance(change, StopPods) else None
+        return _ending_pods(change, self) if isinstance(change, StopPods) else node_pools.describe_change(change)
 
     def standing(self, holder: Holder) -> list[str]:
         facts = [f"priority {holder.priority}"] if self._has_priorities else []
@@ -97,7 +115,7 @@ class KubeWording(Wording):
             )
             return [Target(change.owner.kind, change.owner.name, setting=setting, to=to)]
         scale_downs = change.scale_downs if isinstance(change, StopPods) else ()
-        return [_owner_target(scale_down) for scale_down in scale_downs]
+        return [*map(_owner_target, scale_downs), *node_pools.change_targets(change, work)]
 
     def commands(self, change: Change, work: Work) -> list[Command]:
         match change:
@@ -118,6 +136,15 @@ class KubeWording(Wording):
                 return all_or_none([self.kubectl("scale", owner.kind, owner.name, f"--replicas={to}")])
             case RaiseQuotas(by):
                 return all_or_none(self._raising(quota, more) for quota, more in by)
+            case RaisePoolLimit(pool, to) if pool.keys:
+                limits = {key: quantity(name, to[name]) for name, key in pool.keys if name in to}
+                return all_or_none([self.patch("nodepool", pool.name, {"limits": limits}, namespaced=False)])
+            case WidenPool(pool, position, value):
+                path = f"/spec/template/spec/requirements/{position}"
+                same = {"op": "test", "path": f"{path}/key", "value": pool.requirements[position].key}
+                patch = json.dumps([same, {"op": "add", "path": f"{path}/values/-", "value": value}])
+                arguments = ("--type=json", "-p", patch)
+                return all_or_none([self.kubectl("patch", "nodepool", pool.name, *arguments, namespaced=False)])
         return []
 
     def kubectl(self, verb: str, kind: str, name: str, *arguments: str, namespaced: bool = True) -> Command | None:

@@ -1,0 +1,1 @@
+"""Karpenter and the Cluster Autoscaler, which add nodes for pending pods."""
