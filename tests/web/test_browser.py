@@ -1,12 +1,17 @@
 import re
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
+from roomfor.core.reporting.metering import DAY, HOUR, Meter
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history_writer import HistoryWriter
 from tests.rigs.server import Server
+from tests.support import ROOT, snapshot
+from tests.web.busy import busy_cluster
 from tests.web.conftest import CLUSTER, ZONE_SECONDS
 
 pytestmark = pytest.mark.real
@@ -161,3 +166,80 @@ def test_a_page_whose_token_is_lost_says_so_and_not_that_the_server_is_down(page
     with Server(tmp_path, "--file", CLUSTER, port=first.port, env={"ROOMFOR_TOKEN": "new"}):
         expect(page.locator("#refused")).to_be_visible()
         expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_the_browser_is_asked_for_the_token_and_keeps_using_it(browser, tmp_path, change):
+    with Server(tmp_path, "--file", tmp_path / "now.yaml", env={"ROOMFOR_TOKEN": "secret"}) as server:
+        server.ready()
+        for password, heading in (("wrong", "This dashboard needs its token"), ("secret", "requests waiting")):
+            # Playwright gives these only in answer to a prompt.
+            page = browser.new_page(http_credentials={"username": "anyone", "password": password})
+            page.goto(server.url)
+            expect(page.get_by_role("heading", level=1)).to_contain_text(heading)
+            if password == "secret":
+                change(waiting(("mine", 10)))
+                expect(page.get_by_role("heading", level=1)).to_have_text("1 request waiting")
+                expect(page.locator("#refused")).to_be_hidden()
+            page.close()
+
+
+def test_an_outage_stays_a_gap_when_it_has_aged_into_hours_and_days(page, live):
+    now, meter = time.time(), Meter()
+    outages = [(now - 11 * DAY, now - 11 * DAY + 5 * HOUR), (now - 10 * HOUR, now - 9.7 * HOUR)]
+    cluster = snapshot("nodes: [{name: w, resources: {GPU: 4}, price: 57}]")
+    for at in (now - 12 * DAY, *outages[0], *outages[1], now - 1):
+        meter.observe(cluster, at, after_gap=at in dict(outages).values())
+    with closing(HistoryWriter(live.history)) as history:
+        history.book(meter.periods, meter.lives)
+        history.record(now - 1, Snapshot(), {})
+    with closing(sqlite3.connect(live.history)) as database:
+        query = "SELECT length FROM periods WHERE start <= ? ORDER BY start DESC LIMIT 1"
+        assert [database.execute(query, (began,)).fetchone()[0] for began, _ in outages] == [DAY, HOUR]
+    page.set_viewport_size({"width": 1280, "height": 900})
+    with live:
+        for span, (began, ended) in zip(("30d", "24h"), outages, strict=True):
+            page.goto(f"{live.ready().url}/cost?since={span}")
+            chart = page.locator(".chart").first
+            since, until = (float(chart.get_attribute(f"data-{end}")) for end in ("since", "until"))
+            width = chart.locator(".plot").bounding_box()["width"]
+            for at, words in (((began + ended) / 2, "not observed"), (2 * ended - began, "$57/h")):
+                chart.locator(".plot").hover(position={"x": width * (at - since) / (until - since), "y": 30})
+                expect(chart.locator(".read-out")).to_contain_text(words)
+
+
+def test_a_remedys_command_is_copied_whole(page, tmp_path):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    with Server(tmp_path, "--file", ROOT / "examples/slurm") as server:
+        page.goto(server.ready().url + "/waiting?job=5")
+        page.get_by_role("button", name="Copy").click()
+        assert page.evaluate("navigator.clipboard.readText()") == "scontrol update JobId=5 TimeLimit=1:50:00"
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_a_time_inside_a_sentence_is_in_the_readers_zone_too(page, tmp_path, change):
+    change("controls: [{order: pause_launches, until: 4102444800}]")  # midnight, UTC
+    with Server(tmp_path, "--file", tmp_path / "now.yaml", env={"TZ": "EST5"}) as server:
+        page.goto(server.ready().url)
+        expect(page.locator("#banner")).to_have_text("Launches are paused until Jan 1 05:45.")
+
+
+def test_the_way_back_keeps_the_filter_and_the_place_and_no_word_is_broken(page, tmp_path):
+    broken = """[...document.querySelectorAll('tbody a')].filter(
+        (link) => !/[\\s-]/.test(link.textContent) && link.getClientRects().length > 1).map((link) => link.textContent)"""
+    page.set_viewport_size({"width": 800, "height": 700})
+    with Server(tmp_path, "--file", busy_cluster(tmp_path / "busy.json"), "--interval", 30) as server:
+        for path, name, value in (("/waiting", "queue", "research"), ("/nodes", "type", "cpu32")):
+            page.goto(server.ready().url + path)
+            page.locator(f"select[name={name}]").select_option(value)
+            with page.expect_navigation():
+                page.locator("main form button").click()
+            assert page.evaluate(broken) == []
+            row = page.locator("#list tbody th a").nth(60)
+            row.scroll_into_view_if_needed()
+            for go_back in (page.go_back, page.get_by_role("link", name="Back to the list").click):
+                with page.expect_navigation():
+                    row.click()
+                with page.expect_navigation():
+                    go_back()
+                expect(page.locator(f"select[name={name}]")).to_have_value(value)
+                expect(row).to_be_in_viewport()

@@ -6,11 +6,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.rigs.kubernetes import ControlPlane
+from tests.rigs.kueue import start_kueue
 from tests.rigs.ray import RayCluster, free_port
 from tests.rigs.server import Server
 from tests.rigs.yarn import VERSIONS, Yarn
 from tests.runtime.autoscaling import Autoscaler, ending_workers
-from tests.sources.kubernetes.manifests import namespace, node, pod
+from tests.sources.kubernetes import kueue_manifests as k
+from tests.sources.kubernetes.manifests import namespace, node, pod, workload
 from tests.support import eventually
 
 pytestmark = pytest.mark.real
@@ -70,6 +72,65 @@ def test_a_whole_cycle_of_scaling_and_then_a_restart_of_the_head(page):
             driver.run("huge = ray.remote(lambda: 1).options(name='huge', num_gpus=8).remote()")
             says(page, re.compile(r"huge[\s\S]*too_large"))
         scaler.stop()
+
+
+def test_a_link_outlives_its_ray_head_and_does_not_open_the_next_job_with_that_id(page, tmp_path):
+    def submit(driver, user):
+        return driver.run(f"""
+            ray.shutdown()
+            ray.init(job_config=ray.job_config.JobConfig(metadata={{"user": "{user}", "job_name": "train"}}))
+            task = ray.remote(lambda: 1).options(name="step-of-{user}", num_gpus=1).remote()
+            result = ray.get_runtime_context().get_job_id()
+        """)
+
+    with RayCluster("--no-monitor") as ray, Server(tmp_path, "--ray", ray.address, env=ray.env) as server:
+        with ray.driver() as driver:
+            first_id = submit(driver, "ann")
+            page.goto(server.ready().url)
+            follow(page, "train")
+            says(page, re.compile(r"Why is train waiting\?[\s\S]*step-of-ann"))
+            eventually(lambda: server.client.get("/api/v1/waits?who=step-of-ann").json()["earlier"])
+        ray.kill(ray.head)
+        says(page, "Stale: the cluster was last read")
+        ray.__enter__()
+        with ray.driver() as driver:
+            assert submit(driver, "bob") == first_id
+            says(page, re.compile(r"No longer waiting\s+step-of-ann[\s\S]*given to another job: train of bob"))
+            expect(page.locator("main")).not_to_contain_text(re.compile("step-of-bob|Stale"))
+            follow(page, "train")
+            says(page, "step-of-bob")
+            expect(page.locator("main")).not_to_contain_text("step-of-ann")
+
+
+@pytest.mark.suite("kueue")
+def test_a_link_lasts_from_kueues_queue_through_admission_to_the_start(page, tmp_path):
+    with ControlPlane() as plane:
+        start_kueue(plane)
+        plane.create(namespace("ml"))
+        plane.create(node("a", gpu=2))
+        hog = plane.create(pod("ml/hog", on="a", gpu=2))
+        plane.run(hog)
+        eventually(lambda: plane.try_to_create(k.flavor("plain")))
+        queue = plane.create(k.cluster_queue("lab", k.group(k.quotas("plain", gpu=2)), stopPolicy="Hold"))
+        plane.create(k.local_queue("ml/main", "lab"))
+        job = workload("Job", "ml/train", 2, gpu=1)
+        job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "main"}
+        plane.create(job)
+        with Server(tmp_path, "--kube", env=plane.env) as server:
+            page.goto(server.ready().url + "/waiting")
+            page.locator("#list tbody th a").click()
+            says(page, re.compile(r"Why is \S*train\S* waiting\?[\s\S]*1 workload"))
+            plane.patch(queue, {"spec": {"stopPolicy": "None"}})
+            says(page, re.compile(r"Why is \S*train\S* waiting\?[\s\S]*2 pods[\s\S]*ml/hog"))
+            plane.delete(hog)
+
+            def bound():
+                pods = plane.get("/api/v1/namespaces/ml/pods")["items"]
+                return all(pod["spec"].get("nodeName") for pod in pods) and pods
+
+            for started in eventually(bound):
+                plane.run(started | {"apiVersion": "v1", "kind": "Pod"})
+            says(page, re.compile(r"No longer waiting[\s\S]*full[\s\S]*Running"))
 
 
 def test_a_kubernetes_user_finds_their_pod_and_sees_it_start(page, tmp_path):

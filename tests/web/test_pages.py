@@ -5,6 +5,7 @@ import html
 import re
 import time
 from contextlib import closing
+from unittest.mock import ANY
 
 import pytest
 
@@ -12,7 +13,9 @@ from roomfor.core.scaling.decisions import Decision
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history_writer import HistoryWriter
 from tests.rigs.server import Server
-from tests.support import eventually, roomfor, roomfor_json, shared, snapshot
+from tests.sources.kubernetes import kueue_manifests as k
+from tests.sources.kubernetes import manifests as m
+from tests.support import ROOT, eventually, roomfor, roomfor_json, shared, snapshot
 from tests.web.busy import busy_cluster
 from tests.web.conftest import CLUSTER
 
@@ -294,3 +297,110 @@ def test_the_history_can_be_read_while_the_cluster_has_never_been(tmp_path):
     with Server(tmp_path, "--ray", "127.0.0.1:1") as server:
         assert "Look back" in visit(server, "/", 503).words and "train" in visit(server, "/waiting?at=0s").words
         assert server.client.get("/api/v1/why?at=0s").json()["waiting"][0]["name"] == "train"
+
+
+def test_a_link_to_a_ray_job_does_not_open_another_that_has_got_its_id(live, change):
+    def job_of(user):
+        return ONE_NODE.replace("{}", "{GPU: 3}") + (
+            f"jobs: [{{id: '02000000', name: train.py, user: {user}}}]\n"
+            f"holders: [{{name: held-by-{user}, node: w, job: '02000000', resources: {{GPU: 1}}}}]\n"
+            f"demands: [{{name: task-of-{user}, job: '02000000', resources: {{GPU: 4}}}}]"
+        )
+
+    change(job_of("ann"))
+    with live:
+        eventually(lambda: live.client.get("/api/v1/waits?who=02000000").json()["earlier"])
+        eventually(lambda: visit(live, "/cost").links("^train.py$"))
+        links = {
+            link for path in ("/", "/jobs", "/cost", "/node?name=w") for link in visit(live, path).links("^train.py$")
+        }
+        (of_ann,) = links
+        change(job_of("bob"))
+        old = eventually(lambda: "given to another job" in (page := visit(live, of_ann)).words and page)
+        assert "task-of-ann (job train.py, user ann) last waited" in old.words and "-bob" not in old.words
+        eventually(lambda: live.client.get("/api/v1/waits?who=task-of-bob").json()["earlier"])
+        change(job_of("bob").partition("demands")[0])
+        (of_bob,) = old.links("^train.py$")
+        new = eventually(lambda: "task-of-bob (job" in (words := visit(live, of_bob).words) and words)
+        assert "held-by-bob" in new and "-ann" not in new
+
+
+def test_a_node_says_what_it_was_bought_for_and_can_be_found_when_it_is_gone(live):
+    now = time.time()
+    decisions = [
+        Decision(now - 100, "launch", "gpu", work=(("<fit>", 2),), jobs=(("train", "ann"),)),
+        Decision(now - 98, "launch", "gpu", work=(("embed", 1),), jobs=(("index", "bob"),)),
+        Decision(now - 50, "joined", "gpu", nodes=("i-0abc",), seconds=50),
+        Decision(now - 49, "joined", "gpu", nodes=("i-0abc1",), seconds=49),
+        Decision(now - 9, "removed", "gpu", nodes=("i-0abc",)),
+    ]
+    with closing(HistoryWriter(live.history)) as history:
+        history.record(now, Snapshot(), {}, decisions)
+    with live:
+        (found,) = visit(live.ready(), "/search?q=0AB").links("^i-0abc$")
+        node = visit(live, found)
+        assert re.search(r"gone.* Why it was bought .* for 2 × <fit> \(job train of ann \)", node.words)
+        assert "bob" not in node.words and "bob" in visit(live, "/node?name=i-0abc1").words
+        assert node.links("^train of ann$") == ["/waiting?who=train&user=ann"]
+        assert visit(live, "/scaling").links("^i-0abc$") == [found] * 2
+
+
+def test_each_wait_of_a_common_name_can_be_looked_back_at(live, change):
+    jobs = ", ".join(f"{{id: j{number}, user: u{number}}}" for number in range(5))
+    demands = ", ".join(f"{{name: train, job: j{number}, resources: {{GPU: 8}}}}" for number in range(5))
+    change(f"{ONE_NODE}jobs: [{jobs}]\ndemands: [{demands}]")
+    with live:
+        eventually(lambda: live.client.get("/api/v1/waits?who=train").json()["earlier"])
+        change(ONE_NODE)
+        links = eventually(lambda: Html(live.client.get("/waiting?who=train").text).links("^Look back$"))
+        assert sorted(re.search(r"too_large .* user (u\d)", visit(live, link).words)[1] for link in links) == [
+            f"u{number}" for number in range(5)
+        ]
+
+
+def test_a_queue_shows_its_guarantee_and_leads_to_those_that_starve_it(tmp_path):
+    with Server(tmp_path, "--file", ROOT / "examples/queues.yaml") as server:
+        queues = server.ready().client.get("/api/v1/queues").json()["queues"]
+        (starved,) = (queue for queue in queues if queue.get("starvation") and queue["leaf"])
+        page = visit(server, f"/queues?name={starved['name']}")
+        assert f"{starved['guarantee']['GPU']} guaranteed" in page.words
+        assert starved["starved_by"] and all(page.links(f"^{name}$") for name in starved["starved_by"])
+
+
+def test_a_resource_that_kueue_has_no_quota_of_is_not_said_to_be_used_up(live, change):
+    queue = k.cluster_queue("cpu-only", k.group(k.quotas("plain", cpu=4)))
+    change(m.dump(m.node("a", cpu=8, gpu=2), k.flavor("plain"), queue))
+    with live:
+        assert "GPU free No quota" in visit(live.ready(), "/queues?name=cpu-only").words
+        assert re.search(r"cpu-only (ClusterQueue )?4 CPU It has no quota of GPU", visit(live, "/queues").words)
+
+
+def test_a_user_filter_shows_only_that_users_running_work(busy):
+    running = visit(busy, "/waiting?user=ann").partition('id="running"')[2]
+    assert set(re.findall(r'data-label="user"><a [^>]+>(\w+)', running)) == {"ann"}
+
+
+def test_a_list_that_stays_open_agrees_with_the_page_of_its_node(tmp_path, change):
+    change(ONE_NODE)
+    with Server(tmp_path, "--file", tmp_path / "now.yaml", "--interval", 3) as server:
+        assert "0/4 free" in visit(server.ready(), "/nodes").words
+        change(ONE_NODE.replace("{}", "{GPU: 3}"))
+        eventually(lambda: "GPU free 3/4" in visit(server, "/node?name=w").words)
+        assert "3/4 free" in visit(server, "/nodes").words
+
+
+def test_slurms_timeline_shows_the_gap_that_a_shorter_job_would_fit(tmp_path):
+    with Server(tmp_path, "--file", ROOT / "examples/slurm") as server:
+        for address in ("/nodes", "/waiting?job=5"):
+            timeline = visit(server.ready(), address).partition('id="timeline"')[2]
+            first_node = timeline.partition('data-key="gpu2"')[2].partition("</div>")[0]
+            assert re.findall(r'class="(\w+)" x="([\d.]+)%".*?<title>(.*?)<', first_node, re.DOTALL) == [
+                ("booked", ANY, "4 · big-run · cy"),
+                ("running", "0.0", "2 · tts-train · dee"),
+                ("gap", "0.0", "free for 1:57:00"),
+            ]
+            assert re.findall(r"Gap: .*?(\d GPU).* for up to (\S+)\.", timeline) == [("4 GPU", "1:57:00")]
+        for limit, answer in (("1:57:00", "yes"), ("2:10:00", "no")):
+            asked = {"resources": "GPU=4 memory=1Gi", "time": limit, "user": "ann"}
+            assert server.client.get("/api/v1/fit", params=asked).json()["answer"] == answer
+        assert "Gap" not in visit(server, "/waiting?job=4").words  # no job is ahead of it

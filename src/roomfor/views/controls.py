@@ -28,7 +28,8 @@ def control_entries(snapshot: Snapshot) -> list[ControlEntry]:
 
 def describe_control(control: Control) -> str:
     by = f" by {control.by}" if control.by else ""
-    until = f"until {datetime.fromtimestamp(control.until, UTC).astimezone():%b %d %H:%M %Z}" if control.until else ""
+    end = datetime.fromtimestamp(control.until, UTC).astimezone() if control.until else None
+    until = f"until {end:%Y-%m-%d %H:%M %Z}" if end else ""
     sentence = {
         "pause_launches": f"Launches are paused{by} {until or 'until `roomfor resume`'}",
         "pause_removals": f"Removals are paused{by} {until or 'until `roomfor resume`'}",

@@ -1,5 +1,6 @@
 """What the server shows: the loop's latest reading, and what the recorder has kept."""
 
+import asyncio
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -48,8 +49,8 @@ class Readings:
     def or_empty(self) -> Answers:
         return self._latest or Answers(decide(Snapshot(), "fast"), self.workers)
 
-    async def cached(self, lane: Lane, key: Hashable, build: Callable[[Answers], Built]) -> Built:
-        """An answer that was asked for in the round before is given as it was while the new one is built."""
+    async def cached(self, lane: Lane, key: Hashable, build: Callable[[Answers], Built], patience: float = 0) -> Built:
+        """If the new answer takes more seconds than `patience`, that of the round before is given while it is built."""
         latest, previous = self.latest(), self._previous
         built: Built | None = latest.ready(key)
         if built is not None:
@@ -62,7 +63,9 @@ class Readings:
         if older is None:
             return await self.lanes.run(lane, key, build_once)
         with suppress(BusyError):
-            self.lanes.start(lane, key, build_once)
+            building = self.lanes.start(lane, key, build_once)
+            if patience and (await asyncio.wait([building], timeout=patience))[0]:
+                return building.result()
         return older
 
     def age(self) -> float | None:

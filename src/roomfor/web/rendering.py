@@ -1,8 +1,8 @@
 """The templates, with the words and links that they share."""
 
-import math
+import time
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -14,28 +14,21 @@ from roomfor.views.machine.measured import measured_text
 from roomfor.views.plan.text import purposes
 from roomfor.views.status.text import fraction
 from roomfor.views.why.text import exclusion, reason_colour
+from roomfor.web.links import job_link, linked
 from roomfor.web.listing import link
+from roomfor.web.times import absolute, clock, zoned
 
 MAIN_RESOURCES = (CPU, GPU, MEMORY)
-
-
-def absolute(at: float) -> str:
-    """A time for an address, which means the same tomorrow and in any zone."""
-    rounded_up = math.ceil(round(at * 1000, 3)) / 1000  # so that a snapshot taken at `at` is not after it
-    return datetime.fromtimestamp(rounded_up, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _clock(at: float) -> Markup:
-    """charts.js rewrites it in the reader's zone."""
-    return Markup('<time datetime="{}">{}</time>').format(
-        absolute(at), f"{datetime.fromtimestamp(at, UTC):%b %d %H:%M:%S} UTC"
-    )
 
 
 def _with_zeros(numbers: Mapping[str, float], present: Iterable[str]) -> str:
     """Having no GPU free is what a reader came to learn, so it is said."""
     zeros = {name: 0 for name in MAIN_RESOURCES if name in present}
     return words.shown_resources(zeros | {name: number for name, number in numbers.items() if number})
+
+
+def _with_queues_linked(sentence: str, names: Iterable[str]) -> Markup:
+    return linked(sentence, {name: link("/queues", name=name) for name in names})
 
 
 _templates = jinja2.Environment(
@@ -57,7 +50,9 @@ _templates.filters |= {
     "hours": cost.hours,
     "counted": words.counted,
     "number": words.number,
-    "clock": _clock,
+    "clock": clock,
+    "zoned": zoned,
+    "with_queues_linked": _with_queues_linked,
     "absolute": absolute,
     "exclusion": exclusion,
     "colour": reason_colour,
@@ -66,7 +61,13 @@ _templates.filters |= {
     "past_title": inquiry.past_title,
     "sentence": lambda text: text[:1].upper() + text[1:],
 }
-_templates.globals |= {"bars": histograms.bars, "fraction": fraction, "link": link}
+_templates.globals |= {
+    "bars": histograms.bars,
+    "fraction": fraction,
+    "link": link,
+    "job_link": job_link,
+    "server_zone": partial(time.strftime, "%Z"),
+}
 
 
 def render(template: str, /, **context: object) -> str:

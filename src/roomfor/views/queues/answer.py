@@ -69,6 +69,7 @@ class QueueAnswer(Answer, frozen=True):
     note: str | None = None
     starved_of: Numbers | None = None  # what it waits for and is guaranteed, but cannot get
     starvation: str | None = None  # that in words, with the queues that hold it
+    starved_by: list[str] | None = None  # those queues, the furthest over its guarantee first
     over_guarantee: Numbers | None = None
     waiting_jobs: list[WaitingJob] | None = None  # this and the next two: only for a queue asked for by name
     partly_waiting_jobs: list[WaitingJob] | None = None
@@ -129,6 +130,7 @@ def scheduler_queues(scheduler: Scheduler, name: str | None, verdicts: Sequence[
             note=queue.note,
             starved_of=starved.short.numbers() if starved else None,
             starvation=_starvation(queue, starved) if starved else None,
+            starved_by=[borrower for borrower, _ in starved.borrowers] if starved else None,
             over_guarantee=tree.over_guarantee(queue).numbers() or None,
             waiting_jobs=_waiting_jobs(backlog.jobs, verdicts, snapshot.work) if in_depth else None,
             partly_waiting_jobs=_waiting_jobs(backlog.partly_waiting, verdicts, snapshot.work) if in_depth else None,

@@ -24,6 +24,8 @@ from roomfor.web.rendering import render
 
 Builder = Callable[[Readings, Answers, Address], Page]
 
+_PATIENCE_SECONDS = 2  # with none, an open list would always be a round behind a page that is opened from it
+
 _OF_A_READING: dict[str, Builder] = {
     "/": overview_page,
     "/waiting": waiting_page,
@@ -53,7 +55,9 @@ def page_routes(readings: Readings) -> APIRouter:
             if address.path == "/waiting" and address.typed("at"):  # which needs no reading of the cluster
                 page = await readings.lanes.run(Lane.PAST, key, lambda: build(readings, readings.or_empty(), address))
             else:
-                page = await readings.cached(_lane(address), key, lambda latest: build(readings, latest, address))
+                page = await readings.cached(
+                    _lane(address), key, lambda latest: build(readings, latest, address), _PATIENCE_SECONDS
+                )
             return framed(readings, request, page)
 
         return respond

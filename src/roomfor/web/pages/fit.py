@@ -31,6 +31,7 @@ def fit_page(readings: Readings, latest: Answers, address: Address) -> Page:
         colour=fit_colour(answer) if answer is not None else None,
         warnings=latest.besides_pauses(answer.warnings) if answer is not None else [],
         error=error,
+        jobs=latest.jobs(),
         queues=[queue.name for queue in latest.report.snapshot.queues if queue.kind != "cohort"],
         partitions=[partition.name for partition in latest.report.snapshot.slurm.partitions],
         strategies=[each.value for each in Strategy],

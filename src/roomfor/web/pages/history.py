@@ -5,7 +5,11 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from markupsafe import Markup
+
+from roomfor.core.reporting.metering import Life
 from roomfor.core.scaling.decisions import Decision
+from roomfor.core.scaling.tracking import UNCONFIRMED_SECONDS
 from roomfor.runtime.recorder import OUTAGES
 from roomfor.spelling import mentions
 from roomfor.storage.history import WordedDecision
@@ -13,16 +17,18 @@ from roomfor.storage.history_format import SNAPSHOT_SECONDS
 from roomfor.views import words
 from roomfor.views.decisions import describe
 from roomfor.web.charts import Chart, chart, steps_of
-from roomfor.web.listing import ROWS, Address, Listing, first_row
+from roomfor.web.links import linked
+from roomfor.web.listing import ROWS, Address, Listing, first_row, link
 from roomfor.web.readings import Readings
 
 SPANS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400}
+_ROUNDING_SECONDS = 0.01
 _MISSED_POINTS = 6  # that make a gap, where the history does not mark one
 
 
 class DecisionRow(NamedTuple):
     at: float
-    message: str
+    message: Markup
 
 
 def span_of(address: Address) -> str:
@@ -75,7 +81,47 @@ def decisions(
     start = first_row(address, "", total, size)
     shown = recent[start : start + size]
     shown += stored(max(start - len(recent), 0), size - len(shown))[0]
-    return Listing([DecisionRow(each.at, _worded(each)) for each in dict.fromkeys(shown)], start, total, size, address)
+    return Listing(list(map(_row, dict.fromkeys(shown))), start, total, size, address)
+
+
+def decisions_with(readings: Readings, text: str) -> list[Decision]:
+    """Newest first: all that have the text in any field, and perhaps some more."""
+    stored: list[Decision | WordedDecision] = readings.if_recorded(
+        lambda history: history.decisions(0, -1, text)[0], []
+    )
+    found = (*readings.unwritten_decisions()[::-1], *stored)
+    return [decision for decision in found if isinstance(decision, Decision) and not decision.dry_run]
+
+
+def launch_of(readings: Readings, node: str, life: Life | None) -> DecisionRow | None:
+    """A launch is decided before its machines have names, so it is found by its type and its time."""
+    own = [decision for decision in decisions_with(readings, node) if node in decision.nodes]
+    joined = next((decision for decision in own if decision.kind == "joined"), None)
+    if joined:
+        node_type, asked_at = joined.type, joined.at - (joined.seconds or 0)
+    elif life and not any(decision.kind == "adopted" for decision in own):
+        node_type, asked_at = life.type, life.first
+    else:
+        return None
+    launches = {
+        decision.at: decision
+        for decision in decisions_with(readings, node_type or "launch")
+        if (decision.kind, decision.type) == ("launch", node_type)
+        if -_ROUNDING_SECONDS <= asked_at - decision.at <= UNCONFIRMED_SECONDS
+    }
+    # A machine that has not joined may be first seen only after a later launch.
+    is_certain = len(launches) == 1 or (launches and joined)
+    return _row(launches[max(launches)]) if is_certain else None
+
+
+def _row(decision: Decision | WordedDecision) -> DecisionRow:
+    addresses = {}
+    if isinstance(decision, Decision):
+        addresses = {name: link("/waiting", who=name) for name, _ in decision.work}
+        for name, user in decision.jobs:
+            addresses[f"{name} of {user}" if user else name] = link("/waiting", who=name, user=user)
+        addresses |= {node: link("/node", name=node) for node in decision.nodes}
+    return DecisionRow(decision.at, linked(_worded(decision), addresses))
 
 
 def _worded(decision: Decision | WordedDecision) -> str:

@@ -13,9 +13,10 @@ from roomfor.views.status.answer import NodeAnswer
 from roomfor.web.answers import Answers
 from roomfor.web.listing import FEW_ROWS, ROWS, Address, Listing, listing
 from roomfor.web.node_map import MOST_TILES, free_shares, look_of, node_map
-from roomfor.web.pages.history import decisions
+from roomfor.web.pages.history import decisions, launch_of
 from roomfor.web.pages.page import Page
 from roomfor.web.pages.running import running_listing, running_work
+from roomfor.web.pages.slurm import timeline_of
 from roomfor.web.readings import Readings
 from roomfor.web.rendering import MAIN_RESOURCES, notice, render
 
@@ -46,6 +47,7 @@ def nodes_page(_: Readings, latest: Answers, address: Address) -> Page:
         most_free=max((_free(resource, node) for node in status.nodes), default=0),
         nodes=node_listing(nodes, address, f"-{resource}" if resource in MAIN_RESOURCES else "name"),
         stays=why_nodes_stay(latest),
+        timeline=timeline_of(latest, address, {node.name for node in nodes}),
         choices={key: sorted({getattr(node, key) for node in status.nodes}) for key in ("type", "state")},
     )
     return Page("Nodes", content)
@@ -55,7 +57,8 @@ def node_page(readings: Readings, latest: Answers, address: Address) -> Page:
     name, snapshot = address.get("name"), latest.report.snapshot
     node = next((node for node in latest.status().nodes if node.name == name), None)
     life = readings.if_recorded(lambda history: history.life_of(name), None)
-    if node is None and life is None:
+    about_it = decisions(readings, address, node=name, size=FEW_ROWS)
+    if node is None and life is None and not about_it.total:
         return Page(
             "No such node", notice("No such node", f"No node is called '{name}', or is known to have been."), 404
         )
@@ -67,7 +70,8 @@ def node_page(readings: Readings, latest: Answers, address: Address) -> Page:
         price=snapshot.node_prices().get(name),
         stays=why_nodes_stay(latest).get(name),
         running=running_listing(running_work(snapshot, node=name), address),
-        decisions=decisions(readings, address, node=name, size=FEW_ROWS),
+        decisions=about_it,
+        launch=launch_of(readings, name, life),
         warnings=snapshot.warnings,
         controls=_controls_of(snapshot, name),
     )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from roomfor.core.explain.lookup import look_up
 from roomfor.core.reporting.cost import job_of
+from roomfor.core.reporting.selection import Selection
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources
 from roomfor.model.snapshot import Snapshot
@@ -33,6 +34,10 @@ def running_work(
     if node is not None:
         chosen = [each for each in chosen if isinstance(each, Reservation) or each.node == node]
     return [row for row in running_rows(snapshot, chosen) if node in (None, row.node)]
+
+
+def running_of(selection: Selection, rows: Sequence[Running]) -> list[Running]:
+    return [row for row in rows if selection.has(row.job.id if row.job else None, row.queue)]
 
 
 def running_rows(snapshot: Snapshot, holders: Sequence[Holder | Reservation]) -> Iterator[Running]:

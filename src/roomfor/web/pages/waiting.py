@@ -2,24 +2,32 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
 from roomfor.model.holders import Job
+from roomfor.model.snapshot import SchedulerName
 from roomfor.parsing.times import parse_time
 from roomfor.spelling import mentions
 from roomfor.views.inquiry import PastWait, inquire, narrowed, near_match_notice, whose
 from roomfor.views.node_fates import fates_sentence
 from roomfor.views.why.answer import Waiting
 from roomfor.web.answers import Answers
+from roomfor.web.links import whose_job
 from roomfor.web.listing import FEW_ROWS, Address, listing
 from roomfor.web.pages.page import Page
-from roomfor.web.pages.running import running_listing, running_work
+from roomfor.web.pages.running import running_listing, running_of, running_work
+from roomfor.web.pages.slurm import timeline_for
 from roomfor.web.readings import Readings
-from roomfor.web.rendering import absolute, render
+from roomfor.web.rendering import render
+from roomfor.web.times import absolute
 
 _EXPLANATIONS_SHOWN = 20
+_CLOCKS_DIFFER_SECONDS = 5  # between the head, which dates a job, and this server
+
+Recall = Callable[[str], list[PastWait]]
 
 
 def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
@@ -30,7 +38,7 @@ def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
             moment = parse_time(address.typed("at"), time.time())
             latest, at = readings.recalled(moment), moment
             address = Address(address.path, {**address.query, "at": absolute(at)})
-        recall = readings.past_waits if at is None else lambda _: []
+        recall: Recall = partial(_recalled, readings, latest) if at is None else lambda _: []
         if address.get("job") or address.get("name"):
             title, template, context = _linked(latest, address, recall)
         elif address.typed("who"):
@@ -57,10 +65,28 @@ def work_mentions(text: str, entry: Waiting, jobs: Mapping[str, Job]) -> bool:
     return mentions(text, entry.name, entry.job, entry.queue, job.name, job.user, *(entry.ids or ()), *job.ids)
 
 
+def _recalled(readings: Readings, latest: Answers, who: str) -> list[PastWait]:
+    """Without the waits of an earlier run that had the same id, name and user as a job that Ray has now."""
+    snapshot = latest.report.snapshot
+
+    def is_of_an_earlier_run(wait: PastWait) -> bool:
+        job = latest.jobs().get(wait.job or "")
+        if job is None or job.age_seconds is None or (job.name, job.user) != (wait.job_name, wait.user):
+            return False
+        return wait.until < (snapshot.taken_at or 0) - job.age_seconds - _CLOCKS_DIFFER_SECONDS
+
+    waits = readings.past_waits(who)
+    return (
+        [wait for wait in waits if not is_of_an_earlier_run(wait)] if snapshot.scheduler is SchedulerName.RAY else waits
+    )
+
+
 def _listed(latest: Answers, address: Address) -> tuple[str, str, dict[str, Any]]:
     selection, jobs = _selection(latest, address), latest.jobs()
     why, reason, text = narrowed(latest.why(), selection), address.get("reason"), address.typed("q")
     entries = [entry for entry in why.waiting if reason in ("", entry.reason) and work_mentions(text, entry, jobs)]
+
+    running = running_of(selection, running_work(latest.report.snapshot)) if selection.narrows else []
 
     def job(entry: Waiting) -> Job:
         return jobs.get(entry.job or "") or Job(entry.job or "")
@@ -77,22 +103,20 @@ def _listed(latest: Answers, address: Address) -> tuple[str, str, dict[str, Any]
         "error": None,
         "entries": listing(entries, address, columns, "-age"),
         "in_all": len(latest.why().waiting),
+        "running": running_listing(running, address, FEW_ROWS),
         "warnings": why.warnings,
     }
     return f"Waiting work {whose(selection)}".strip(), "waiting", context
 
 
-def _typed(
-    latest: Answers, address: Address, recall: Callable[[str], list[PastWait]]
-) -> tuple[str, str, dict[str, Any]]:
+def _typed(latest: Answers, address: Address, recall: Recall) -> tuple[str, str, dict[str, Any]]:
     who = address.typed("who")
     selection = _selection(latest, address)
     answer = inquire(latest.about(who), who, selection, recall)
-    running = running_work(latest.report.snapshot, named=who)
-    running = [row for row in running if selection.has(row.job.id if row.job else None, row.queue)]
+    running = running_of(selection, running_work(latest.report.snapshot, named=who))
     entries = [entry for entry in answer.waiting if address.get("reason") in ("", entry.reason)]
     jobs = [job for job in answer.jobs if job.id in latest.jobs()]
-    context = _explanations(address, entries, answer.earlier or [], answer.warnings) | {
+    context = _explanations(latest, address, entries, answer.earlier or [], answer.warnings) | {
         "notice": near_match_notice(who) if answer.near_match else None,
         "job_states": listing(jobs, address, name="jobs_", size=FEW_ROWS),
         "running": running_listing(running, address),
@@ -104,31 +128,39 @@ def _typed(
     return f"Why is {who} waiting?" if entries and not answer.near_match else who, "explained", context
 
 
-def _linked(
-    latest: Answers, address: Address, recall: Callable[[str], list[PastWait]]
-) -> tuple[str, str, dict[str, Any]]:
-    job_id, name = address.get("job") or None, address.get("name")
-    job = latest.jobs().get(job_id or "")
+def _linked(latest: Answers, address: Address, recall: Recall) -> tuple[str, str, dict[str, Any]]:
+    job_id, name, of = address.get("job") or None, address.get("name"), address.get("of")
+    job, successor = latest.jobs().get(job_id or ""), None
+    if job and of not in ("", whose_job(job.id, job.name, job.user)):
+        job, successor = None, job
+    elif job:
+        of = whose_job(job.id, job.name, job.user)
 
-    def is_meant(work: Waiting | PastWait) -> bool:
+    def is_meant(work: Waiting) -> bool:
         # A link that was made while the work had another name still has one that the work goes by.
-        other_names = (work.id, *(work.ids or ())) if isinstance(work, Waiting) else ()
-        return work.job == job_id and name in ("", work.name, *other_names)
+        return not successor and work.job == job_id and name in ("", work.name, work.id, *(work.ids or ()))
+
+    def was_meant(wait: PastWait) -> bool:
+        is_its_job = wait.job == job_id and of in ("", whose_job(wait.job, wait.job_name, wait.user))
+        return is_its_job and name in ("", wait.name)
 
     why = latest.why(job_id or name) if job or any(map(is_meant, latest.why().waiting)) else latest.why()
     entries = list(filter(is_meant, why.waiting))
-    earlier = [] if entries else list(filter(is_meant, recall(name or job_id or "")))
-    running = running_work(latest.report.snapshot, job=job_id) if job_id else []
+    earlier = [] if entries else list(filter(was_meant, recall(job_id or name)))
+    running = running_work(latest.report.snapshot, job=job_id) if job_id and not successor else []
+    running = running_of(_selection(latest, address), running)
     states = [each for each in why.jobs if each.id == job_id] if job else []
-    subject = name or (job and job.name) or next((each.job_name for each in earlier if each.job_name), job_id or "")
+    job_names = (job.name if job else None, *(wait.job_name for wait in earlier), of.partition("/")[2], job_id)
+    subject = name or next(filter(None, job_names), "")
     if entries or earlier:
         notice = None
     elif job or running:
         notice = f"{name} is not waiting." if name else None
     else:
         notice = f"{subject} is not known: it does not wait or run, and the history has no wait of it."
-    context = _explanations(address, entries, earlier, why.warnings) | {
+    context = _explanations(latest, address, entries, earlier, why.warnings) | {
         "notice": notice,
+        "successor": successor,
         "job_states": listing(states, address, name="jobs_"),
         "running": running_listing(running, address),
     }
@@ -136,12 +168,14 @@ def _linked(
 
 
 def _explanations(
-    address: Address, entries: list[Waiting], earlier: list[PastWait], warnings: list[str]
+    latest: Answers, address: Address, entries: list[Waiting], earlier: list[PastWait], warnings: list[str]
 ) -> dict[str, Any]:
     return {
         "entries": listing(entries, address, size=_EXPLANATIONS_SHOWN),
         "earlier": listing(earlier, address, name="earlier_", size=FEW_ROWS),
         "warnings": warnings,
+        "successor": None,
+        "timeline": timeline_for(latest, address, entries[0]) if len(entries) == 1 else None,
     }
 
 

@@ -26,7 +26,10 @@ export function drawTimeAxes() {
     const axis = chart.querySelector(".times");
     const labels = [...ticks(since, until, Math.max(axis.clientWidth / TICK_PIXELS, 2))].map(([at, text]) => {
       const label = Object.assign(document.createElement("span"), { className: "tick", textContent: text });
-      label.style.left = `${(100 * (at - since)) / (until - since)}%`;
+      const share = (at - since) / (until - since);
+      const isAtTheEnd = (1 - share) * axis.clientWidth < TICK_PIXELS / 3;
+      label.style.left = `${100 * share}%`;
+      label.style.setProperty("--anchor", isAtTheEnd ? "100%" : "50%");
       return label;
     });
     if (labels.length) axis.replaceChildren(...labels);

@@ -1,9 +1,12 @@
 // Fetches the page again every few seconds and changes only what differs, so the reader keeps focus and place.
+import { offerTheWayBack } from "./back.js";
 import { drawTimeAxes, showReadOut } from "./charts.js";
+import { copyOnClick } from "./copy.js";
 import { askInReadersZone, inReadersZone, duration } from "./times.js";
 
 const EVERY_MS = 3000;
 const PATIENCE_MS = 10000;
+const LONG_WORD = /[^\s-]{20}/;
 const age = document.getElementById("age");
 let drawnAt = Date.now();
 
@@ -29,8 +32,16 @@ async function refresh() {
   }
 }
 
+function prepare(page) {
+  inReadersZone(page);
+  for (const cell of page.querySelectorAll("th, td")) {
+    const texts = [cell, ...cell.querySelectorAll("*")].flatMap((element) => [...element.childNodes]);
+    if (texts.some((node) => LONG_WORD.test(node.nodeValue ?? ""))) cell.classList.add("long");
+  }
+}
+
 function show(fresh) {
-  inReadersZone(fresh);
+  prepare(fresh);
   update(document.getElementById("banner"), fresh.getElementById("banner"));
   if (isSelecting()) return;
   const focused = document.activeElement;
@@ -56,7 +67,6 @@ function update(old, next) {
     return;
   }
   if (old.matches("input") || (old.matches("select") && !mayReplaceOptions(old))) return; // what was typed stays
-  if (old.matches("details")) next.open = old.open;
   for (const { name } of [...old.attributes]) if (!next.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   updateChildren(old, next);
@@ -89,7 +99,8 @@ function countAge() {
   age.textContent = `Read ${duration(seconds)} ago${isSelecting() ? ", held for your selection" : ""}`;
 }
 
-inReadersZone(document);
+prepare(document);
+copyOnClick();
 askInReadersZone();
 drawTimeAxes();
 if ("live" in document.body.dataset) {
@@ -101,3 +112,4 @@ if ("live" in document.body.dataset) {
     }
   })();
 }
+offerTheWayBack();

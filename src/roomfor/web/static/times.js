@@ -14,7 +14,7 @@ export function duration(seconds) {
 export function inReadersZone(page) {
   for (const time of page.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
-    time.textContent = `${day(date)} ${clock(date, true)}`;
+    time.textContent = `${day(date)} ${clock(date, /\d:\d\d:\d/.test(time.textContent))}`;
   }
 }
 
