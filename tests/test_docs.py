@@ -1,22 +1,29 @@
 """The commands in the docs: `console` blocks are run and compared, and `sh` blocks have their flags checked."""
 
+import json
 import re
 import shlex
 import subprocess
+import sys
 
-import click
 import pytest
 
-from roomfor.cli.main import main
 from roomfor.cli.waiting import NO
 from roomfor.core.explain.changes import Change
 from roomfor.core.schedulers.kubernetes.stoppable import StopPods
 from roomfor.core.schedulers.kueue.causes import Deactivate
+from roomfor.core.schedulers.slurm.causes import CancelJobs
 from roomfor.model.reasons import Reason
-from tests.support import ROOMFOR, ROOT, roomfor
+from roomfor.providers.schema import Settings
+from roomfor.runtime.monitor import Monitor
+from roomfor.runtime.recorder import Recorder
+from roomfor.web.app import create_app
+from roomfor.web.readings import Readings
+from scripts.reference import leaf_commands
+from tests.rigs.ray import RayCluster
+from tests.support import ROOMFOR, ROOT, eventually, roomfor
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-CONTEXT = click.Context(main)
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(language):
@@ -33,26 +40,24 @@ def transcripts():
             yield pytest.param(command, output, id=f"{page}: {command}")
 
 
-def leaf_commands(group=main, path=()):
-    for name in group.list_commands(CONTEXT):
-        command = group.get_command(CONTEXT, name)
-        yield from (
-            leaf_commands(command, (*path, name)) if isinstance(command, click.Group) else [((*path, name), command)]
-        )
-
-
 @pytest.mark.parametrize(("command", "output"), list(transcripts()))
 def test_a_transcript_is_what_the_command_prints(command, output, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = f'roomfor() {{ {shlex.quote(ROOMFOR)} "$@"; }}; {command}'
     result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode in ((0, NO) if command.startswith("roomfor fit") else (0,)), result.stderr
-    printed = {" ".join(line.split()) for line in (result.stdout + result.stderr).splitlines()}
-    assert [
-        line
-        for line in output.splitlines()
-        if line.strip() and "..." not in line and " ".join(line.split()) not in printed
-    ] == []
+    assert missing_from(result.stdout + result.stderr, output) == []
+
+
+def missing_from(printed, shown):
+    """The lines of the docs that were not printed. Three dots stand for anything."""
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
+
+    def is_printed(wanted):
+        pattern = ".*".join(re.escape(" ".join(part.split())) for part in wanted.split("..."))
+        return any(re.fullmatch(pattern, line) for line in lines)
+
+    return [line for line in shown.splitlines() if line.strip() and not is_printed(line)]
 
 
 def test_every_flag_in_the_docs_and_the_help_exists():
@@ -84,15 +89,49 @@ def test_the_python_example_runs(monkeypatch):
         exec(example, {})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_the_readme_lists_every_page(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page.name == "README.md" or page.name in PAGES[0].read_text()
+def test_the_site_builds_with_every_page_in_its_menu_every_link_sound_and_a_search(tmp_path):
+    """mkdocs.yml makes each missing page, file or anchor an error."""
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    sections = json.loads((tmp_path / "search/search_index.json").read_text())["docs"]
+    assert "docs/commands.html#serve" in [part["location"] for part in sections if "--write-events" in part["text"]]
 
 
-def test_every_reason_is_documented():
-    assert [reason for reason in Reason if f"| `{reason}` |" not in (ROOT / "docs/reasons.md").read_text()] == []
+def test_the_generated_reference_is_what_the_program_gives():
+    result = subprocess.run([sys.executable, ROOT / "scripts/reference.py", "--check"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_every_route_of_the_api_is_documented_with_its_parameters():
+    monitor = Monitor(source=None)
+    paths = create_app(Readings(monitor, Recorder(monitor, None), None)).openapi()["paths"]
+    rows = (ROOT / "docs/api.md").read_text().splitlines()
+    routes = {path: methods["get"] for path, methods in paths.items() if path.startswith("/api") and "get" in methods}
+    assert routes
+    for path, route in routes.items():
+        (row,) = (row for row in rows if row.startswith(f"| `{path}`"))
+        assert [part["name"] for part in route.get("parameters", ()) if f"`{part['name']}" not in row] == [], path
+
+
+def test_every_setting_of_the_config_is_documented():
+    pages = (ROOT / "docs/config.md").read_text() + (ROOT / "docs/process.md").read_text()
+    assert [name for name in Settings.__struct_fields__ if f"| `{name}` |" not in pages] == []
+
+
+@pytest.mark.real
+def test_the_start_on_ray_shows_what_its_job_is_told():
+    (shown,) = (body for page, body in blocks("text") if page == "ray.md")
+    with RayCluster("--num-cpus=2", "--num-gpus=2") as ray:
+        ray.spawn([ray.bin / "python", ROOT / "examples/stuck_on_ray.py"])
+        printed = eventually(lambda: ": full" in (text := roomfor("why", "train", env=ray.env).stdout) and text)
+        assert missing_from(printed, shown) == [], printed
+        assert [roomfor("fit", f"GPU={gpus}", env=ray.env).returncode for gpus in (1, 2)] == [0, NO]
+
+
+def test_the_reasons_are_documented_in_their_order_of_precedence():
+    section = (ROOT / "docs/reasons.md").read_text().split("\n## ")[1]
+    assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(Reason)
 
 
 def test_the_shell_completes_commands():
@@ -108,6 +147,6 @@ def test_every_action_of_a_remedy_is_documented_with_who_pays():
 
     rows = (ROOT / "docs/reasons.md").read_text().splitlines()
     changes = kinds(Change)
-    assert StopPods in changes and Deactivate in changes
+    assert {StopPods, Deactivate, CancelJobs} <= set(changes)
     for change in changes:
         assert any(row.startswith(f"| `{change.payer}`") and f"`{change.action}`" in row for row in rows), change

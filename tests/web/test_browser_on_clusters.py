@@ -122,6 +122,7 @@ def test_a_link_lasts_from_kueues_queue_through_admission_to_the_start(page, tmp
             says(page, re.compile(r"Why is \S*train\S* waiting\?[\s\S]*1 workload"))
             plane.patch(queue, {"spec": {"stopPolicy": "None"}})
             says(page, re.compile(r"Why is \S*train\S* waiting\?[\s\S]*2 pods[\s\S]*ml/hog"))
+            eventually(lambda: '"full"' in server.client.get("/api/v1/waits?who=ml/train").text)
             plane.delete(hog)
 
             def bound():
