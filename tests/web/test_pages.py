@@ -9,6 +9,7 @@ from unittest.mock import ANY
 
 import pytest
 
+from roomfor.core.reporting.metering import Meter
 from roomfor.core.scaling.decisions import Decision
 from roomfor.model.snapshot import Snapshot
 from roomfor.storage.history_writer import HistoryWriter
@@ -404,3 +405,27 @@ def test_slurms_timeline_shows_the_gap_that_a_shorter_job_would_fit(tmp_path):
             asked = {"resources": "GPU=4 memory=1Gi", "time": limit, "user": "ann"}
             assert server.client.get("/api/v1/fit", params=asked).json()["answer"] == answer
         assert "Gap" not in visit(server, "/waiting?job=4").words  # no job is ahead of it
+
+
+def test_the_bill_of_many_jobs_is_sorted_filtered_and_turned(live):
+    jobs = ", ".join(f"{{id: j{number}, user: {'ann' if number % 2 else 'bob'}}}" for number in range(1, 151))
+    holders = ", ".join(
+        f"{{name: t, node: w, job: j{number}, resources: {{CPU: {number}}}}}" for number in range(1, 151)
+    )
+    cluster = snapshot(
+        f"nodes: [{{name: w, resources: {{CPU: 20000}}, price: 100}}]\njobs: [{jobs}]\nholders: [{holders}]"
+    )
+    meter = Meter()
+    for seconds_ago in (120, 60):
+        meter.observe(cluster, time.time() - seconds_ago)
+    with closing(HistoryWriter(live.history)) as history:
+        history.book(meter.periods, {})
+
+    def numbers(*pages):
+        return [int(number) for page in pages for number in re.findall(r'job=j(\d+)"', page)]
+
+    with live:
+        assert numbers(*every_page(live, "/cost")) == list(range(150, 0, -1))
+        of_ann = visit(live, "/cost?user=ann&sort=CPU+hours")
+        assert numbers(of_ann) == list(range(1, 151, 2)) and "75 of 15" in of_ann.words
+        assert numbers(visit(live, f"/cost?start={10**30}")) == list(range(50, 0, -1))

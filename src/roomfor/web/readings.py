@@ -11,12 +11,14 @@ from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import InputError, RoomforError
+from roomfor.lazy import Lazy
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.monitor import Monitor, Reading
-from roomfor.runtime.past import parse_since, parse_until, past_waits
+from roomfor.runtime.past import JobPage, JobPages, parse_since, parse_until, past_waits
 from roomfor.runtime.recorder import Recorder
 from roomfor.storage.history import History
 from roomfor.storage.history_file import HistoryError
+from roomfor.storage.ledger import JobsWanted
 from roomfor.views import words
 from roomfor.views.inquiry import PastWait
 from roomfor.web.answers import Answers
@@ -124,6 +126,13 @@ class Readings:
         if not self.history.path.exists() and self.recorder.problem is None:  # the first record is yet to be written
             return Bill(start or now, now, 0, {}, [])
         return self.history.bill(by, start, now, end)
+
+    def page_of_jobs(self, wanted: JobsWanted, since: str | None, until: str | None) -> JobPage:
+        return self._job_pages.page(wanted, since, until)
+
+    @Lazy
+    def _job_pages(self) -> JobPages:
+        return JobPages(self.history)
 
     def _follow(self, reading: Reading) -> None:
         if reading.report is not None and reading.fresh:
