@@ -38,6 +38,8 @@ def build():
         panel(bargauge, "Nodes by free GPUs", histogram.legend_format("{{free_gpus}} free"), 12)
         .orientation(VizOrientation.VERTICAL)
         .min(0),
+        over_time("Free GPUs, by model", once("gpu_model_free"), "{{model}}"),
+        over_time("GPUs waited for, by model", once("gpu_model_waiting"), "{{model}}"),
         over_time("Waiting, by reason", f"sum by (reason) ({once('waiting')}) > 0", "{{reason}}"),
         over_time("In use", f"{once('resource_used')} / {once('resource_capacity')}", "{{resource}}", "percentunit"),
         over_time("Nodes", f"sum by (type, state) ({once('nodes')})", "{{type}} {{state}}"),

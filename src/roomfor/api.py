@@ -20,7 +20,7 @@ from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.parsing.requests import parse_request
 from roomfor.parsing.slurm_terms import SlurmTerms
-from roomfor.runtime.past import recall_cost, recall_waits
+from roomfor.runtime.past import recall_cost, recall_story, recall_waits
 from roomfor.runtime.sources import SourceChoice as Source
 from roomfor.views.answer import Answer, to_json
 from roomfor.views.cost import Cost
@@ -64,8 +64,8 @@ def status(source: Where = None) -> Status:
 def why(who: str | None = None, source: Where = None, *, user: str | None = None, queue: str | None = None) -> Why:
     """Why work is waiting: all of it, a user's, a queue's, or what has this name, id or start of an id."""
     snapshot = _observe(source)
-    recall = partial(recall_waits, _choice(source), None)
-    return inquire(decide_about(snapshot, who), who, Selection(snapshot, user, queue), recall)
+    recalls = partial(recall_waits, _choice(source), None), partial(recall_story, _choice(source), None)
+    return inquire(decide_about(snapshot, who), who, Selection(snapshot, user, queue), *recalls)
 
 
 def fit(
@@ -120,10 +120,13 @@ def jobs(
     queue: str | None = None,
     state: str | None = None,
     sort: str = "-waiting",
+    idle: str | None = None,
 ) -> Jobs:
     """Running and waiting jobs, with what they hold and what that costs."""
     snapshot = _observe(source)
-    return jobs_answer(decide(snapshot, "fast", evidence=False), Selection(snapshot, user, queue), state, name, sort)
+    return jobs_answer(
+        decide(snapshot, "fast", evidence=False), Selection(snapshot, user, queue), state, name, sort, idle
+    )
 
 
 def cost(

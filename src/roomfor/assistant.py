@@ -56,9 +56,11 @@ def server_for(source: api.Source, history: str | None) -> MCPServer:
         return _answer(api.queues, name, source)
 
     @tool
-    def jobs(user: str | None = None, queue: str | None = None, state: str | None = None) -> dict[str, Any]:
-        """Running and waiting jobs, with what they hold and what that costs."""
-        return _answer(api.jobs, source, user=user, queue=queue, state=state)
+    def jobs(
+        user: str | None = None, queue: str | None = None, state: str | None = None, idle: str | None = None
+    ) -> dict[str, Any]:
+        """Running and waiting jobs, with what they hold and what that costs. `idle`="1h" lists those with idle GPUs."""
+        return _answer(api.jobs, source, user=user, queue=queue, state=state, idle=idle)
 
     @tool
     def plan() -> dict[str, Any]:

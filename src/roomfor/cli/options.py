@@ -65,6 +65,7 @@ _SOURCE_OPTIONS = (
         help="A snapshot, or saved output of kubectl, YARN or Slurm. May repeat or be a folder; - is standard input.",
     ),
     _one_cluster("--server", "URL", "A running `roomfor serve` or `roomfor autoscale`. Default: ROOMFOR_SERVER."),
+    _one_cluster("--prometheus", "URL", "A Prometheus with DCGM's metrics, from which to learn which GPUs are idle."),
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from roomfor.model.constraints import ANYWHERE, Selector, Toleration
+from roomfor.model.constraints import ANYWHERE, NO_LABELS, Labels, Selector, Toleration
 from roomfor.model.facts import Fact
 from roomfor.model.kubernetes import NO_BOUND_POD, BoundPod
 from roomfor.model.ray import NO_RUNNING_TASK, RunningTask
@@ -64,6 +64,8 @@ class Holder(Record, frozen=True, gc=False):
     comes_back: bool = False  # if it is stopped, its owner makes another
     movable: bool = False  # it is known to survive the closing of its node, and starts again elsewhere
     stop_cost: Fact | None = None  # what is lost if it is stopped
+    labels: Labels = NO_LABELS  # those that people have given it, such as its team's
+    idle_seconds: NonNegative | None = None  # set once all its GPUs are known to have done nothing for a while
 
     kubernetes: BoundPod = NO_BOUND_POD
     ray: RunningTask = NO_RUNNING_TASK

@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from roomfor.model.constraints import NO_LABELS, Labels, Taint
+from roomfor.model.gpu_models import MODEL_LABELS, model_in, model_of_label, model_of_resource
 from roomfor.model.measurement import Measurement
 from roomfor.model.record import Count, NonNegative, Record
 from roomfor.model.resources import GPU, NOTHING, UNIT, Resources, ceil_div
@@ -21,6 +22,15 @@ class NodeState(StrEnum):
     STARTING = "starting"
     DRAINING = "draining"  # also cordoned or decommissioning
     UNHEALTHY = "unhealthy"
+
+
+class GpuActivity(Record, frozen=True):
+    """What DCGM shows of one card, or of one MIG slice."""
+
+    idle_seconds: NonNegative = 0  # at the least
+    holders: tuple[str, ...] = ()  # by name, where the exporter tells
+    name: str | None = None  # of the card's model
+    is_slice: bool = False
 
 
 class Node(Record, frozen=True):
@@ -46,6 +56,7 @@ class Node(Record, frozen=True):
     note: str | None = None  # why it is in its state: a health report, a boot stage
     ready_in_seconds: tuple[NonNegative, NonNegative] | None = None  # while starting, from observed boots
     measured: Measurement | None = None  # what an agent on it last reported
+    gpu_activity: tuple[GpuActivity, ...] = ()  # of the devices that have a recent reading
     group: str | None = None  # the hosts of one group, such as a TPU slice, go together
     price: NonNegative | None = None  # USD per hour for one of them, as bought. None: its type's
     retired: bool = False  # the scaler pays for it, but its type has left the config
@@ -70,6 +81,27 @@ class Node(Record, frozen=True):
         free, total = self.available.of(GPU), self.resources.of(GPU)
         in_doubt = self.gpu_free is None and 0 < free < total and total > UNIT
         return in_doubt and (self.gpus_shared or free % UNIT != 0)
+
+    @property
+    def gpu_model(self) -> str | None:
+        """None if it has no GPU, or several models, or nothing says which."""
+        if GPU not in self.resources and GPU not in self.withdrawn:
+            return None
+        typed = {model_of_resource(name) for name in self.resources if ":" in name} - {None}
+        if len(typed) > 1:
+            return None
+        labelled = (model_in(value) for key in MODEL_LABELS if (value := self.labels.value(key)))
+        if model := next(filter(None, (*labelled, *typed)), None):
+            return model
+        if measured := {model_in(name) for name in self.gpu_names}:
+            return measured.pop() if len(measured) == 1 else None
+        return next(filter(None, (model_of_label(key, value) for key, value in self.labels.items())), None)
+
+    @property
+    def gpu_names(self) -> set[str]:
+        """As the driver gives them, through an agent or DCGM."""
+        measured = (gpu.name for gpu in self.measured.gpus) if self.measured else ()
+        return {name for name in (*measured, *(device.name for device in self.gpu_activity)) if name}
 
     @property
     def whole_gpus_free(self) -> int:

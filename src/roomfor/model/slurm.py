@@ -9,7 +9,7 @@ from roomfor.model.record import MAX_COUNT, Count, NonNegative, Record
 from roomfor.model.resources import CPU, GPU, MEMORY, NOTHING, UNIT, Resources, ceil_div
 
 MIB = 2**20
-GPU_MODEL = f"{GPU}:"  # GPU:a100. Whatever has or asks for some has as many of plain GPU too
+
 JOBS, NODES, BILLING = "job", "node", "billing"  # what limits count, beside the nodes' resources
 
 AtLeastOne = Annotated[int, Meta(ge=1, le=MAX_COUNT)]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from roomfor.model.controls import Control, Order
 from roomfor.model.holders import Holder, Job, Reservation
+from roomfor.model.interruptions import Interruption
 from roomfor.model.kubernetes import NO_KUBERNETES_CLUSTER, KubernetesCluster
 from roomfor.model.lifetimes import Lifetimes
 from roomfor.model.nodes import Failure, Node, NodeType, StoppedMachine, count_by_type
@@ -50,6 +51,7 @@ class Snapshot(Record, frozen=True):
     jobs: tuple[Job, ...] = ()
     holders: tuple[Holder, ...] = ()
     reservations: tuple[Reservation, ...] = ()
+    interruptions: tuple[Interruption, ...] = ()  # those that the cluster still remembers
     queues: tuple[Queue, ...] = ()
     quotas: tuple[Quota, ...] = ()
 

@@ -92,6 +92,7 @@ class Request(Record, frozen=True, kw_only=True):
     quotas: tuple[str, ...] = ()  # those that must admit it
     charge: Resources | None = None  # what a copy costs those quotas, if not its resources
 
+    gpu_model: str | None = None  # that `fit` was asked for, and has turned into the scheduler's own terms
     fallbacks: tuple[Selector, ...] = ()  # tried in order after its selector
     tolerations: tuple[Toleration, ...] = ()
     rules: tuple[DomainRule, ...] = ()

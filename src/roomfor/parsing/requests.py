@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from roomfor.errors import InputError
 from roomfor.model.constraints import Selector, Term, Toleration
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.ray import WaitingTask
 from roomfor.model.record import MAX_COUNT
-from roomfor.model.resources import ACCELERATOR_TYPE, CPU, LEAST_LIKELY_MEMORY, MEMORY, Resources
+from roomfor.model.resources import ACCELERATOR_TYPE, CPU, GPU, LEAST_LIKELY_MEMORY, MEMORY, Resources
 from roomfor.model.work import Demand, Gang, Strategy, Work, check_request
 from roomfor.parsing.slurm_terms import SlurmTerms
 
@@ -68,6 +69,11 @@ def _resources(written: Sequence[str]) -> Resources:
     for name, amount in _pairs(written, "CPU=4 or memory=16Gi"):
         if f"{name}:" == ACCELERATOR_TYPE and amount:  # as Ray turns the option of this name into a resource
             name, amount = ACCELERATOR_TYPE + amount, "0.001"
+        if (
+            name.upper() == GPU and (":" in amount or amount[:1].isalpha()) and amount.lower() not in ("nan", "inf")
+        ):  # GPU=h100:4
+            model, colon, number = amount.rpartition(":")
+            name, amount = (GPU_MODEL + model, number) if colon else (GPU_MODEL + amount, "1")
         if name in amounts:
             raise ValueError(f"{name} is given twice")
         amounts[name] = amount

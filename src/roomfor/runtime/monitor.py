@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from roomfor.core.decide import Report, decide
 from roomfor.core.reporting.estimates import Estimator
+from roomfor.core.reporting.idle import with_idle_holders
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import RoomforError
 from roomfor.masking import mask
@@ -97,7 +98,7 @@ class Monitor:
     def _observe_and_act(self) -> RoundResult:
         observed, now = masked(self._source.observe(names=True)), time.time()
         # What only a long-running process knows: agents' measurements, boot times and the rate at which work starts.
-        snapshot = self.measurements.annotate(self._estimator.annotate(observed, now), now)
+        snapshot = with_idle_holders(self.measurements.annotate(self._estimator.annotate(observed, now), now))
         return self._scaler.round(snapshot) if self._scaler else RoundResult(decide(snapshot, "fast"))
 
 

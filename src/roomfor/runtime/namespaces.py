@@ -27,4 +27,5 @@ def showing_only(snapshot: Snapshot, namespaces: Collection[str]) -> Snapshot:
         unshown_demands=(*snapshot.unshown_demands, *(each for each in snapshot.demands if not shown(each.name))),
         unshown_gangs=(*snapshot.unshown_gangs, *(each for each in snapshot.gangs if not shown(each.name))),
         jobs=tuple(job for job in snapshot.jobs if shown(job.id)),
+        interruptions=tuple(interruption for interruption in snapshot.interruptions if shown(interruption.name)),
     )

@@ -6,12 +6,13 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from roomfor.clients.ray.settings import default_address
 from roomfor.core.decide import decide_about
 from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
+from roomfor.core.reporting.past_waits import Wait
 from roomfor.errors import InputError
 from roomfor.parsing.spans import parse_span
 from roomfor.parsing.times import parse_time
@@ -22,7 +23,10 @@ from roomfor.storage.history_file import HistoryError
 from roomfor.storage.ledger import JobsWanted, Ranking
 from roomfor.views.cost import Cost, cost_answer
 from roomfor.views.inquiry import PAST_WAITS_SHOWN, PastWait, PastWaits
+from roomfor.views.story import Step, Story, recorded_steps
 from roomfor.views.why.answer import why_answer
+
+Recalled = TypeVar("Recalled", PastWaits, Story)
 
 _SLOW_SECONDS = 0.25
 _KEPT_PER_SECOND_OF_WORK = 50
@@ -103,24 +107,49 @@ def _for_server(written: str | None, moment: float | None) -> str | None:
 
 
 def recall_waits(choice: SourceChoice, history: str | None, who: str) -> list[PastWait]:
+    return _recall(
+        choice, history, who, "waits", PastWaits([]), lambda found: PastWaits(past_waits(found, who))
+    ).earlier
+
+
+def recall_story(choice: SourceChoice, history: str | None, who: str) -> list[Step]:
+    return _recall(choice, history, who, "story", Story([]), lambda found: Story(past_story(found, who))).story
+
+
+def _recall(
+    choice: SourceChoice,
+    history: str | None,
+    who: str,
+    route: str,
+    nothing: Recalled,
+    read: Callable[[History], Recalled],
+) -> Recalled:
     """From the history that was named, else from the server, else from this machine's history of the cluster."""
     if history:
-        return past_waits(History(Path(history)), who)
+        return read(History(Path(history)))
     if choice.server:
         from roomfor.sources.server import ServerSource
 
         with closing(ServerSource(choice.server)) as server:
-            return server.ask("waits", PastWaits, who=who).earlier
+            return server.ask(route, type(nothing), who=who)
     # Nobody asked for this file, so it must neither fail the answer nor slow it down.
     with suppress(HistoryError):
         if (found := history_of(choice, None)).version() > 1:  # format 1 has to be read through for its waits
-            return past_waits(found, who)
-    return []
+            return read(found)
+    return nothing
+
+
+def past_story(history: History, who: str) -> list[Step]:
+    return recorded_steps(history.last_waits(who))
 
 
 def past_waits(history: History, who: str) -> list[PastWait]:
-    answers = []
-    for rank, wait in enumerate(history.last_waits(who)):
+    """The last wait of each piece of work."""
+    answers, latest = [], dict[tuple[str, str | None, str | None], Wait]()
+    for episode in history.last_waits(who):
+        if episode.is_a_wait:
+            latest.setdefault((episode.name, episode.job, episode.user), episode)
+    for rank, wait in enumerate(latest.values()):
         reason, message = wait.reason, None
         if rank < PAST_WAITS_SHOWN:
             reason, message = _explained(history, wait.name, wait.job, wait.reason, wait.reason_at)

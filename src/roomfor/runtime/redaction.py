@@ -28,6 +28,7 @@ _OF_WAITING_WORK = (
 _NOT_NAMES = frozenset(
     {"code", "kind", "state", "strategy", "scheduler", "node", "nominated", "type", "aliases", "keys", "room"}
     | {"labels", "label", "selector", "selectors", "fallbacks", "bundle_selectors", "taints", "tolerations"}
+    | {"pools", "pool", "types", "daemon_sets", "refusals"}
 )
 _PEOPLE = frozenset({"user", "users", "waiting_users"})
 _NAME = re.compile(r"(?<![\w./-])([a-z0-9](?:[a-z0-9-]*[a-z0-9])?)(/[\w.:-]*\w)?(?![\w-]|\.\w)")
@@ -39,7 +40,10 @@ def namespaces_in(snapshot: Snapshot) -> set[str]:
         *(each.name for each in work),
         *(job.id for job in snapshot.jobs),
         *(each.name for each in snapshot.quotas),
+        *(interruption.by for interruption in snapshot.interruptions if interruption.by),
     ]
+    if autoscaling := snapshot.kubernetes.autoscaling:
+        names += [new.name for new in autoscaling.new_nodes or ()]
     for queue in snapshot.queues:
         names += [queue.name.removeprefix("namespace:") + "/" * (queue.kind == "namespace")]
         names += [workload.name for workload in queue.kueue.admitted]
@@ -81,6 +85,8 @@ def redacted(snapshot: Snapshot, own: Collection[str]) -> Snapshot:
         ):
             _drop_people(queue)
     plain["warnings"] = [warning for warning in plain.get("warnings", ()) if renamed(warning) == warning]
+    for device in (device for node in plain.get("nodes", ()) for device in node.get("gpu_activity", ())):
+        device["holders"] = renamed(device.get("holders", []))
     whole = {key: value if key == "nodes" else renamed(value, key) for key, value in plain.items()}
     return snapshot_file.read(Document("A tenant's view", msgspec.json.encode(whole)))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from roomfor.clients.ray.settings import default_address
+from roomfor.core.reporting.idle import with_idle_holders
 from roomfor.errors import InputError
 from roomfor.model.masked import masked
 from roomfor.model.snapshot import Snapshot
@@ -47,6 +48,7 @@ class SourceChoice:
     server: str | None = None
     user_label: str | None = None
     all_namespaces: bool = False
+    prometheus: str | None = None
 
     @property
     def wants_kubernetes(self) -> bool:
@@ -91,13 +93,18 @@ class SourceChoice:
             return source.observe(names=names)
 
     def open(self, config_path: str | None = None) -> Source:
-        """Cleared of secrets, and with a config's node types laid over it, if one is given."""
+        """Cleared of secrets, with GPU activity and a config's node types laid over it where those are given."""
+        source = self._plain()
+        if self.prometheus:
+            from roomfor.sources.gpu_activity import DcgmActivity
+
+            source = AlteredSource(source, DcgmActivity(self.prometheus).annotate)
+        source = AlteredSource(source, lambda snapshot: with_idle_holders(masked(snapshot)))
         if config_path is None:
-            return AlteredSource(self._plain(), masked)
+            return source
         from roomfor import config
 
-        with_config = config.applying(config.load(config_path))
-        return AlteredSource(self._plain(), lambda snapshot: with_config(masked(snapshot)))
+        return AlteredSource(source, config.applying(config.load(config_path)))
 
     def _plain(self) -> Source:
         flags = {"--ray": self.ray, "--kube": self.wants_kubernetes, "--yarn": self.yarn, "--file": self.files}

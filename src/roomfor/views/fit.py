@@ -1,11 +1,14 @@
 """The answer to `fit`."""
 
+from msgspec.structs import asdict
+
 from roomfor.core.explain.causes import Preempting
 from roomfor.core.reporting.room_for import RoomFor
+from roomfor.model.gpu_models import model_of_resource
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import CPU
-from roomfor.model.snapshot import SchedulerName
-from roomfor.model.work import Gang
+from roomfor.model.snapshot import SchedulerName, Snapshot
+from roomfor.model.work import Gang, Work
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.page import Page
@@ -15,6 +18,16 @@ from roomfor.views.why.causes import describe_victims
 from roomfor.views.why.schedulers.registry import wording_of
 from roomfor.views.why.text import add_details, reason_colour
 from roomfor.views.why.wording import shape
+
+
+class AskWith(Answer, frozen=True):
+    """What the job must say to get that model."""
+
+    model: str
+    selector: dict[str, str]
+    tolerations: list[dict[str, str]]
+    resources: Numbers  # that stand for the model
+    lines: list[str]  # the same, as the scheduler's users write it
 
 
 class Fit(Answer, frozen=True):
@@ -31,6 +44,7 @@ class Fit(Answer, frozen=True):
     admitted: bool | None = None  # by a queue that admits jobs whole, whether or not the nodes have room
     terms: str | None = None  # on which it gets its room or its quota, as a sentence
     pools: list[str] | None = None  # of a node autoscaler, that would or may add a node for it
+    ask_with: AskWith | None = None  # where a model of GPU was asked for
 
     def __bool__(self) -> bool:
         """Whether all of it would start now."""
@@ -72,6 +86,20 @@ def fit_answer(room: RoomFor) -> Fit:
         admitted=capacity.admitted,
         terms=_terms(room),
         pools=None if capacity.unknown else pools or None,
+        ask_with=_ask_with(work, report.snapshot),
+    )
+
+
+def _ask_with(work: Work, snapshot: Snapshot) -> AskWith | None:
+    if work.gpu_model is None:
+        return None
+    need = work.members[0][0]
+    return AskWith(
+        work.gpu_model,
+        work.selector.written(),
+        [{name: value for name, value in asdict(toleration).items() if value} for toleration in work.tolerations],
+        need.resources.only(lambda name: bool(model_of_resource(name))).numbers(),
+        wording_of(snapshot).how_to_ask(need),
     )
 
 
@@ -158,5 +186,9 @@ def fit_text(fit: Fit) -> str:
         subject = "The job" if entry.kind == "workload" else words.counted(entry.count, "copy")
         page.heading(f"{subject} would wait: {entry.reason}", reason_colour(entry.reason))
         add_details(page, entry)
+    if fit.ask_with:
+        page.heading(f"To get {fit.ask_with.model}, the job needs:")
+        for line in fit.ask_with.lines:
+            page.line(line, 2)
     page.warnings(fit.warnings)
     return str(page)

@@ -15,6 +15,7 @@ from roomfor.views.answer import Answer
 from roomfor.views.node_fates import NodeFate, fates_sentence, node_fates
 from roomfor.views.page import Page
 from roomfor.views.plan.answer import plan_answer
+from roomfor.views.story import Step, add_story, story_of
 from roomfor.views.warnings import warnings_about
 from roomfor.views.why.answer import Why, why_answer
 from roomfor.views.why.text import why_text
@@ -43,12 +44,17 @@ class Inquiry(Why, frozen=True):
     earlier: list[PastWait] | None = None  # when what WHO names no longer waits
     near_match: bool = False  # nothing is called exactly WHO
     nodes: list[NodeFate] | None = None  # when WHO is a node: why it stays, or that it goes
+    story: list[Step] | None = None  # of what WHO names, the oldest step first
 
 
 def inquire(
-    report: Report, who: str | None, selection: Selection, recall: Callable[[str], list[PastWait]] | None = None
+    report: Report,
+    who: str | None,
+    selection: Selection,
+    recall: Callable[[str], list[PastWait]] | None = None,
+    recall_story: Callable[[str], list[Step]] | None = None,
 ) -> Inquiry:
-    """`recall` gives the last waits of what has a name."""
+    """`recall` gives the last waits of what has a name, and `recall_story` all that is recorded of it."""
     found = None if who is None else look_up(report.snapshot, who)
     if who and not (found and found.exact) and (fates := _fates_of(report, who)):
         return Inquiry([], [], [], warnings_about(report.snapshot), nodes=fates)
@@ -56,8 +62,15 @@ def inquire(
     waits_now = found is not None and bool(found.work) and not near_match
     earlier = recall(who) if who and recall and not waits_now else []
     earlier = [each for each in earlier if selection.user in (None, each.user)]
-    why = Why([], [], [], warnings_about(report.snapshot)) if earlier and not found else why_answer(report, who)
-    return Inquiry(**asdict(narrowed(why, selection)), earlier=earlier or None, near_match=near_match)
+    story = story_of(report.snapshot, who, found, recall_story(who) if recall_story else ()) if who else []
+    story = [step for step in story if selection.user in (None, step.user)]
+    if waits_now and all(step.what == "waited" for step in story):  # the answer already says that
+        story = []
+    is_gone = not found and (earlier or story)
+    why = Why([], [], [], warnings_about(report.snapshot)) if is_gone else why_answer(report, who)
+    return Inquiry(
+        **asdict(narrowed(why, selection)), earlier=earlier or None, near_match=near_match, story=story or None
+    )
 
 
 def _fates_of(report: Report, who: str) -> list[NodeFate] | None:
@@ -108,16 +121,27 @@ def inquiry_text(inquiry: Inquiry, who: str | None, selection: Selection, verbos
     if rest := len(inquiry.earlier or []) - len(shown):
         past.heading(f"And {words.counted(rest, 'earlier wait')}. Add -v to see all.")
 
+    told = Page()
+    if inquiry.story and any(step.what != "waited" for step in inquiry.story):
+        add_story(told, inquiry.story, verbose)
+        if not (inquiry.waiting or inquiry.jobs or inquiry.running or inquiry.partial):
+            told.line("It neither waits nor runs now.", 2)
+
     if inquiry.near_match:
         present.line(near_match_notice(who), colour="yellow")
-    if inquiry.waiting or inquiry.jobs or inquiry.running or not (inquiry.earlier or selection.narrows):
+    if (
+        inquiry.waiting
+        or inquiry.jobs
+        or inquiry.running
+        or not (inquiry.earlier or inquiry.story or selection.narrows)
+    ):
         now = "\n".join(filter(None, (str(present), why_text(inquiry, verbose))))
     else:
-        if not inquiry.earlier:
+        if not (inquiry.earlier or inquiry.story):
             present.line(f"Nothing {whose(selection)}{' that roomfor can see' if inquiry.partial else ''} is waiting.")
         present.warnings(inquiry.warnings)
         now = str(present)
-    return "\n\n".join(filter(None, (str(past), now)))
+    return "\n\n".join(filter(None, (str(past), str(told), now)))
 
 
 def near_match_notice(who: str | None) -> str:

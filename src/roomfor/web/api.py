@@ -19,6 +19,7 @@ from roomfor.model.measurement import AgentReport
 from roomfor.parsing.slurm_terms import SlurmTerms
 from roomfor.parsing.times import parse_time
 from roomfor.runtime.agent import ROUTE as AGENT_ROUTE
+from roomfor.runtime.past import past_story
 from roomfor.sources import snapshot_file
 from roomfor.views.answer import Answer, to_plain
 from roomfor.views.cost import Cost, cost_answer, cost_csv
@@ -28,13 +29,14 @@ from roomfor.views.jobs import Jobs, jobs_answer
 from roomfor.views.plan.answer import PlanAnswer
 from roomfor.views.queues.answer import Queues
 from roomfor.views.status.answer import Status
+from roomfor.views.story import Step, Story
 from roomfor.web.answers import Answers
 from roomfor.web.lanes import Lane
 from roomfor.web.readings import Readings
 
 MAX_REPORT_BYTES = 256 * 2**10
 _JSON = "application/json"
-_TYPES = (Status, Inquiry, PastWaits, Cost, Queues, Jobs, Fit, PlanAnswer, AgentReport)
+_TYPES = (Status, Inquiry, PastWaits, Story, Cost, Queues, Jobs, Fit, PlanAnswer, AgentReport)
 _REFERENCES, SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")
 _FIT_PARAMETERS = {"resources", "count", "selector", "bundle", "strategy", "tolerate", "queue", "priority"}
 _FIT_PARAMETERS |= {field.name for field in fields(SlurmTerms)}
@@ -68,6 +70,9 @@ def api_routes(readings: Readings) -> APIRouter:
         body = await readings.lanes.run(Lane.PAST, _key(request), lambda: msgspec.json.encode(plain()))
         return Response(for_terminal(body), media_type=_JSON)
 
+    def recorded_story(who: str) -> list[Step]:
+        return readings.if_recorded(lambda history: past_story(history, who), [])
+
     @routes.get("/api/v1/status", responses=_returns(Status))
     async def status() -> Response:
         """What the cluster has, uses and lacks."""
@@ -85,7 +90,8 @@ def api_routes(readings: Readings) -> APIRouter:
 
         def build(latest: Answers) -> Answer:
             report = latest.about(who)
-            return inquire(report, who, Selection(report.snapshot, user, queue), None if at else readings.past_waits)
+            recalls = () if at else (readings.past_waits, recorded_story)
+            return inquire(report, who, Selection(report.snapshot, user, queue), *recalls)
 
         if at:
             moment = parse_time(at, time.time())
@@ -96,6 +102,11 @@ def api_routes(readings: Readings) -> APIRouter:
     async def waits(request: Request, who: str) -> Response:
         """When work of this name or id last waited, for how long and why."""
         return await from_history(request, lambda: to_plain(PastWaits(readings.past_waits(who))))
+
+    @routes.get("/api/v1/story", responses=_returns(Story))
+    async def story(request: Request, who: str) -> Response:
+        """When work of this name or id waited, ran and was interrupted, as the history has it."""
+        return await from_history(request, lambda: to_plain(Story(recorded_story(who))))
 
     @routes.get("/api/v1/queues", responses=_returns(Queues))
     async def queues(name: str | None = None) -> Response:
@@ -110,11 +121,12 @@ def api_routes(readings: Readings) -> APIRouter:
         queue: str | None = None,
         state: str | None = None,
         sort: str = "-waiting",
+        idle: str | None = None,
     ) -> Response:
         """Running and waiting jobs, with what they hold and what that costs."""
 
         def build(latest: Answers) -> Answer:
-            return jobs_answer(latest.report, Selection(latest.report.snapshot, user, queue), state, name, sort)
+            return jobs_answer(latest.report, Selection(latest.report.snapshot, user, queue), state, name, sort, idle)
 
         return await answer(Lane.PRESENT, _key(request), build)
 

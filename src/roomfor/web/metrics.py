@@ -14,6 +14,7 @@ from roomfor.core.reporting.cost import fleet_price
 from roomfor.model.controls import Order
 from roomfor.model.reasons import Reason
 from roomfor.model.resources import GPU
+from roomfor.views.gpu_models import GpuModelAnswer
 from roomfor.views.machine.metrics import machine_metrics
 from roomfor.views.status.node_pools import NodePoolAnswer
 from roomfor.web.answers import Answers
@@ -112,10 +113,26 @@ def _cluster(latest: Answers) -> Iterator[Metric]:
     yield from _queues(latest, set(usage))
     yield from _queue_groups(latest)
     yield _disagreements(latest)
+    yield from _gpu_models((status.gpu_models or [])[:MAX_RESOURCES])
     yield from _node_pools((status.node_pools or [])[:MAX_QUEUES])
     yield from machine_metrics(
         {node.name: node.measured for node in snapshot.nodes if node.measured and not node.measured.stale}
     )
+
+
+def _gpu_models(models: Sequence[GpuModelAnswer]) -> Iterator[Metric]:
+    figures = {
+        "capacity": ("total", "GPUs on usable nodes."),
+        "used": ("used", "Those that are held."),
+        "free": ("free", "Those that are free."),
+        "most_free_on_one_node": ("most_on_one_node", "The most whole GPUs that are free on one node."),
+        "waiting": ("waiting", "GPUs asked for by waiting work that will take no other model."),
+    }
+    for name, (field, meaning) in figures.items() if models else ():
+        yield _family(f"gpu_model_{name}", meaning, ["model"], (([one.model], getattr(one, field)) for one in models))
+    if models:
+        nodes = (([one.model, free], count) for one in models for free, count in one.nodes_by_free.items())
+        yield _family("gpu_model_nodes_by_free", "Usable nodes by their free GPUs.", ["model", "free_gpus"], nodes)
 
 
 def _node_pools(pools: Sequence[NodePoolAnswer]) -> Iterator[Metric]:

@@ -172,7 +172,7 @@ def test_a_wait_goes_on_when_kueue_admits_the_job_and_when_one_pod_becomes_two()
         snapshot = read(node("n"), at(10, pod("clock", on="n")), *work)
         assert [(entry.id, entry.waiting_seconds) for entry in waiting(snapshot)] == [("a/train", 600)]
         waits.observe(snapshot, (), 1000 + moment)
-    (wait,) = waits.take()
+    (wait,) = (episode for episode in waits.take() if episode.is_a_wait)
     assert (wait.since, wait.until, "a/train-0" in wait.names) == (400, 1002, True)
 
 

@@ -25,6 +25,7 @@ _SLURM_OPTIONS = (
 @click.command("fit")
 @click.argument("resources", nargs=-1, metavar="RESOURCE=AMOUNT...")
 @click.option("-f", "--job", "job_path", metavar="FILE", help="A manifest or an sbatch script. - is standard input.")
+@click.option("--gpu", metavar="MODEL[:NUMBER]", help="GPUs of one model, such as h100:4. Says how to ask for them.")
 @click.option("--count", type=click.IntRange(1, MAX_COUNT), default=1, help="How many copies are wanted.")
 @click.option("-l", "--selector", "selectors", metavar="KEY=VALUE", multiple=True, help="Also KEY=!a, KEY=in(a,b).")
 @click.option("--bundle", "bundles", metavar="[N*]CPU=1,GPU=1", multiple=True, help="A gang's bundle. May repeat.")
@@ -46,6 +47,7 @@ def command(
     choice: SourceChoice,
     resources: tuple[str, ...],
     job_path: str | None,
+    gpu: str | None,
     count: int,
     selectors: tuple[str, ...],
     bundles: tuple[str, ...],
@@ -66,6 +68,7 @@ def command(
     \b
     Examples:
       roomfor fit CPU=4 GPU=8 memory=32Gi --count 2
+      roomfor fit --gpu h100:4
       roomfor fit --bundle '4*GPU=1' --strategy STRICT_SPREAD -l zone=a
       roomfor fit GPU=8 --kube --queue research --priority 1000
       roomfor fit -f job.yaml --kube
@@ -75,6 +78,7 @@ def command(
     from roomfor.parsing.requests import parse_request
     from roomfor.views.fit import Fit, fit_answer, fit_headline, fit_text
 
+    resources += (f"GPU={gpu}",) if gpu else ()
     if job_path is None:
         work = parse_request(resources, count, selectors, bundles, strategy, tolerations, terms)
     elif resources or count != 1 or selectors or bundles or strategy or tolerations:

@@ -17,6 +17,7 @@ from roomfor.runtime.sources import SourceChoice
     show_default=True,
     help="job, user, queue, priority, held, cost, waiting, wait or age. With a minus sign, the largest is first.",
 )
+@click.option("--idle", metavar="SPAN", help="Only those whose GPUs have all done nothing for so long, such as 1h.")
 @verbose_option
 @config_option
 @json_option
@@ -28,6 +29,7 @@ def command(
     queue: str | None,
     state: str | None,
     sort: str,
+    idle: str | None,
     verbose: bool,
     config_path: str | None,
     as_json: bool,
@@ -37,13 +39,16 @@ def command(
     NAME is any part of a job's name, id, user or queue.
 
     \b
-    Example:
+    Examples:
       roomfor jobs --queue research --sort=-held
+      roomfor jobs --idle 1h --kube --prometheus http://prometheus:9090
     """
     from roomfor.core.decide import decide
     from roomfor.core.reporting.selection import Selection
     from roomfor.views.jobs import jobs_answer, jobs_text
 
     snapshot = choice.read(names=True, config_path=config_path)
-    answer = jobs_answer(decide(snapshot, "fast", evidence=False), Selection(snapshot, user, queue), state, name, sort)
+    answer = jobs_answer(
+        decide(snapshot, "fast", evidence=False), Selection(snapshot, user, queue), state, name, sort, idle
+    )
     show(answer, as_json, lambda jobs: jobs_text(jobs, verbose))

@@ -49,7 +49,7 @@ def command(
 
     WHO is the name, the id or the start of the id of a job, task, actor, placement group, pod or
     application. Without it, all waiting work is explained. If it no longer waits, a server or a
-    history says when it last did, for how long and why. Name a node to learn why it stays.
+    history says how long it waited, why, when it started, and who preempted it. Name a node to learn why it stays.
 
     \b
     Examples:
@@ -60,7 +60,7 @@ def command(
     from roomfor.core.decide import decide, decide_about
     from roomfor.core.explain.lookup import look_up
     from roomfor.core.reporting.selection import Selection
-    from roomfor.runtime.past import recall_waits
+    from roomfor.runtime.past import recall_story, recall_waits
     from roomfor.views.inquiry import Inquiry, inquire, inquiry_text
     from roomfor.views.why.text import first_shown
 
@@ -85,7 +85,8 @@ def command(
             )
         else:
             report = decide_about(snapshot, who)
-        answer = inquire(report, who, selection, None if at else partial(recall_waits, choice, history))
+        recalls = () if at else (partial(recall_waits, choice, history), partial(recall_story, choice, history))
+        answer = inquire(report, who, selection, *recalls)
         if wait and answer.near_match:
             raise InputError(f"Nothing that waits or runs is called exactly '{who}', and --wait takes no near match.")
         was_waiting = True

@@ -10,7 +10,7 @@ from roomfor.core.explain.changes import End
 from roomfor.core.explain.cluster import Cluster, hosts
 from roomfor.core.explain.covers import Candidate, Candidates
 from roomfor.core.explain.funnel import NODES_SEARCHED, Miss, NodeFilter
-from roomfor.lazy import latest_remembered, remembered
+from roomfor.lazy import Lazy, latest_remembered, remembered
 from roomfor.model.holders import Holder, Owner, Reservation
 from roomfor.model.resources import GPU, UNIT, Resources
 from roomfor.model.work import Gang
@@ -38,7 +38,28 @@ class Holdings:
         return tuple(who for _, who in sorted(found.values(), key=lambda pair: pair[0])[:_MOST_LISTED])
 
     def fewest_to_end(self, nodes: NodeFilter) -> End | None:
-        """On one node: of those that need equally few, the closest."""
+        """On one node: of those that need equally few, one whose GPUs are idle, or else the closest."""
+        fewest = self._fewest_to_end(nodes)
+        if fewest is None or not self._idle_on:
+            return fewest
+        most = sum(holder.count for holder in fewest.holders) + len(fewest.reservations)
+        for miss in self._misses(nodes):
+            idle = self._idle_on.get(miss.node.name, ())
+            others = (holder for holder in idle if not is_kin(holder, nodes.owner, nodes.ancestors))
+            candidates = Candidates(Candidate(holder, holder.resources, holder.count) for holder in others)
+            if idle and 0 < len(chosen := candidates.smallest_cover(miss.short, most + 1)) <= most:
+                return _ending(chosen)
+        return fewest
+
+    @Lazy
+    def _idle_on(self) -> dict[str, list[Holder]]:
+        """Holders of whole GPUs only, since nobody says which device a fraction is on."""
+        idle = {}
+        for node, holders in self._cluster.holders_on.items():
+            idle[node] = [holder for holder in holders if holder.idle_seconds and not holder.resources.of(GPU) % UNIT]
+        return {node: holders for node, holders in idle.items() if holders}
+
+    def _fewest_to_end(self, nodes: NodeFilter) -> End | None:
         best: list[Candidate] = []
         best_rank, hopes = 0, []
         for rank, miss in enumerate(self._misses(nodes)):

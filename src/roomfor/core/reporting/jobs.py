@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from roomfor.core.decide import Report
 from roomfor.core.reporting.cost import hourly_cost
 from roomfor.core.reporting.selection import Selection
-from roomfor.model.holders import Job
+from roomfor.model.holders import Holder, Job
 from roomfor.model.resources import CPU, GPU, MEMORY, Resources
+from roomfor.model.work import Work
 from roomfor.spelling import mentions
 
 STATES = ("waiting", "partly waiting", "running", "idle")
@@ -54,20 +55,27 @@ def job_rows(report: Report) -> list[JobRow]:
     snapshot, work = report.snapshot, report.snapshot.work
     held: defaultdict[str | None, list[tuple[Resources, int]]] = defaultdict(list)
     priorities: defaultdict[str | None, set[int]] = defaultdict(set)
+    alone: dict[str, Job] = {}  # a pod that has no owner is a job of its own
     for holder in snapshot.holders:
-        priorities[holder.job].add(holder.priority)
+        if holder.job is None and holder.kind == "pod":
+            alone[holder.name] = _job_of(holder, 1, holder.age_seconds)
+        key = holder.job or holder.name
+        priorities[key].add(holder.priority)
         if holder.group is None:
-            held[holder.job].append((holder.resources, holder.count))
+            held[key].append((holder.resources, holder.count))
     for reservation in snapshot.reservations:
         held[reservation.job] += [(slot.resources, 1) for slot in reservation.per_node]
     reasons: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     waits: defaultdict[str | None, list[float]] = defaultdict(list)
     for verdict in report.verdicts:
         waiting = work[verdict.work]
-        reasons[waiting.job][verdict.reason] += verdict.count
-        priorities[waiting.job].add(waiting.priority)
+        if waiting.job is None and waiting.kind == "pod":
+            alone.setdefault(waiting.name, _job_of(waiting, 0, waiting.waiting_seconds))
+        key = waiting.job or waiting.name
+        reasons[key][verdict.reason] += verdict.count
+        priorities[key].add(waiting.priority)
         if waiting.waiting_seconds is not None:
-            waits[waiting.job].append(waiting.waiting_seconds)
+            waits[key].append(waiting.waiting_seconds)
     prices = _prices(report)
     return [
         JobRow(
@@ -79,15 +87,19 @@ def job_rows(report: Report) -> list[JobRow]:
             max(priorities[job.id], default=None),
             prices.get(job.id),
         )
-        for job in snapshot.jobs
+        for job in (*snapshot.jobs, *alone.values())
     ]
+
+
+def _job_of(pod: Holder | Work, running: int, age_seconds: float | None) -> Job:
+    return Job(pod.name, kind=pod.kind, ids=pod.ids, queue=pod.queue, running=running, age_seconds=age_seconds)
 
 
 def chosen(rows: Iterable[JobRow], selection: Selection, state: str | None, text: str | None) -> list[JobRow]:
     return [
         row
         for row in rows
-        if selection.has(row.job.id) and (state or row.state) == row.state and row.mentions(text or "")
+        if selection.has(row.job.id, row.job.queue) and (state or row.state) == row.state and row.mentions(text or "")
     ]
 
 

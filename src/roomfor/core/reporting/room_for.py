@@ -11,6 +11,7 @@ from roomfor.core.admission.queues import all_queues, find_queue
 from roomfor.core.decide import Report, decide
 from roomfor.core.explain.causes import Preempting
 from roomfor.core.explain.verdict import Verdict
+from roomfor.core.reporting.gpu_request import with_model_chosen
 from roomfor.core.schedulers.new_work import Capacity, renamed
 from roomfor.core.schedulers.registry import check_terms, scheduler_of
 from roomfor.model.reasons import Reason
@@ -31,7 +32,9 @@ def in_queue(work: Work, name: str | None, snapshot: Snapshot, priority: str | i
     """The request as the cluster would see it once submitted. `priority` is a number or a class's name."""
     check_terms(work, snapshot)
     queue = None if name is None else find_queue(name, all_queues(snapshot).values())
-    return scheduler_of(snapshot).submit(renamed(work, dict(snapshot.aliases)), queue, priority)
+    scheduler = scheduler_of(snapshot)
+    work = with_model_chosen(renamed(work, dict(snapshot.aliases)), scheduler.possible_nodes())
+    return scheduler.submit(work, queue, priority)
 
 
 def room_for(snapshot: Snapshot, work: Work) -> RoomFor:

@@ -12,6 +12,7 @@ from roomfor.core.explain.verdict import Verdict
 from roomfor.core.plan.result import Plan
 from roomfor.core.schedulers.new_work import Capacity, capacity_on_nodes, only_root, put_in
 from roomfor.errors import InputError
+from roomfor.model.nodes import Node
 from roomfor.model.queues import Queue
 from roomfor.model.snapshot import Snapshot
 from roomfor.model.work import Work
@@ -43,6 +44,10 @@ class Scheduler:
     def queue_tree(self) -> QueueTree:
         """What could each queue still take?"""
         return QueueTree(self.snapshot)
+
+    def possible_nodes(self) -> list[Node]:
+        """Those that exist, and one of each kind that may be added."""
+        return [*self.snapshot.nodes, *(node_type.new_nodes() for node_type in self.snapshot.node_types)]
 
     def submit(self, work: Work, queue: Queue | None, priority: str | int | None) -> Work:
         """What would the scheduler make of this request? With no queue, only what holds for all queues applies."""

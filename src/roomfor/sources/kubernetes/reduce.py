@@ -28,6 +28,7 @@ from roomfor.sources.kubernetes.namespaces.refusals import Refusals, priority_cl
 from roomfor.sources.kubernetes.objects.core import seconds
 from roomfor.sources.kubernetes.pods.demands import Demands, needs_pod_slots, with_pod_slot
 from roomfor.sources.kubernetes.pods.holders import Owners, holders
+from roomfor.sources.kubernetes.pods.interruptions import interruptions
 from roomfor.sources.kubernetes.pods.summary import PodSummary, parent_of
 from roomfor.sources.kubernetes.reading.inventory import KUEUE, LIMIT_RANGE, PRIORITY_CLASS, QUOTA, Inventory
 from roomfor.sources.kubernetes.workloads.missing_pods import Wanted, wanted_pods
@@ -83,6 +84,7 @@ class _Reduction:
             for name, read in priority_classes(inventory.kept[PRIORITY_CLASS]).items()
         )
         autoscalers = Autoscalers(context)
+        interrupted = (found for found in interruptions(context) if inventory.shows(found.name.partition("/")[0]))
         has_kueue = any(inventory.kept[kind] for kind in KUEUE)
         return Snapshot(
             scheduler=SchedulerName.KUEUE if has_kueue else SchedulerName.KUBERNETES,
@@ -93,6 +95,7 @@ class _Reduction:
             unshown_gangs=tuple(work for work in unshown if isinstance(work, Gang)),
             jobs=context.jobs.all(context.queues.namespace, inventory.shows),
             holders=running,
+            interruptions=tuple(interrupted),
             queues=queues,
             quotas=(*self._quotas.all, *maxima, *self._groups.volcano.quotas()),
             aliases=(*context.gpus.aliases, *self._demands.devices.aliases(context.gpus)),

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from roomfor.masking import mask
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.holders import Holder, Job
 from roomfor.model.host_lists import host_names, number_ranges
 from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources
-from roomfor.model.slurm import BILLING, GPU_MODEL, Array, Ask, Dependency, Partition, RunningJob, WaitingJob
+from roomfor.model.slurm import BILLING, Array, Ask, Dependency, Partition, RunningJob, WaitingJob
 from roomfor.model.work import Demand
 from roomfor.sources.slurm import notation
 from roomfor.sources.slurm.asks import ask_of

@@ -5,8 +5,9 @@ from collections import Counter
 from datetime import datetime
 from functools import lru_cache
 
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources, countable
-from roomfor.model.slurm import GPU_MODEL, MIB
+from roomfor.model.slurm import MIB
 
 _NOT_SET = frozenset({"", "(null)", "N/A", "n/a", "None", '"None"', "NONE", "Unknown", "UNLIMITED", "INFINITE"})
 _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)([KMGTP]?)", re.IGNORECASE)

@@ -13,6 +13,7 @@ from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Resources, display_order, is_marker, to_number
 from roomfor.views.answer import Answer, Numbers
 from roomfor.views.controls import ControlEntry, control_entries
+from roomfor.views.gpu_models import GpuModelAnswer, gpu_model_answers
 from roomfor.views.histograms import Histograms, histograms_answer
 from roomfor.views.machine.measured import measured_warnings
 from roomfor.views.status.node_pools import NodePoolAnswer, node_pool_answers
@@ -40,6 +41,7 @@ class NodeAnswer(Answer, frozen=True):
     address: str | None = None
     note: str | None = None
     measured: Measurement | None = None
+    gpu_model: str | None = None
 
 
 class UseAnswer(Answer, frozen=True):
@@ -95,6 +97,7 @@ class Status(Answer, frozen=True):
     warnings: list[str]
     controls: list[ControlEntry] | None = None  # each is among the warnings too
     node_pools: list[NodePoolAnswer] | None = None  # of Karpenter or the Cluster Autoscaler
+    gpu_models: list[GpuModelAnswer] | None = None
 
     @property
     def pending_nodes(self) -> list[NodeAnswer]:
@@ -123,6 +126,7 @@ def status_answer(report: Report) -> Status:
         [*warnings_about(snapshot), *measured_warnings(snapshot.nodes)],
         control_entries(snapshot) or None,
         node_pool_answers(snapshot) or None,
+        gpu_model_answers(snapshot.nodes, snapshot.work) or None,
     )
 
 
@@ -152,6 +156,7 @@ def _node(node: Node, unused: Resources | None) -> NodeAnswer:
         node.address,
         node.note,
         node.measured,
+        node.gpu_model,
     )
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from roomfor.model.resources import CPU, GPU, MEMORY, is_bytes
 from roomfor.views import words
+from roomfor.views.gpu_models import add_gpu_models
 from roomfor.views.histograms import bars
 from roomfor.views.machine.measured import measured_text
 from roomfor.views.page import Page
@@ -35,6 +36,7 @@ def status_text(status: Status, verbose: bool = False) -> str:
     if not verbose and len(status.demands) > _LINES_SHOWN:
         page.line(f"(and {len(status.demands) - _LINES_SHOWN:,} more; -v lists all)", 1)
     page.line("(`roomfor why` has the numbers and remedies)" if status.demands else "(no resource demands)", 1)
+    add_gpu_models(page, status.gpu_models)
     for name in (GPU, CPU, MEMORY) if verbose else (GPU,):
         if name in status.usage:
             page.heading(f"Nodes by free {'GPUs' if name == GPU else name}:")

@@ -92,6 +92,7 @@ class Waiting(Answer, frozen=True):
     scheduler_says: str | None = None  # its own last verdict
     doubt: str | None = None  # why the reason is `unknown`
     pools: list[PoolOutcome] | None = None  # what each of a node autoscaler's pools would do for it
+    other_gpu_model: str | None = None  # that is free, and has at least as much memory as the one that it waits for
     id: str | None = None  # with `job`, the same from submission to start, where `name` may change
 
 
@@ -182,6 +183,13 @@ def _waiting(
         sentences.append(_overdue(cause, work))
     sentences += _of_those_ahead(verdict.ahead, work)
     sentences += wording.remarks(verdict, work)
+    # The search is made only for work that is shown in full.
+    other = wording.gpu_models.alternative(work) if verdict.funnel or verdict.holders or verdict.remedies else None
+    if other:
+        sentences.append(
+            f"Another model has room for it now, and at least as much memory: {other.model} ({other.gigabytes} GB) "
+            f"on {other.node}."
+        )
     if verdict.remedies_skipped:
         sentences.append("Ask about it by name for remedies.")
     if work.unmodelled and work.state == "waiting" and not isinstance(cause, causes.Fits):
@@ -221,6 +229,7 @@ def _waiting(
         scheduler_says=scheduler_says,
         doubt=cause.doubt.value if isinstance(cause, causes.InDoubt) else None,
         pools=wording.pools(verdict) or None,
+        other_gpu_model=other.model if other else None,
         id=wording.snapshot.identity(work),
         user=job.user if (job := wording.jobs.get(work.job or "")) else None,
         ahead=[entry.name for entry in verdict.ahead] or None,

@@ -6,11 +6,12 @@ from functools import cached_property
 from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change
 from roomfor.core.explain.verdict import Verdict
+from roomfor.core.reporting.gpu_models import GpuModels
 from roomfor.model.constraints import Selector
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
-from roomfor.model.work import Demand, Gang, Work
+from roomfor.model.work import Demand, Gang, Need, Work
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
 
@@ -83,6 +84,10 @@ class Wording:
     def pools(self, verdict: Verdict) -> list[PoolOutcome]:
         return []
 
+    def how_to_ask(self, need: Need) -> list[str]:
+        """For its selector, tolerations and model of GPU, as the scheduler's users write them."""
+        return [str(term) for term in need.selectors[0].terms]
+
     def standing(self, holder: Holder) -> list[str]:
         """What a person weighs before stopping it, beyond whose it is."""
         return []
@@ -93,6 +98,10 @@ class Wording:
     @cached_property
     def jobs(self) -> dict[str, Job]:
         return {job.id: job for job in self.snapshot.jobs}
+
+    @cached_property
+    def gpu_models(self) -> GpuModels:
+        return GpuModels(self.snapshot.nodes)
 
     @cached_property
     def _namesakes(self) -> Counter[str | None]:
@@ -146,6 +155,7 @@ class Wording:
             facts.append(f"user {job.user}{f' in {job.queue}' if job.queue else ''}")
         if isinstance(holder, Holder):
             facts += self.standing(holder)
+            facts += [f"GPUs idle for {words.duration(holder.idle_seconds)}"] if holder.idle_seconds else []
         if isinstance(holder, Reservation) and holder.age_seconds is not None:
             facts.append(f"{words.duration(holder.age_seconds)} old")
         return f"{title} ({', '.join(facts)})" if facts else title

@@ -14,9 +14,12 @@ from roomfor.core.schedulers.kubernetes.node_pools.growth import Growth
 from roomfor.core.schedulers.kubernetes.volcano import with_volcanos_doubts
 from roomfor.core.schedulers.new_work import Capacity, put_in, renamed, resized
 from roomfor.errors import InputError
+from roomfor.model.constraints import Labels
 from roomfor.model.facts import Fact
+from roomfor.model.gpu_models import model_of_label
 from roomfor.model.holders import each_with
 from roomfor.model.kubernetes import PendingPod, PriorityClass
+from roomfor.model.nodes import Node
 from roomfor.model.queues import VOLCANO_QUEUE, Queue
 from roomfor.model.resources import CPU, GPU, ONE_POD, PODS, UNIT, Resources, is_bytes
 from roomfor.model.snapshot import Snapshot
@@ -39,6 +42,18 @@ class KubeScheduler(Scheduler):
     def with_new_nodes(self, verdicts: Iterable[Verdict], evidence: Evidence) -> Iterable[Verdict]:
         autoscaling = self.snapshot.kubernetes.autoscaling
         return Growth(self.snapshot, autoscaling).verdicts(verdicts, evidence) if autoscaling else verdicts
+
+    def possible_nodes(self) -> list[Node]:
+        """A pool that has no node yet may still name its models of GPU."""
+        nodes, autoscaling = super().possible_nodes(), self.snapshot.kubernetes.autoscaling
+        one_gpu = Resources({GPU: UNIT})
+        for pool in autoscaling.pools if autoscaling else ():
+            listed = (term for term in pool.requirements if term.operator == "in" and not term.negated)
+            pairs = (*pool.labels.items(), *((term.key, value) for term in listed for value in term.values))
+            named = (Labels({key: value}) for key, value in pairs if model_of_label(key, value))
+            if not any(pool.labels.items() <= node.labels.items() for node in self.snapshot.nodes):
+                nodes += [Node(pool.name, one_gpu, one_gpu, labels=labels, taints=pool.taints) for labels in named]
+        return nodes
 
     def submit(self, work: Work, queue: Queue | None, priority: str | int | None) -> Work:
         work = self.as_pod(work, priority)

@@ -33,7 +33,7 @@ Team = tuple[str, str]  # whose work is one's own: a user's where users are know
 class _Harm(NamedTuple):
     priority: float  # the highest among the pods that end
     pods: int
-    working: int  # those of them that are not stuck
+    working: int  # those of them that are neither stuck nor idle
 
 
 class _Step(NamedTuple):
@@ -67,6 +67,12 @@ class Victims:
         return Reclaimable(
             self.cluster.table, (pod for pod in holders if pod.kubernetes.leaving or self.stoppable.allows(pod))
         )
+
+    @cached_property
+    def with_idle_pods(self) -> list[int]:
+        """Entries of the node table."""
+        nodes = {pod.node for pod in self.cluster.snapshot.holders if pod.idle_seconds}
+        return [entry for name, entry in self.cluster.entry_named.items() if name in nodes]
 
     def team_of(self, entry: Work | Holder) -> Team:
         if user := self._users.get(entry.job or ""):
@@ -223,7 +229,7 @@ class _Search:
                 step = self._step_on(node, need, left.get(node.name), victims, ended, best)
                 if step and (best is None or step.harm < best.harm):
                     best = step
-                if best and best.harm <= (level, 1, 1):
+                if best and best.harm <= (level, 1, 0 if self._shared.with_idle_pods else 1):
                     return best
             if best and best.harm.priority <= level:
                 break
@@ -243,6 +249,7 @@ class _Search:
         distance = np.zeros(size)
         for name, amount in need.resources.items():
             distance += np.maximum(amount - room.free(name)[:size], 0) / amount
+        distance[shared.with_idle_pods] -= 1e-6  # first among equally near nodes
         yield -np.inf, [self._nodes[name] for name in tried]
         allowed[[cluster.entry_named[name] for name in tried]] = False
         for level in reclaimable.levels:
@@ -289,7 +296,7 @@ class _Search:
             return None
         lost = self._stoppable.with_followers(victims)
         highest = max((holder.priority for holder in lost), default=-np.inf)
-        return _Step(_Harm(highest, len(lost), sum(not holder.kubernetes.stuck for holder in lost)), node, victims)
+        return _Step(_Harm(highest, len(lost), sum(map(_is_working, lost))), node, victims)
 
     def _barring(self, rule: DomainRule, node: Node, wanted: int, ended: Sequence[Holder]) -> list[Holder] | None:
         """The holders that must end for the rule to allow so many copies on the node."""
@@ -307,12 +314,14 @@ class _Search:
         """From the lowest priorities that are enough, and within every budget."""
         if not short:
             return [] if self._is_permitted(others) else None
-        candidates.sort(key=lambda pod: not pod.kubernetes.stuck)
+        candidates.sort(key=_is_working)
         tiers = {id(pod): self._tier(pod) for pod in candidates}
         for tier in sorted(set(tiers.values())):
             if best and tier[0] > best.harm.priority:
                 break
             beat = best.harm.pods if best and tier[0] == best.harm.priority else None
+            if beat and best and best.harm.working and not _is_working(candidates[0]):
+                beat += 1  # as many will do, if they do no work
             while cover := fewest_entries([pod for pod in candidates if tiers[id(pod)] <= tier], short, beat):
                 refused = next(
                     (pod for count, pod in enumerate(cover, 1) if not self._is_permitted([*others, *cover[:count]])),
@@ -348,3 +357,7 @@ class _Search:
         return self._stoppable.is_permitted(ended) and not any(
             pod.name in names for names in self._anchors for pod in ended
         )
+
+
+def _is_working(pod: Holder) -> bool:
+    return not (pod.kubernetes.stuck or pod.idle_seconds)

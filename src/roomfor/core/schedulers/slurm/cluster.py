@@ -11,9 +11,10 @@ from roomfor.core.schedulers.slurm.limits import Accounting, Charge
 from roomfor.core.schedulers.slurm.nodes import Nodes
 from roomfor.core.schedulers.slurm.timeline import NEVER, Bookings, Shares
 from roomfor.lazy import Lazy, remembered
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.holders import Holder
 from roomfor.model.resources import CPU, GPU, MAX_AMOUNT, MEMORY, UNIT, Resources
-from roomfor.model.slurm import BILLING, GPU_MODEL, JOBS, MIB, NODES, AdvanceReservation, Ask, WaitingJob
+from roomfor.model.slurm import BILLING, JOBS, MIB, NODES, AdvanceReservation, Ask, WaitingJob
 from roomfor.model.snapshot import Snapshot
 
 _OVERDUE_SECONDS = 60  # how much longer a job that is past its time limit is taken to run

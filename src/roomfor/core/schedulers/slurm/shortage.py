@@ -8,9 +8,10 @@ from roomfor.core.explain.verdict import Filter, Funnel
 from roomfor.core.placement.node_table import Mask
 from roomfor.core.schedulers.slurm.causes import TooFewWithRoom
 from roomfor.core.schedulers.slurm.nodes import Nodes
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.nodes import NodeState
 from roomfor.model.resources import GPU, Resources, display_order
-from roomfor.model.slurm import GPU_MODEL, Ask
+from roomfor.model.slurm import Ask
 
 
 def shortage(nodes: Nodes, ask: Ask, able: Mask, with_room: int) -> Cause:

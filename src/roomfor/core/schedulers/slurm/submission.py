@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from roomfor.core.schedulers.slurm.cluster import Cluster
 from roomfor.core.schedulers.slurm.remedies import longest_allowed
 from roomfor.errors import InputError
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.queues import Queue
 from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources, ceil_div
-from roomfor.model.slurm import GPU_MODEL, MIB, PRESENT, Ask, MemoryRule, Partition, Submitter, WaitingJob
+from roomfor.model.slurm import MIB, PRESENT, Ask, MemoryRule, Partition, Submitter, WaitingJob
 from roomfor.model.work import Demand, Gang, Strategy, Work
 from roomfor.spelling import near_spelling
 
@@ -41,7 +42,9 @@ def submitted(cluster: Cluster, work: Work, queue: Queue | None, priority: str |
     )
     if asked.minutes is None and (longest := longest_allowed(cluster, job, partition.name)):
         job = replace(job, minutes=min(job.minutes or longest, longest))
-    return Demand(work.name, job.ask.total, work.count, kind="job", queue=partition.name, slurm=job)
+    return Demand(
+        work.name, job.ask.total, work.count, kind="job", queue=partition.name, gpu_model=work.gpu_model, slurm=job
+    )
 
 
 def _partition(cluster: Cluster, named: tuple[str, ...]) -> Partition:

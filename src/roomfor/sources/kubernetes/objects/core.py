@@ -21,6 +21,7 @@ _TEXT_KEYS = (
     "value",
     "values",
     "name",
+    "uid",
     "namespace",
     "nodeName",
 )
@@ -55,11 +56,13 @@ class Annotations(Part, frozen=True):
 class Metadata(Part, frozen=True):
     name: str
     namespace: str = "default"
+    uid: str = ""
     labels: dict[str, str] = {}
     annotations: Annotations = Annotations()
     owner_references: tuple[Owner, ...] = ()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
 
 
 class Condition(Part, frozen=True):
@@ -385,6 +388,7 @@ class PriorityClass(Object, frozen=True):
 
 class EventSource(Part, frozen=True):
     component: str = ""
+    host: str = ""
 
 
 class Event(Object, frozen=True):
@@ -394,6 +398,10 @@ class Event(Object, frozen=True):
     first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
     source: EventSource = EventSource()
+    # The scheduler writes events in the newer form, which has these instead of the last two.
+    event_time: datetime | None = None
+    reporting_component: str = ""
+    related: Owner | None = None
 
 
 def decode(data: bytes | msgspec.Raw, to: type[Decoded]) -> Decoded:

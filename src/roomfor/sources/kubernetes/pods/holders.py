@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from roomfor.lazy import remembered
+from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.holders import Holder, Owner
 from roomfor.model.kubernetes import NO_BOUND_POD, BoundPod
 from roomfor.model.record import MAX_COUNT
@@ -19,6 +20,7 @@ _SYSTEM_CRITICAL = 2_000_000_000  # the priority of system-cluster-critical; no 
 _SCALED = ("Deployment", "ReplicaSet", "StatefulSet")
 _UNENDING = (*_SCALED, "DaemonSet")
 _BUILT_IN = (*_UNENDING, "Job", "CronJob", "Pod", "pod", "Workload")
+_CONTROLLERS = ("kubernetes.io", "k8s.io", "ray.io", "kubeflow.org", "argoproj.io", "volcano.sh")
 _GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
 
 
@@ -116,8 +118,26 @@ def holders(context: Context, owners: Owners) -> Iterator[Holder]:
             owner=owner,
             ends=not (pod.static or overdue or (parent and parent.kind in _UNENDING)),
             comes_back=owner is not None,
+            labels=_given_labels(pod.labels),
             kubernetes=shared.setdefault(facts, facts),
         )
+
+
+def _given_labels(labels: dict[str, str]) -> Labels:
+    return _shared(tuple(pair for pair in labels.items() if not _is_generated(pair[0]))) if labels else NO_LABELS
+
+
+@lru_cache(4096)
+def _shared(pairs: tuple[tuple[str, str], ...]) -> Labels:
+    return Labels(dict(pairs))
+
+
+@lru_cache(4096)
+def _is_generated(label: str) -> bool:
+    """Controllers label each pod with hashes, indexes and its owner's name, which say nothing of whose it is."""
+    domain = label.rpartition("/")[0]
+    is_of_a_controller = domain.endswith(_CONTROLLERS) and domain != "app.kubernetes.io"
+    return is_of_a_controller or label.endswith(("hash", "uid", "index", "generation", "job-name", "-id", "-selector"))
 
 
 def replica_of(pod: PodSummary) -> int | None:

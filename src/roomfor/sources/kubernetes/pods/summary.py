@@ -1,6 +1,7 @@
 """Pods, cut down as they are read, since a cluster may run 150,000."""
 
 import sys
+from datetime import timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from roomfor.model.resources import Resources
 from roomfor.sources.kubernetes.objects.core import (
     ContainerStatus,
+    DatedCondition,
     DeviceClaim,
     Metadata,
     Owner,
@@ -24,6 +26,7 @@ from roomfor.sources.kubernetes.pods.requests import is_sidecar, limits_of, requ
 
 EVERY_ADDRESS = "0.0.0.0"
 _LONGEST_CLEAN_UP_SECONDS = 5 * 60  # that a kubelet takes after the grace period
+_A_YEAR = 365 * 86400
 _POD_GROUP = "scheduling.x-k8s.io/pod-group"
 
 
@@ -77,6 +80,8 @@ class PodSummary(Struct, frozen=True, gc=False):
     group: str  # the PodGroup that it names
     workload: str  # the Kueue Workload that it names
     deadline: float | None = None  # by which it should have ended, once it is terminating
+    disruption: DatedCondition | None = None  # why it is terminating, if that is not its owner's wish
+    uid: str = ""  # kept only if it has a priority, since events name a preemptor by that
 
     @property
     def full_name(self) -> str:
@@ -123,7 +128,18 @@ def summarize_pod(pod: Pod) -> PodSummary | None:
         _group(pod),
         metadata.annotations.workload,
         deadline=seconds(metadata.deletion_timestamp) if terminating else None,
+        disruption=_disruption(pod) if terminating else None,
+        uid=metadata.uid if spec.priority else "",
     )
+
+
+def _disruption(pod: Pod) -> DatedCondition | None:
+    """Dated by the request to delete it, since other conditions' times are not read."""
+    found, metadata = condition(pod.status.conditions, "DisruptionTarget"), pod.metadata
+    if found is None or found.status != "True" or metadata.deletion_timestamp is None:
+        return None
+    asked_at = metadata.deletion_timestamp - timedelta(seconds=min(metadata.deletion_grace_period_seconds, _A_YEAR))
+    return DatedCondition(found.type, found.status, found.reason, found.message, last_transition_time=asked_at)
 
 
 def _group(pod: Pod) -> str:

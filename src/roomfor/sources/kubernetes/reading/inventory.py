@@ -61,8 +61,12 @@ NAMESPACE = Kind("Namespace", "namespaces", core.Object, namespaced=False)
 QUOTA = Kind("ResourceQuota", "resourcequotas", core.ResourceQuota, quotas.summary)
 LIMIT_RANGE = Kind("LimitRange", "limitranges", core.LimitRange, _checked_limits)
 EVENT = Kind("Event", "events", core.Event, events.if_telling, only=events.WANTED)
-# A field selector has no "or", so each autoscaler's events are a collection of their own.
-EVENTS = (EVENT, *(EVENT._replace(only=f"source={name},involvedObject.kind=Pod") for name in events.AUTOSCALERS))
+# A field selector has no "or", so each of these is a collection of its own.
+EVENTS = (
+    EVENT,
+    *(EVENT._replace(only=f"source={name},involvedObject.kind=Pod") for name in events.AUTOSCALERS),
+    *(EVENT._replace(only=f"reason={reason}") for reason in events.QUIET_INTERRUPTIONS),
+)
 STATEFUL_SET = Kind("StatefulSet", "statefulsets", core.Workload, _checked, "apps")
 WORKLOADS = (
     Kind("Job", "jobs", core.Workload, _checked, "batch"),

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
+from msgspec.structs import asdict
+
 from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change, RaiseQuotas, Resize, Restore
 from roomfor.core.explain.deadlock import Deadlock
@@ -18,7 +20,7 @@ from roomfor.model.kubernetes import CORDON
 from roomfor.model.queues import Quota
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.resources import Amount, Resources, to_number
-from roomfor.model.work import Work
+from roomfor.model.work import Need, Work
 from roomfor.views import words
 from roomfor.views.why.causes import describe_doubted
 from roomfor.views.why.phrases import say_all
@@ -95,6 +97,22 @@ class KubeWording(Wording):
             )
             return f"set {setting} on Deployment {change.owner.name} ({price} first, so there may be a gap in service)"
         return _ending_pods(change, self) if isinstance(change, StopPods) else node_pools.describe_change(change)
+
+    def how_to_ask(self, need: Need) -> list[str]:
+        terms = [term for term in need.selectors[0].terms if term.operator == "in" and not term.negated]
+        lines = []
+        if equal := {term.key: term.values[0] for term in terms if len(term.values) == 1}:
+            lines.append(f"nodeSelector: {json.dumps(equal)}")
+        if several := [{"key": t.key, "operator": "In", "values": t.values} for t in terms if len(t.values) > 1]:
+            required = {"nodeSelectorTerms": [{"matchExpressions": several}]}
+            affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+            lines.append(f"affinity: {json.dumps(affinity)}")
+        tolerations = [
+            {name: value for name, value in asdict(toleration).items() if value}
+            | ({} if toleration.value else {"operator": "Exists"})
+            for toleration in need.tolerations
+        ]
+        return [*lines, f"tolerations: {json.dumps(tolerations)}"] if tolerations else lines
 
     def standing(self, holder: Holder) -> list[str]:
         facts = [f"priority {holder.priority}"] if self._has_priorities else []

@@ -1,5 +1,6 @@
 """Ray's wording."""
 
+import json
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -7,7 +8,8 @@ from msgspec.structs import replace
 from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.deadlock import Deadlock
 from roomfor.model.holders import Holder
-from roomfor.model.work import Gang, Work
+from roomfor.model.resources import ACCELERATOR_TYPE
+from roomfor.model.work import Gang, Need, Work
 from roomfor.views import words
 from roomfor.views.why.wording import Wording
 
@@ -26,6 +28,11 @@ class RayWording(Wording):
         if isinstance(work, Gang) and all(holder.job == work.job for holder in cause.holders):
             return f"{sentence} The job is in its own way, so reserve less for those, or in the bundles."
         return sentence
+
+    def how_to_ask(self, need: Need) -> list[str]:
+        types = [name.removeprefix(ACCELERATOR_TYPE) for name in need.resources if name.startswith(ACCELERATOR_TYPE)]
+        lines = [f"accelerator_type={json.dumps(name)}" for name in types]
+        return [*lines, f"label_selector={json.dumps(need.selectors[0].written())}"] if need.selectors[0] else lines
 
 
 def _alike_together(holders: Sequence[Holder]) -> list[Holder]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from roomfor.core.explain.changes import Change
 from roomfor.core.schedulers.slurm.causes import AdministratorsUpdate, CancelJobs, ResumeNodes, UpdateJob
 from roomfor.core.schedulers.slurm.cluster import array_of
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.resources import GPU, UNIT, Resources
-from roomfor.model.slurm import GPU_MODEL
 from roomfor.views import words
 from roomfor.views.why.schedulers.slurm.terms import time_limit
 from roomfor.views.why.wording import Command

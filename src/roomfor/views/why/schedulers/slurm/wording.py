@@ -9,10 +9,11 @@ from roomfor.core.explain.verdict import Verdict
 from roomfor.core.schedulers.slurm import causes
 from roomfor.core.schedulers.slurm.cluster import array_of
 from roomfor.core.schedulers.slurm.limits import Breach
+from roomfor.model.gpu_models import GPU_MODEL
 from roomfor.model.holders import Holder, Reservation
-from roomfor.model.resources import CPU, GPU, MEMORY, Resources, display_order
-from roomfor.model.slurm import GPU_MODEL, JOBS, AdvanceReservation, Dependency, RunningJob, WaitingJob
-from roomfor.model.work import Work
+from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources, display_order
+from roomfor.model.slurm import JOBS, AdvanceReservation, Dependency, RunningJob, WaitingJob
+from roomfor.model.work import Need, Work
 from roomfor.views import words
 from roomfor.views.why.causes import describe_room
 from roomfor.views.why.schedulers.slurm import terms, updates
@@ -137,6 +138,11 @@ class SlurmWording(Wording):
             case causes.ResumeNodes(nodes):
                 return [Target("node", node) for node in nodes]
         return []
+
+    def how_to_ask(self, need: Need) -> list[str]:
+        typed = {name: amount for name, amount in need.resources.items() if name.startswith(GPU_MODEL)}
+        flags = [f"--gres=gpu:{name.removeprefix(GPU_MODEL)}:{amount // UNIT}" for name, amount in typed.items()]
+        return flags + [f"--constraint={term.key}" for term in need.selectors[0].terms]
 
     def job(self, key: str) -> str:
         return self._titled(key)
