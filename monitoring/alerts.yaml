@@ -25,7 +25,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "roomfor reads the cluster, but its rounds are failing. See its log."}
       - alert: RoomforWorkCanNeverStart
-        expr: roomfor_waiting{reason=~"unknown_resource|no_matching_node|too_large|too_few_nodes|deadlock"} > 0
+        expr: roomfor_waiting{reason=~"unknown_resource|no_matching_node|too_large|too_few_nodes|deadlock|no_pool|node_stuck"} > 0
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Work in {{ $labels.queue }} will not start by waiting: {{ $labels.reason }}."}
