@@ -1,7 +1,6 @@
 """What the pages say, read as HTML. What needs a browser is in test_browser.py."""
 
 import csv
-import html
 import re
 import time
 from contextlib import closing
@@ -19,26 +18,9 @@ from tests.sources.kubernetes import manifests as m
 from tests.support import ROOT, eventually, roomfor, roomfor_json, shared, snapshot
 from tests.web.busy import busy_cluster
 from tests.web.conftest import CLUSTER
+from tests.web.reading import Html, visit
 
 ONE_NODE = "nodes: [{name: w, resources: {GPU: 4}, available: {}, price: 3600}]\n"
-
-
-class Html(str):
-    @property
-    def words(self):
-        return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", self.partition('<div id="content">')[2])).split())
-
-    def links(self, text):
-        found = re.findall(r'<a [^>]*?href="([^"#]*)[^>]*>(.*?)</a>', self, re.DOTALL)
-        return [
-            html.unescape(href) for href, inside in found if re.search(text, re.sub(r"<[^>]+>", "", inside).strip())
-        ]
-
-
-def visit(server, address, status=200):
-    reply = server.client.get(address)
-    assert reply.status_code == status, reply.text
-    return Html(reply.text)
 
 
 def every_page(server, address):

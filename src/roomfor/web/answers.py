@@ -48,6 +48,11 @@ class Answers:
     def jobs(self) -> dict[str, Job]:
         return self.once("jobs", lambda: {job.id: job for job in self.report.snapshot.jobs})
 
+    def scaler(self) -> str | None:
+        snapshot = self.report.snapshot
+        on_kubernetes = snapshot.kubernetes.autoscaling
+        return snapshot.autoscaler or (on_kubernetes.autoscaler if on_kubernetes else None)
+
     def status(self) -> Status:
         return self.once("status", lambda: status_answer(self.report))
 

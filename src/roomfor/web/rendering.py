@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from roomfor.core.reporting.gpu_models import UNKNOWN_MODEL
 from roomfor.model.resources import CPU, GPU, MEMORY
 from roomfor.views import cost, histograms, inquiry, words
 from roomfor.views.machine.measured import measured_text
@@ -52,6 +53,7 @@ _templates.filters |= {
     "number": words.number,
     "clock": clock,
     "zoned": zoned,
+    "with_links": linked,
     "with_queues_linked": _with_queues_linked,
     "absolute": absolute,
     "exclusion": exclusion,
@@ -66,6 +68,7 @@ _templates.globals |= {
     "fraction": fraction,
     "link": link,
     "job_link": job_link,
+    "unknown_model": UNKNOWN_MODEL,
     "server_zone": partial(time.strftime, "%Z"),
 }
 

@@ -9,6 +9,7 @@ from roomfor.core.admission.queues import find_queue, lineage
 from roomfor.core.decide import Report
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.reporting.queue_waits import backlogs, users
+from roomfor.core.reporting.selection import Selection
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.kueue.queues import KueueQueueTree
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode
@@ -19,6 +20,7 @@ from roomfor.model.resources import Amounts, Resources
 from roomfor.model.work import Work
 from roomfor.views import words
 from roomfor.views.answer import Answer, Numbers
+from roomfor.views.gpu_models import GpuModelAnswer, gpu_model_answers
 from roomfor.views.histograms import Histograms, histograms_answer
 
 
@@ -76,6 +78,7 @@ class QueueAnswer(Answer, frozen=True):
     users: list[UserAnswer] | None = None
     kind: str | None = None  # on Kubernetes: namespace, cohort, ClusterQueue, LocalQueue or Volcano queue
     flavors: list[FlavorAnswer] | None = None
+    gpu_models: list[GpuModelAnswer] | None = None  # of its nodes and its waiting work, if it is asked for by name
 
 
 class Queues(Answer, frozen=True):
@@ -86,6 +89,7 @@ class Queues(Answer, frozen=True):
     largest_request: Numbers
     warnings: list[str]
     scheduler: str
+    gpu_models: list[GpuModelAnswer] | None = None
 
 
 def queues_answer(report: Report, name: str | None = None) -> Queues:
@@ -101,6 +105,10 @@ def scheduler_queues(scheduler: Scheduler, name: str | None, verdicts: Sequence[
     @cache
     def histograms(selectors: Selectors) -> Histograms:
         return histograms_answer(tree.nodes(selectors).nodes)
+
+    def gpu_models(queue: Queue) -> list[GpuModelAnswer] | None:
+        everything, positions = snapshot.work, Selection(snapshot, queue=queue.name).work()
+        return gpu_model_answers(tree.nodes(queue.selectors).nodes, (everything[at] for at in positions)) or None
 
     def answer(queue: Queue) -> QueueAnswer:
         room, backlog = tree.headroom(queue), waiting[queue.name]
@@ -139,6 +147,7 @@ def scheduler_queues(scheduler: Scheduler, name: str | None, verdicts: Sequence[
             else None,
             kind=queue.kind,
             flavors=_flavors(by_flavor[queue.name]) if queue.kueue.flavors and queue.name in by_flavor else None,
+            gpu_models=gpu_models(queue) if in_depth else None,
         )
 
     shown = _listed(queues) if name is None else [find_queue(name, queues.values())]
@@ -151,6 +160,7 @@ def scheduler_queues(scheduler: Scheduler, name: str | None, verdicts: Sequence[
         whole.largest.numbers(),
         list(snapshot.warnings),
         snapshot.scheduler.value,
+        gpu_model_answers(snapshot.nodes, snapshot.work) or None,
     )
 
 

@@ -4,6 +4,7 @@ from roomfor.model.resources import CPU, GPU, MEMORY
 from roomfor.model.snapshot import SchedulerName, Snapshot
 from roomfor.views import words
 from roomfor.views.answer import Numbers
+from roomfor.views.gpu_models import add_gpu_models
 from roomfor.views.histograms import Histograms, bars
 from roomfor.views.page import Page
 from roomfor.views.queues.answer import FlavorAnswer, QueueAnswer, Queues, WaitingJob
@@ -62,6 +63,7 @@ def _overview(page: Page, answer: Queues, verbose: bool) -> None:
     if short := [queue.name for queue in answer.queues if queue.sure_of is not None]:
         page.line(f"Usable nodes cannot honour every guarantee: see {words.listed(short)}.", colour="yellow")
     page.line("`roomfor queues NAME` lists a queue's waiting jobs and biggest users.")
+    add_gpu_models(page, answer.gpu_models)
     _histograms(page, "Nodes", answer.histograms, answer.free)
     pools: dict[tuple[str, ...], list[QueueAnswer]] = {}
     for queue in answer.queues:
@@ -142,6 +144,7 @@ def _in_depth(page: Page, queue: QueueAnswer, request_noun: str, verbose: bool) 
         _listing(page, title, header, [_job_row(job) for job in jobs or ()], verbose)
     held = [[user.name, words.shown_resources(user.used)] for user in queue.users or ()]
     _listing(page, "Biggest users:", ["USER", "HOLDS"], held, verbose)
+    add_gpu_models(page, queue.gpu_models, "GPUs on its nodes, by model:")
     _histograms(page, "Its nodes", queue.histograms, queue.free)
 
 

@@ -1,5 +1,6 @@
 """The form for `fit`."""
 
+import re
 from dataclasses import fields
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from roomfor.parsing.slurm_terms import SlurmTerms
 from roomfor.views.fit import Fit, fit_colour, fit_headline
 from roomfor.web.answers import Answers
 from roomfor.web.listing import Address
+from roomfor.web.pages.nodes import known_models
 from roomfor.web.pages.page import Page
 from roomfor.web.readings import Readings
 from roomfor.web.rendering import render
@@ -33,6 +35,7 @@ def fit_page(readings: Readings, latest: Answers, address: Address) -> Page:
         error=error,
         jobs=latest.jobs(),
         queues=[queue.name for queue in latest.report.snapshot.queues if queue.kind != "cohort"],
+        models=known_models(latest),
         partitions=[partition.name for partition in latest.report.snapshot.slurm.partitions],
         strategies=[each.value for each in Strategy],
     )
@@ -42,8 +45,17 @@ def fit_page(readings: Readings, latest: Answers, address: Address) -> Page:
 def _asked(latest: Answers, address: Address) -> Fit:
     if not (count := address.typed("count") or "1").isdecimal() or len(count) > 10:
         raise InputError(f"Copies is '{count}', but must be a whole number.")
-    resources, selectors = ([address.typed(key)] if address.typed(key) else [] for key in ("resources", "selector"))
+    typed = _of_model(address.typed("resources"), address.typed("model")), address.typed("selector")
+    resources, selectors = ([text] if text else [] for text in typed)
     strategy, queue, priority = (address.typed(key) or None for key in ("strategy", "queue", "priority"))
     tolerations = address.typed("tolerate").replace(",", " ").split()
     terms = SlurmTerms(**{field.name: address.typed(field.name) or None for field in fields(SlurmTerms)})
     return latest.fit((resources, int(count), selectors, (), strategy, tolerations, terms), queue, priority)
+
+
+def _of_model(resources: str, model: str) -> str:
+    """GPU=4 becomes GPU=h100:4. With no GPUs typed, one is meant."""
+    if not model:
+        return resources
+    written, changes = re.subn(r"(?i)\bGPU\s*=\s*", lambda _: f"GPU={model}:", resources)
+    return written if changes else f"{resources} GPU={model}".strip()

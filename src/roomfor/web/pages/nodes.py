@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from roomfor.core.reporting.gpu_models import UNKNOWN_MODEL, models_on
+from roomfor.model.nodes import Node
 from roomfor.model.resources import CPU, GPU
 from roomfor.model.snapshot import Snapshot
 from roomfor.spelling import mentions
@@ -26,13 +28,15 @@ def nodes_page(_: Readings, latest: Answers, address: Address) -> Page:
     resource = address.get("resource") or (GPU if any(GPU in node.resources for node in status.nodes) else CPU)
     shares = latest.once("GPU shares", lambda: free_shares(latest.report.snapshot.nodes))
     tiles = latest.once(("map", resource), lambda: node_map(status.nodes, shares, resource))
-    label = address.get("label")
+    label, model = address.get("label"), address.get("model")
+    of_model = {node.name for node in latest.report.snapshot.nodes if model and model in _models(node)}
     state, node_type, tile = address.get("state"), address.get("type"), address.get("tile")
     nodes = [
         node
         for node in status.nodes
         if state in ("", node.state) and node_type in ("", node.type) and node_mentions(address.typed("name"), node)
         if not tile or look_of(node, shares.get(node.name), resource) == tile
+        if not model or node.name in of_model
         if not label or any(f"{key}={value}" == label for key, value in node.labels.items())
     ]
     content = render(
@@ -48,7 +52,8 @@ def nodes_page(_: Readings, latest: Answers, address: Address) -> Page:
         nodes=node_listing(nodes, address, f"-{resource}" if resource in MAIN_RESOURCES else "name"),
         stays=why_nodes_stay(latest),
         timeline=timeline_of(latest, address, {node.name for node in nodes}),
-        choices={key: sorted({getattr(node, key) for node in status.nodes}) for key in ("type", "state")},
+        choices={key: sorted({getattr(node, key) for node in status.nodes}) for key in ("type", "state")}
+        | {"model": known_models(latest)},
     )
     return Page("Nodes", content)
 
@@ -80,7 +85,7 @@ def node_page(readings: Readings, latest: Answers, address: Address) -> Page:
 
 def node_mentions(text: str, node: NodeAnswer) -> bool:
     labels = (f"{key}={value}" for key, value in node.labels.items())
-    return not text or mentions(text, node.name, node.type, node.id, node.address, *labels)
+    return not text or mentions(text, node.name, node.type, node.id, node.address, node.gpu_model, *labels)
 
 
 def columns_of(latest: Answers) -> list[str]:
@@ -99,13 +104,24 @@ def why_nodes_stay(latest: Answers) -> dict[str, str]:
     return latest.once("why nodes stay", lambda: _stays(latest))
 
 
+def known_models(latest: Answers) -> list[str]:
+    return [entry.model for entry in latest.status().gpu_models or () if entry.model != UNKNOWN_MODEL]
+
+
+def _models(node: Node) -> list[str]:
+    return [model for model, _, _ in models_on(node)]
+
+
 def _controls_of(snapshot: Snapshot, name: str) -> list[str]:
     nodes = [node for node in snapshot.nodes if node.name == name]
     return [describe_control(control) for control in snapshot.controls or () if any(map(control.names, nodes))]
 
 
 def _stays(latest: Answers) -> dict[str, str]:
-    fates = node_fates(latest.plan(), bool(latest.report.snapshot.autoscaler))
+    snapshot = latest.report.snapshot
+    if snapshot.kubernetes.autoscaling and not snapshot.node_types:
+        return {node.name: f"{latest.scaler()} or an operator decides" for node in snapshot.nodes}
+    fates = node_fates(latest.plan(), bool(snapshot.autoscaler))
     return {name: fates_clause(own) for name, own in fates.items()}
 
 

@@ -6,6 +6,7 @@ from roomfor.model.resources import CPU, GPU
 from roomfor.web.answers import Answers
 from roomfor.web.listing import Address
 from roomfor.web.pages.history import SPANS, points_of, span_of, trend
+from roomfor.web.pages.jobs import IDLE_SPANS, long_idle_gpus
 from roomfor.web.pages.page import Page
 from roomfor.web.readings import Readings
 from roomfor.web.rendering import render
@@ -25,6 +26,9 @@ def overview_page(readings: Readings, latest: Answers, address: Address) -> Page
         why=why,
         waiting=waiting,
         jobs=latest.jobs(),
+        scaler=latest.scaler(),
+        idle_gpus=long_idle_gpus(latest),
+        idle_span=IDLE_SPANS[0],
         cost=fleet_price(snapshot),
         spans=SPANS,
         span=span_of(address),

@@ -22,6 +22,8 @@ def scaling_page(readings: Readings, latest: Answers, address: Address) -> Page:
         status=status,
         warnings=latest.besides_pauses(plan.warnings),
         plan=plan,
+        scaler=latest.scaler(),
+        pools=listing(status.node_pools or [], address, name="pools_", size=FEW_ROWS),
         snapshot=snapshot,
         jobs=latest.jobs(),
         cost=fleet_price(snapshot),

@@ -2,32 +2,30 @@
 
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
 from roomfor.model.holders import Job
-from roomfor.model.snapshot import SchedulerName
 from roomfor.parsing.times import parse_time
 from roomfor.spelling import mentions
 from roomfor.views.inquiry import PastWait, inquire, narrowed, near_match_notice, whose
 from roomfor.views.node_fates import fates_sentence
+from roomfor.views.story import Step, story_of
 from roomfor.views.why.answer import Waiting
 from roomfor.web.answers import Answers
 from roomfor.web.links import whose_job
 from roomfor.web.listing import FEW_ROWS, Address, listing
 from roomfor.web.pages.page import Page
+from roomfor.web.pages.past import Past
 from roomfor.web.pages.running import running_listing, running_of, running_work
 from roomfor.web.pages.slurm import timeline_for
+from roomfor.web.pages.story import story
 from roomfor.web.readings import Readings
 from roomfor.web.rendering import render
 from roomfor.web.times import absolute
 
 _EXPLANATIONS_SHOWN = 20
-_CLOCKS_DIFFER_SECONDS = 5  # between the head, which dates a job, and this server
-
-Recall = Callable[[str], list[PastWait]]
 
 
 def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
@@ -38,11 +36,11 @@ def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
             moment = parse_time(address.typed("at"), time.time())
             latest, at = readings.recalled(moment), moment
             address = Address(address.path, {**address.query, "at": absolute(at)})
-        recall: Recall = partial(_recalled, readings, latest) if at is None else lambda _: []
+        past = Past(readings if at is None else None, latest)
         if address.get("job") or address.get("name"):
-            title, template, context = _linked(latest, address, recall)
+            title, template, context = _linked(latest, address, past)
         elif address.typed("who"):
-            title, template, context = _typed(latest, address, recall)
+            title, template, context = _typed(latest, address, past)
         else:
             title, template, context = _listed(latest, address)
         status = 200
@@ -63,22 +61,6 @@ def waiting_page(readings: Readings, latest: Answers, address: Address) -> Page:
 def work_mentions(text: str, entry: Waiting, jobs: Mapping[str, Job]) -> bool:
     job = jobs.get(entry.job or "") or Job("")
     return mentions(text, entry.name, entry.job, entry.queue, job.name, job.user, *(entry.ids or ()), *job.ids)
-
-
-def _recalled(readings: Readings, latest: Answers, who: str) -> list[PastWait]:
-    """Without the waits of an earlier run that had the same id, name and user as a job that Ray has now."""
-    snapshot = latest.report.snapshot
-
-    def is_of_an_earlier_run(wait: PastWait) -> bool:
-        job = latest.jobs().get(wait.job or "")
-        if job is None or job.age_seconds is None or (job.name, job.user) != (wait.job_name, wait.user):
-            return False
-        return wait.until < (snapshot.taken_at or 0) - job.age_seconds - _CLOCKS_DIFFER_SECONDS
-
-    waits = readings.past_waits(who)
-    return (
-        [wait for wait in waits if not is_of_an_earlier_run(wait)] if snapshot.scheduler is SchedulerName.RAY else waits
-    )
 
 
 def _listed(latest: Answers, address: Address) -> tuple[str, str, dict[str, Any]]:
@@ -109,26 +91,27 @@ def _listed(latest: Answers, address: Address) -> tuple[str, str, dict[str, Any]
     return f"Waiting work {whose(selection)}".strip(), "waiting", context
 
 
-def _typed(latest: Answers, address: Address, recall: Recall) -> tuple[str, str, dict[str, Any]]:
+def _typed(latest: Answers, address: Address, past: Past) -> tuple[str, str, dict[str, Any]]:
     who = address.typed("who")
     selection = _selection(latest, address)
-    answer = inquire(latest.about(who), who, selection, recall)
+    answer = inquire(latest.about(who), who, selection, past.waits, past.steps)
     running = running_of(selection, running_work(latest.report.snapshot, named=who))
     entries = [entry for entry in answer.waiting if address.get("reason") in ("", entry.reason)]
     jobs = [job for job in answer.jobs if job.id in latest.jobs()]
     context = _explanations(latest, address, entries, answer.earlier or [], answer.warnings) | {
+        "story": story(answer.story or [], address),
         "notice": near_match_notice(who) if answer.near_match else None,
         "job_states": listing(jobs, address, name="jobs_", size=FEW_ROWS),
         "running": running_listing(running, address),
     }
     if answer.nodes:
         context["notice"] = fates_sentence(answer.nodes)
-    elif not (entries or jobs or answer.earlier or answer.running):
+    elif not (entries or jobs or answer.earlier or answer.running or answer.story):
         context["notice"] = f"Nothing that is called '{who}' passes these filters."
     return f"Why is {who} waiting?" if entries and not answer.near_match else who, "explained", context
 
 
-def _linked(latest: Answers, address: Address, recall: Recall) -> tuple[str, str, dict[str, Any]]:
+def _linked(latest: Answers, address: Address, past: Past) -> tuple[str, str, dict[str, Any]]:
     job_id, name, of = address.get("job") or None, address.get("name"), address.get("of")
     job, successor = latest.jobs().get(job_id or ""), None
     if job and of not in ("", whose_job(job.id, job.name, job.user)):
@@ -136,23 +119,32 @@ def _linked(latest: Answers, address: Address, recall: Recall) -> tuple[str, str
     elif job:
         of = whose_job(job.id, job.name, job.user)
 
+    def belongs(work: Waiting | PastWait | Step) -> bool:
+        """A pod that has no owner is listed as a job of its own."""
+        return job_id in (work.job, work.job or work.name)
+
     def is_meant(work: Waiting) -> bool:
         # A link that was made while the work had another name still has one that the work goes by.
-        return not successor and work.job == job_id and name in ("", work.name, work.id, *(work.ids or ()))
+        return not successor and belongs(work) and name in ("", work.name, work.id, *(work.ids or ()))
 
     def was_meant(wait: PastWait) -> bool:
-        is_its_job = wait.job == job_id and of in ("", whose_job(wait.job, wait.job_name, wait.user))
+        is_its_job = belongs(wait) and of in ("", whose_job(wait.job, wait.job_name, wait.user))
         return is_its_job and name in ("", wait.name)
 
-    why = latest.why(job_id or name) if job or any(map(is_meant, latest.why().waiting)) else latest.why()
+    def is_its_step(step: Step) -> bool:
+        is_the_successors = successor is not None and not past.is_before(successor, step.until)
+        return belongs(step) and (not of or of.startswith(f"{step.user or ''}/")) and not is_the_successors
+
+    snapshot, key = latest.report.snapshot, job_id or name
+    why = latest.why(key) if job or any(map(is_meant, latest.why().waiting)) else latest.why()
     entries = list(filter(is_meant, why.waiting))
-    earlier = [] if entries else list(filter(was_meant, recall(job_id or name)))
-    running = running_work(latest.report.snapshot, job=job_id) if job_id and not successor else []
-    running = running_of(_selection(latest, address), running)
+    earlier = [] if entries else list(filter(was_meant, past.waits(key)))
+    steps = list(filter(is_its_step, story_of(snapshot, key, None, past.steps(key))))
+    running = [] if successor else running_of(_selection(latest, address), running_work(snapshot, job=key))
     states = [each for each in why.jobs if each.id == job_id] if job else []
     job_names = (job.name if job else None, *(wait.job_name for wait in earlier), of.partition("/")[2], job_id)
     subject = name or next(filter(None, job_names), "")
-    if entries or earlier:
+    if entries or earlier or (steps and not (job or running)):
         notice = None
     elif job or running:
         notice = f"{name} is not waiting." if name else None
@@ -161,6 +153,7 @@ def _linked(latest: Answers, address: Address, recall: Recall) -> tuple[str, str
     context = _explanations(latest, address, entries, earlier, why.warnings) | {
         "notice": notice,
         "successor": successor,
+        "story": story(steps, address),
         "job_states": listing(states, address, name="jobs_"),
         "running": running_listing(running, address),
     }
