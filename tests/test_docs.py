@@ -21,6 +21,7 @@ from roomfor.web.app import create_app
 from roomfor.web.readings import Readings
 from scripts.reference import leaf_commands
 from tests.rigs.ray import RayCluster
+from tests.rigs.server import Server
 from tests.support import ROOMFOR, ROOT, eventually, roomfor
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -112,6 +113,13 @@ def test_every_route_of_the_api_is_documented_with_its_parameters():
     for path, route in routes.items():
         (row,) = (row for row in rows if row.startswith(f"| `{path}`"))
         assert [part["name"] for part in route.get("parameters", ()) if f"`{part['name']}" not in row] == [], path
+
+
+@pytest.mark.parametrize("example", ["cluster", "gpus", "karpenter", "kueue"])
+def test_every_metric_of_an_example_is_documented(example, tmp_path):
+    with Server(tmp_path, "--file", ROOT / f"examples/{example}.yaml") as server:
+        names = re.findall(r"^# TYPE roomfor_(\w+)", server.ready().client.get("/metrics").text, re.MULTILINE)
+    assert names and [name for name in names if f"`{name}`" not in (ROOT / "docs/metrics.md").read_text()] == []
 
 
 def test_every_setting_of_the_config_is_documented():
