@@ -59,7 +59,7 @@ def test_a_stuck_user_reaches_the_remedy_and_asks_for_room_by_keyboard(page, ser
     page.keyboard.press("Enter")
     expect(page.get_by_text("Stop actor Embedder (job embed, user search-team in search) on w1.")).to_be_visible()
     page.get_by_role("link", name="Is there room?").press("Enter")
-    for typed, answer in (("GPU=lots", "not an amount"), ("GPU=2 memory=8Gi", "room now for 3 copies")):
+    for typed, answer in (("CPU=lots", "not an amount"), ("GPU=2 memory=8Gi", "room now for 3 copies")):
         page.get_by_label("Resources of one copy").fill(typed)
         page.keyboard.press("Enter")
         expect(page.get_by_text(answer)).to_be_visible()
