@@ -125,7 +125,7 @@ def test_a_cluster_from_ray_up_moves_to_roomfor_and_back_and_no_actor_ends(aws, 
             "head_node_type": "head",
             "available_node_types": {
                 "head": {"resources": {"CPU": 0}, "node_config": machine | {"IamInstanceProfile": {"Name": name}}},
-                "cpu": {"resources": {}, "node_config": machine},
+                "cpu": {"resources": {}, "node_config": machine, "min_workers": 1},
             },
             "max_workers": 3,
             "file_mounts": {"~/notes": __file__},
@@ -146,6 +146,8 @@ def test_a_cluster_from_ray_up_moves_to_roomfor_and_back_and_no_actor_ends(aws, 
         config = machines.home("127.0.0.4") / "ray_bootstrap_config.yaml"
 
         with ray.driver() as driver:
+            # For work that waits while a node joins, Ray's autoscaler may launch a second one.
+            eventually(lambda: driver.run("result = ray.cluster_resources().get('CPU')"), 150)
             driver.run("""
                 @ray.remote(num_cpus=2)
                 class Trainer:

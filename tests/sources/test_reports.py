@@ -41,6 +41,15 @@ gangs: [{name: pool, job: mine, bundles: [{CPU: 6}]}]""")
     assert why_answer(decide(cluster)).waiting[0].remedies[0].startswith("stop actor Cache")
 
 
+def test_a_guess_at_who_waits_for_a_group_puts_no_other_work_in_a_deadlock():
+    cluster = snapshot("""
+nodes: [{name: a, resources: {CPU: 4}, available: {CPU: 3}}]
+holders: [{name: Cache, kind: actor, node: a, job: mine, resources: {CPU: 1}, ends: false}]
+demands: [{name: task, job: mine, resources: {CPU: 4}}]
+gangs: [{name: pool, job: mine, bundles: [{CPU: 9}]}]""")
+    assert [entry.reason for entry in why_answer(decide(cluster)).waiting] == ["full", "too_large"]
+
+
 def test_a_near_address_is_no_near_spelling():
     entry = entry_of("node-resource-gone.yaml")
     assert ("pinned to the node 10.0.3.27" in entry.message, entry.remedies) == (True, [])

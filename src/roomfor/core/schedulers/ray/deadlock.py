@@ -39,7 +39,7 @@ def with_ancestors(snapshot: Snapshot) -> Snapshot:
 
 class RayDeadlocks(Deadlocks):
     def waiters_of(self, work: Work) -> Iterable[str]:
-        return work.ray.parents or work.ancestors
+        return work.ray.parents
 
     def submitter_of(self, holder: Holder) -> str | None:
         return holder.ray.parent
@@ -53,6 +53,17 @@ class RayDeadlocks(Deadlocks):
     @cached_property
     def _reservations(self) -> dict[str, Reservation]:
         return {reservation.id: reservation for reservation in self._cluster.snapshot.reservations}
+
+
+class GuessedDeadlocks(RayDeadlocks):
+    """Also takes a job's actors to wait for its placement groups. That is too weak to judge any other work by."""
+
+    def waiters_of(self, work: Work) -> Iterable[str]:
+        return work.ray.parents or work.ancestors
+
+    def cause(self, work: Work) -> Deadlock | None:
+        found = super().cause(work)
+        return found if found and any(holder.key in work.ancestors for holder in found.holders) else None
 
 
 def out_of_deadlock(cluster: Cluster, verdict: Verdict, offers: Iterable[Remedy]) -> list[Remedy]:

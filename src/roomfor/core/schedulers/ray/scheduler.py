@@ -15,7 +15,7 @@ from roomfor.core.explain.verdict import Verdict
 from roomfor.core.placement.room import Room
 from roomfor.core.schedulers.base import Scheduler
 from roomfor.core.schedulers.new_work import Capacity
-from roomfor.core.schedulers.ray.deadlock import RayDeadlocks, out_of_deadlock, with_ancestors
+from roomfor.core.schedulers.ray.deadlock import GuessedDeadlocks, RayDeadlocks, out_of_deadlock, with_ancestors
 from roomfor.lazy import Lazy
 from roomfor.model.queues import Queue
 from roomfor.model.resources import CPU, UNIT, Resources
@@ -36,21 +36,26 @@ class _RayExplainer(Explainer):
 
     def passing_causes(self, work: Work) -> list[Cause]:
         found = super().passing_causes(work)
-        if isinstance(work, Gang) and self._may_get_a_node(work):
-            return found  # that its job's actors wait for it is only a guess, and a new node would end that
-        if self.cluster.fits_emptied(work) and (deadlock := self._deadlocks.cause(work)):
-            found.append(deadlock)
-        return found
+        if not self.cluster.fits_emptied(work):
+            return found
+        # A new node would end a deadlock that is only a guess.
+        may_guess = isinstance(work, Gang) and work.ancestors and not self._may_get_a_node(work)
+        deadlock = self._deadlocks.cause(work) or (self._guessed_deadlocks.cause(work) if may_guess else None)
+        return [*found, deadlock] if deadlock else found
 
     def _may_get_a_node(self, gang: Gang) -> bool:
         snapshot = self.snapshot
-        if not (snapshot.autoscaler and gang.ancestors):
+        if not snapshot.autoscaler:
             return False
         return snapshot.hidden_types or any(hosts(self.cluster.new_nodes, gang))
 
     @Lazy
     def _deadlocks(self) -> Deadlocks:
         return RayDeadlocks(self.cluster)
+
+    @Lazy
+    def _guessed_deadlocks(self) -> Deadlocks:
+        return GuessedDeadlocks(self.cluster)
 
 
 class RayScheduler(Scheduler):
