@@ -29,13 +29,14 @@ from roomfor.simulation.summary import summarise
 from roomfor.simulation.workload import Tasks
 
 BOOT_SECONDS = 120
+LEARNING = {"learns_idle_timeout": True, "idle_timeout_is_written": False}
 SCALERS = {
     "ray-v1": {},
     "ray-v2": {},
     "speed": {"prefer": "speed"},
-    "default": {},
-    "auto": {"learns_idle_timeout": True},
-    "move": {"learns_idle_timeout": True, "consolidate": True},
+    "written": {},
+    "default": LEARNING,
+    "move": LEARNING | {"consolidate": True},
 }
 
 

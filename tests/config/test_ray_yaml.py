@@ -94,7 +94,15 @@ def test_the_settings_that_trade_cost_for_speed_reach_the_policy_and_are_shown(l
         "speed",
     )
     assert "a learnt time of at most 5 min" in shown and "25% of them" in shown
-    assert "idle_timeout: auto" in text(answer(load(PROCESS))) and "idle_timeout: auto" not in shown
+    assert "idle_timeout: auto" not in shown
+
+
+def test_the_idle_time_out_is_learnt_unless_one_is_written(load):
+    unwritten, written = load(PROCESS), load(f"{PROCESS}\nidle_timeout_minutes: 5")
+    assert (unwritten.policy.learns_idle_timeout, unwritten.policy.idle_timeout_is_written) == (True, False)
+    assert (written.policy.learns_idle_timeout, written.policy.idle_timeout_is_written) == (False, True)
+    assert "idle_timeout: auto" in text(answer(written))
+    assert not load(PROCESS.replace("process,", "process, prefer: speed,")).policy.learns_idle_timeout
 
 
 def test_a_config_replaces_a_snapshots_types_and_takes_unwritten_sizes_from_live_nodes(load):

@@ -87,7 +87,7 @@ def strand_a_large_node(world, *, never_leaves):
 
 
 def run_schedule(base, seed):
-    world = HarshWorld(base, seed=seed)
+    world = HarshWorld(replace(base, waiting_usd_per_hour=1000 if seed % 5 == 2 else None), seed=seed)
     chance = world.random
     world.boot, journal, submitted = chance.choice((20, 60, 120)), FlakyJournal(world), 0
     world.faults = {name: rate for name, rate in RATES.items() if chance.random() < 0.6}

@@ -59,6 +59,7 @@ def read(document: Document) -> Config:
         place = f"available_node_types.{name}"
         entry = _mapping({} if entry is None else entry, place, document)
         listed[name] = entry | {"node_config": _mapping(entry.get("node_config", {}), f"{place}.node_config", document)}
+    has_timeout = "idle_timeout_minutes" in written
     written = dialect.prepare(written, path)
     ignored, warnings = check_keys(written, dialect, path), repeated_key_warnings(document)
     cluster = _part(document, written, _Cluster, "")
@@ -77,6 +78,8 @@ def read(document: Document) -> Config:
         settings.policy(types, dialect.join_minutes),
         max_workers=cluster.max_workers,
         idle_timeout_minutes=cluster.idle_timeout_minutes,
+        idle_timeout_is_written=has_timeout,
+        learns_idle_timeout=settings.idle_timeout == "auto" or not (has_timeout or settings.prefer == "speed"),
         upscaling_speed=cluster.upscaling_speed,
         listing_lag_seconds=dialect.listing_lag_seconds,
         head=head_offering(head_draft) if head_draft else None,

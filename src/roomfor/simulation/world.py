@@ -126,7 +126,7 @@ class World:
             return
         machine.finish(task, self.now)
         self.ledger.finished(task.batch, self.now)
-        self._news |= self.policy.learns_idle_timeout and not machine.tasks
+        self._news |= self.policy.watches_idle_nodes and not machine.tasks
         if machine.closed:
             machine.drained = not machine.tasks
         else:
@@ -162,7 +162,7 @@ class World:
     def _start(self, machine: Machine, shape: Resources) -> None:
         queue = self.waiting[shape]
         tasks = queue.popleft()
-        self._news |= self.policy.learns_idle_timeout and not machine.tasks
+        self._news |= self.policy.watches_idle_nodes and not machine.tasks
         task = Task(
             tasks, tasks.resumes or f"t{next(self._serial)}", self.now, self.now + tasks.duration, machine.start(shape)
         )

@@ -46,7 +46,9 @@ class Journal:
 
     def save(self, state: ScalerState) -> None:
         # Measurements that run from round to round mean nothing after a gap, and would cost a write each round.
-        lasting = msgspec.structs.replace(state, round_at=None, backlogs={}, started={}, stopped=())
+        lasting = msgspec.structs.replace(
+            state, round_at=None, backlogs={}, started={}, stopped=(), wasted_usd_per_hour={}
+        )
         if (encoded := msgspec.json.encode(lasting, enc_hook=to_written)) == self._saved:
             return
         try:

@@ -1,6 +1,7 @@
 """The answer to `simulate`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from string import ascii_lowercase
 
 from roomfor.views import words
 from roomfor.views.answer import Answer
@@ -13,6 +14,7 @@ _WAITS = {
     "p99": "Wait, 99th percentile",
     "max": "Wait, longest",
 }
+_CHART_LINES, _CHART_COLUMNS = 10, 56
 
 
 class Run(Answer, frozen=True):
@@ -30,9 +32,25 @@ class Run(Answer, frozen=True):
     same_work: bool  # it ran the very tasks that the first config ran, so that the two can be compared
 
 
+class Point(Answer, frozen=True):
+    waiting_usd_per_hour: float
+    usd: float
+    mean_wait_seconds: float
+    p95_wait_seconds: float
+
+
+class Curve(Answer, frozen=True):
+    config: str
+    points: list[Point]
+    waiting_usd_per_hour: float | None  # the one to use. None: no point meets the aim
+    most_wait_seconds: float | None  # the aim, if one was given
+    to_remove: list[str]  # what the config has, and the points do not
+
+
 class Simulation(Answer, frozen=True):
     runs: list[Run]
     warnings: list[str]
+    curves: list[Curve] | None = None  # one for each run
 
 
 def simulation_text(simulation: Simulation) -> str:
@@ -62,8 +80,69 @@ def simulation_text(simulation: Simulation) -> str:
             page.heading(f"{run.config} and {runs[0].config} did not run the same tasks, so they are not compared.")
         elif run.usd is not None and runs[0].usd is not None:
             page.heading(_trade(run, runs[0], runs[0].usd - run.usd))
+    for run, curve in zip(runs, simulation.curves or (), strict=False):
+        _write_curve(page, run, curve)
     page.warnings(simulation.warnings)
     return str(page)
+
+
+def _write_curve(page: Page, written: Run, curve: Curve) -> None:
+    usd, wait = written.usd or 0, written.wait_seconds["mean"]
+    page.heading(f"The bill against the wait, for {curve.config}")
+    waits = map(words.duration, (wait, written.wait_seconds["p95"]))
+    rows = [("*", "as written", f"${usd:,.2f}", "", *waits)]
+    marks = [("*", usd, wait)]
+    for letter, point in zip(ascii_lowercase, curve.points, strict=False):
+        waits = map(words.duration, (point.mean_wait_seconds, point.p95_wait_seconds))
+        rows.append(
+            (letter, f"{point.waiting_usd_per_hour:g}", f"${point.usd:,.2f}", f"{point.usd / usd - 1:+.1%}", *waits)
+        )
+        marks.append((letter, point.usd, point.mean_wait_seconds))
+    header = "", "waiting_usd_per_hour", "Cost", "Change", "Mean wait", "95th percentile"
+    page.table(rows, header=header, right=range(1, len(header)))
+    page.line()
+    for line in _chart(marks):
+        page.line(line, 1)
+    advice, *reasons = _advice(curve, usd, wait)
+    page.heading(advice)
+    for reason in reasons:
+        page.line(reason, 1)
+
+
+def _chart(marks: Sequence[tuple[str, float, float]]) -> Iterator[str]:
+    """Marks that fall on one spot stand side by side."""
+    least, most = min(usd for _, usd, _ in marks), max(usd for _, usd, _ in marks)
+    longest = max(wait for _, _, wait in marks)
+    grid = [[" "] * (_CHART_COLUMNS + len(marks)) for _ in range(_CHART_LINES)]
+    for mark, usd, wait in marks:
+        line = grid[round((most - usd) / (most - least or 1) * (_CHART_LINES - 1))]
+        line[line.index(" ", round(wait / (longest or 1) * (_CHART_COLUMNS - 1)))] = mark
+    labels = [f"${most:,.2f}", *[""] * (_CHART_LINES - 2), f"${least:,.2f}"]
+    margin = len(labels[0])
+    for label, line in zip(labels, grid, strict=True):
+        yield f"{label:>{margin}} |{''.join(line)}".rstrip()
+    yield f"{'':{margin}} +{'-' * _CHART_COLUMNS}"
+    yield f"{'':{margin}}  0{f'mean wait {words.duration(longest)}':>{_CHART_COLUMNS - 1}}"
+
+
+def _advice(curve: Curve, usd: float, wait: float) -> tuple[str, ...]:
+    point = next((point for point in curve.points if point.waiting_usd_per_hour == curve.waiting_usd_per_hour), None)
+    if point is None:
+        return (f"No setting that was tried {'waits so little' if curve.points else 'ran the same tasks'}.",)
+    setting = f"Use `waiting_usd_per_hour: {point.waiting_usd_per_hour:g}`"
+    if not point.waiting_usd_per_hour:
+        setting = "Do without `waiting_usd_per_hour`"
+    without = f", and remove {' and '.join(curve.to_remove)}" if curve.to_remove else ""
+    if curve.most_wait_seconds is None:
+        why = "the shortest wait for no more than the present bill, or within 2% of the lowest"
+    else:
+        why = f"the lowest bill with a mean wait of at most {words.duration(curve.most_wait_seconds)}"
+    return (
+        f"{setting}{without}.",
+        f"That is {why}.",
+        f"It costs ${point.usd:,.2f} in place of ${usd:,.2f}, "
+        f"and the mean wait is {words.duration(point.mean_wait_seconds)} in place of {words.duration(wait)}.",
+    )
 
 
 def _trade(run: Run, first: Run, saved: float) -> str:

@@ -67,6 +67,10 @@ def review_nodes(snapshot: Snapshot, plan: Plan) -> Retention:
     kept: list[Kept] = []
     idle: list[Removal] = []
     for node in snapshot.nodes:
+        is_plain = node.count and node.type in types and node.usable and not (node.head or snapshot.controls)
+        if is_plain and node.idle_seconds is None:
+            kept.append(Kept(node, node.count, Keep.BUSY))  # as nearly all are, which need no closer look
+            continue
         staying = 0
         for reason, count, seconds in _reasons_to_stay(snapshot, plan, node, types.get(node.type), needed, holding):
             if count > staying:  # one node can serve several reasons
@@ -80,8 +84,7 @@ def review_nodes(snapshot: Snapshot, plan: Plan) -> Retention:
         reason = Keep.PARTIAL_READ if snapshot.partial else Keep.PAUSED
         kept += [Kept(each.node, each.count, reason) for each in idle]
         idle = []
-    idle = _in_whole_groups(idle, kept, types)
-    remove = _above_minimums(snapshot, idle, kept, types)
+    remove = _above_minimums(snapshot, _in_whole_groups(idle, kept, types), kept, types) if idle else []
     held = hourly_price((types.get(each.node.type), each.count) for each in kept if each.reason is Keep.UNMET_FLOOR)
     return Retention(tuple(remove), tuple(kept), held)
 

@@ -19,6 +19,8 @@ _QUOTA_ROUNDS = 4
 def plan_capacity(snapshot: Snapshot, effort: Effort = "best", allocation: Allocation | None = None) -> Plan:
     """For the work that the allocation, made here if none is given, leaves waiting."""
     allocation = allocation or allocate(snapshot)
+    if not (allocation.work or snapshot.floor or any(node_type.min_workers for node_type in snapshot.node_types)):
+        return Plan()
     minimums = _with_minimums(snapshot)
     start = Draft(minimums, tuple(allocation.placements()))
     left = {index: count for index in allocation.work if (count := allocation.left(index))}
@@ -38,7 +40,9 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best", allocation: Alloc
 
     mirrors = mirrored_gangs(snapshot, unplaced)
     in_use = {placement.node for placement in draft.placements}
-    floor = hold_floor(snapshot, staying_first(nodes, snapshot, in_use), draft.spent, mirrors, effort)
+    floor = hold_floor(
+        snapshot, staying_first(nodes, snapshot, in_use) if snapshot.floor else (), draft.spent, mirrors, effort
+    )
     launch = floor.spent.launches()
     provable = effort == "best" and launch == draft.spent.launches()
     return Plan(
@@ -57,7 +61,7 @@ def plan_capacity(snapshot: Snapshot, effort: Effort = "best", allocation: Alloc
 
 def _with_minimums(snapshot: Snapshot) -> Allowance:
     allowance = Allowance(snapshot, sorted(snapshot.node_types, key=lambda each: each.name))
-    staying = snapshot.towards_minimums
+    staying = snapshot.towards_minimums if any(each.min_workers for each in allowance.types) else Counter()
     for kind, node_type in enumerate(allowance.types):
         if (short := node_type.min_workers - staying[node_type.name]) > 0:
             allowance.use(kind, min(node_type.in_whole_groups(short), allowance.most(kind)))

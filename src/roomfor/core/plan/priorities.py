@@ -75,9 +75,9 @@ class Packer:
 
     def _for_lifetimes(self, draft: Draft, counts: Mapping[int, int]) -> Draft:
         """On types that the work will not strand, unless that leaves some of it out or uses up the limits."""
-        unsuited = (
-            {} if self._lifetimes is None else unsuited_types(self._lifetimes, self.supply(draft), self._work, counts)
-        )
+        if self._lifetimes is None or sum(counts.values()) == 1:  # one copy gets the cheapest type anyway
+            return self._pack(draft, counts, {})
+        unsuited = unsuited_types(self._lifetimes, self.supply(draft), self._work, counts)
         lasting = self._pack(draft, counts, unsuited)
         places_all = (lasting.placed - draft.placed).total() == sum(counts.values())
         # Small nodes use up a cap on workers sooner, and work that is yet to come may need what is left of it.

@@ -1,4 +1,4 @@
-"""`idle_timeout: auto`: for each type, the time-out that would have cost least over its recent idle spells.
+"""The learnt idle time-out: for each type, the one that would have cost least over its recent idle spells.
 
 Keeping an idle node costs its price. Removing it costs a boot, and a wait, if the type is soon needed again.
 """
@@ -9,6 +9,7 @@ from functools import lru_cache
 from roomfor.core.scaling.hold_back import boot_seconds
 from roomfor.core.scaling.machines import Matches
 from roomfor.core.scaling.policy import Policy
+from roomfor.core.scaling.spares import spare_timeout_seconds
 from roomfor.core.scaling.state import ScalerState
 from roomfor.model.nodes import Node
 
@@ -44,14 +45,19 @@ def note_demand(state: ScalerState, type_name: str, count: int, now: float) -> N
         _note_spell(state, type_name, now - state.idle_since.pop(machine_id)[1])
 
 
-def idle_timeout_minutes(state: ScalerState, policy: Policy, type_name: str) -> float | None:
-    """None: the cluster's."""
+def idle_timeout_minutes(
+    state: ScalerState, policy: Policy, type_name: str, idle: Sequence[Node], now: float
+) -> float | None:
+    """None: the cluster's. `idle` has the type's idle nodes, those that have idled least first."""
     node_type = policy.offerings[type_name].node_type
-    if not policy.learns_idle_timeout or policy.prefer == "speed" or node_type.idle_timeout_minutes is not None:
+    if node_type.idle_timeout_minutes is not None:
         return node_type.idle_timeout_minutes
+    as_spare, longest = spare_timeout_seconds(state, policy, type_name, idle, now), policy.idle_timeout_minutes * 60
+    if not policy.learns_idle_timeout or policy.prefer == "speed":
+        return as_spare / 60 if as_spare > longest else None
     boot = boot_seconds(state, policy, type_name)
     waiting = boot * _WAITING_USD_PER_HOUR / node_type.price if node_type.price else boot
-    return _cheapest_timeout(state.idle_spells.get(type_name, ()), boot, waiting, policy.idle_timeout_minutes * 60) / 60
+    return max(_cheapest_timeout(state.idle_spells.get(type_name, ()), boot, waiting, longest), as_spare) / 60
 
 
 @lru_cache(1024)

@@ -35,15 +35,21 @@ def repeats(state: ScalerState, policy: Policy, now: float) -> Iterator[Reasoned
             yield intent.launch, ()
 
 
-def new_launches(snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Policy, now: float) -> Iterator[Reasoned]:
+def new_launches(
+    snapshot: Snapshot, plan: Plan, missing: Counter[str], state: ScalerState, policy: Policy, now: float
+) -> Iterator[Reasoned]:
+    """`missing` has the spare nodes that would be worth their price."""
+    if not (plan.launch or missing):
+        return
     # The plan keeps to the limits too. They are checked once more because this is where money is spent.
     allowance = Allowance(snapshot, snapshot.node_types)
     may_start, unsettled = _may_start_now(snapshot, policy), settling(state, now)
     spare = spare_nodes(snapshot, plan)
+    ahead = _within_what_is_left(missing - spare, spare + Counter(plan.launch), allowance.fork(), may_start)
     for kind, node_type in enumerate(snapshot.node_types):
         name, planned = node_type.name, plan.launch.get(node_type.name, 0)
         wanted = planned + spare[name]
-        if not wanted:
+        if not (wanted or ahead[name]):
             continue
         purpose = _purpose(snapshot, plan, name)
         # As in Ray, a minimum and a requested size are not paced.
@@ -52,7 +58,9 @@ def new_launches(snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Pol
         # Work that is counted twice as a node of one type joins must not be bought again as another.
         if any(other != name and set(purpose.needs) <= set(state.last_needs.get(other, ())) for other in unsettled):
             paced = 0
-        count = min(node_type.in_whole_groups(unpaced + min(paced, max(may_start, 0))), allowance.most(kind))
+        count = min(
+            node_type.in_whole_groups(unpaced + min(paced + ahead[name], max(may_start, 0))), allowance.most(kind)
+        )
         if not count:
             continue
         allowance.use(kind, count)
@@ -63,13 +71,27 @@ def new_launches(snapshot: Snapshot, plan: Plan, state: ScalerState, policy: Pol
             name,
             count,
             work=purpose.work,
-            reason=None if purpose.work else _standing_reason(snapshot, plan, name, count),
-            spare=max(count - planned, 0),
+            reason=None if purpose.work else _standing_reason(snapshot, plan, name, count, bool(spare[name])),
+            spare=max(count - planned, 0) if wanted else 0,
             usd_per_hour=None if node_type.price is None else node_type.price * count,
             jobs=purpose.jobs,
         )
         launch = Launch(f"{new_token(state.launches, now)}-{kind}", name, count, needs=purpose.needs)
         yield from stopped_machines_first(launch, decision, state, policy, now)
+
+
+def _within_what_is_left(wanted: Counter[str], first: Counter[str], left: Allowance, may_start: int) -> Counter[str]:
+    """Nodes for work that has yet to come take at most half of what the limits leave after those that come `first`."""
+    granted = Counter[str]()
+    if not wanted:
+        return granted
+    for kind, node_type in enumerate(left.types):
+        left.use(kind, first[node_type.name])
+    for kind, node_type in enumerate(left.types):
+        count = min(wanted[node_type.name], left.most(kind) // 2, max(may_start - first.total() - granted.total(), 0))
+        granted[node_type.name] = count - count % node_type.step
+        left.use(kind, granted[node_type.name])
+    return granted
 
 
 def stopped_machines_first(
@@ -122,9 +144,9 @@ def _purpose(snapshot: Snapshot, plan: Plan, type_name: str) -> _Purpose:
     return _Purpose(tuple(names.most_common()), tuple(needs), tuple(jobs))
 
 
-def _standing_reason(snapshot: Snapshot, plan: Plan, type_name: str, count: int) -> str:
+def _standing_reason(snapshot: Snapshot, plan: Plan, type_name: str, count: int, for_a_burst: bool) -> str:
     if type_name not in plan.launch:
-        return "for a burst"
+        return "for a burst" if for_a_burst else "for work that is likely to come"
     if count <= plan.minimum.get(type_name, 0) or type_name not in plan.for_floor:
         return "for min_workers"
     asking = (

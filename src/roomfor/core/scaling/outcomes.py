@@ -30,7 +30,8 @@ def intend(state: ScalerState, action: Action, now: float) -> ScalerState:
             state.last_needs[action.type] = action.needs
             state.launches += 1
             state.stopped = tuple(each for each in state.stopped if each.id not in action.restart)
-            note_demand(state, action.type, action.count, now)
+            if action.needs:
+                note_demand(state, action.type, action.count, now)
     elif isinstance(action, Drain):
         for machine_id, _ in action.nodes:
             state.note(machine_id, Event.DRAIN_ASKED, asked_at=now)

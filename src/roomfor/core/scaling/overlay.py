@@ -1,7 +1,7 @@
 """Writes the policy and the fleet into a snapshot, which is all that the planner sees."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from roomfor.core.scaling.idle_timeouts import idle_timeout_minutes
 from roomfor.core.scaling.machines import Machine, Matches, Phase
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.sizes import measure, sized_types
+from roomfor.core.scaling.spares import idle_by_type
 from roomfor.core.scaling.state import STUCK, ScalerState, Size
 from roomfor.model.controls import in_force
 from roomfor.model.nodes import RECENT_SECONDS, Node, NodeState, NodeType, StoppedMachine
@@ -65,7 +66,10 @@ def learn_sizes(state: ScalerState, matches: Matches, policy: Policy) -> None:
 
 def with_fleet(snapshot: Snapshot, state: ScalerState, matches: Matches, policy: Policy, now: float) -> Snapshot:
     snapshot = with_policy(snapshot, policy, state.sizes)
-    types = {each.name: _with_experience(each, state, policy, now) for each in snapshot.node_types}
+    idle = idle_by_type(matches, state) if policy.waiting_usd_per_hour else {}
+    types = {
+        each.name: _with_experience(each, idle.get(each.name, ()), state, policy, now) for each in snapshot.node_types
+    }
     owners = {node.name: state.machines[machine_id] for machine_id, nodes in matches.items() for node in nodes}
     stuck = state.stuck_machines
     # Nodes that the source shows as starting come from an autoscaler's report: ours of the last round.
@@ -86,12 +90,14 @@ def with_fleet(snapshot: Snapshot, state: ScalerState, matches: Matches, policy:
     )
 
 
-def _with_experience(node_type: NodeType, state: ScalerState, policy: Policy, now: float) -> NodeType:
+def _with_experience(
+    node_type: NodeType, idle: Sequence[Node], state: ScalerState, policy: Policy, now: float
+) -> NodeType:
     name, refusal = node_type.name, node_type.unavailable
     if refusal is None and not state.open_pools(name, policy.offerings[name].pools, now):
         refusal = max(state.backoffs[name].values(), key=lambda backoff: backoff.until).reason
     boots = state.boots.get(name)
-    timeout = idle_timeout_minutes(state, policy, name)
+    timeout = idle_timeout_minutes(state, policy, name, idle, now)
     return replace(
         node_type,
         unavailable=refusal,

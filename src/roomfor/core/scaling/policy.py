@@ -34,9 +34,16 @@ class Policy:
     effort: Effort = "fast"
     prefer: Literal["cost", "speed"] = "cost"  # speed: keep spare room for work that has yet to come
     learns_idle_timeout: bool = False  # `idle_timeout_minutes` is then only the longest
+    idle_timeout_is_written: bool = True  # else it is Ray's default, which a spare node may outstay
+    default_idle_timeout_minutes: float = 5.0  # Ray's, for this kind of config
+    waiting_usd_per_hour: float | None = None  # what it is worth that one task waits an hour less
     consolidate: bool = False
     disruption_budget: float = 0.1  # the share of workers that may be closing at once; one always may
     head: Offering | None = None  # only for its price
+
+    @property
+    def watches_idle_nodes(self) -> bool:
+        return self.learns_idle_timeout or bool(self.waiting_usd_per_hour)
 
     def priced_by_market(self) -> list[Offering]:
         return [offering for offering in (*self.offerings.values(), self.head) if offering and offering.market]

@@ -1,10 +1,9 @@
 """All that the autoscaler carries from one round to the next. The journal saves it under these field names."""
 
-from copy import copy
-from typing import Self
+from typing import Any, Self
 
 from msgspec import Struct, field
-from msgspec.structs import fields, replace
+from msgspec.structs import astuple, replace
 
 from roomfor.core.scaling.fleet import Instance, Launch
 from roomfor.core.scaling.machines import Event, Machine
@@ -87,6 +86,14 @@ class Backlog(Record, frozen=True):
     fits_since: float | None = None
 
 
+class Use(Record, frozen=True):
+    """How the number of one type's nodes that work holds or waits for has moved."""
+
+    levels: tuple[tuple[float, int], ...]  # from when it was what, over the last boot
+    rose_at: float = 0
+    rises: tuple[tuple[float, ...], ...] = ()  # by 1, 2, ... within a boot: how many, fading over each of some spans
+
+
 class ScalerState(Struct, omit_defaults=True):
     """Functions that take one return a changed copy, and leave theirs as it was."""
 
@@ -106,6 +113,11 @@ class ScalerState(Struct, omit_defaults=True):
     started: dict[tuple[str, str], tuple[float, ...]] = field(default_factory=dict)  # by size and node; oldest first
     idle_spells: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the latest, in seconds, by type
     idle_since: dict[str, tuple[str, float]] = field(default_factory=dict)  # by machine, with its type
+    uses: dict[str, Use] = field(default_factory=dict)  # by type
+    counted_as: dict[str, str] = field(default_factory=dict)  # by busy node: the type that its first work needed
+    # By type, how much more its busy nodes cost than the cheapest that would hold their work.
+    wasted_usd_per_hour: dict[str, float] = field(default_factory=dict)
+    holds_spares: bool = True  # not while a cap keeps work waiting
     moves: tuple[Move, ...] = ()
     moved_at: dict[str, float] = field(default_factory=dict)  # when each holder and machine was last in a move
     rejected_at: dict[str, float] = field(default_factory=dict)  # by node and load: when no move was found for it
@@ -113,7 +125,8 @@ class ScalerState(Struct, omit_defaults=True):
     controls: tuple[Control, ...] = ()  # a copy of Ray's, which a restart of the head loses
 
     def copy(self) -> "ScalerState":
-        return ScalerState(**{name: copy(getattr(self, name)) for name in _FIELDS})
+        values: list[Any] = [value.copy() if isinstance(value, dict) else value for value in astuple(self)]
+        return ScalerState(*values)
 
     @property
     def stuck_machines(self) -> set[str]:
@@ -139,6 +152,3 @@ class ScalerState(Struct, omit_defaults=True):
     def open_pools(self, type_name: str, pools: tuple[str, ...], now: float) -> list[str]:
         backoffs = self.backoffs.get(type_name, {})
         return [pool for pool in pools if pool not in backoffs or backoffs[pool].until <= now]
-
-
-_FIELDS = tuple(each.name for each in fields(ScalerState))

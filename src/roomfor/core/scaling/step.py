@@ -1,5 +1,6 @@
 """One round of scaling, as a function of what was read, what is remembered and the time."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from roomfor.core.scaling.moves import Mover
 from roomfor.core.scaling.overlay import learn_sizes, with_fleet
 from roomfor.core.scaling.policy import Policy
 from roomfor.core.scaling.removals import closures_by_order, removals
+from roomfor.core.scaling.spares import missing_spares, spare_names, watch_use
 from roomfor.core.scaling.state import STUCK, ScalerState
 from roomfor.core.scaling.tracking import follow_listing, follow_nodes, give_up, match
 from roomfor.model.nodes import Node, NodeState
@@ -51,18 +53,25 @@ def step(snapshot: Snapshot, fleet: Fleet | None, state: ScalerState, policy: Po
     report = decide(snapshot, policy.effort)
     to_buy = _held_back(report, state, policy, now)
 
+    missing, spares = Counter[str](), set[str]()
+    if policy.waiting_usd_per_hour and not snapshot.partial:
+        missing = missing_spares(state, policy, watch_use(state, to_buy.snapshot, to_buy.plan, policy, now), now)
+        spares = set(spare_names(matches, state, policy, now))
+
     actions: list[Reasoned] = []
+    launches: list[Reasoned] = []
     if not snapshot.ordered("pause_launches"):
-        actions += repeats(state, policy, now)
-        actions += new_launches(to_buy.snapshot, to_buy.plan, state, policy, now)
+        launches += new_launches(to_buy.snapshot, to_buy.plan, missing, state, policy, now)
+        actions += [*repeats(state, policy, now), *launches]
     if not snapshot.partial:
         # In a round in which an operator closes nodes nothing else is removed, so no machine is asked for two things.
         closures = list(closures_by_order(snapshot, state, matches, now))
         actions += closures
         if not closures and not snapshot.ordered("pause_removals"):
             mover = Mover(report, state, policy, now)
-            mover.run(may_begin=not report.plan.launch)  # waiting work has the first claim on the caps
-            actions += [*mover.actions, *removals(report, state, matches, mover.spared, now)]
+            # Each of these keeps to the caps as if it were alone, and moves have the last claim on them.
+            mover.run(may_begin=not (report.plan.launch or launches))
+            actions += [*mover.actions, *removals(report, state, matches, mover.spared | spares, now)]
             seen += tuple(mover.seen)
     return Step(report, state, seen, tuple(actions), tuple(_waits(report, to_buy, now)))
 
@@ -94,7 +103,8 @@ def _observe(
     measure_backlogs(state, snapshot, now)
     seen += follow_stuck_work(state, snapshot, matches, now)
     snapshot = with_marks(snapshot, state, policy, now)
-    if policy.prefer == "cost" and snapshot.demands:
+    # While spares are worth buying, the room that packed work leaves behind is as good as one, and so is not stranded.
+    if policy.prefer == "cost" and snapshot.demands and not missing_spares(state, policy, Counter(), now):
         boot = min((boot_seconds(state, policy, name) for name in policy.offerings), default=0)
         snapshot = replace(snapshot, lifetimes=lifetimes_of_waiting(state, snapshot, boot, now))
     return replace(snapshot, warnings=(*snapshot.warnings, *_warnings(state, policy, doubt))), matches, tuple(seen)

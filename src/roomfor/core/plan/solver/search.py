@@ -32,6 +32,8 @@ _CHEAP_FIRST_FIT = 200_000  # shapes × offers
 
 
 def pack(problem: Problem, effort: Effort) -> Packing:
+    if problem.wanted.sum() == 1 and not problem.allowance.has_steps:  # the commonest case, with nothing to weigh
+        return first_fit(problem, preference=np.where(problem.copies > 0, problem.cost, np.inf))
     tried = list(_quick_packings(problem))
     quick = _with_other_types(problem, _best_of(problem, tried))
     if effort == "fast" or not _launches_something(problem, quick):

@@ -1,0 +1,69 @@
+"""The bill against the wait: one config replayed at several values of `waiting_usd_per_hour`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from roomfor.core.scaling.policy import Policy
+from roomfor.errors import InputError
+from roomfor.simulation.replay import Outcome
+from roomfor.simulation.summary import summarise
+from roomfor.views.simulation import Curve, Point
+
+# Of the mean price of a node. Below the first a spare seldom pays, and past the last few waits are left.
+_MULTIPLES = (0, 3, 10, 30, 100, 300, 1000)
+_NO_WAIT_SECONDS = 1.0
+_DEAR = 2  # times the present bill. The curve ends there, unless a shorter wait was asked for
+_SLACK = 1.02  # of the lowest bill, which a shorter wait is always taken to be worth
+
+REPLAYS = len(_MULTIPLES)
+
+
+def check_prices(name: str, policy: Policy) -> None:
+    for type_name, offering in policy.offerings.items():
+        if offering.node_type.price is None and offering.node_type.max_workers != 0:
+            raise InputError(f"{name}: --curve needs a price for every type. Add '{type_name}' under prices.")
+
+
+def curve(
+    name: str, policy: Policy, as_written: Outcome, replay: Callable[[Policy], Outcome], most_wait: float | None = None
+) -> Curve:
+    """Each point is the config with that setting, and without its cluster's idle time-out and `prefer`."""
+    [written] = summarise([(name, as_written)]).runs
+    if not written.usd:
+        raise InputError(f"{name}: no task ran on a node that costs anything, so there is no curve to draw.")
+    learning = replace(
+        policy,
+        prefer="cost",
+        learns_idle_timeout=True,
+        idle_timeout_is_written=False,
+        idle_timeout_minutes=policy.default_idle_timeout_minutes,
+    )
+    points = []
+    for multiple in _MULTIPLES:
+        worth = _round(multiple * written.usd / written.node_hours)
+        tried = replace(learning, waiting_usd_per_hour=worth or None)
+        [run] = [written] if tried == policy else summarise([(name, replay(tried))]).runs
+        if run.tasks == written.tasks:  # under a tight cap the two may not have run the same work
+            points.append(Point(worth, run.usd or 0, run.wait_seconds["mean"], run.wait_seconds["p95"]))
+        wait, is_dear = run.wait_seconds.get("mean", 0), (run.usd or 0) > _DEAR * written.usd
+        if wait < _NO_WAIT_SECONDS or (is_dear and (most_wait is None or wait <= most_wait)):
+            break
+    has = {"the cluster's idle time-out": policy.idle_timeout_is_written, "`prefer: speed`": policy.prefer == "speed"}
+    to_remove = [setting for setting, is_there in has.items() if is_there]
+    return Curve(name, points, _choice(points, written.usd, most_wait), most_wait, to_remove)
+
+
+def _choice(points: list[Point], written_usd: float, most_wait: float | None) -> float | None:
+    """The cheapest that waits no longer than was asked, or else the quickest that costs no more than today."""
+    if most_wait is not None:
+        able = [(point.usd, point.waiting_usd_per_hour) for point in points if point.mean_wait_seconds <= most_wait]
+    else:
+        most_usd = max(written_usd, _SLACK * min((point.usd for point in points), default=0))
+        able = [(point.mean_wait_seconds, point.waiting_usd_per_hour) for point in points if point.usd <= most_usd]
+    return min(able)[1] if able else None
+
+
+def _round(usd: float) -> float:
+    """To one digit, which is all that anybody knows of what waiting is worth."""
+    return round(usd, -math.floor(math.log10(usd))) if usd else 0.0
