@@ -5,8 +5,9 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from roomfor.core.reporting.cost import Account, Spend, total
+from roomfor.core.reporting.cost import ANY_LABELS, MERGED, Account, Spend, parse_grouping, total
 from roomfor.core.reporting.metering import Meter, Period, Slot
+from roomfor.errors import InputError
 from roomfor.model.snapshot import Snapshot
 from roomfor.runtime.past import JobPages
 from roomfor.storage.history import History
@@ -235,3 +236,57 @@ def test_a_page_that_took_long_is_given_again_for_fifty_times_as_long(history):
     assert (usd(), usd()) == (6, 7)
     book_jobs(history, 2, {1: 1})
     assert usd() == 8  # the last was quick
+
+
+TWO_MODELS = snapshot("""
+nodes:
+- {name: h, resources: {GPU: 4}, available: {GPU: 1}, price: 8, labels: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}}
+- {name: g, resources: {GPU: 2}, available: {GPU: 0}, price: 2}
+- {name: c, resources: {CPU: 4}, price: 1}
+holders:
+- {name: a, node: h, job: a, resources: {GPU: 2}, labels: {Team: vision, app: a}}
+- {name: b, node: h, job: b, resources: {GPU: 1}, labels: {app: b}}
+- {name: c, node: g, job: c, resources: {GPU: 1}, labels: {Team: vision}}
+""")
+
+
+def test_cost_by_gpu_model_has_each_models_idle_time_beside_it(history):
+    record(history, [0, HOUR], TWO_MODELS)
+    answer = cost(history, "model", until=HOUR)
+    rows = [(row.name, row.usd, row.idle_usd) for row in answer.rows]
+    assert rows == [("H100", 6, 2), ("(unknown)", 2, 0), ("(no GPU)", 0, 1)] and answer.usd == 11
+    assert cells(answer, answer.rows[0])["Share"] == "73%" and "idle_usd" in cost_csv(answer)
+
+
+def test_cost_by_a_label_tells_work_without_it_from_work_that_is_not_listed(history):
+    record(history, [0, HOUR], TWO_MODELS)
+    answer = cost(history, parse_grouping("Label:Team"), until=HOUR)
+    assert [(row.name, row.usd) for row in answer.rows] == [("vision", 5), ("(no such label)", 2), ("(unknown)", 1)]
+    assert answer.usd == 11 and " Team " in cost_text(answer)
+    assert "No work had the label team" in cost_text(cost(history, "label:team", until=HOUR))
+    for wrong in ("label:", "label", "gpu", "job:a"):
+        with pytest.raises(InputError, match="label:KEY"):
+            parse_grouping(wrong)
+
+
+@pytest.mark.parametrize("by", ["model", "label:Team"])
+@pytest.mark.parametrize("since", [None, DAY / 4])
+def test_time_that_was_booked_without_models_and_labels_is_unknown_and_not_lost(history, by, since):
+    book_jobs(history, 0, {1: 100})
+    record(history, [DAY, DAY + HOUR], TWO_MODELS)
+    answer = cost(history, by, since, until=DAY + HOUR)
+    assert answer.usd == pytest.approx(cost(history, "type", since, until=DAY + HOUR).usd)
+    assert answer.rows[0].name == "(unknown)" and answer.rows[0].usd > 75
+
+
+def test_a_label_with_a_value_for_each_job_is_merged_to_save_space_and_keeps_its_sum(tmp_path):
+    history = HistoryWriter(tmp_path / "h", mebibytes=1)
+    for day in range(4):
+        accounts = {Account("label", f"{day}-{n}", "run"): Spend(1 + n, 1, 1) for n in range(4000)}
+        accounts[Account("type", "gpu")] = accounts[ANY_LABELS] = total(list(accounts.values()))
+        first = START + day * DAY
+        history.book({Slot(first, DAY): Period(first, first + DAY, DAY, accounts)}, {})
+    history.record(START + 4 * DAY, Snapshot(), {})
+    answer = cost(history, "label:run", until=4 * DAY)
+    assert answer.rows[-1].name == MERGED and len(answer.rows) < 16_000
+    assert sum(row.usd for row in answer.rows) == 4 * sum(range(1, 4001))

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from roomfor.clients.ray.settings import default_address
 from roomfor.core.decide import decide_about
-from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.cost import parse_grouping
 from roomfor.core.reporting.metering import Bill
 from roomfor.core.reporting.past_waits import Wait
 from roomfor.errors import InputError
@@ -56,10 +56,10 @@ def parse_until(written: str | None, since: float | None, now: float) -> float |
     return until if until < now else None
 
 
-def recall_cost(choice: SourceChoice, history: str | None, by: Grouping, since: str | None, until: str | None) -> Cost:
+def recall_cost(choice: SourceChoice, history: str | None, by: str, since: str | None, until: str | None) -> Cost:
     if history and choice.server:
         raise InputError("Give --server or --history, not both.")
-    now = time.time()
+    now, by = time.time(), parse_grouping(by)
     start = parse_since(since, now)
     end = parse_until(until, start, now)
     if choice.server:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from roomfor.core.reporting.cost import MERGED, UNKNOWN, Account, Grouping
+from roomfor.core.reporting.cost import MERGED, UNKNOWN, Account
 from roomfor.core.reporting.metering import Bill, Life
 from roomfor.core.reporting.past_waits import Wait
 from roomfor.core.scaling.decisions import Decision
@@ -101,7 +101,7 @@ class History:
                 for at, kind, data, sentence in rows
             ], count
 
-    def bill(self, by: Grouping, since: float | None, now: float, until: float | None = None) -> Bill:
+    def bill(self, by: str, since: float | None, now: float, until: float | None = None) -> Bill:
         """By default, from the first record to the last."""
         return self._from_ledger(lambda database: _bill(database, by, *_span(database, since, now, until), now))
 
@@ -175,7 +175,7 @@ def _span(database: sqlite3.Connection, since: float | None, now: float, until: 
 
 def _bill(
     database: sqlite3.Connection,
-    by: Grouping,
+    by: str,
     since: float,
     until: float,
     now: float,

@@ -1,8 +1,8 @@
 """The history's tables of cost. They are small, and outlive the snapshots.
 
-`periods` and `costs` have a row for each job, user, queue and type, so they are merged into hours and days as they
-age. `totals` has only the whole fleet's figures, and keeps them by the quarter hour: every time zone's day begins on
-one, so the sum since a date stays the same however old that date becomes.
+`periods` and `costs` have a row for each job, user, queue, type, GPU model and label, so they are merged into hours and
+days as they age. `totals` has only the whole fleet's figures, and keeps them by the quarter hour: every time zone's day
+begins on one, so the sum since a date stays the same however old that date becomes.
 """
 
 import sqlite3
@@ -11,7 +11,18 @@ from collections.abc import Mapping, Sequence
 from math import isclose
 from typing import Any, NamedTuple
 
-from roomfor.core.reporting.cost import NO_SPEND, UNPRICED_HEAD, Account, Grouping, Spend, total
+from roomfor.core.reporting.cost import (
+    ANY_LABELS,
+    BY_LABEL,
+    IDLE_OF,
+    NO_LABEL,
+    NO_SPEND,
+    UNKNOWN,
+    UNPRICED_HEAD,
+    Account,
+    Spend,
+    total,
+)
 from roomfor.core.reporting.metering import DAY, HOUR, QUARTER, Bill, Period, Rate, Slot
 from roomfor.spelling import mentions
 
@@ -44,6 +55,7 @@ TOTALS = f"""totals (
 # The time that was observed, so that an outage can still be seen when the periods around it have been merged.
 SPANS = "spans (last REAL PRIMARY KEY, first REAL NOT NULL) WITHOUT ROWID"
 
+_ROUNDING = 1e-9
 _IN_SPAN = "last > :since AND first < :until"
 _PART_IN_SPAN = "(min(last, :until) - max(first, :since)) / (last - first)"
 _SUMS_OF_PARTS = ", ".join(f"sum({name} * part)" for name in FIGURES)
@@ -116,19 +128,33 @@ def derive_totals(database: sqlite3.Connection) -> None:
 
 
 def bill(
-    database: sqlite3.Connection, by: Grouping, since: float, until: float, only: Sequence[Account] | None = None
+    database: sqlite3.Connection, by: str, since: float, until: float, only: Sequence[Account] | None = None
 ) -> Bill:
     """With all the rows of that grouping, or `only` some, in their order. Those of the types are always there."""
-    accounts, given = _by_type(database, since, until)
+    accounts, given = _of_nodes(database, since, until, with_models=by == "model")
     (observed,) = database.execute(f"SELECT total(observed * part) FROM {_PERIODS_IN_SPAN}", given).fetchone()
-    sums = ", ".join(map(_sum_of, FIGURES))
-    rows = f"SELECT grouping, name, id, user, {sums} FROM {_COSTS_IN_SPAN} WHERE grouping = :by"
-    if only is None:
-        asked = [] if by == "type" else [(f"{rows} GROUP BY 2, 3, 4", {"by": by})]
-    else:
-        asked = [(f"{rows} AND name = :name AND id = :id AND user = :user GROUP BY 1", one._asdict()) for one in only]
-    for query, key in asked:
-        accounts.update((Account(*row[:4]), Spend(*row[4:])) for row in database.execute(query, given | key))
+
+    def rows(where: str, **values: str) -> dict[Account, Spend]:
+        sums = ", ".join(map(_sum_of, FIGURES))
+        query = f"SELECT grouping, name, id, user, {sums} FROM {_COSTS_IN_SPAN} WHERE {where} GROUP BY 2, 3, 4"
+        return {Account(*row[:4]): Spend(*row[4:]) for row in database.execute(query, given | values)}
+
+    if only is not None:
+        for account in only:
+            accounts |= rows("grouping = :by AND name = :name AND id = :id AND user = :user", **account._asdict())
+    elif by.startswith(BY_LABEL):
+        labelled = rows("grouping = 'label' AND id IN (:key, '')", key=by.removeprefix(BY_LABEL))
+        known = labelled.pop(ANY_LABELS, NO_SPEND)
+        accounts |= {account._replace(id=""): spend for account, spend in labelled.items()}
+        _add_the_rest(accounts, Account("label", NO_LABEL), known)
+        _add_the_rest(accounts, Account("label", UNKNOWN), _sum_under(accounts, "type"))
+    elif by == "model":  # earlier releases booked none
+        _add_the_rest(accounts, Account("model", UNKNOWN), _sum_under(accounts, "type"))
+        _add_the_rest(accounts, Account("idle_model", UNKNOWN), _sum_under(accounts, "idle"))
+        if Account("idle_model", UNKNOWN) in accounts:
+            accounts.setdefault(Account("model", UNKNOWN), NO_SPEND)
+    elif by != "type":
+        accounts |= rows("grouping = :by", by=by)
     return Bill(
         since,
         until,
@@ -143,7 +169,7 @@ def bill(
 
 def rank_jobs(database: sqlite3.Connection, since: float, until: float, wanted: JobsWanted) -> Ranking:
     """Adds up only the figure that they are sorted by, and builds only the jobs that are wanted."""
-    types, given = _by_type(database, since, until)
+    types, given = _of_nodes(database, since, until)
     fleet = total([spend for account, spend in types.items() if account.name != UNPRICED_HEAD])
     is_priced = fleet.usd > 0 and isclose(fleet.priced_node_hours, fleet.node_hours)
     order = wanted.order or ("usd" if is_priced else "node_hours")
@@ -193,32 +219,43 @@ def _sum_of(figure: str) -> str:
     return f"sum({figure} * part * iif(is_cut, :cut_{figure}, 1))"
 
 
-def _by_type(database: sqlite3.Connection, since: float, until: float) -> tuple[dict[Account, Spend], dict[str, Any]]:
+def _sum_under(accounts: Mapping[Account, Spend], grouping: str) -> Spend:
+    return total([spend for account, spend in accounts.items() if account.by == grouping])
+
+
+def _add_the_rest(accounts: dict[Account, Spend], to: Account, whole: Spend) -> None:
+    """So that the rows of its grouping add up to the whole."""
+    rest = whole.plus(_sum_under(accounts, to.by), -1)
+    if rest.node_hours > _ROUNDING * whole.node_hours:
+        accounts[to] = accounts.get(to, NO_SPEND).plus(Spend(*[max(figure, 0) for figure in rest]))
+
+
+def _of_nodes(
+    database: sqlite3.Connection, since: float, until: float, *, with_models: bool = False
+) -> tuple[dict[Account, Spend], dict[str, Any]]:
     """What each type's nodes cost, held and idle, and the values that `_sum_of` needs for the other groupings.
 
     A period that lies partly outside the span counts in proportion. Those that are cut then get what the whole periods
     leave of the span's totals, each row by its share.
     """
     span = {"since": since, "until": until}
+    groupings = "'type', 'idle', 'model', 'idle_model'" if with_models else "'type', 'idle'"
     whole: dict[Account, Spend] = {}
     cut: dict[Account, Spend] = {}
     for is_cut, *row in database.execute(
         f"SELECT is_cut, grouping, name, id, user, {_SUMS_OF_PARTS} FROM {_COSTS_IN_SPAN} "
-        "WHERE grouping IN ('type', 'idle') GROUP BY 1, 2, 3, 4, 5",
+        f"WHERE grouping IN ({groupings}) GROUP BY 1, 2, 3, 4, 5",
         span,
     ):
         (cut if is_cut else whole)[Account(*row[:4])] = Spend(*row[4:])
 
-    def sum_of(rows: dict[Account, Spend], grouping: str) -> Spend:
-        return total([spend for account, spend in rows.items() if account.by == grouping])
-
     totals, factors = _totals(database, since, until) if cut else {}, {}
     for grouping in ("type", "idle"):
-        left = totals.get(grouping, NO_SPEND).plus(sum_of(whole, grouping), -1)
-        pairs = zip(left, sum_of(cut, grouping), strict=True)
+        left = totals.get(grouping, NO_SPEND).plus(_sum_under(whole, grouping), -1)
+        pairs = zip(left, _sum_under(cut, grouping), strict=True)
         factors[grouping] = [max(wanted, 0) / estimate if estimate else 0 for wanted, estimate in pairs]
     for account, spend in cut.items():
-        pairs = zip(spend, factors[account.by], strict=True)
+        pairs = zip(spend, factors["type" if account.by in IDLE_OF else "idle"], strict=True)
         whole[account] = whole.get(account, NO_SPEND).plus(Spend(*[figure * factor for figure, factor in pairs]))
     return whole, span | {f"cut_{name}": factor for name, factor in zip(FIGURES, factors["type"], strict=True)}
 

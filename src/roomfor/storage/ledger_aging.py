@@ -46,7 +46,7 @@ def shrink_costs(database: sqlite3.Connection, most_bytes: float) -> bool:
     return (
         _merge_periods(database, HOUR, recent)
         or _merge_periods(database, DAY, recent)
-        or _merge_cheapest_jobs(database)
+        or _merge_cheapest(database)
         or _merge_periods(database, _MONTH, recent)
     )
 
@@ -90,22 +90,26 @@ def _merge_periods(database: sqlite3.Connection, length: int, before: float) -> 
     return True
 
 
-def _merge_cheapest_jobs(database: sqlite3.Connection) -> bool:
-    """Makes one row of the cheapest jobs that have ended. A job goes whole, so every row that is left stays true."""
-    jobs = "FROM costs WHERE grouping = 'job' AND name != :merged"
+def _merge_cheapest(database: sqlite3.Connection) -> bool:
+    """Makes one row of the cheapest jobs that have ended, and likewise of each label's values.
+
+    Each goes whole, so every row that is left stays true.
+    """
+    rows = "FROM costs WHERE grouping IN ('job', 'label') AND name NOT IN (:merged, '')"
     given = {"merged": MERGED}
     database.execute("DROP TABLE IF EXISTS temp.cheapest")
     database.execute(
-        f"""CREATE TEMP TABLE cheapest AS SELECT name, id, user FROM (
-            SELECT name, id, user, max(start + length) AS last_seen, count(*) OVER () AS jobs,
+        f"""CREATE TEMP TABLE cheapest AS SELECT grouping, name, id, user FROM (
+            SELECT grouping, name, id, user, max(start + length) AS last_seen, count(*) OVER () AS in_all,
                 row_number() OVER (ORDER BY sum(usd), sum(node_hours)) AS place
-            {jobs} GROUP BY name, id, user
-        ) WHERE place <= jobs / 4 AND last_seen <= (SELECT max(start) FROM periods)""",
+            {rows} GROUP BY grouping, name, id, user
+        ) WHERE place <= in_all / 4 AND last_seen <= (SELECT max(start) FROM periods)""",
         given,
     )
-    chosen = f"{jobs} AND (name, id, user) IN (SELECT * FROM temp.cheapest)"
+    chosen = f"{rows} AND (grouping, name, id, user) IN (SELECT * FROM temp.cheapest)"
     database.execute(
-        f"INSERT INTO costs SELECT start, length, 'job', :merged, '', '', {SUMS} {chosen} GROUP BY 1, 2 {INTO_COST}",
+        f"INSERT INTO costs SELECT start, length, grouping, :merged, iif(grouping = 'label', id, ''), '', {SUMS} "
+        f"{chosen} GROUP BY 1, 2, 3, 5 {INTO_COST}",
         given,
     )
     return database.execute(f"DELETE {chosen}", given).rowcount > 0

@@ -6,7 +6,18 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from roomfor.core.reporting.cost import MERGED, NO_SPEND, UNKNOWN, UNPRICED_HEAD, Account, Grouping, Spend, total
+from roomfor.core.reporting.cost import (
+    BY_LABEL,
+    IDLE_OF,
+    MERGED,
+    NO_LABEL,
+    NO_SPEND,
+    UNKNOWN,
+    UNPRICED_HEAD,
+    Account,
+    Spend,
+    total,
+)
 from roomfor.core.reporting.metering import Bill
 from roomfor.views import words
 from roomfor.views.answer import Answer
@@ -16,6 +27,12 @@ IDLE = "(idle)"
 _ROWS_SHOWN = 25
 _DECIMALS = 8
 _LATER_COLUMNS = ("id", "user", "idle_usd", "idle_node_hours", "unpriced_node_hours")
+_UNLISTED = "capacity in use by work that the cluster does not list"
+_WHAT_IS_UNKNOWN = {
+    "user": "work whose user is not known",
+    "model": "nodes whose GPU model is not known, and any time that an earlier release recorded",
+    "label": f"{_UNLISTED}, and any time that an earlier release recorded",
+}
 _NEGLIGIBLE_HOURS = 1e-7
 _FORMULA = r"""[\s"]*+[=+\-@\uff1d\uff0b\uff0d\uff20]"""
 _NUMBER_OR_DATE = re.compile(r"[\s.,:/%eE+\-]*+\d[\d\s.,:/%eE+\-]*+")
@@ -32,7 +49,7 @@ class CostRow(Answer, frozen=True):
     node_hours: float  # the shares of nodes that it pays for
     id: str | None = None  # this and the next: of a job
     user: str | None = None
-    idle_usd: float | None = None  # of a node type. It is not part of `usd`
+    idle_usd: float | None = None  # of a node type or a GPU model. It is not part of `usd`
     idle_node_hours: float | None = None  # likewise
     unused_gpu_hours: float | None = None  # reserved, and seen by an agent to do nothing
     unpriced_node_hours: float | None = None  # which `usd` leaves out, where other nodes have prices
@@ -58,9 +75,10 @@ class Cost(Answer, frozen=True):
     unpriced_node_hours: float | None = None
 
 
-def cost_answer(bill: Bill, by: Grouping, only: Sequence[Account] | None = None) -> Cost:
+def cost_answer(bill: Bill, by: str, only: Sequence[Account] | None = None) -> Cost:
     """With all the rows, or `only` some, in their order."""
     held, idle = (_grouped(bill, each) for each in ("type", "idle"))
+    idle_by_row = _grouped(bill, IDLE_OF[by]) if by in IDLE_OF else {}
     left = total(list(idle.values()))
     whole = total([*held.values(), left])
     priced = whole.priced_node_hours > 0
@@ -74,24 +92,24 @@ def cost_answer(bill: Bill, by: Grouping, only: Sequence[Account] | None = None)
         return round(spend.usd, _DECIMALS) if is_known else None
 
     def row(account: Account, spend: Spend, besides: Spend = NO_SPEND) -> CostRow:
-        idle_besides = idle.get(account.name, NO_SPEND) if account.by == "type" else NO_SPEND
+        idle_besides = idle_by_row.get(account.name, NO_SPEND)
         return CostRow(
             account.name,
             usd(spend, idle_besides),
             *_hours(spend),
             id=account.id or None,
             user=account.user or None,
-            idle_usd=usd(idle_besides, spend) if account.by == "type" else None,
-            idle_node_hours=round(idle_besides.node_hours, _DECIMALS) if account.by == "type" else None,
+            idle_usd=usd(idle_besides, spend) if account.by in IDLE_OF else None,
+            idle_node_hours=round(idle_besides.node_hours, _DECIMALS) if account.by in IDLE_OF else None,
             unused_gpu_hours=round(spend.unused_gpu_hours, _DECIMALS) if spend.measured_gpu_hours else None,
             unpriced_node_hours=_unpriced(spend.plus(besides, -1)) if priced else None,
         )
 
     def rank(account: Account) -> tuple[bool, float, float, Account]:
-        spend = bill.accounts[account].plus(idle.get(account.name, NO_SPEND) if by == "type" else NO_SPEND)
+        spend = bill.accounts[account].plus(idle_by_row.get(account.name, NO_SPEND))
         return account.name == MERGED, -spend.usd, -spend.node_hours, account
 
-    own = sorted((account for account in bill.accounts if account.by == by), key=rank) if only is None else only
+    own = sorted((account for account in bill.accounts if account.by == _kind(by)), key=rank) if only is None else only
     rows = [row(account, bill.accounts[account]) for account in own]
     idle_row, everything = row(Account("idle", IDLE), left, head[1]), row(Account("idle", ""), whole, total(head))
     part, of = (
@@ -149,7 +167,7 @@ def cost_text(cost: Cost, verbose: bool = False) -> str:
     page.line()
     page.table(
         ([label(row), *figures.values()] for row, figures in zip((*shown, cost.idle), table, strict=True)),
-        header=[cost.by.capitalize(), *table[0]],
+        header=[cost.by.removeprefix(BY_LABEL) if cost.by.startswith(BY_LABEL) else cost.by.capitalize(), *table[0]],
         right=range(1, len(table[0]) + 1),
     )
     if rest := cost.rows[len(shown) :]:
@@ -171,10 +189,10 @@ def cells(cost: Cost, row: CostRow) -> dict[str, str]:
     figures = {} if cost.usd is None else {"Cost": spent(row.usd, row.unpriced_node_hours)}
     if cost.usd is None or cost.unpriced_node_hours:
         figures["Node hours"] = hours(row.node_hours)
-    if cost.by == "type" and cost.usd is not None:
+    if cost.by in IDLE_OF and cost.usd is not None:
         figures["Idle besides"] = "" if row is cost.idle else spent(row.idle_usd, None)
     # Each type's share has its idle time already.
-    figures["Share"] = "" if cost.by == "type" and row is cost.idle else f"{share(cost, row):.0%}"
+    figures["Share"] = "" if cost.by in IDLE_OF and row is cost.idle else f"{share(cost, row):.0%}"
     if cost.gpu_hours:
         figures["GPU hours"] = hours(row.gpu_hours)
     if cost.unused_gpu_hours is not None:
@@ -192,7 +210,7 @@ def share(cost: Cost, row: CostRow) -> float:
 def cost_csv(cost: Cost) -> str:
     """With a last row for what stood idle, so that a column's sum is its total."""
     columns = [name for name in CostRow.__struct_fields__ if name not in _LATER_COLUMNS]
-    columns += {"job": ["id", "user"], "type": ["idle_usd"]}.get(cost.by, [])
+    columns += {"job": ["id", "user"], "type": ["idle_usd"], "model": ["idle_usd"]}.get(cost.by, [])
     columns.append("unpriced_node_hours")
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -214,8 +232,12 @@ def _unpriced(spend: Spend) -> float | None:
     return round(hours, _DECIMALS) if hours > _NEGLIGIBLE_HOURS + 1e-9 * spend.node_hours else None
 
 
+def _kind(by: str) -> str:
+    return by.partition(":")[0]
+
+
 def _grouped(bill: Bill, by: str) -> dict[str, Spend]:
-    return {account.name: spend for account, spend in bill.accounts.items() if account.by == by}
+    return {account.name: spend for account, spend in bill.accounts.items() if account.by == _kind(by)}
 
 
 def _hours(spend: Spend) -> tuple[float, float, float, float]:
@@ -224,7 +246,7 @@ def _hours(spend: Spend) -> tuple[float, float, float, float]:
     return gpus, cpus, memory, nodes
 
 
-def _warnings(bill: Bill, by: Grouping, unobserved: float, priced: bool) -> list[str]:
+def _warnings(bill: Bill, by: str, unobserved: float, priced: bool) -> list[str]:
     warnings = []
     if unobserved >= 1:
         span, seen = words.duration(bill.until - bill.since), bill.observed_seconds
@@ -242,15 +264,15 @@ def _warnings(bill: Bill, by: Grouping, unobserved: float, priced: bool) -> list
             f"The dollars leave out nodes that had no price, of the type {words.listed(left_out)}. "
             "Shares are therefore of the node hours."
         )
-    if by != "type" and UNKNOWN in _grouped(bill, by):
-        what = (
-            "work whose user is not known" if by == "user" else "capacity in use by work that the cluster does not list"
-        )
-        warnings.append(f"The row {UNKNOWN} is {what}.")
+    rows = _grouped(bill, by)
+    if by != "type" and UNKNOWN in rows:
+        warnings.append(f"The row {UNKNOWN} is {_WHAT_IS_UNKNOWN.get(_kind(by), _UNLISTED)}.")
+    if by.startswith(BY_LABEL) and rows and rows.keys() <= {UNKNOWN, NO_LABEL}:
+        warnings.append(f"No work had the label {by.removeprefix(BY_LABEL)}. Labels are those of Kubernetes's pods.")
     return [*warnings, *_doubts(bill, by)]
 
 
-def _doubts(bill: Bill, by: Grouping) -> Iterator[str]:
+def _doubts(bill: Bill, by: str) -> Iterator[str]:
     if bill.sum_estimated:
         yield "The span begins or ends inside an hour or day that is kept as one figure, which counts in proportion."
     elif bill.rows_estimated:
@@ -259,7 +281,8 @@ def _doubts(bill: Bill, by: Grouping) -> Iterator[str]:
             "and that day's part of it is shared among the rows in proportion."
         )
     if MERGED in _grouped(bill, by):
-        yield f"The row {MERGED} is the cheapest of the jobs that had ended when the history reached --history-mib."
+        rows = "jobs" if by == "job" else "values"
+        yield f"The row {MERGED} is the cheapest of the {rows} that had ended when the history reached --history-mib."
     if bill.dated_ahead:
         yield f"Some of the record is dated as late as {_clock(bill.dated_ahead)}, so a clock was or is wrong."
     if bill.damaged_at and bill.since < bill.damaged_at:

@@ -1,7 +1,5 @@
 """roomfor cost"""
 
-from typing import Literal
-
 import click
 
 from roomfor.cli.options import json_option, show, source_options, verbose_option
@@ -14,7 +12,11 @@ from roomfor.views.words import printable
 @click.option("--since", metavar="SPAN", help="Such as 24h or 30d, or a date. Default: all that is recorded.")
 @click.option("--until", metavar="TIME", help="A date, whose start ends the span, or such as '7d ago'. Default: now.")
 @click.option(
-    "--by", type=click.Choice(["job", "user", "queue", "type"], case_sensitive=False), default="job", show_default=True
+    "--by",
+    metavar="GROUPING",
+    default="job",
+    show_default=True,
+    help="job, user, queue, type, model (of GPU), or label:KEY, such as label:team.",
 )
 @click.option("--history", metavar="FILE", help="The file that `serve --history` was given.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV.")
@@ -25,7 +27,7 @@ def command(
     choice: SourceChoice,
     since: str | None,
     until: str | None,
-    by: Literal["job", "user", "queue", "type"],
+    by: str,
     history: str | None,
     as_csv: bool,
     verbose: bool,
@@ -38,7 +40,7 @@ def command(
     \b
     Examples:
       roomfor cost --since 30d --by user --server http://head:8266
-      roomfor cost --history history.sqlite --csv
+      roomfor cost --history history.sqlite --by label:team --csv
     """
     from roomfor.runtime.past import recall_cost
     from roomfor.views.cost import cost_csv, cost_text

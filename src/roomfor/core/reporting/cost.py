@@ -4,21 +4,27 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from roomfor.core.admission.queues import DEFAULT_QUEUE
 from roomfor.core.reporting.measured import mismatches
+from roomfor.errors import InputError
+from roomfor.model.constraints import NO_LABELS, Labels
 from roomfor.model.holders import Holder, Job, Reservation
 from roomfor.model.nodes import Node
 from roomfor.model.resources import CPU, GPU, MEMORY, OBJECT_STORE, PODS, UNIT, Resources, is_marker
 from roomfor.model.snapshot import Snapshot
 
-Grouping = Literal["job", "user", "queue", "type"]
+Grouping = Literal["job", "user", "queue", "type", "model"]
+BY_LABEL = "label:"  # before a key, it is a grouping too
+# The groupings of nodes, and not of work, each with the one under which their idle time is booked.
+IDLE_OF = {"type": "idle", "model": "idle_model"}
 
 UNKNOWN = "(unknown)"
 MERGED = "(merged to save space)"
 UNPRICED_HEAD = "(head)"
-_NO_JOB, _NO_TYPE = "(no job)", "(no type)"
+NO_LABEL = "(no such label)"
+_NO_JOB, _NO_TYPE, _NO_GPU, _EMPTY = "(no job)", "(no type)", "(no GPU)", "(empty)"
 _NEGLIGIBLE_SHARE = 1e-6
 
 
@@ -42,18 +48,25 @@ NO_SPEND = Spend()
 
 
 class Account(NamedTuple):
-    """A row of the bill. Every hour is booked once under each grouping, or else as idle under its node's type."""
+    """A row of the bill. Every hour is booked once under each grouping, or else as idle by node type and by model.
 
-    by: Grouping | Literal["idle"]
+    Under `label` it is booked once for each label that the work has, and once under `ANY_LABELS`.
+    """
+
+    by: Grouping | Literal["idle", "idle_model", "label"]
     name: str
-    id: str = ""  # this and the next tell apart jobs of one name
+    id: str = ""  # this and the next tell apart jobs of one name. Of a label, its key
     user: str = ""
+
+
+ANY_LABELS = Account("label", "")  # all work whose labels are known, even if it has none
 
 
 class Payer(NamedTuple):
     job: str | None
     queue: str | None
     known: bool = True  # False: the node is in use, and the source does not say by what
+    labels: Labels = NO_LABELS
 
 
 @dataclass(slots=True)
@@ -83,6 +96,15 @@ class _Part:
     amounts: dict[str, int] = field(default_factory=dict)
 
 
+def parse_grouping(written: str) -> str:
+    """A label's key keeps its letter case."""
+    kind, colon, key = written.strip().partition(":")
+    grouping = kind.lower() + colon + key
+    if grouping in get_args(Grouping) or (grouping.startswith(BY_LABEL) and key):
+        return grouping
+    raise InputError(f"Cost cannot be grouped by {written!r:.80}. Give {', '.join(get_args(Grouping))} or label:KEY.")
+
+
 def fleet_price(snapshot: Snapshot) -> float | None:
     """USD per hour for the workers. None unless each of them has a price."""
     prices = snapshot.node_prices()
@@ -106,6 +128,9 @@ def hourly_cost(snapshot: Snapshot) -> HourlyCost:
         spends, held, idle = _divide(node, cost.usd_per_hour, claims[node.name])
         accounts[Account("type", _type_of(cost))].append(held)
         accounts[Account("idle", _type_of(cost))].append(idle)
+        model = node.gpu_model or (UNKNOWN if GPU in node.resources or GPU in node.withdrawn else _NO_GPU)
+        accounts[Account("model", model)].append(held)
+        accounts[Account("idle_model", model)].append(idle)
         for payer, spend in spends.items():
             payers[payer].append(spend)
             if (job := job_accounts.get(payer)) is None:
@@ -137,7 +162,7 @@ def _claims(snapshot: Snapshot) -> defaultdict[str, list[_Claim]]:
     reserved = {key for reservation in snapshot.reservations for key in (reservation.id, reservation.name) if key}
     for holder in snapshot.holders:
         if holder.group not in reserved:
-            payer = Payer(job_of(holder), holder.queue)
+            payer = Payer(job_of(holder), holder.queue, labels=holder.labels)
             claims[holder.node].append(_Claim(payer, holder.resources, holder.count))
     return claims
 
@@ -204,7 +229,8 @@ def _type_of(cost: NodeCost) -> str:
     return UNPRICED_HEAD if cost.node.head and cost.usd_per_hour is None else cost.node.type or _NO_TYPE
 
 
-def _accounts_of(payer: Payer, jobs: dict[str, Job]) -> tuple[Account, Account, Account]:
+def _accounts_of(payer: Payer, jobs: dict[str, Job]) -> tuple[Account, ...]:
+    """Its job's comes first."""
     if not payer.known:
         return Account("job", UNKNOWN), Account("user", UNKNOWN), Account("queue", UNKNOWN)
     job = jobs.get(payer.job or "") or Job(payer.job or "")
@@ -212,4 +238,6 @@ def _accounts_of(payer: Payer, jobs: dict[str, Job]) -> tuple[Account, Account, 
         Account("job", job.name or job.id or _NO_JOB, job.id, job.user or ""),
         Account("user", job.user or UNKNOWN),
         Account("queue", payer.queue or job.queue or DEFAULT_QUEUE),
+        ANY_LABELS,
+        *(Account("label", value or _EMPTY, key) for key, value in payer.labels.items()),
     )
