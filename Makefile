@@ -16,7 +16,7 @@ yarn_RIGS := yarn browser
 yarn_FULL := ROOMFOR_TEST_EVERY_HADOOP=1
 kuberay_RIGS := kubernetes kuberay
 kuberay_FULL := ROOMFOR_TEST_SEEDS=10
-kueue_RIGS := kubernetes kueue
+kueue_RIGS := kubernetes kueue browser
 kueue_FULL := ROOMFOR_TEST_COHORTS=12
 karpenter_RIGS := kubernetes karpenter
 karpenter_FULL := ROOMFOR_TEST_ROUNDS=5
@@ -74,6 +74,7 @@ fuzz: .venv/dev-ready
 generated: .venv/dev-ready
 	$(BIN)/python -m grpc_tools.protoc -I$(RAY_PROTO) --descriptor_set_out=$(RAY_PROTO)/gcs.binpb gcs.proto
 	$(BIN)/python scripts/json_schemas.py
+	$(BIN)/python scripts/reference.py
 	$(BIN)/python scripts/grafana_dashboard.py > monitoring/grafana.json
 
 $(BIN)/pip:

@@ -299,7 +299,8 @@ def test_the_operator_never_picks_a_pod_under_evictions_stuck_pods_quota_refusal
 
     def down_to_zero():
         cluster.provider.terminate(cluster.provider.fleet().workers)
-        return not cluster.pods() and not cluster.provider.fleet().workers
+        assert not (cluster.pods() or cluster.provider.fleet().workers), plane.get(f"{API}/rayclusters/seed{seed}")
+        return True
 
     eventually(down_to_zero)
 

@@ -63,6 +63,15 @@ def test_orders_survive_a_restart_of_the_scaler_and_of_the_head():
     assert world.is_ordered("pause_launches") and not world.bought()
 
 
+def test_a_standing_order_is_logged_once_and_not_again_at_a_restart():
+    world, _ = started()
+    world.order("pause_launches")
+    journal = FlakyJournal(world)
+    for _ in range(3):
+        world.run(world.scaler(journal), 10)
+    assert len(world.said("control")) == 1
+
+
 def test_a_drained_node_takes_no_new_work_and_goes_only_once_it_is_empty():
     world, scaler = started()
     machine = world.add("cpu4")

@@ -17,7 +17,7 @@ from roomfor.core.scaling.state import ScalerState
 from roomfor.core.scaling.step import Step, as_remembered, step
 from roomfor.core.scaling.tracking import match
 from roomfor.errors import RoomforError
-from roomfor.model.controls import Control
+from roomfor.model.controls import in_force
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 from roomfor.providers.base import Provider, ProviderError
@@ -85,7 +85,7 @@ class Scaler:
             self._state = journal.load()
         self._journal_is_read = False  # since another could last have led
         self._standby: str | None = None
-        self._controls: tuple[Control, ...] = ()
+        self._controls = in_force(self._state.controls, clock())  # which an earlier run has logged
         self._standing: set[object] = set()
         self._decisions: list[Decision] = []
         self._errors: list[str] = []
