@@ -17,7 +17,7 @@ from roomfor.core.scaling.state import ScalerState
 from roomfor.core.scaling.step import Step, as_remembered, step
 from roomfor.core.scaling.tracking import match
 from roomfor.errors import RoomforError
-from roomfor.model.controls import in_force
+from roomfor.model.controls import Control, in_force
 from roomfor.model.nodes import Node, NodeState
 from roomfor.model.snapshot import Snapshot
 from roomfor.providers.base import Provider, ProviderError
