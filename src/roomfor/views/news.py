@@ -39,7 +39,7 @@ def notice_of(change: Change, report: Report, now: float, dashboard: str | None)
     subject, reason, remedy = change.subject, None, None
     title = f"{subject.name} (user {subject.user})" if subject.user else subject.name
     if change.kind == "preempted":
-        text = f"{title} is preempted. {change.cause}"
+        text = f"{title} is preempted: {change.cause}"
     elif change.verdict is None:
         text = f"{title} has started." if change.kind == "started" else f"{title} no longer waits, and is not running."
     else:

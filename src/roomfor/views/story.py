@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from roomfor.core.explain.lookup import Found
 from roomfor.core.reporting.past_waits import RUNNING, Wait
 from roomfor.model.interruptions import SAME_INTERRUPTION_SECONDS, Interruption
@@ -93,7 +95,7 @@ def _ran(run: Wait) -> Step:
     return Step("ran", run.name, run.since, run.until, message, run.job, run.user)
 
 
-def _interrupted(found: Interruption, user: str | None) -> Step:
+def describe_interruption(found: Interruption) -> str:
     def with_priority(name: str, priority: int | None) -> str:
         return name if priority is None else f"{name} (priority {priority})"
 
@@ -101,17 +103,9 @@ def _interrupted(found: Interruption, user: str | None) -> Step:
     message += f" {'on' if found.kind == 'preempted' else 'from'} {found.node}" if found.node else ""
     message += f" by {with_priority(found.by, found.by_priority)}" if found.by else ""
     message += f': "{found.note.rstrip(".")}".' if found.note and found.by_priority is None else "."
-    whose = found.job, user
-    return Step(
-        found.kind,
-        found.name,
-        found.at,
-        found.at,
-        message,
-        *whose,
-        None,
-        found.node,
-        found.priority,
-        found.by,
-        found.by_priority,
-    )
+    return message
+
+
+def _interrupted(found: Interruption, user: str | None) -> Step:
+    step = Step(found.kind, found.name, found.at, found.at, describe_interruption(found), found.job, user)
+    return replace(step, node=found.node, priority=found.priority, by=found.by, by_priority=found.by_priority)

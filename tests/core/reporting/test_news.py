@@ -37,11 +37,8 @@ def test_work_that_cannot_be_seen_has_not_gone():
 
 
 def test_a_preemption_is_told_once_and_so_is_the_start_after_it():
-    leaving = NODE + (
-        "scheduler: kubernetes\nholders: [{name: a, job: j, node: w, resources: {GPU: 1}, kubernetes: {leaving: true}}]\n"
-        "demands: [{name: urgent, resources: {GPU: 1}, priority: 9, kubernetes: {nominated: w, preempts: true}}]"
-    )
+    leaving = NODE + "taken_at: 1000\ninterruptions: [{name: a, job: j, kind: preempted, at: 990, by: urgent}]"
     first = News(600)
     assert told(first, (0, leaving), (0.5, leaving)) == [(0, "preempted")]
     assert told(News(600, first.told), (1, leaving), (2, WAITS), (20, WAITS), (22, RUNS)) == [(22, "started")]
-    assert told(News(600), (0, leaving.replace("priority: 9", "priority: 0"))) == []
+    assert told(News(600), (0, leaving.replace("at: 990", "at: 90"))) == []

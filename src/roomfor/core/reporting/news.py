@@ -7,7 +7,8 @@ from typing import Literal
 from roomfor.core.decide import Report
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.reporting.selection import Selection
-from roomfor.model.holders import Holder, Job
+from roomfor.model.holders import Job
+from roomfor.model.interruptions import Interruption
 from roomfor.model.reasons import Group, Reason
 from roomfor.model.record import Record
 from roomfor.model.work import Work
@@ -136,8 +137,7 @@ def _waiting(report: Report, selection: Selection | None) -> dict[str, tuple[Sub
     return found
 
 
-def subject_of(work: Work | Holder, jobs: Mapping[str, Job]) -> Subject:
+def subject_of(work: Work | Interruption, jobs: Mapping[str, Job]) -> Subject:
     job = jobs.get(work.job or "") or Job("")
-    return Subject(
-        work.job or work.name, job.name or work.job or work.name, work.job, job.user, work.queue or job.queue
-    )
+    queue = job.queue if isinstance(work, Interruption) else work.queue or job.queue
+    return Subject(work.job or work.name, job.name or work.job or work.name, work.job, job.user, queue)
