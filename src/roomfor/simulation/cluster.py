@@ -2,12 +2,12 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 from msgspec.structs import replace
 
+from roomfor.core.scaling.fleet import Instance
 from roomfor.model.holders import Holder
 from roomfor.model.nodes import Node, NodeState, NodeType
 from roomfor.model.resources import CPU, GPU, MEMORY, UNIT, Resources
@@ -41,6 +41,10 @@ class Machine:
     free: dict[str, int] = field(init=False)
     devices: list[int] = field(init=False)
     load: float = 0.0  # as the scheduler scores it
+
+    @cached_property
+    def instance(self) -> Instance:
+        return Instance(self.id, self.type.name, token=self.token, launched_at=self.launched_at)
 
     def __post_init__(self) -> None:
         self.free = dict(self.type.resources)
@@ -76,21 +80,22 @@ class Machine:
             return replace(self._node, state=NodeState.DRAINING)
         return self._node if self.idle_since is None else replace(self._node, idle_seconds=now - self.idle_since)
 
-    def holders(self, now: float) -> Iterator[Holder]:
+    def holders(self, now: float) -> list[Holder]:
         """As Ray's records give them: work that may move is an actor each, and equal tasks are counted together."""
-        for task, count in self._counted:
-            resources, movable = task.batch.resources, task.batch.movable
-            age = now - task.started_at
-            yield Holder(
-                name_of(resources), self.id, resources, count=count, id=task.id, age_seconds=age, movable=movable
-            )
+        return [replace(holder, age_seconds=now - started_at) for holder, started_at in self._counted]
 
     @cached_property
-    def _counted(self) -> list[tuple[Task, int]]:
+    def _counted(self) -> list[tuple[Holder, float]]:
+        """Each with the start of its oldest task."""
         equals: defaultdict[object, list[Task]] = defaultdict(list)
         for task in self.tasks:
             equals[task if task.batch.movable else task.batch.resources].append(task)
-        return [(same[0], len(same)) for same in equals.values()]
+        counted = []
+        for task, *others in equals.values():
+            resources, movable = task.batch.resources, task.batch.movable
+            holder = Holder(name_of(resources), self.id, resources, count=1 + len(others), id=task.id, movable=movable)
+            counted.append((holder, task.started_at))
+        return counted
 
     @cached_property
     def _node(self) -> Node:

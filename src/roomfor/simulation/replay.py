@@ -81,7 +81,10 @@ def replay(
 ) -> Outcome:
     empty = Room.of([each.node_type.new_nodes() for each in policy.offerings.values()])
     possible = {shape: empty.copies(Need(shape)).any() for shape in {tasks.resources for tasks in workload}}
-    world = World([tasks for tasks in workload if possible[tasks.resources]], policy)
+    shared = {shape: shape for shape in possible if possible[shape]}  # equal shapes are then one object, found sooner
+    world = World(
+        [tasks._replace(resources=shared[tasks.resources]) for tasks in workload if possible[tasks.resources]], policy
+    )
     world.run(interval, 0)
     last_motion = 0.0
     while True:

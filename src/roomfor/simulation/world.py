@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 
-from roomfor.core.scaling.fleet import Fleet, Instance
+from roomfor.core.scaling.fleet import Fleet
 from roomfor.core.scaling.policy import Policy
 from roomfor.model.resources import Resources
 from roomfor.model.snapshot import Snapshot
@@ -51,8 +51,7 @@ class World:
         )
 
     def fleet(self) -> Fleet:
-        machines = self.machines.values()
-        return Fleet(tuple(Instance(m.id, m.type.name, token=m.token, launched_at=m.launched_at) for m in machines))
+        return Fleet(tuple([machine.instance for machine in self.machines.values()]))
 
     def launch(self, type_name: str, token: str | None = None) -> str:
         offering = self.policy.offerings[type_name]

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from roomfor.lazy import Lazy
 from roomfor.model.constraints import Selector, Taint, Term, Toleration
 from roomfor.model.nodes import Node
 from roomfor.model.resources import GPU, UNIT, ceil_div
@@ -26,10 +27,10 @@ class NodeTable:
         self._built: dict[Hashable, Any] = {}
 
     def total(self, resource: str) -> Ints:
-        return self._column(("total", resource), lambda node: node.resources.of(resource))
+        return self._column(("total", resource), lambda: [node.resources.of(resource) for node in self.nodes])
 
     def available(self, resource: str) -> Ints:
-        return self._column(("available", resource), lambda node: node.available.of(resource))
+        return self._column(("available", resource), lambda: [node.available.of(resource) for node in self.nodes])
 
     def devices(self, empty: bool, cautious: bool) -> Ints:
         """What is free on each GPU of each node. A bare total is taken to be as compact as it can be."""
@@ -37,6 +38,8 @@ class NodeTable:
 
     def allows(self, need: Need) -> Mask:
         """The nodes that the need's selectors and tolerations let it use."""
+        if self._without_taints is not None and not all(need.selectors):
+            return self._without_taints
         return self._once(
             ("allows", need.selectors, need.tolerations),
             lambda: self.matching(need.selectors) & self.tolerated(need.tolerations),
@@ -68,6 +71,11 @@ class NodeTable:
     def ready(self) -> Mask:
         return np.array([node.usable for node in self.nodes], bool)
 
+    @Lazy
+    def _without_taints(self) -> Mask | None:
+        """All nodes, unless one has a taint."""
+        return None if any(node.taints for node in self.nodes) else np.ones(len(self.nodes), bool)
+
     @cached_property
     def _taint_sets(self) -> tuple[list[tuple[Taint, ...]], Ints]:
         return _coded([node.taints for node in self.nodes])
@@ -77,15 +85,18 @@ class NodeTable:
         free = self.total(GPU) if empty else self.available(GPU)
         if cautious:
             free = np.where(free < self.total(GPU), free // UNIT * UNIT, free)
-        devices: Ints = np.clip(free[:, None] - UNIT * np.arange(width), 0, UNIT)
+        devices: Ints = np.minimum(np.maximum(free[:, None] - UNIT * np.arange(width), 0), UNIT)
         for row, node in enumerate(() if empty else self.nodes):
             if node.gpu_free is not None:
                 devices[row] = 0
                 devices[row, : len(node.gpu_free)] = [round(share * UNIT) for share in node.gpu_free]
         return devices
 
-    def _column(self, key: Hashable, read: Callable[[Node], int]) -> Ints:
-        return self._once(key, lambda: np.fromiter(map(read, self.nodes), np.int64, len(self.nodes)))
+    def _column(self, key: Hashable, read: Callable[[], list[int]]) -> Ints:
+        column: Ints | None = self._built.get(key)
+        if column is None:
+            column = self._built[key] = np.array(read(), np.int64)
+        return column
 
     def _once(self, key: Hashable, build: Callable[[], Value]) -> Value:
         if key not in self._built:

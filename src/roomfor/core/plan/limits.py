@@ -1,7 +1,6 @@
 """How many more nodes the caps and the budget allow."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import Self
 
 from msgspec.structs import replace
@@ -41,7 +40,8 @@ class Allowance:
                 self.budget -= node.count * (dearest if price is None and node.retired else price or 0)
 
     def fork(self) -> Self:
-        fork = copy(self)
+        fork = object.__new__(type(self))  # several times as quick as `copy`
+        fork.__dict__.update(self.__dict__)
         fork.used = self.used.copy()
         return fork
 

@@ -118,6 +118,8 @@ def follow_nodes(
                 state.change(machine_id, overdue_seconds=machine.overdue_seconds + elapsed)
             elif machine.phase is Phase.FOUND:
                 state.note(machine_id, Event.SEEN_BOOTING)
+        elif machine.phase is Phase.RUNNING and not machine.overdue_seconds:
+            continue  # as nearly all are
         elif machine.phase is Phase.STARTING:
             state.note(machine_id, Event.JOINED, joined_at=now, boot_was_seen=True, overdue_seconds=0.0)
             state.boots[type_name] = (*state.boots.get(type_name, ()), max(now - machine.since, 0.0))[-_BOOTS_KEPT:]

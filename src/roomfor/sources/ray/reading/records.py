@@ -24,6 +24,7 @@ FEW = 2000
 
 _TIMEOUT_SECONDS = 30.0  # 100,000 task records are 30 MB
 _QUICK_SECONDS = 1.0
+_CALLS_KEPT = 1000
 _NOT_EQUAL = 1
 _DRIVER_ID = b"\xff" * 20
 _GROUP_PROBE = "bundle_reservation_check_func"
@@ -78,6 +79,14 @@ class Stage(IntEnum):
     RUNNING = auto()
 
 
+# By the furthest of Ray's states that a task has entered, up to SENT_TO_WORKER.
+_STAGES = (
+    *[Stage.AWAITING_ARGUMENTS] * _AWAITING_NODE,
+    *[Stage.AWAITING_NODE] * (SENT_TO_WORKER - _AWAITING_NODE),
+    Stage.RUNNING,
+)
+
+
 @dataclass(slots=True)
 class Unit:
     """One unfinished task or actor."""
@@ -118,6 +127,18 @@ class Unit:
         return self.stage >= Stage.CONSTRUCTING
 
 
+class _Call(NamedTuple):
+    """What equal tasks share, as in a `Unit`."""
+
+    name: str
+    job: str
+    shape: Shape
+    parent: str | None
+    environment: str
+    orphan: bool
+    function: str
+
+
 def unfinished(tasks: Message, version: RayVersion = NEWEST) -> dict[bytes, Message]:
     """The latest attempt of each task, actor method and actor creation, unless that has ended."""
     events = tasks.events_by_task
@@ -142,32 +163,38 @@ def units(tables: Tables, latest: dict[bytes, Message]) -> Iterator[Unit]:
             return str((latest[task].task_info.actor_id or task).hex())
         return task[8:].hex() if task[8:] in actors else None
 
+    def described(info: Message) -> _Call:
+        if (key := _shape_key(info)) not in shapes:
+            shapes[key] = record_shape(info)
+        return _Call(
+            info.name,
+            info.job_id.hex(),
+            shapes[key],
+            submitter(info.parent_task_id),
+            _environment(info.runtime_env_info.serialized_runtime_env),
+            not _still_there(info.parent_task_id, latest, actors),
+            info.func_or_class_name,
+        )
+
     creations: dict[bytes, Message] = {}
     calls: Counter[bytes] = Counter()
     shapes: dict[tuple[object, ...], Shape] = {}
+    known: dict[bytes, _Call] = {}
     for task, event in latest.items():
         info = event.task_info
-        if is_plain_task(info):
-            if (key := _shape_key(info)) not in shapes:
-                shapes[key] = record_shape(info)
-            updates, parent = event.state_updates, info.parent_task_id
+        # The tasks of one loop differ only in their ids, and to write a record out is quicker than to read its fields.
+        call = known.get(alike := info.SerializeToString().replace(task, b""))
+        if call is None and is_plain_task(info):
+            if len(known) >= _CALLS_KEPT:
+                known.clear()
+            call = known[alike] = described(info)
+        if call is not None:
+            name, job, shape, parent, environment, orphan, function = call
+            updates = event.state_updates
             stage, since = _progress(updates)
-            yield Unit(
-                task.hex(),
-                "task",
-                info.name,
-                info.job_id.hex(),
-                shapes[key],
-                stage,
-                since,
-                updates.node_id,
-                submitter(parent),
-                _environment(info.runtime_env_info.serialized_runtime_env),
-                orphan=not _still_there(parent, latest, actors),
-                event=event,
-                function=info.func_or_class_name,
-                retries=event.attempt_number,
-            )
+            unit = Unit(task.hex(), "task", name, job, shape, stage, since, updates.node_id, parent, environment)
+            unit.orphan, unit.event, unit.function, unit.retries = orphan, event, function, event.attempt_number
+            yield unit
         elif info.type == ACTOR_CREATION:
             creations[info.actor_id] = event
         elif info.type == ACTOR_METHOD:
@@ -179,7 +206,7 @@ def units(tables: Tables, latest: dict[bytes, Message]) -> Iterator[Unit]:
 
 
 def _shape_key(info: Message) -> tuple[object, ...]:
-    """This runs for every task, and Protobuf's `items()` and `str` are slow."""
+    """This may run for every task, and Protobuf's `items()` and `str` are slow."""
     amounts, selector = info.required_resources, info.label_selector
     return (
         *[(name, amounts[name]) for name in amounts],
@@ -242,12 +269,10 @@ def _actor(actor: Message, creation: Message | None, parent: str | None, calls: 
 
 def _progress(updates: Message) -> tuple[Stage, float | None]:
     entered = updates.state_ts_ns
-    furthest = max(entered, default=SUBMITTED)
-    if furthest >= SENT_TO_WORKER:
-        stage = Stage.RUNNING
-    else:
-        stage = Stage.AWAITING_NODE if furthest >= _AWAITING_NODE else Stage.AWAITING_ARGUMENTS
-    return stage, entered[furthest] / 1e9 if furthest in entered else None
+    if not (states := list(entered)):
+        return Stage.AWAITING_ARGUMENTS, None
+    furthest = max(states)
+    return _STAGES[min(furthest, SENT_TO_WORKER)], entered[furthest] / 1e9
 
 
 def _environment(serialized: str) -> str:
