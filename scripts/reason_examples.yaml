@@ -71,7 +71,7 @@ node_stuck: |
       pools: [{name: gpu}]
       new_nodes: [{name: gpu-x7k2p, pool: gpu, node: a, stage: no_devices, stuck: true, age_seconds: 900}]
   nodes: [{name: a, resources: {GPU: 4}, state: unhealthy}]
-  demands: [{name: train, resources: {GPU: 1}}]
+  demands: [{name: train, passed_over: true, resources: {GPU: 1}}]
 cloud_refused: |
   scheduler: kubernetes
   kubernetes:

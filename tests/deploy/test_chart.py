@@ -18,7 +18,7 @@ from roomfor.sources.kubernetes.reading.inventory import LIVE_KINDS
 from tests.rigs.kuberay import group, install_definition, ray_cluster
 from tests.rigs.kubernetes import ControlPlane
 from tests.rigs.ray import RayCluster, free_port
-from tests.sources.kubernetes.manifests import named, namespace, node, pod, quota, workload
+from tests.sources.kubernetes.manifests import named, namespace, node, pod, quota, resource, workload
 from tests.support import ROOMFOR, ROOT, eventually, roomfor_json
 
 pytestmark = pytest.mark.real
@@ -126,9 +126,15 @@ def test_the_monitors_role_is_enough_and_only_reads(plane, tmp_path):
             return (found.get("default/huge"), found.get("ml/refused")) == ("too_large", "quota")
 
         eventually(explained)
+        groups = {"status": "nodeGroups: [{name: gpu-asg, health: {cloudProviderTarget: 2, maxSize: 2}}]"}
+        status = plane.create(resource("v1", "ConfigMap", "kube-system/cluster-autoscaler-status", data=groups))
+        (pool,) = eventually(lambda: roomfor_json("status", "--server", address, env=env).get("node_pools"))
+        assert (pool["name"], pool["state"]) == ("gpu-asg", "at_limit")
+        plane.delete(status)
         assert httpx.get(f"{address}/metrics", trust_env=False).status_code == 401
     granted = rights(plane, "roomfor", "ml")
-    assert granted == {(verb, kind.plural) for kind in LIVE_KINDS for verb in ("list", "watch")}
+    read = {(kind.plural,) for kind in LIVE_KINDS} - {("configmaps",)} | {("configmaps", "cluster-autoscaler-status")}
+    assert granted == {(verb, *what) for what in read for verb in ("list", "watch")}
 
 
 def test_an_upgrade_keeps_the_token(plane):

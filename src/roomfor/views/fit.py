@@ -156,7 +156,7 @@ def fit_headline(fit: Fit) -> str:
     pools = words.listed(fit.pools or (), "or")
     if fit.answer == "after_new_node":
         now = f" There is room now for {fit.fits_now:,} of {fit.count:,}." if fit.fits_now else ""
-        return f"After a new node: pool {pools} would add one for {fit.shape}.{now}"
+        return f"After a new node: pool {pools} would grow for {fit.shape}.{now}"
     if fit.answer == "unknown" and pools:
         return f"Not now, but pool {pools} may add a node for {fit.shape}."
     if fit.answer == "unknown":

@@ -104,6 +104,18 @@ def test_fit_says_after_a_new_node_only_of_a_type_that_has_been_seen():
     assert m.fit(snapshot, "GPU=1", selectors=["team=a"]).answer == "no"
 
 
+def test_fit_does_not_say_no_because_of_a_node_that_is_stuck_for_another_pod():
+    fit = m.fit(m.read(*case("no-gpu-registered")), "GPU=1")
+    assert (fit.answer, fit.pools) == ("unknown", ["gpu"])
+
+
+def test_a_pod_that_karpenter_should_have_served_long_ago_is_in_doubt():
+    items = case("pool-at-limit", without=["Event"])
+    only(items, "NodePool")["spec"]["limits"] = {}
+    only(items, "Pod", "train")["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+    assert "Karpenter has made no NodeClaim for it" in m.verdict(*items).message
+
+
 def test_daemons_count_on_a_new_node():
     items = case("pool-at-limit")
     only(items, "NodePool")["spec"]["limits"] = {}

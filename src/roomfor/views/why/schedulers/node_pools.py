@@ -6,6 +6,7 @@ from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.schedulers.kubernetes.node_pools import causes
+from roomfor.core.schedulers.kubernetes.node_pools.growth import is_late
 from roomfor.core.schedulers.kubernetes.node_pools.prospects import Outcome, Prospect
 from roomfor.core.schedulers.kubernetes.node_pools.requirements import bounds, label_of
 from roomfor.model.constraints import Term
@@ -70,7 +71,7 @@ def describe_doubt(prospects: Sequence[Prospect], work: Work, autoscaler: str) -
     possible = [prospect for prospect in prospects if prospect.outcome <= Outcome.MAY_ADD]
     if work.autoscaler_note and work.autoscaler_note.refusals:
         return f"{autoscaler} has refused it a node, and roomfor cannot be sure why. {_sentences(prospects)}"
-    if prospects[0].outcome is Outcome.ADDS and work.passed_over and not work.unmodelled:
+    if prospects[0].outcome is Outcome.ADDS and is_late(work) and not work.unmodelled:
         return f"{_sentences(possible[:1])} Yet {autoscaler} has made no NodeClaim for it: see whether it is running."
     names = words.listed((prospect.pool.name for prospect in possible), "or")
     return (

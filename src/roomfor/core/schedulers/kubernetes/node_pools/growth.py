@@ -66,10 +66,12 @@ class Growth:
         verdict = replace(verdict, count=left)
         # Karpenter counts on a stuck node's room as on any other's, so it adds no second node.
         ailing = next((cause.nodes for cause in _all_causes(verdict) if isinstance(cause, shared.Unhealthy)), ())
-        if not _refusals(work) and (stuck := self._new_among(node.name for node in ailing)):
-            yield _waiting_for(causes.NodeStuck(stuck), verdict, evidence)
+        stuck = () if _refusals(work) else self._new_among(node.name for node in ailing)
+        unclaimed = tuple(new for new in stuck if new.name not in self._promised)
+        if unclaimed and work.passed_over:  # its event has expired
+            yield _waiting_for(causes.NodeStuck(unclaimed), verdict, evidence)
         else:
-            yield self._by_the_pools(verdict, work, evidence)
+            yield self._by_the_pools(verdict, work, evidence, may_be_stuck=bool(stuck))
 
     def _promises(self, work: Work, placed: int) -> Iterator[tuple[causes.NodeComing, int]]:
         """What became of the nodes that the autoscaler named for it, each with the copies that it is for."""
@@ -98,10 +100,12 @@ class Growth:
         pool = next((pool for pool in self._autoscaling.pools if pool.name == name and pool.unavailable), None)
         return NewNode(name, name, unavailable=pool.unavailable) if pool else None
 
-    def _by_the_pools(self, verdict: Verdict, work: Work, evidence: bool) -> Verdict:
+    def _by_the_pools(self, verdict: Verdict, work: Work, evidence: bool, may_be_stuck: bool) -> Verdict:
         need, pods = self._hardest(work, verdict.count)
         prospects = self._prospects(need, pods, _refusals(work))
         cause, today = self._cause(prospects, work), verdict.cause
+        if may_be_stuck and isinstance(cause, causes.PoolAdds):
+            cause = causes.PoolMayAdd(prospects)
         # On such a cluster a node is added by changing a pool.
         remedies = [remedy for remedy in verdict.remedies if not isinstance(remedy.change, AddNodes)]
         if evidence and (not isinstance(work, Gang) or len(work.members) == 1) and not work.unmodelled:
@@ -144,10 +148,9 @@ class Growth:
         if not prospects:
             return _by_words_alone(work.autoscaler_note, said)
         best = prospects[0]
-        is_late = work.passed_over and (work.waiting_seconds or 0) > _REACTS_WITHIN_SECONDS
         # A limit that the pool's nodes fill may lift by itself, so it matters which of the two it is.
         may_lift = any(prospect.outcome is Outcome.LIMIT_OR_SIZE and prospect.pool.used for prospect in prospects)
-        if (best.outcome is Outcome.ADDS and (is_late or work.unmodelled)) or (
+        if (best.outcome is Outcome.ADDS and (is_late(work) or work.unmodelled)) or (
             best.outcome is Outcome.LIMIT_OR_SIZE and may_lift
         ):
             return causes.PoolMayAdd(tuple(prospects))
@@ -171,8 +174,8 @@ class Growth:
     @Lazy
     def _at_limits(self) -> dict[str, list[tuple[Prospect, int]]]:
         """The pods that the scheduler has turned away, and that no pool would add a node for but for its limit."""
-        snapshot, found = self._snapshot, dict[str, list[tuple[Prospect, int]]]()
-        for work in (*snapshot.work, *snapshot.unshown_demands, *snapshot.unshown_gangs):
+        found = dict[str, list[tuple[Prospect, int]]]()
+        for work in self._all_work:
             promised = sum(count for _, count in work.autoscaler_note.promised) if work.autoscaler_note else 0
             if not (work.wants_a_node and work.passed_over) or (promised and not _refusals(work)):
                 continue
@@ -185,8 +188,22 @@ class Growth:
                             found.setdefault(prospect.pool.name, []).append((prospect, pods))
         return found
 
+    @Lazy
+    def _promised(self) -> set[str]:
+        notes = (work.autoscaler_note for work in self._all_work if work.autoscaler_note)
+        return {name for note in notes for name, _ in note.promised}
+
+    @Lazy
+    def _all_work(self) -> tuple[Work, ...]:
+        return (*self._snapshot.work, *self._snapshot.unshown_demands, *self._snapshot.unshown_gangs)
+
     def _new_among(self, nodes: Iterable[str]) -> tuple[NewNode, ...]:
         return tuple(self._by_node[name] for name in nodes if name in self._by_node)
+
+
+def is_late(work: Work) -> bool:
+    """Whether an autoscaler has had the time to act on it."""
+    return work.passed_over and (work.waiting_seconds or 0) > _REACTS_WITHIN_SECONDS
 
 
 def _waiting_for(cause: causes.NodeComing, verdict: Verdict, evidence: bool) -> Verdict:
