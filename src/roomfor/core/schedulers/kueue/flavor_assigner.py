@@ -98,14 +98,17 @@ class FlavorAssigner:
         for pod_set in pod_sets:
             count = pod_set.count if pod_set.min_count is None else min(pod_set.min_count, pod_set.count)
             for resource, amount in pod_set.resources.items():
-                if amount * count > self._most_in_any_flavor(preemptor, resource):
+                if not self._could_get(preemptor, resource, amount * count):
                     return True
         return False
 
-    @remembered
-    def _most_in_any_flavor(self, preemptor: Preemptor, resource: str) -> Amount:
-        keys = [(flavor.name, resource) for flavor in preemptor.queue.resource_groups.get(resource, ())]
-        return max([0, *(preemptor.queue.available(key) + self._most_reclaimable(preemptor, key) for key in keys)])
+    def _could_get(self, preemptor: Preemptor, resource: str, amount: Amount) -> bool:
+        """In any one flavor."""
+        for flavor in preemptor.queue.resource_groups.get(resource, ()):
+            lacking = amount - preemptor.queue.available(key := (flavor.name, resource))
+            if lacking <= 0 or lacking <= self._most_reclaimable(preemptor, key):
+                return True
+        return not amount
 
     @remembered
     def _most_reclaimable(self, preemptor: Preemptor, key: FlavorResource) -> Amount:

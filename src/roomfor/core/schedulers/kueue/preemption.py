@@ -85,23 +85,40 @@ class Preemption:
         if rule == "never":
             return amount
         below = preemptor.priority if rule == "lower" else inf
-        of_others = self._held_by_borrowers(own.root, key, below) - _held_if_borrowing(own, key, below)
+        most = inf
         if own.parent is own.root and not (own.policy.borrow_within_cohort or own.policy.configuration.fair_sharing):
             # It may take from others only as far as it stays within its own quota.
-            of_others = min(of_others, max(own.quota[key] - own.used[key] - own.available(key), 0))
-        return amount + of_others
+            most = own.quota[key] - own.used[key] - own.available(key)
+        if most <= 0:
+            return amount
+        of_others = self._held_by_borrowers(own.root, key, below) - _held_if_borrowing(own, key, below)
+        return amount + int(min(of_others, most))
 
     def find_targets(
         self, preemptor: Preemptor, wanted: Usage, lacking: Sequence[FlavorResource], has_nodes: NodeTest | None = None
     ) -> list[Target]:
         """Empty if preempting cannot admit it."""
-        own, rule = preemptor.queue, preemptor.queue.policy.reclaim_within_cohort
-        is_within_quota = not any(own.borrowed(key, amount) or own.local_quota(key) for key, amount in wanted.items())
-        if has_nodes or not is_within_quota or any(workload.leaving for workload, _ in own.admitted):
+        if has_nodes:
             return self._search(preemptor, wanted, tuple(lacking), has_nodes)
+        own = preemptor.queue
+        # What is plentiful at every level has no bearing, and without it the search for one resource serves for all.
+        scarce = [entry for entry in wanted.items() if entry[0] in lacking or not _is_plentiful(own, *entry)]
+        return self._for_quota(preemptor, tuple(scarce), tuple(lacking))
+
+    @remembered
+    def _for_quota(
+        self,
+        preemptor: Preemptor,
+        scarce: tuple[tuple[FlavorResource, Amount], ...],
+        lacking: tuple[FlavorResource, ...],
+    ) -> list[Target]:
+        own, rule = preemptor.queue, preemptor.queue.policy.reclaim_within_cohort
+        is_within_quota = not any(own.borrowed(key, amount) or own.local_quota(key) for key, amount in scarce)
+        if not is_within_quota or any(workload.leaving for workload, _ in own.admitted):
+            return self._search(preemptor, dict(scarce), lacking, None)
         # All the queues of a cohort that only take back what they have lent would choose the same borrowers.
-        alike = own.parent, rule, rule == "lower" and preemptor.priority, tuple(wanted.items()), tuple(lacking)
-        targets = self._reclaimed.get(alike) or self._search(preemptor, wanted, tuple(lacking), None)
+        alike = own.parent, rule, rule == "lower" and preemptor.priority, scarce, lacking
+        targets = self._reclaimed.get(alike) or self._search(preemptor, dict(scarce), lacking, None)
         if not any(target.queue is own for target in targets):
             self._reclaimed[alike] = targets
         return targets
@@ -158,16 +175,23 @@ class Preemption:
         return sum(_held_if_borrowing(queue, key, below) for queue in root.subtree() if queue.admitted)
 
 
+def _is_plentiful(queue: QuotaNode, key: FlavorResource, amount: Amount) -> bool:
+    for node in queue.path_to_root():
+        if node.borrowed(key, amount):
+            return False
+    return amount <= queue.available(key)
+
+
 def _preemptible_within(preemptor: Preemptor, key: FlavorResource) -> Amount:
     own = preemptor.queue
-    return sum(usage.get(key, 0) for workload, usage in own.admitted if policy_allows(preemptor, own, workload))
+    return sum([usage.get(key, 0) for workload, usage in own.admitted if policy_allows(preemptor, own, workload)])
 
 
 def _held_if_borrowing(queue: QuotaNode, key: FlavorResource, below: float) -> Amount:
     """By its Workloads whose priority is below this."""
     if not queue.borrowed(key):
         return 0
-    return sum(usage.get(key, 0) for workload, usage in queue.admitted if workload.priority < below)
+    return sum([usage.get(key, 0) for workload, usage in queue.admitted if workload.priority < below])
 
 
 def _minimal_preemptions(
@@ -225,11 +249,11 @@ def policy_allows(preemptor: Preemptor, queue: QuotaNode, workload: AdmittedWork
 
 def _is_borrowing(queue: QuotaNode, ancestor: QuotaNode, keys: Collection[FlavorResource]) -> bool:
     """Whether it, and each cohort between it and the ancestor, is over its own quota."""
-    for node in queue.path_to_root():
-        if node is ancestor:
-            break
-        if not any(node.borrowed(key) for key in keys):
+    node: QuotaNode | None = queue
+    while node is not None and node is not ancestor:
+        if not any(map(node.borrowed, keys)):
             return False
+        node = node.parent
     return True
 
 

@@ -1,7 +1,7 @@
 """The quota and usage of ClusterQueues and cohorts, with lending and borrowing, counted as Kueue counts them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,11 +49,11 @@ class QuotaNode:
     def is_cluster_queue(self) -> bool:
         return self.queue.kueue.policy is not None
 
-    def path_to_root(self) -> Iterator["QuotaNode"]:
-        node: QuotaNode | None = self
-        while node is not None:
-            yield node
-            node = node.parent
+    def path_to_root(self) -> list["QuotaNode"]:
+        path = [self]
+        while (parent := path[-1].parent) is not None:
+            path.append(parent)
+        return path
 
     def subtree(self) -> list["QuotaNode"]:
         """Parents before their children."""
@@ -64,7 +64,7 @@ class QuotaNode:
 
     @cached_property
     def root(self) -> "QuotaNode":
-        return list(self.path_to_root())[-1]
+        return self.path_to_root()[-1]
 
     @cached_property
     def height(self) -> int:
@@ -96,7 +96,9 @@ class QuotaNode:
         """What it could take now. Negative once a quota has been lowered below its use."""
         if self.parent is None:
             return self.quota[key] - self.used[key]
-        available = self.local_available(key) + self.parent.available(key)
+        available = self.parent.available(key)
+        if self._lending_limit:
+            available += self.local_available(key)
         limit = self.borrowing_limit.get(key)
         return available if limit is None else min(available, self.quota[key] + limit - self.used[key])
 
@@ -109,7 +111,8 @@ class QuotaNode:
         return potential if limit is None else min(potential, self.quota[key] + limit)
 
     def borrowed(self, key: FlavorResource, more: Amount = 0) -> Amount:
-        return max(self.used[key] + more - self.quota[key], 0)
+        over = self.used[key] + more - self.quota[key]
+        return over if over > 0 else 0
 
     def lender(self, key: FlavorResource, amount: Amount) -> "QuotaNode | None":
         """Itself, or the nearest cohort above, whose own quota has room for the amount."""
