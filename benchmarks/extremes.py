@@ -1,6 +1,6 @@
 """Inputs on which the time once grew faster than the input, or that are just very large, beside another commit.
 
-    python -m benchmarks.extremes --beside COMMIT [--case NAME] [--workload WORKLOAD.csv --config FILE]
+    python -m benchmarks.extremes --beside COMMIT [--case NAME] [--runs N] [--workload WORKLOAD.csv --config FILE]
 
 The other commit's code runs in the same environment, taking turns with this checkout's.
 """
@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import kubernetes, kueue
-from benchmarks.busy import ROOT, cluster, compile_all, run
+from benchmarks.busy import ROOT, cluster, compile_all, medians, run
 from benchmarks.growth import BASE
 
 # Run by each commit's own code, so that each reads a history of its own format.
@@ -88,21 +88,25 @@ def repelling(nodes):
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
+def in_turns(trees, arguments, options):
+    return medians([[run(tree, arguments) for tree in trees] for _ in range(options.runs)])
+
+
 def on_file(command, make):
-    def measure(trees, path, _):
+    def measure(trees, path, options):
         path.write_text(json.dumps(make()))
-        return [run(tree, [*command.split(), "--file", path]) for tree in trees]
+        return in_turns(trees, [*command.split(), "--file", path], options)
 
     return measure
 
 
-def large_dump(trees, path, _):
+def large_dump(trees, path, options):
     kubernetes.write_dump(path, 5000)
-    return [run(tree, ["why", "--json", "--file", path]) for tree in trees]
+    return in_turns(trees, ["why", "--json", "--file", path], options)
 
 
 def replayed(trees, _, options):
-    return [run(tree, ["simulate", options.workload, "--config", options.config]) for tree in trees]
+    return in_turns(trees, ["simulate", options.workload, "--config", options.config], options)
 
 
 def cost_page(tree, path):
@@ -147,6 +151,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--beside", default="HEAD")
     parser.add_argument("--case", action="append", choices=CASES)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--workload")
     parser.add_argument("--config")
     options = parser.parse_args()
