@@ -66,6 +66,16 @@ def test_spares_make_way_for_work_that_a_cap_keeps_waiting():
     assert (outcome.tasks, outcome.wait_seconds["p50"]) == (49, 0) and outcome.wait_seconds["max"] < 200
 
 
+def test_the_curve_does_not_spend_a_saving_on_a_wait_that_is_hardly_shorter():
+    def replayed(policy):
+        return replay([Tasks(0, 600, GPU, 50), *hourly(hours=3)], policy, Roomfor())
+
+    wasteful = replace(POLICY, learns_idle_timeout=False, idle_timeout_is_written=True, idle_timeout_minutes=45)
+    drawn = curve("test", wasteful, replayed(wasteful), replayed)
+    assert min(point.mean_wait_seconds for point in drawn.points) < drawn.points[0].mean_wait_seconds
+    assert (drawn.waiting_usd_per_hour, drawn.to_remove) == (0, ["the cluster's idle time-out"])
+
+
 @pytest.mark.parametrize(("most_wait", "has_spares"), [(None, False), (30, True), (0, None)])
 def test_the_curve_names_the_setting_that_meets_the_aim(most_wait, has_spares):
     def replayed(policy):

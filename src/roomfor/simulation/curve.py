@@ -15,6 +15,7 @@ _MULTIPLES = (0, 3, 10, 30, 100, 300, 1000)
 _NO_WAIT_SECONDS = 1.0
 _DEAR = 2  # times the present bill. The curve ends there, unless a shorter wait was asked for
 _SLACK = 1.02  # of the lowest bill, which a shorter wait is always taken to be worth
+_AS_QUICK = 1.1  # of the shortest wait. No money is spent to come closer to it than this
 
 REPLAYS = len(_MULTIPLES)
 
@@ -55,12 +56,12 @@ def curve(
 
 
 def _choice(points: list[Point], written_usd: float, most_wait: float | None) -> float | None:
-    """The cheapest that waits no longer than was asked, or else the quickest that costs no more than today."""
-    if most_wait is not None:
-        able = [(point.usd, point.waiting_usd_per_hour) for point in points if point.mean_wait_seconds <= most_wait]
-    else:
+    """The cheapest that waits no longer than was asked, or else about as little as today's bill allows."""
+    if most_wait is None:
         most_usd = max(written_usd, _SLACK * min((point.usd for point in points), default=0))
-        able = [(point.mean_wait_seconds, point.waiting_usd_per_hour) for point in points if point.usd <= most_usd]
+        points = [point for point in points if point.usd <= most_usd]
+        most_wait = _AS_QUICK * min((point.mean_wait_seconds for point in points), default=0)
+    able = [(point.usd, point.waiting_usd_per_hour) for point in points if point.mean_wait_seconds <= most_wait]
     return min(able)[1] if able else None
 
 

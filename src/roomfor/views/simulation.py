@@ -89,11 +89,11 @@ def simulation_text(simulation: Simulation) -> str:
 def _write_curve(page: Page, written: Run, curve: Curve) -> None:
     usd, wait = written.usd or 0, written.wait_seconds["mean"]
     page.heading(f"The bill against the wait, for {curve.config}")
-    waits = map(words.duration, (wait, written.wait_seconds["p95"]))
+    waits = map(_seconds, (wait, written.wait_seconds["p95"]))
     rows = [("*", "as written", f"${usd:,.2f}", "", *waits)]
     marks = [("*", usd, wait)]
     for letter, point in zip(ascii_lowercase, curve.points, strict=False):
-        waits = map(words.duration, (point.mean_wait_seconds, point.p95_wait_seconds))
+        waits = map(_seconds, (point.mean_wait_seconds, point.p95_wait_seconds))
         rows.append(
             (letter, f"{point.waiting_usd_per_hour:g}", f"${point.usd:,.2f}", f"{point.usd / usd - 1:+.1%}", *waits)
         )
@@ -109,6 +109,11 @@ def _write_curve(page: Page, written: Run, curve: Curve) -> None:
         page.line(reason, 1)
 
 
+def _seconds(wait: float) -> str:
+    """Rounded to minutes, neighbouring points would look equal."""
+    return f"{wait:,.0f} s"
+
+
 def _chart(marks: Sequence[tuple[str, float, float]]) -> Iterator[str]:
     """Marks that fall on one spot stand side by side."""
     least, most = min(usd for _, usd, _ in marks), max(usd for _, usd, _ in marks)
@@ -122,7 +127,7 @@ def _chart(marks: Sequence[tuple[str, float, float]]) -> Iterator[str]:
     for label, line in zip(labels, grid, strict=True):
         yield f"{label:>{margin}} |{''.join(line)}".rstrip()
     yield f"{'':{margin}} +{'-' * _CHART_COLUMNS}"
-    yield f"{'':{margin}}  0{f'mean wait {words.duration(longest)}':>{_CHART_COLUMNS - 1}}"
+    yield f"{'':{margin}}  0{f'mean wait {_seconds(longest)}':>{_CHART_COLUMNS - 1}}"
 
 
 def _advice(curve: Curve, usd: float, wait: float) -> tuple[str, ...]:
@@ -134,14 +139,14 @@ def _advice(curve: Curve, usd: float, wait: float) -> tuple[str, ...]:
         setting = "Do without `waiting_usd_per_hour`"
     without = f", and remove {' and '.join(curve.to_remove)}" if curve.to_remove else ""
     if curve.most_wait_seconds is None:
-        why = "the shortest wait for no more than the present bill, or within 2% of the lowest"
+        why = "about the shortest wait for no more than the present bill, or 2% over the lowest"
     else:
-        why = f"the lowest bill with a mean wait of at most {words.duration(curve.most_wait_seconds)}"
+        why = f"the lowest bill with a mean wait of at most {_seconds(curve.most_wait_seconds)}"
     return (
         f"{setting}{without}.",
-        f"That is {why}.",
+        f"Of these values, that has {why}.",
         f"It costs ${point.usd:,.2f} in place of ${usd:,.2f}, "
-        f"and the mean wait is {words.duration(point.mean_wait_seconds)} in place of {words.duration(wait)}.",
+        f"and the mean wait is {_seconds(point.mean_wait_seconds)} in place of {_seconds(wait)}.",
     )
 
 
