@@ -73,7 +73,7 @@ def build_racks(plane, name, levels):
         labels = {"pool": name, LEVELS[0]: f"b{number // 4}", LEVELS[1]: f"r{number // 2}"}
         ready = {"conditions": [{"type": "Ready", "status": "True"}]}
         plane.create(m.node(f"{name}-{number}", labels, status=ready, cpu=16, gpu=gpus, **{LICENCE: 3}))
-    plane.create(m.pod(f"jobs/stray-{name}", on=f"{name}-1", gpu=1))
+    plane.create(m.pod(f"stray-{name}", on=f"{name}-1", gpu=1))
     plane.create(k.topology(name, *levels))
     plane.create(k.flavor(name, nodeLabels={"pool": name}, topologyName=name))
 
@@ -279,7 +279,9 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane,
                 answer.admitted == is_admitted(plane, name),
                 *said,
             )
-            if answer.admitted and not preempted and (placed := found.capacity.terms.assignment.placed):
+            # Versions differ in whether a resource that has no quota counts in the choice of nodes.
+            is_plain = answer.admitted and not preempted and LICENCE not in answer.resources
+            if is_plain and (placed := found.capacity.terms.assignment.placed):
                 check("places", Counter(placed) == places_of(report.snapshot, name), placed, *said)
             if answer.victims:
                 check("victims", {each.partition("/")[2] for each in answer.victims} <= preempted, preempted, *said)

@@ -13,7 +13,7 @@ from tests.sources.kubernetes.kueue_manifests import (
     quotas,
     topology,
 )
-from tests.sources.kubernetes.manifests import HOST, fit, node, pod, read, reasons, verdict
+from tests.sources.kubernetes.manifests import HOST, fit, node, pod, read, reasons, verdict, waiting
 
 REQUIRED, PREFERRED = (f"kueue.x-k8s.io/podset-{kind}-topology=rack" for kind in ("required", "preferred"))
 
@@ -108,3 +108,11 @@ def test_fit_takes_the_level_as_a_label_and_gives_the_tightest_rack_also_from_a_
     assert [(answer.answer, answer.fits_now) for answer in answers] == [("partly", 2), ("yes", 3)]
     with pytest.raises(InputError, match="one topology level"):
         fit(snapshot, "GPU=4", 1, "lab/main", selectors=[REQUIRED, PREFERRED])
+
+
+def test_no_job_is_ended_for_nodes_that_a_job_of_another_cohort_may_take():
+    apart = cluster_queue("apart", group(quotas("racked", gpu=99))), local_queue("other/main", "apart")
+    rival = job_workload("other/rival", pods=2, gpu=4)
+    rival["spec"]["podSets"][0]["topologyRequest"] = {"required": "rack"}
+    (entry,) = waiting(read(*racks(), *apart, *ONE_IN_EACH, asking(2, required="rack"), rival), "lab/train")
+    assert entry.reason == "fragmented" and not any("deactivate" in remedy for remedy in entry.remedies)

@@ -275,6 +275,31 @@ class Admission:
         return cohort
 
     @remembered
+    def by_quota_sizes(self, root: str) -> Cohort | None:
+        """Kueue 0.17.0 places pods in a topology by what its quota counts of them, and not by all that they ask for."""
+        pending = self._pending_in[root]
+        if not (self._topologies_of(root) and any(one.on_node for other in pending for one in other.pod_sets)):
+            return None
+        counted = (
+            other._replace(pod_sets=tuple(replace(pod_set, on_node=None) for pod_set in other.pod_sets))
+            for other in pending
+        )
+        cohort = Cohort(self._members[root], counted, self.domains)
+        cohort.schedule()
+        return cohort
+
+    @remembered
+    def shares_a_topology(self, root: str) -> bool:
+        """With Workloads that wait in another cohort. Each cohort is modelled alone, but those may take freed nodes."""
+        own = self._topologies_of(root)
+        others = (other for other, pending in list(self._pending_in.items()) if pending and other != root)
+        return bool(own) and any(own & self._topologies_of(other) for other in others)
+
+    @remembered
+    def _topologies_of(self, root: str) -> set[str]:
+        return {flavor.name for queue in self._members[root] for flavor in queue.kueue.flavors if flavor.levels}
+
+    @remembered
     def _depends_on_version(self, pod_sets: tuple[PodSet, ...], cluster_queue: str) -> bool:
         node = self.before[cluster_queue]
         return node.policy.configuration.matches_own_labels is None and any(
@@ -338,15 +363,25 @@ class Outcomes:
     def doubts_about(self, pending: PendingWorkload) -> tuple[Fact, ...]:
         """What is not modelled or not known, and could change whether it is admitted."""
         cohort, doubts = self.cohort_of(pending.cluster_queue), pending.work.unmodelled
-        other = self._by_newer_versions(self.admission.root_of(pending.cluster_queue))
+        root, assignment = self.admission.root_of(pending.cluster_queue), cohort.assignments.get(pending.number)
+        other = self._by_newer_versions(root)
         if other and _outcome(cohort, pending) != _outcome(other, pending):
             doubts += (Fact("flavor_matching"),)
-        assignment = cohort.assignments.get(pending.number)
+        other = self._by_quota_sizes(root)
+        if other and _outcome(cohort, pending) != _outcome(other, pending):
+            doubts += (Fact("uncounted_in_topology"),)
+        if assignment and assignment.targets and assignment.placed and self.admission.shares_a_topology(root):
+            doubts += (Fact("shared_topology"),)
         return (*doubts, *doubts_in(assignment, cohort.nodes[pending.cluster_queue].policy)) if assignment else doubts
 
     @remembered
     def _by_newer_versions(self, root: str) -> Cohort | None:
         cohort = self.admission.by_newer_versions(root)
+        return cohort and cohort.for_reader()
+
+    @remembered
+    def _by_quota_sizes(self, root: str) -> Cohort | None:
+        cohort = self.admission.by_quota_sizes(root)
         return cohort and cohort.for_reader()
 
     @remembered

@@ -192,8 +192,13 @@ class WorkloadRemedies:
         yield from self._first_that_works(trial, few[:_MOST_DOMAINS_TRIED])
 
     def _first_that_works(self, trial: _Trial, options: Iterable[Sequence[AdmittedWorkload]]) -> _Proposals:
+        root = self._admission.root_of(trial.workload.cluster_queue)
+        own = {id(workload) for queue in trial.queues for workload in queue.kueue.admitted}
         for ended in options:
-            if self._sure_assignment(trial._replace(ended=ended)):
+            if any(workload.placed for workload in ended) and self._admission.shares_a_topology(root):
+                continue
+            # Kueue tries a cohort's Workloads again only when one of that cohort ends.
+            if any(id(workload) in own for workload in ended) and self._sure_assignment(trial._replace(ended=ended)):
                 yield causes.Deactivate(tuple(ended)), trial._replace(ended=ended)
                 return
 
