@@ -9,11 +9,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
-from typing import Any, get_args
+from typing import Any
 
 from roomfor.core.decide import decide, decide_about
 from roomfor.core.plan.result import Effort
-from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.core.reporting.selection import Selection
 from roomfor.errors import InputError
@@ -132,14 +131,12 @@ def jobs(
 def cost(
     source: Where = None,
     *,
-    by: Grouping = "job",
+    by: str = "job",
     since: str | None = None,
     until: str | None = None,
     history: str | PathLike[str] | None = None,
 ) -> Cost:
     """What the fleet cost, from a server or from the history that one recorded."""
-    if by not in get_args(Grouping):
-        raise InputError(f"by is {by!r}, but must be one of: {', '.join(get_args(Grouping))}.")
     if history is not None:
         return recall_cost(Source(), fspath(history), by, since, until)
     return recall_cost(_choice(source), None, by, since, until)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
 from roomfor import api
 from roomfor.errors import MissingExtraError, RoomforError
@@ -68,10 +68,11 @@ def server_for(source: api.Source, history: str | None) -> MCPServer:
         return _answer(api.plan, source)
 
     @tool
-    def cost(
-        by: Literal["job", "user", "queue", "type"] = "job", since: str | None = None, until: str | None = None
-    ) -> dict[str, Any]:
-        """What the fleet cost, as a roomfor server recorded it. Times are spans such as 7d, or dates."""
+    def cost(by: str = "job", since: str | None = None, until: str | None = None) -> dict[str, Any]:
+        """What the fleet cost, as a roomfor server recorded it.
+
+        `by` is job, user, queue, type, model (of GPU) or label:KEY. Times are spans such as 7d, or dates.
+        """
         return _answer(api.cost, source, by=by, since=since, until=until, history=history)
 
     return server

@@ -217,3 +217,11 @@ def test_nothing_is_planned_for_a_suspended_cluster_and_both_commands_say_why(lo
     plan = plan_answer(decide(config.apply(loaded, snapshot("demands: [{resources: {CPU: 1}}]"))))
     assert not plan.launch and plan.unplaced[0].reason == "scaling_blocked"
     assert all("suspended, so KubeRay runs none" in " ".join(each.warnings) for each in (plan, answer(loaded)))
+
+
+@pytest.mark.parametrize(("options", "learns"), [({}, True), ({"idleTimeoutSeconds": 60}, False)])
+def test_the_idle_time_out_is_learnt_up_to_kuberays_default_unless_one_is_written(load, options, learns):
+    cluster = json.loads(manifest())
+    cluster["spec"]["autoscalerOptions"] = options
+    policy = load(json.dumps(cluster)).policy
+    assert (policy.learns_idle_timeout, policy.idle_timeout_minutes) == (learns, 1)

@@ -97,6 +97,14 @@ def test_the_settings_that_trade_cost_for_speed_reach_the_policy_and_are_shown(l
     assert "idle_timeout: auto" not in shown
 
 
+def test_what_waiting_is_worth_reaches_the_policy_and_needs_prices(load):
+    config = "provider: {type: process, waiting_usd_per_hour: 30, %s}\navailable_node_types: {a: {resources: {CPU: 1}}}"
+    loaded = load(config % "prices: {a: 1}")
+    assert loaded.policy.waiting_usd_per_hour == 30 and "$30.00/h" in text(answer(loaded))
+    with pytest.raises(InputError, match="waiting_usd_per_hour needs a price"):
+        load(config % "")
+
+
 def test_the_idle_time_out_is_learnt_unless_one_is_written(load):
     unwritten, written = load(PROCESS), load(f"{PROCESS}\nidle_timeout_minutes: 5")
     assert (unwritten.policy.learns_idle_timeout, unwritten.policy.idle_timeout_is_written) == (True, False)

@@ -172,3 +172,23 @@ head_start_ray_commands: []
 worker_start_ray_commands: []
 idle_timeout_minutes: 5
 """
+
+
+def test_where_waiting_is_dear_the_next_task_finds_a_node_ready():
+    with RayCluster("--no-monitor", RAY_enable_autoscaler_v2="1") as ray, ending_workers(ray), ray.driver() as driver:
+        text = CONFIG.replace("idle_timeout_minutes: 0.05\n", "").replace("max_workers: 3", "max_workers: 6")
+        autoscaler = Autoscaler(ray, written(ray, text.replace("process,", "process, waiting_usd_per_hour: 1000,")))
+        driver.run("""
+            @ray.remote(num_cpus=2, label_selector={"ray.io/node-group": "cpu2"})
+            class Holder:
+                def ping(self): return 1
+            first = Holder.remote(); ray.get(first.ping.remote(), timeout=200)
+        """)
+        autoscaler.says("with 1 to spare")
+        autoscaler.says("joined", 2)
+        ready = set(workers(ray))
+        driver.run("second = Holder.remote(); ray.get(second.ping.remote(), timeout=200)")
+        autoscaler.says("for work that is likely to come")
+        assert ready < set(eventually(lambda: len(found := workers(ray)) > 2 and found))
+        assert "Draining" not in autoscaler.log
+        autoscaler.stop()

@@ -182,6 +182,8 @@ def test_cost_by_command_route_page_and_counter(live, change):
     )
     with live:
         eventually(lambda: live.client.get("/api/v1/cost").json().get("usd"))
+        assert roomfor_json("cost", "--by", "label:team", "--server", live.url)["by"] == "label:team"
+        assert live.client.get("/api/v1/cost", params={"by": "colour"}).status_code == 400
         cost = roomfor_json("cost", "--by", "user", "--since", "1h", "--server", live.url)
         assert cost["usd"] == pytest.approx(cost["observed_seconds"], abs=0.01)  # the node costs $1 a second
         assert (cost["rows"][0]["name"], cost["rows"][0]["usd"]) == ("ann", pytest.approx(3 * cost["idle_usd"]))

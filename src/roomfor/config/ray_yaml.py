@@ -75,11 +75,9 @@ def read(document: Document) -> Config:
     workers = dialect.complete(PartlyRead(path, written, settings, drafts, workers, warnings, head_draft))
     types = finish(workers, settings, path, dialect.boot_seconds)
     policy = replace(
-        settings.policy(types, dialect.join_minutes),
+        settings.policy(types, dialect.join_minutes, has_idle_timeout=has_timeout),
         max_workers=cluster.max_workers,
         idle_timeout_minutes=cluster.idle_timeout_minutes,
-        idle_timeout_is_written=has_timeout,
-        learns_idle_timeout=settings.idle_timeout == "auto" or not (has_timeout or settings.prefer == "speed"),
         upscaling_speed=cluster.upscaling_speed,
         listing_lag_seconds=dialect.listing_lag_seconds,
         head=head_offering(head_draft) if head_draft else None,

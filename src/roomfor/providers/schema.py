@@ -30,6 +30,7 @@ class Settings(Record, frozen=True):
     unschedulable_seconds: NonNegative = 120.0  # KubeRay only: how long a pod may wait for a Kubernetes node
     prefer: Literal["cost", "speed"] = "cost"
     idle_timeout: Literal["auto"] | None = None
+    waiting_usd_per_hour: NonNegative | None = None  # what it is worth that one task waits an hour less
     consolidate: bool = False
     disruption_budget: Annotated[float, Meta(gt=0, le=1)] = 0.1  # the share of workers that may be closing at once
     # For the process provider only:
@@ -37,14 +38,17 @@ class Settings(Record, frozen=True):
     worker_flags: tuple[str, ...] = ()
     stop_workers_on_exit: bool = False
 
-    def policy(self, types: Mapping[str, "WorkerType"], join_minutes: float) -> Policy:
+    def policy(self, types: Mapping[str, "WorkerType"], join_minutes: float, *, has_idle_timeout: bool) -> Policy:
         """The part of the policy that is the same whatever the file. `join_minutes` is the provider's default."""
+        is_left_to_us = not has_idle_timeout and self.prefer == "cost"
         return Policy(
             {name: each.offering for name, each in types.items()},
             max_usd_per_hour=self.max_usd_per_hour,
             join_timeout_seconds=60 * (self.join_timeout_minutes or join_minutes),
             prefer=self.prefer,
-            learns_idle_timeout=self.idle_timeout == "auto",
+            learns_idle_timeout=self.idle_timeout == "auto" or is_left_to_us,
+            idle_timeout_is_written=has_idle_timeout,
+            waiting_usd_per_hour=self.waiting_usd_per_hour,
             consolidate=self.consolidate,
             disruption_budget=self.disruption_budget,
         )
@@ -141,13 +145,10 @@ def finish(drafts: Iterable[Draft], settings: Settings, path: str, boot_seconds:
             )
         if draft.amounts.get(GPU, 0) > MAX_GPUS_PER_NODE * UNIT:
             raise InputError(f"{path}: {name}: over the limit of {MAX_GPUS_PER_NODE} GPUs on one node.")
-        if (
-            settings.max_usd_per_hour is not None
-            and draft.price is None
-            and plain.max_workers != 0
-            and not plain.unavailable
-        ):
-            raise InputError(f"{path}: max_usd_per_hour needs a price for every type. Add '{name}' under prices.")
+        if draft.price is None and plain.max_workers != 0 and not plain.unavailable:
+            for setting in ("max_usd_per_hour", "waiting_usd_per_hour"):
+                if getattr(settings, setting) is not None:
+                    raise InputError(f"{path}: {setting} needs a price for every type. Add '{name}' under prices.")
         labels = Labels({GROUP_LABEL: name, **draft.labels, **plain.labels})
         node_type = structs.replace(plain, resources=Resources(draft.amounts), price=draft.price, labels=labels)
         boot = boots.get(name, boots.get(draft.hardware or "")) if isinstance(boots, dict) else boots

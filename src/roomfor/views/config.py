@@ -33,6 +33,7 @@ class ConfigAnswer(Answer, frozen=True):
     learns_idle_timeout: bool
     consolidate: bool
     disruption_budget: float
+    waiting_usd_per_hour: float | None = None
 
 
 def answer(config: Config) -> ConfigAnswer:
@@ -50,6 +51,7 @@ def answer(config: Config) -> ConfigAnswer:
         policy.learns_idle_timeout,
         policy.consolidate,
         policy.disruption_budget,
+        policy.waiting_usd_per_hour,
     )
 
 
@@ -69,6 +71,9 @@ def text(checked: ConfigAnswer) -> str:
     page.line(f"{'; '.join(limits)}.", 1)
     if checked.prefer == "speed":
         page.line("Speed is preferred to cost, so spare room is kept.", 1)
+    if checked.waiting_usd_per_hour:
+        worth = words.price(checked.waiting_usd_per_hour)
+        page.line(f"Spare workers are bought and kept while the waits that they save, at {worth}, outweigh them.", 1)
     if checked.consolidate:
         page.line(
             f"Busy workers may be closed to save money, {checked.disruption_budget * 100:g}% of them at a time.", 1

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.requests import ClientDisconnect
 
 from roomfor.core.plan.result import Effort
-from roomfor.core.reporting.cost import Grouping
+from roomfor.core.reporting.cost import parse_grouping
 from roomfor.core.reporting.selection import Selection
 from roomfor.documents.json_text import for_terminal
 from roomfor.errors import InputError
@@ -165,17 +165,18 @@ def api_routes(readings: Readings) -> APIRouter:
         request: Request,
         since: str | None = None,
         until: str | None = None,
-        by: Grouping = "job",
+        by: str = "job",
         format: Literal["json", "csv"] = "json",
     ) -> Response:
         """What the fleet cost, who held it, and how much stood idle."""
+        by = parse_grouping(by)
         if format == "json":
             return await from_history(request, lambda: to_plain(cost_answer(readings.bill(by, since, until), by)))
 
         def as_csv() -> tuple[str, str]:
             answer = cost_answer(readings.bill(by, since, until), by)
             first, last = (f"{datetime.fromtimestamp(at, UTC):%Y%m%dT%H%MZ}" for at in (answer.since, answer.until))
-            return cost_csv(answer), f"cost-by-{by}-{first}-{last}.csv"
+            return cost_csv(answer), f"cost-by-{by.partition(':')[0]}-{first}-{last}.csv"
 
         text, name = await readings.lanes.run(Lane.PAST, _key(request), as_csv)
         saved_as = {"Content-Disposition": f'attachment; filename="{name}"'}

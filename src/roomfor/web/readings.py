@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import TypeVar
 
 from roomfor.core.decide import decide
-from roomfor.core.reporting.cost import Grouping
 from roomfor.core.reporting.metering import Bill
 from roomfor.core.scaling.decisions import Decision
 from roomfor.errors import InputError, RoomforError
@@ -119,7 +118,7 @@ class Readings:
     def past_waits(self, who: str) -> list[PastWait]:
         return self.if_recorded(lambda history: past_waits(history, who), [])
 
-    def bill(self, by: Grouping, since: str | None, until: str | None = None) -> Bill:
+    def bill(self, by: str, since: str | None, until: str | None = None) -> Bill:
         now = time.time()
         start = parse_since(since, now)
         end = parse_until(until, start, now)

@@ -71,7 +71,8 @@ def read(document: Document) -> Config:
     written = at(spec, "autoscalerOptions")
     options = _checked(written, _Options, f"{path}: autoscalerOptions")
     policy = replace(
-        settings.policy(types, _JOIN_MINUTES),
+        settings.policy(types, _JOIN_MINUTES, has_idle_timeout=written.get("idleTimeoutSeconds") is not None),
+        default_idle_timeout_minutes=_Options().idle_timeout_seconds / 60,
         idle_timeout_minutes=options.idle_timeout_seconds / 60,
         upscaling_speed=1.0 if options.upscaling_mode == "Conservative" else None,
     )
