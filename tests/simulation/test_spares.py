@@ -90,3 +90,13 @@ def test_the_curve_names_the_setting_that_meets_the_aim(most_wait, has_spares):
         assert bool(drawn.waiting_usd_per_hour) == has_spares and waits[drawn.waiting_usd_per_hour] <= (
             most_wait or 105
         )
+
+
+@pytest.mark.parametrize(("copies", "is_named"), [(100, True), (2, False)])
+def test_the_curve_names_the_pace_of_launches_only_where_it_causes_the_wait(copies, is_named):
+    def replayed(policy):
+        return replay([Tasks(0, HOUR, GPU, copies)], policy, Roomfor())
+
+    paced = replace(POLICY, offerings={"one": POLICY.offerings["one"]}, upscaling_speed=1)
+    unpaced = curve("test", paced, replayed(paced), replayed).unpaced
+    assert unpaced.mean_wait_seconds < 220 if is_named else unpaced is None

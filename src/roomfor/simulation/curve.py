@@ -8,7 +8,7 @@ from roomfor.core.scaling.policy import Policy
 from roomfor.errors import InputError
 from roomfor.simulation.replay import Outcome
 from roomfor.simulation.summary import summarise
-from roomfor.views.simulation import Curve, Point
+from roomfor.views.simulation import UNPACED, Curve, Point
 
 # Of the mean price of a node. Below the first a spare seldom pays, and past the last few waits are left.
 _MULTIPLES = (0, 3, 10, 30, 100, 300, 1000)
@@ -17,7 +17,7 @@ _DEAR = 2  # times the present bill. The curve ends there, unless a shorter wait
 _SLACK = 1.02  # of the lowest bill, which a shorter wait is always taken to be worth
 _AS_QUICK = 1.1  # of the shortest wait. No money is spent to come closer to it than this
 
-REPLAYS = len(_MULTIPLES)
+REPLAYS = len(_MULTIPLES) + 1  # the last is without pacing
 
 
 def check_prices(name: str, policy: Policy) -> None:
@@ -40,19 +40,30 @@ def curve(
         idle_timeout_is_written=False,
         idle_timeout_minutes=policy.default_idle_timeout_minutes,
     )
+
+    def point_of(tried: Policy) -> Point | None:
+        """None if it did not run the same work, as may happen under a tight cap."""
+        [run] = [written] if tried == policy else summarise([(name, replay(tried))]).runs
+        if run.tasks != written.tasks:
+            return None
+        return Point(tried.waiting_usd_per_hour or 0.0, run.usd or 0, run.wait_seconds["mean"], run.wait_seconds["p95"])
+
     points = []
     for multiple in _MULTIPLES:
         worth = _round(multiple * written.usd / written.node_hours)
-        tried = replace(learning, waiting_usd_per_hour=worth or None)
-        [run] = [written] if tried == policy else summarise([(name, replay(tried))]).runs
-        if run.tasks == written.tasks:  # under a tight cap the two may not have run the same work
-            points.append(Point(worth, run.usd or 0, run.wait_seconds["mean"], run.wait_seconds["p95"]))
-        wait, is_dear = run.wait_seconds.get("mean", 0), (run.usd or 0) > _DEAR * written.usd
-        if wait < _NO_WAIT_SECONDS or (is_dear and (most_wait is None or wait <= most_wait)):
-            break
+        if point := point_of(replace(learning, waiting_usd_per_hour=worth or None)):
+            points.append(point)
+            wait, is_dear = point.mean_wait_seconds, point.usd > _DEAR * written.usd
+            if wait < _NO_WAIT_SECONDS or (is_dear and (most_wait is None or wait <= most_wait)):
+                break
+    # Spare nodes are launched at the same pace as any others, so they do little against a wait that the pace causes.
+    unpaced, as_it_waits = None, written.wait_seconds["mean"]
+    if policy.upscaling_speed is not None and policy.upscaling_speed < UNPACED:
+        quicker = point_of(replace(policy, upscaling_speed=UNPACED))
+        unpaced = quicker if quicker and _AS_QUICK * quicker.mean_wait_seconds < as_it_waits else None
     has = {"the cluster's idle time-out": policy.idle_timeout_is_written, "`prefer: speed`": policy.prefer == "speed"}
     to_remove = [setting for setting, is_there in has.items() if is_there]
-    return Curve(name, points, _choice(points, written.usd, most_wait), most_wait, to_remove)
+    return Curve(name, points, _choice(points, written.usd, most_wait), most_wait, to_remove, unpaced)
 
 
 def _choice(points: list[Point], written_usd: float, most_wait: float | None) -> float | None:

@@ -15,6 +15,7 @@ _WAITS = {
     "max": "Wait, longest",
 }
 _CHART_LINES, _CHART_COLUMNS = 10, 56
+UNPACED = 100.0  # an `upscaling_speed` that holds nothing back
 
 
 class Run(Answer, frozen=True):
@@ -45,6 +46,7 @@ class Curve(Answer, frozen=True):
     waiting_usd_per_hour: float | None  # the one to use. None: no point meets the aim
     most_wait_seconds: float | None  # the aim, if one was given
     to_remove: list[str]  # what the config has, and the points do not
+    unpaced: Point | None = None  # the config as written but for `upscaling_speed`, if that shortens the wait
 
 
 class Simulation(Answer, frozen=True):
@@ -107,6 +109,13 @@ def _write_curve(page: Page, written: Run, curve: Curve) -> None:
     page.heading(advice)
     for reason in reasons:
         page.line(reason, 1)
+    if curve.unpaced:
+        page.heading("The pace of launches makes tasks wait, and spare nodes do little against that.")
+        page.line(
+            f"With `upscaling_speed: {UNPACED:g}` (on KubeRay, `upscalingMode: Default`) and no other change, "
+            f"it costs ${curve.unpaced.usd:,.2f}, and the mean wait is {_seconds(curve.unpaced.mean_wait_seconds)}.",
+            1,
+        )
 
 
 def _seconds(wait: float) -> str:
