@@ -90,10 +90,19 @@ def cluster(nodes, shapes, gangs, bundles, unequal=False, holders_on_a_node=10):
     return {"node_types": TYPES, "jobs": jobs, "demands": demands, "gangs": groups} | running
 
 
-def compile_all(source):
+def compile_all(*sources):
     """So that no run pays for compiling, as none does after an installation."""
     libraries = [Path(importlib.util.find_spec(name).origin).parent for name in LIBRARIES]
-    subprocess.run([sys.executable, "-m", "compileall", "-q", source, *libraries], check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", *sources, *libraries], check=True)
+
+
+def source_trees(commit, folder):
+    """This checkout's, and the commit's."""
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "src"])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    trees = [Path(tree, "src") for tree in (ROOT, folder)]
+    compile_all(*trees)
+    return trees
 
 
 def run(source, arguments):
@@ -131,14 +140,10 @@ def main():
     parser.add_argument("--scale", type=float, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", options.beside, "src"])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        trees = source_trees(options.beside, folder)
         # A child's peak starts at its parent's size, so the cases are made in a process of their own.
         making = f"from benchmarks.busy import write_cases; write_cases({folder!r}, {options.scale})"
         subprocess.run([sys.executable, "-c", making], cwd=ROOT, check=True)
-        trees = [Path(tree, "src") for tree in (ROOT, folder)]
-        for tree in trees:
-            compile_all(tree)
         print(f"| Case | Command | Now | {options.beside} |\n|---|---|--:|--:|")
         commands = ("status", "plan", "why task-7", "why", "why --json")
         for case, command in (*(("busy", each) for each in commands), ("gangs", "status")):

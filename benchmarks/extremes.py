@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import kubernetes, kueue
-from benchmarks.busy import ROOT, cluster, compile_all, medians, run
+from benchmarks.busy import ROOT, cluster, medians, run, source_trees
 from benchmarks.growth import BASE
 
 # Run by each commit's own code, so that each reads a history of its own format.
@@ -156,11 +156,7 @@ def main():
     parser.add_argument("--config")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", options.beside, "src"])
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        trees = [Path(tree, "src") for tree in (ROOT, folder)]
-        for tree in trees:
-            compile_all(tree)
+        trees = source_trees(options.beside, folder)
         print(f"| Case | Now | {options.beside} |\n|---|--:|--:|")
         for name in options.case or [name for name in CASES if name != "replay" or options.workload]:
             figures = CASES[name](trees, Path(folder, "input"), options)
