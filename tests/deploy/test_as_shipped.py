@@ -153,7 +153,9 @@ def test_the_monitor_explains_pods_that_are_really_stuck_and_keeps_its_record_th
     ready(plane, "ops", besides=[second])
     with forwarded(plane, "ops", "service/roomfor") as ask:
         after = ask("cost")
-        assert after["since"] == before["since"] and after["cpu_hours"] > before["cpu_hours"] > 0
+        assert after["since"] == before["since"] and after["cpu_hours"] >= before["cpu_hours"] > 0
+        # A pod's first reading books nothing.
+        eventually(lambda: ask("cost")["cpu_hours"] > after["cpu_hours"], PATIENCE)
         assert ask("why", "--at", before["until"])["waiting"]
     plane.helm("uninstall", "roomfor", "-n", "ops")
 
