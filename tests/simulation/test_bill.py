@@ -59,6 +59,16 @@ def test_a_learnt_time_out_keeps_nodes_that_are_soon_used_again_and_no_others(ga
     assert learnt.launches["one"] <= most_launches and learnt.usd <= most_usd * fixed.usd
 
 
+@pytest.mark.parametrize("price", [1.2, 16])
+@pytest.mark.parametrize(("period", "seconds"), [(170, 90), (400, 320), (150, 2)])
+def test_work_that_comes_back_soon_keeps_its_nodes(period, seconds, price):
+    """At first each run waits for a boot, and so is still there when the next buys nodes that it never uses."""
+    policy = Policy({"one": Offering(NodeType("one", GPU, price=price), boot_seconds=100)})
+    tasks = [Tasks(period * turn, seconds, GPU, 2) for turn in range(100)]
+    learnt, as_ray = run(tasks, policy, learns_idle_timeout=True), run(tasks, policy)
+    assert learnt.wait_seconds["p95"] <= 100 and learnt.wait_seconds["mean"] < 10 and learnt.usd <= 1.02 * as_ray.usd
+
+
 def test_a_moved_task_loses_a_minute_and_one_that_may_not_move_stays():
     tasks = [Tasks(0, 400, GPU * 3, 1), Tasks(200, 50_000, GPU, 1, movable=True)]
     moved = run(tasks, consolidate=True)

@@ -18,20 +18,29 @@ _SPELLS_KEPT = 40
 _FEWEST_SPELLS = 5
 _NEVER = 10**6  # the length of a spell that no use ended
 _WAITING_USD_PER_HOUR = 0.5  # what it is worth that work does not wait, so that cheap nodes are kept for longer
+_BOOTS_OF_A_MISS = 2  # work that comes during a boot buys further nodes, which one that was kept would have spared
 _WELL_USED = 0.5
 
 
 def watch_idleness(state: ScalerState, matches: Matches, policy: Policy, now: float) -> None:
-    """A spell ends when its node is used, or after the node's removal when another of the type is launched."""
+    """A spell ends when its node is used, or after the node's removal when another of the type is launched.
+
+    A node that has run nothing has no spell. Such nodes come of a time-out that is too short, when the work that they
+    were bought for takes another node first, and would then count as a reason to keep it short.
+    """
     for machine_id, nodes in matches.items():
-        type_name, node = state.machines[machine_id].instance.type, nodes[0]
-        if node.idle_seconds is not None:
-            state.idle_since.setdefault(machine_id, (type_name, now - node.idle_seconds))
-        elif node.usable and machine_id in state.idle_since:
-            _, since = state.idle_since.pop(machine_id)
-            is_first_work = since <= (state.machines[machine_id].joined_at or 0) + 1
-            if not is_first_work:  # small work that takes a large node strands it, which is no gain
-                _note_spell(state, type_name, now - since if _is_well_used(node) else _NEVER)
+        machine, node = state.machines[machine_id], nodes[0]
+        since = None if node.idle_seconds is None else now - node.idle_seconds
+        if machine_id in state.idle_since:
+            type_name, began = state.idle_since[machine_id]
+            if since is None and node.usable:  # small work that takes a large node strands it, which is no gain
+                _note_spell(state, type_name, now - began if _is_well_used(node) else _NEVER)
+                del state.idle_since[machine_id]
+            elif since is not None and since > began + _CHOICES[0]:  # work came and went between two readings
+                _note_spell(state, type_name, since - began)
+                del state.idle_since[machine_id]
+        if since is not None and since > (machine.joined_at or 0) + 1:
+            state.idle_since.setdefault(machine_id, (machine.instance.type, since))
     for machine_id, (type_name, since) in list(state.idle_since.items()):
         if machine_id not in state.machines and now - since > policy.idle_timeout_minutes * 60:
             del state.idle_since[machine_id]
@@ -63,10 +72,11 @@ def idle_timeout_minutes(
 @lru_cache(1024)
 def _cheapest_timeout(spells: tuple[int, ...], boot: float, waiting: float, longest: float) -> float:
     """Launching the type again costs its `boot` and the `waiting` for that, both as seconds of its price."""
-    if len(spells) < _FEWEST_SPELLS:
-        return min(max(waiting, _CHOICES[0]), longest)
     choices = [seconds for seconds in _CHOICES if seconds < longest] + [longest]
-    return min(choices, key=lambda timeout: _seconds_paid(spells, timeout, boot + waiting))
+    if len(spells) < _FEWEST_SPELLS:  # so few may be chance: they count beside one that no use ended
+        spells, least = (*spells, _NEVER), min(max(waiting, _CHOICES[0]), longest)
+        choices = [least, *(seconds for seconds in choices if seconds > least)]
+    return min(choices, key=lambda timeout: _seconds_paid(spells, timeout, _BOOTS_OF_A_MISS * boot + waiting))
 
 
 def _seconds_paid(spells: Sequence[float], timeout: float, miss: float) -> float:
