@@ -45,7 +45,13 @@ def test_as_many_spares_are_bought_ahead_as_work_takes_at_once():
 
 def test_spares_go_once_work_has_stopped_coming():
     last_task = Tasks(100 * 24 * HOUR, 1, GPU, 1)
-    assert run([*hourly(), last_task], waiting_usd_per_hour=1000).node_hours < 7 * 24
+    assert run([*hourly(), last_task], waiting_usd_per_hour=1000).node_hours < 1.25 * 48 + 6
+
+
+def test_no_spare_is_bought_beside_free_room_since_ray_would_spread_small_work_over_it():
+    steady = [Tasks(30 * number, HOUR, GPU, 1) for number in range(1000)]
+    only_large = {"offerings": {"eight": POLICY.offerings["eight"]}}
+    assert run(steady, waiting_usd_per_hour=1000, **only_large).usd < 1.2 * run(steady, **only_large).usd
 
 
 def test_small_work_on_a_large_node_is_no_reason_to_keep_a_large_one():

@@ -23,6 +23,7 @@ from roomfor.model.snapshot import Snapshot
 
 # Work comes in spells, so the rate to expect is the mean of the rates over a short past and longer ones.
 _SPANS = (600.0, 3600.0, 6 * 3600.0, 36 * 3600.0)
+_SHORTEST_END = 3600.0  # no shorter calm is taken for the end of the work
 _MOST_SPARES = 100  # of one type
 _CAPS = ("max_workers", "type_max_workers", "max_usd_per_hour")
 _STEP_SECONDS, _STEPS = 15, 2**16  # in which the end of a spare's worth is looked for
@@ -36,9 +37,13 @@ def watch_use(state: ScalerState, snapshot: Snapshot, plan: Plan, policy: Policy
     planned = Counter[str | None]()
     for placement in plan.placements:
         planned[placement.node] += placement.count
+    held = Counter[str]()
+    for holder in snapshot.holders:
+        held[holder.node] += holder.count
     with_choosy_work = {holder.node for holder in snapshot.holders if holder.selector}  # it may refuse a cheaper type
     in_use, free = Counter[str](), Counter[str]()
     wasted: defaultdict[str, float] = defaultdict(float)
+    on_busy_nodes: defaultdict[str, float] = defaultdict(float)  # free room, in nodes
     earlier, state.counted_as = state.counted_as, {}
     for node in snapshot.workers:
         if not (node.takes_work and node.type):
@@ -49,6 +54,8 @@ def watch_use(state: ScalerState, snapshot: Snapshot, plan: Plan, policy: Policy
             state.counted_as[node.name] = name
             in_use[name] += node.count
             wasted[node.type] += fit[1] * node.count
+            if name == node.type and held[node.name]:
+                on_busy_nodes[name] += _room_for_more(node.resources, node.available, held[node.name]) * node.count
         else:
             in_use[node.type] += planned[node.name]
             free[node.type] += node.count - planned[node.name]
@@ -63,7 +70,8 @@ def watch_use(state: ScalerState, snapshot: Snapshot, plan: Plan, policy: Policy
         state.uses[name] = use
     state.wasted_usd_per_hour = dict(wasted)
     state.holds_spares = not any(each.limit and each.limit.setting in _CAPS for each in plan.unplaced)
-    return free
+    # Ray spreads small work over every node that it is given, so a spare beside such room would only be taken.
+    return free + Counter({name: int(nodes) for name, nodes in on_busy_nodes.items()})
 
 
 def missing_spares(state: ScalerState, policy: Policy, free: Counter[str], now: float) -> Counter[str]:
@@ -124,7 +132,7 @@ def _worth_having(state: ScalerState, policy: Policy, name: str, now: float, *, 
 def _is_worth_it(state: ScalerState, policy: Policy, name: str, number: int, at: float, *, exists: bool) -> bool:
     """A spare that exists also saves paying for a boot. One that small work takes may be wasted for long."""
     use, price = state.uses[name], policy.offerings[name].node_type.price
-    if not price:
+    if not price or at - use.rose_at > max(_SHORTEST_END, 2 * use.longest_calm):  # the work has stopped coming
         return False
     per_second = sum(count / span for count, span in zip(_faded(use, number, at), _SPANS, strict=True)) / len(_SPANS)
     wasted = state.wasted_usd_per_hour.get(name, 0)
@@ -150,7 +158,8 @@ def _at_level(use: Use, level: int, boot: float, now: float) -> Use:
     for number in range(1, max(len(use.rises) + 1, reached.stop)):
         counts = _faded(use, number, now) if number <= len(use.rises) else [0.0] * len(_SPANS)
         rises.append(tuple(round(count + (number in reached), 4) for count in counts))
-    return replace(changed, rose_at=now, rises=tuple(rises))
+    calm = now - use.rose_at if use.rises else 0
+    return replace(changed, rose_at=now, rises=tuple(rises), longest_calm=max(use.longest_calm, calm))
 
 
 class _Catalogue:
@@ -166,10 +175,21 @@ _catalogue = lru_cache(8)(_Catalogue)
 @lru_cache(4096)
 def _cheapest_for(total: Resources, free: Resources, own: str, catalogue: _Catalogue) -> tuple[str, float] | None:
     """The cheapest type that holds what is used of a node, and how much less it costs. None if nothing is used."""
-    used = (total - free).without_markers().only(lambda resource: resource != OBJECT_STORE)
-    if not used:
+    if not (used := _used(total, free)):
         return None
     own_price = next((price for name, _, price in catalogue.types if name == own), 0)
     cheaper = (entry for entry in catalogue.types if entry[2] < own_price and not used - entry[1])
     name, _, price = next(cheaper, (own, total, own_price))
     return name, own_price - price
+
+
+@lru_cache(4096)
+def _room_for_more(total: Resources, free: Resources, holders: int) -> float:
+    """The share of a node that more work could take, if it were like the average of what is there."""
+    used = max(amount / total[name] for name, amount in _used(total, free).items())
+    each = used / holders
+    return (1 - used) // each * each
+
+
+def _used(total: Resources, free: Resources) -> Resources:
+    return (total - free).without_markers().only(lambda resource: resource != OBJECT_STORE)

@@ -92,6 +92,7 @@ class Use(Record, frozen=True):
     levels: tuple[tuple[float, int], ...]  # from when it was what, over the last boot
     rose_at: float = 0
     rises: tuple[tuple[float, ...], ...] = ()  # by 1, 2, ... within a boot: how many, fading over each of some spans
+    longest_calm: float = 0  # between two rises
 
 
 class ScalerState(Struct, omit_defaults=True):
