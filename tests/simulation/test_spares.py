@@ -1,5 +1,6 @@
 """`waiting_usd_per_hour`, by its effect on a simulated bill and its waits."""
 
+import random
 from dataclasses import replace
 
 import pytest
@@ -49,9 +50,10 @@ def test_spares_go_once_work_has_stopped_coming():
 
 
 def test_no_spare_is_bought_beside_free_room_since_ray_would_spread_small_work_over_it():
-    steady = [Tasks(30 * number, HOUR, GPU, 1) for number in range(1000)]
+    rng = random.Random(0)
+    steady = [Tasks(30 * (number + rng.random()), rng.uniform(3000, 4000), GPU, 1) for number in range(1000)]
     only_large = {"offerings": {"eight": POLICY.offerings["eight"]}}
-    assert run(steady, waiting_usd_per_hour=1000, **only_large).usd < 1.2 * run(steady, **only_large).usd
+    assert run(steady, waiting_usd_per_hour=10_000, **only_large).usd < 1.1 * run(steady, **only_large).usd
 
 
 def test_small_work_on_a_large_node_is_no_reason_to_keep_a_large_one():
