@@ -12,6 +12,7 @@ import pytest
 
 from roomfor.clients.kubernetes.client import ApiError
 from roomfor.core.decide import decide
+from roomfor.core.explain.causes import InDoubt
 from roomfor.core.reporting.room_for import in_queue, room_for
 from roomfor.core.schedulers.kueue import causes as changes
 from roomfor.parsing.requests import parse_request
@@ -32,6 +33,7 @@ pytestmark = [pytest.mark.real, pytest.mark.suite("kueue")]
 
 COHORTS, FIRST_SEED = int(os.environ.get("ROOMFOR_TEST_COHORTS", 1)), int(os.environ.get("ROOMFOR_TEST_SEED", 0))
 WORKLOADS_EACH, REMEDIES_EACH = 25, 8
+PATIENCE = 8  # seconds, within which Kueue has acted on any event
 FLAVORS = {"a": {}, "b": {}, "spot": {"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]}}
 WORKLOADS = f"/apis/{KUEUE}/namespaces/ml/workloads"
 
@@ -167,9 +169,14 @@ def observe(plane):
         return source.observe()
 
 
-def settle(plane, preempted, seconds=30):
+def have_tried_again(plane, name):
+    for active in (False, True):
+        plane.patch(plane.get(f"{WORKLOADS}/{name}"), {"spec": {"active": active}})
+
+
+def settle(plane, preempted, seconds=30, nudges=True):
     """Until roomfor expects Kueue to do nothing more. An evicted Workload is deleted, as no job would release it."""
-    deadline = time.monotonic() + seconds
+    deadline, nudged = time.monotonic() + seconds, set()
     while True:
         time.sleep(0.25)
         listed = plane.get(WORKLOADS)["items"]
@@ -185,6 +192,13 @@ def settle(plane, preempted, seconds=30):
             or "evicted" in str(report.snapshot.work[each.work].awaiting)
             for each in report.verdicts
         )
+        disputed = {report.snapshot.work[each.work].name for each in report.verdicts if isinstance(each.cause, InDoubt)}
+        if nudges and time.monotonic() > deadline - seconds + PATIENCE:  # as the answer advises
+            for name in disputed - nudged:
+                print(f"Kueue has not tried {name} again.", flush=True)
+                have_tried_again(plane, name.partition("/")[2])
+            nudged |= disputed
+        in_flux |= bool(disputed) and time.monotonic() < deadline - seconds + 2 * PATIENCE
         in_flux |= any(each["spec"].get("active") is False and holds(each, "QuotaReserved") for each in listed)
         is_counted = not any(queue.kueue.policy and queue.kueue.policy.unmodelled for queue in report.snapshot.queues)
         if is_counted and not (evicted or in_flux):
@@ -281,7 +295,7 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane,
             )
             # Versions differ in whether a resource that has no quota counts in the choice of nodes.
             is_plain = answer.admitted and not preempted and LICENCE not in answer.resources
-            if is_plain and (placed := found.capacity.terms.assignment.placed):
+            if is_plain and found.capacity.terms and (placed := found.capacity.terms.assignment.placed):
                 check("places", Counter(placed) == places_of(report.snapshot, name), placed, *said)
             if answer.victims:
                 check("victims", {each.partition("/")[2] for each in answer.victims} <= preempted, preempted, *said)
@@ -293,7 +307,7 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane,
             kinds = Counter(type(remedy.change) for _, remedy in offers)
             work, remedy = rng.choices(offers, [1 / kinds[type(remedy.change)] for _, remedy in offers])[0]
             before, name = why_text(why_answer(report)), follow(plane, report.snapshot, work, remedy)
-            report = settle(plane, set())
+            report = settle(plane, set(), nudges=False)
             check(
                 type(remedy.change).__name__,
                 is_admitted(plane, name),
@@ -306,6 +320,32 @@ def test_kueue_admits_what_fit_says_and_each_remedy_gets_its_job_admitted(plane,
     assert seen["yes"] and seen["places" if is_racked else "quota"]
     assert seen["unknown"] <= seen["asked"] / 20
     assert not failures, failures[0]
+
+
+def test_a_workload_that_kueue_does_not_try_again_is_unknown_and_the_advice_admits_it(plane):
+    """The nodes are freed by a job of another cohort, which is no event for this one."""
+    plane.create(m.node("lone", {"pool": "lone"}, status={"conditions": [{"type": "Ready", "status": "True"}]}, gpu=4))
+    plane.create(k.topology("lone", m.HOST))
+    plane.create(k.flavor("lone", nodeLabels={"pool": "lone"}, topologyName="lone"))
+    for name in ("first", "second"):
+        plane.create(k.cluster_queue(name, k.group(k.quotas("lone", gpu=8))))
+        plane.create(k.local_queue(f"ml/{name}", name))
+    time.sleep(PATIENCE)  # until Kueue knows the topology, and the new queues cause no more retries
+    first = plane.create(k.waiting_workload("ml/first", "first", k.pod_set(gpu=4)))
+    eventually(lambda: is_admitted(plane, "first"))
+    plane.create(k.waiting_workload("ml/second", "second", k.pod_set(gpu=4)))
+
+    def is_turned_away():
+        assert "couldn't assign" in str(plane.get(f"{WORKLOADS}/second").get("status"))
+        return True
+
+    eventually(is_turned_away)
+    plane.delete(first)
+    time.sleep(PATIENCE)
+    (entry,) = m.waiting(observe(plane), "ml/second")
+    assert (entry.reason, entry.doubt) == ("unknown", "scheduler_disagrees") and not is_admitted(plane, "second")
+    have_tried_again(plane, "second")
+    eventually(lambda: is_admitted(plane, "second"))
 
 
 def test_a_gate_holds_a_workload_and_an_admission_check_leaves_fit_unknown(plane):

@@ -116,3 +116,24 @@ def test_no_job_is_ended_for_nodes_that_a_job_of_another_cohort_may_take():
     rival["spec"]["podSets"][0]["topologyRequest"] = {"required": "rack"}
     (entry,) = waiting(read(*racks(), *apart, *ONE_IN_EACH, asking(2, required="rack"), rival), "lab/train")
     assert entry.reason == "fragmented" and not any("deactivate" in remedy for remedy in entry.remedies)
+
+
+def said(job, message):
+    return job | {"status": {"conditions": [{"type": "QuotaReserved", "status": "False", "message": message}]}}
+
+
+NO_ROOM = "couldn't assign flavors to pod set main: topology allows to fit only 1 out of 2 pod(s)"
+
+
+def test_a_job_that_seems_to_fit_but_that_kueue_turned_away_is_unknown_and_so_is_one_behind_it():
+    snapshot = read(*racks(), said(asking(2, required="rack"), NO_ROOM))
+    (entry,) = waiting(snapshot)
+    assert (entry.reason, entry.doubt) == ("unknown", "scheduler_disagrees")
+    assert "has quota for it in flavor racked" in entry.message and f'Kueue says: "{NO_ROOM}"' in entry.message
+    assert fit(snapshot, "GPU=4", 1, "lab/main").answer == "unknown"
+
+
+def test_kueue_does_not_disagree_while_it_preempts_for_the_job():
+    job = said(asking(2, priority=3, required="rack"), f"{NO_ROOM}. Pending the preemption of 1 workload(s)")
+    snapshot = read(*racks(preemption={"withinClusterQueue": "LowerPriority"}), *ONE_IN_EACH, job)
+    assert reasons(snapshot) == [("preempting", 1)]

@@ -7,7 +7,8 @@ from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.explainer import Evidence, wants_evidence
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.schedulers.kueue import causes
-from roomfor.core.schedulers.kueue.admission import Admission, Outcomes, PendingWorkload
+from roomfor.core.schedulers.kueue.admission import Admission, Outcomes
+from roomfor.core.schedulers.kueue.cohort import PendingWorkload
 from roomfor.core.schedulers.kueue.flavor_assigner import Assignment, Inadmissible
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource, QuotaNode
 from roomfor.core.schedulers.kueue.remedies import WorkloadRemedies

@@ -13,7 +13,8 @@ from roomfor.core.explain.causes import Cause
 from roomfor.core.explain.changes import Change, Remedy
 from roomfor.core.explain.cluster import how_many
 from roomfor.core.schedulers.kueue import causes
-from roomfor.core.schedulers.kueue.admission import Cohort, Outcomes, PendingWorkload, doubts_in
+from roomfor.core.schedulers.kueue.admission import Outcomes, doubts_in
+from roomfor.core.schedulers.kueue.cohort import Cohort, PendingWorkload
 from roomfor.core.schedulers.kueue.flavor_assigner import Assignment, Inadmissible, Shortfall
 from roomfor.core.schedulers.kueue.pods import admitted_pods, without_pods_of
 from roomfor.core.schedulers.kueue.quota_tree import FlavorResource
@@ -290,8 +291,13 @@ class WorkloadRemedies:
         readings = self._admission.readings(trial.queues, [trial.workload, *trial.others])
         steps = (False, True) if has_steps else (False,)
         orders = (False, True) if has_strict and len(trial.queues) > 1 else (False,)
-        for queues, one_by_one, strict_first in product(readings, steps, orders):
-            cohort = self._run(trial._replace(queues=queues), one_by_one=one_by_one, strict_first=strict_first)
+        sizings = [trial]
+        root = self._admission.root_of(trial.workload.cluster_queue)
+        if self._admission.depends_on_sizes(root, [trial.workload, *trial.others]):
+            others = [other.by_quota_sizes() for other in trial.others]
+            sizings.insert(0, trial._replace(workload=trial.workload.by_quota_sizes(), others=others))
+        for sized, queues, one_by_one, strict_first in product(sizings, readings, steps, orders):
+            cohort = self._run(sized._replace(queues=queues), one_by_one=one_by_one, strict_first=strict_first)
             if (assignment := cohort.assignments.get(trial.workload.number)) is None:
                 return None
         return assignment

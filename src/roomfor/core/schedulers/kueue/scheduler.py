@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from roomfor.core.admission.allocation import Allocation
 from roomfor.core.admission.headroom import QueueTree
+from roomfor.core.explain.causes import Doubt, InDoubt
 from roomfor.core.explain.explainer import Evidence
 from roomfor.core.explain.outlook import with_outlook
 from roomfor.core.explain.verdict import Verdict
@@ -17,7 +18,8 @@ from roomfor.core.plan.result import Plan
 from roomfor.core.schedulers.kubernetes.preemption import KubeAllocation
 from roomfor.core.schedulers.kubernetes.scheduler import KubeScheduler, under_quota_names
 from roomfor.core.schedulers.kueue import causes
-from roomfor.core.schedulers.kueue.admission import Admission, Cohort, Outcomes, PendingWorkload
+from roomfor.core.schedulers.kueue.admission import Admission, Outcomes
+from roomfor.core.schedulers.kueue.cohort import Cohort, PendingWorkload
 from roomfor.core.schedulers.kueue.explain import WorkloadExplainer
 from roomfor.core.schedulers.kueue.pods import admitted_pods, without_pods_of
 from roomfor.core.schedulers.kueue.preemption import Target
@@ -59,7 +61,7 @@ class KueueScheduler(KubeScheduler):
             sorted(queued if about is None else queued & about), evidence
         )
         verdicts = self._with_admitted_on_nodes(list(with_outlook(verdicts, planned, plan)), evidence)
-        return sorted(verdicts, key=lambda verdict: verdict.work)
+        return sorted(map(self._beside_kueues_own, verdicts), key=lambda verdict: verdict.work)
 
     def queue_tree(self) -> QueueTree:
         return KueueQueueTree(self.snapshot, self.admission)
@@ -148,6 +150,13 @@ class KueueScheduler(KubeScheduler):
             for number, pending in self.admission.pending.items()
             if (assignment := self._scheduled(pending).assignments.get(number))
         }
+
+    def _beside_kueues_own(self, verdict: Verdict) -> Verdict:
+        cause = verdict.cause
+        if not isinstance(cause, causes.Admissible) or cause.reason is Reason.HELD:
+            return verdict
+        is_disputed = verdict.work in self.admission.disputed(self.admission.root_of(cause.queue.name))
+        return replace(verdict, cause=InDoubt(cause, Doubt.SCHEDULER_DISAGREES)) if is_disputed else verdict
 
     def _with_admitted_on_nodes(self, verdicts: list[Verdict], evidence: Evidence) -> list[Verdict]:
         """A Workload that gets its quota, but whose pods then fit no nodes, has the verdict of those pods."""

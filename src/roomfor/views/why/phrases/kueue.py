@@ -26,6 +26,7 @@ PHRASES = {
     "replacement_pods": "new pods to replace those that its group has lost. Kueue does not make them",
     "uncounted_in_topology": "whether this version of Kueue counts resources that have no quota when it chooses nodes",
     "shared_topology": "whether jobs of another cohort take the nodes that it frees",
+    "disputed_cohort": "whether Kueue admits the jobs of its cohort that seem to fit, but that it has turned away",
     "flavor_matching": "how this version of Kueue matches a selector with flavors that set different labels",
     "converted": "how Kueue is configured to derive {resources} from other resources",
     "no_topology": "has no topology",

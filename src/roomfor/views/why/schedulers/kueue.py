@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from roomfor.core.explain.causes import Cause, Fits
+from roomfor.core.explain.causes import Cause, Fits, InDoubt
 from roomfor.core.explain.changes import Change
 from roomfor.core.explain.verdict import Verdict
 from roomfor.core.schedulers.kueue import causes
@@ -58,6 +58,12 @@ class KueueWording(KubeWording):
                 )
             case causes.Admissible():
                 return _admissible(cause)
+            case InDoubt(causes.Admissible() as ours):
+                return (
+                    f"By roomfor's count, {_admissible(ours)} Yet Kueue has turned it away, and tries again only when "
+                    "a job of its cohort ends or a queue changes. To have it tried now, set spec.active of its "
+                    "Workload to false, and back to true."
+                )
         return super().cause(cause, work)
 
     def change(self, change: Change) -> str | None:
@@ -161,7 +167,7 @@ class KueueWording(KubeWording):
         unmodelled = cause.policy.unmodelled if isinstance(cause, causes.InsufficientQuota | causes.BehindHead) else ()
         if unmodelled:
             sentences.append(f"Not modelled: {say_all(unmodelled)}.")
-        if work.note and (isinstance(cause, causes.Admissible | causes.AdmissionInDoubt) or unmodelled):
+        if work.note and (isinstance(cause, causes.Admissible | causes.AdmissionInDoubt | InDoubt) or unmodelled):
             sentences.append(f'Kueue says: "{work.note.rstrip(".")}".')
         return sentences
 
