@@ -13,6 +13,7 @@ from roomfor.views.simulation import Simulation
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LEFT, _WIDTH, _HEIGHT, _GAP, _LINE = 70, 700, 170, 65, 18
+_LABEL_WIDTH, _LABEL_HEIGHT = 36, 13  # a point that is closer to a labelled one gets no label
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
 
 
@@ -63,6 +64,7 @@ def plot_curves(simulation: Simulation, title: str = "Cost, $, at each waiting_u
         parts.append(f'<path d="M{_LEFT} {y:.1f}h{_WIDTH}" stroke="#ddd"/>')
         parts.append(_text(_LEFT - 8, y + 4, words.number(tick), 'text-anchor="end"'))
     parts += [_text(place(tick, 0)[0], bottom + _LINE, f"{tick:g}", 'text-anchor="middle"') for tick in _ticks(longest)]
+    labelled: list[tuple[float, float]] = []
     for line, (run, curve, colour) in enumerate(curves, start=1):
         parts.append(_text(_LEFT, _LINE * line, f"{curve.config} (ringed: as written)", f'fill="{colour}"'))
         places = [place(point.mean_wait_seconds, point.usd) for point in curve.points]
@@ -71,7 +73,9 @@ def plot_curves(simulation: Simulation, title: str = "Cost, $, at each waiting_u
         for point, (x, y) in zip(curve.points, places, strict=True):
             weight = "bold" if point.waiting_usd_per_hour == curve.waiting_usd_per_hour else "normal"
             parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>')
-            parts.append(_text(x + 6, y - 6, f"{point.waiting_usd_per_hour:g}", f'font-weight="{weight}"'))
+            if not any(abs(x - left) < _LABEL_WIDTH and abs(y - top) < _LABEL_HEIGHT for left, top in labelled):
+                labelled.append((x, y))
+                parts.append(_text(x + 6, y - 6, f"{point.waiting_usd_per_hour:g}", f'font-weight="{weight}"'))
         x, y = place(run.wait_seconds["mean"], run.usd or 0)
         parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="7" fill="none" stroke="{colour}"/>')
     parts.append(_text(_LEFT + _WIDTH / 2, bottom + 2 * _LINE, "mean wait, seconds", 'text-anchor="middle"'))
