@@ -45,7 +45,7 @@ class Workload(Record, frozen=True):
     pod_sets: tuple[PodSet, ...]
     active: bool = True
     evicted: str | None = None  # Kueue's words on why it lost an earlier admission
-    turned_away: bool = False  # Kueue has tried it, and found neither room nor enough to preempt
+    turned_away: bool = False  # Kueue has tried it, and found no room
 
 
 class KueueWork(Record, frozen=True):

@@ -252,3 +252,12 @@ def test_a_job_that_is_admitted_must_still_fit_the_nodes():
 
 def test_nothing_is_planned_for_a_workload_that_waits():
     assert not decide(read(*lab(), *BORROWERS, ASR)).plan.unplaced
+
+
+def test_no_jobs_are_ended_if_another_takes_the_room_when_they_stop_in_another_order():
+    holders = running("speech/small", 1), running("speech/large", 4, priority=1)
+    cluster = *lab(speech=(5, 0)), *holders, job_workload("speech/wanted", priority=5, gpu=5)
+    (alone,) = waiting(read(*cluster), "speech/wanted")
+    (beside_a_rival,) = waiting(read(*cluster, job_workload("speech/rival", gpu=4)), "speech/wanted")
+    assert "delete or deactivate Job speech/small and Job speech/large" in alone.remedies
+    assert not any("deactivate" in remedy for remedy in beside_a_rival.remedies)

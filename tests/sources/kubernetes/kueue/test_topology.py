@@ -135,5 +135,9 @@ def test_a_job_that_seems_to_fit_but_that_kueue_turned_away_is_unknown_and_so_is
 
 def test_kueue_does_not_disagree_while_it_preempts_for_the_job():
     job = said(asking(2, priority=3, required="rack"), f"{NO_ROOM}. Pending the preemption of 1 workload(s)")
-    snapshot = read(*racks(preemption={"withinClusterQueue": "LowerPriority"}), *ONE_IN_EACH, job)
-    assert reasons(snapshot) == [("preempting", 1)]
+    low, *others = ONE_IN_EACH
+    evicted = [*low["status"]["conditions"], {"type": "Evicted", "status": "True", "reason": "Preempted"}]
+    leaving = low | {"status": low["status"] | {"conditions": evicted}}
+    cluster = *racks(preemption={"withinClusterQueue": "LowerPriority"}), *others, job
+    assert waiting(read(*cluster, leaving), "lab/train")[0].reason == "preempting"
+    assert waiting(read(*cluster, low), "lab/train")[0].reason == "unknown"

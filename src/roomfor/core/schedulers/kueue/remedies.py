@@ -199,7 +199,11 @@ class WorkloadRemedies:
             if any(workload.placed for workload in ended) and self._admission.shares_a_topology(root):
                 continue
             # Kueue tries a cohort's Workloads again only when one of that cohort ends.
-            if any(id(workload) in own for workload in ended) and self._sure_assignment(trial._replace(ended=ended)):
+            if not any(id(workload) in own for workload in ended):
+                continue
+            # Their pods stop in any order, and another job may take what is freed before the last of them has gone.
+            turns = ([*ended[first:], *ended[:first]] for first in range(len(ended)))
+            if all(self._sure_assignment(trial._replace(ended=turn)) for turn in turns):
                 yield causes.Deactivate(tuple(ended)), trial._replace(ended=ended)
                 return
 
@@ -263,7 +267,8 @@ class WorkloadRemedies:
         """Many Workloads are helped by the same change, so each trial is run once."""
         pending = frozenset((one.number, id(one.work), id(one.pod_sets)) for one in (trial.workload, *trial.others))
         resubmitted = trial.is_resubmitted and trial.workload.number
-        key = pending, tuple(map(id, trial.queues)), tuple(map(id, trial.ended)), resubmitted, one_by_one, strict_first
+        ended = tuple(map(id, trial.ended)) if one_by_one else frozenset(map(id, trial.ended))
+        key = pending, tuple(map(id, trial.queues)), ended, resubmitted, one_by_one, strict_first
         if key not in self._runs:
             self._runs[key] = trial, self._scheduled(trial, one_by_one, strict_first)
         return self._runs[key][1]

@@ -30,7 +30,7 @@ _MOST_PODS_LISTED = 100_000  # of one pod set. Its quota is judged by its full c
 _BACKS_OFF = ("PodsReadyTimeout", "AdmissionCheck")  # these evictions also send a Workload to the back of its queue
 # Kueue checks these before it looks at any quota.
 _REFUSALS = ("LimitRange", "resources validation failed", "PodsReady condition")
-_NO_ROOM, _PREEMPTS = "couldn't assign flavors", "Pending the preemption of"  # the second is added to the first
+_NO_ROOM = ("couldn't assign flavors", "no longer fits")
 _OUT_OF_THE_QUEUE = ("AdmissionGated", "OnHold")  # reasons of QuotaReserved
 # Reasons of Requeued that the Workload's own spec, or its queue's, tells better.
 _STOPPED = ("Deactivated", "InactiveWorkload", "ClusterQueueStopped", "LocalQueueStopped")
@@ -120,7 +120,7 @@ class Workloads:
                 ),
                 workload.spec.active,
                 (evicted.message or evicted.reason) if evicted else None,
-                turned_away=_NO_ROOM in (note or "") and _PREEMPTS not in (note or ""),
+                turned_away=any(mark in (note or "") for mark in _NO_ROOM),
             )
         return Gang(
             f"{owner.namespace}/{owner.name}",
