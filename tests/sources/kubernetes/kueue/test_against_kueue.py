@@ -335,12 +335,7 @@ def test_a_workload_that_kueue_does_not_try_again_is_unknown_and_the_advice_admi
     first = plane.create(k.waiting_workload("ml/first", "first", k.pod_set(gpu=4)))
     eventually(lambda: is_admitted(plane, "first"))
     plane.create(k.waiting_workload("ml/second", "second", k.pod_set(gpu=4)))
-
-    def is_turned_away():
-        assert "couldn't assign" in str(plane.get(f"{WORKLOADS}/second").get("status"))
-        return True
-
-    eventually(is_turned_away)
+    eventually(lambda: "couldn't assign" in json.dumps(plane.get(f"{WORKLOADS}/second")))
     plane.delete(first)
     time.sleep(PATIENCE)
     (entry,) = m.waiting(observe(plane), "ml/second")
