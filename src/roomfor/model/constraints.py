@@ -63,6 +63,11 @@ class Term:
     values: tuple[str, ...] = ()
     negated: bool = False
 
+    @property
+    def lists_values(self) -> bool:
+        """It accepts its `values`, and nothing else."""
+        return self.operator == "in" and not self.negated
+
     @classmethod
     def parse(cls, key: str, written: str) -> Self:
         """Ray's notation (a, !a, in(a,b), !in(a,b)), with exists(), gt(N) and lt(N) for Kubernetes."""

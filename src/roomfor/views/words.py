@@ -72,3 +72,8 @@ def listed(items: Iterable[str], joiner: str = "and", most: int = 4) -> str:
     if len(shown) > most + 1:
         shown = [*shown[:most], f"{len(shown) - most:,} more"]
     return f"{', '.join(shown[:-1])} {joiner} {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the names in the rest as they are."""
+    return text[:1].upper() + text[1:]

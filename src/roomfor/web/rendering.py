@@ -61,7 +61,7 @@ _templates.filters |= {
     "purposes": purposes,
     "measured": measured_text,
     "past_title": inquiry.past_title,
-    "sentence": lambda text: text[:1].upper() + text[1:],
+    "sentence": words.capitalised,
 }
 _templates.globals |= {
     "bars": histograms.bars,

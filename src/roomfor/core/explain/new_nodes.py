@@ -143,7 +143,7 @@ def _nodes_by_totals(gang: Gang, count: int, node_type: NodeType, there: Sequenc
 
 def _made_to_measure(work: Work) -> NodeType:
     need = work.need if isinstance(work, Demand) else as_one(work)
-    terms = (term for term in need.selectors[0].terms if term.operator == "in" and not term.negated)
+    terms = (term for term in need.selectors[0].terms if term.lists_values)
     open_domains = {
         rule.label: domain for rule in need.rules for domain, room in reversed(rule.room) if rule.label and room > 0
     }

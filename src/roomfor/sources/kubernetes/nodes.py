@@ -1,5 +1,7 @@
 """Kubernetes nodes as the model's, before any pod is counted against them."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from roomfor.model.constraints import Labels, Taint
@@ -36,7 +38,7 @@ class NodeSummary(Struct, frozen=True):
 
 def summary(node: core.Node) -> NodeSummary:
     metadata, status = node.metadata, node.status
-    taints = tuple(Taint(t.key, t.value, t.effect) for t in node.spec.taints if t.effect in ("NoSchedule", "NoExecute"))
+    taints = binding_taints(node.spec.taints)
     ready = core.condition(status.conditions, "Ready") or core.Condition()
     out_of_service = [taint for taint in taints if taint.key in _AILING or taint.key in _LEAVING]
     out_of_service += [_NOT_READY[ready.status]] if ready.status in _NOT_READY else []
@@ -61,3 +63,9 @@ def summary(node: core.Node) -> NodeSummary:
         note=", ".join(_AILING.get(key) or _LEAVING[key] for key in keys) + report or None,
     )
     return NodeSummary(empty, taints, core.seconds(ready.last_heartbeat_time), bool(status.node_info.kubelet_version))
+
+
+def binding_taints(written: Iterable[core.Taint]) -> tuple[Taint, ...]:
+    """PreferNoSchedule keeps no pod off a node."""
+    binding = (taint for taint in written if taint.effect in ("NoSchedule", "NoExecute"))
+    return tuple(Taint(taint.key, taint.value, taint.effect) for taint in binding)

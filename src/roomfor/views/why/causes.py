@@ -128,7 +128,7 @@ def _in_doubt(cause: causes.InDoubt, work: Work, wording: Wording) -> str:
 
 def _stuck(trouble: Trouble) -> str:
     detail = say(trouble.detail)
-    where = f"On {trouble.node}, {detail}" if trouble.node else detail[:1].upper() + detail[1:]
+    where = f"On {trouble.node}, {detail}" if trouble.node else words.capitalised(detail)
     sentences = [f"{where.rstrip('.')}."]
     if trouble.attempts:
         sentences.append(f"It has failed {words.counted(trouble.attempts, 'time')}.")

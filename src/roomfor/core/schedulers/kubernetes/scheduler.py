@@ -48,7 +48,7 @@ class KubeScheduler(Scheduler):
         nodes, autoscaling = super().possible_nodes(), self.snapshot.kubernetes.autoscaling
         one_gpu = Resources({GPU: UNIT})
         for pool in autoscaling.pools if autoscaling else ():
-            listed = (term for term in pool.requirements if term.operator == "in" and not term.negated)
+            listed = (term for term in pool.requirements if term.lists_values)
             pairs = (*pool.labels.items(), *((term.key, value) for term in listed for value in term.values))
             named = (Labels({key: value}) for key, value in pairs if model_of_label(key, value))
             if not any(pool.labels.items() <= node.labels.items() for node in self.snapshot.nodes):

@@ -69,29 +69,27 @@ class Admission:
     def pending_beside(self, cluster_queue: str) -> Sequence[PendingWorkload]:
         return self._pending_in[self.root_of(cluster_queue)]
 
-    @remembered
-    def scheduled(self, root: str) -> Cohort:
-        cohort = Cohort(self._members[root], self._pending_in[root], self.domains)
+    def schedule(self, queues: Iterable[Queue], pending: Iterable[PendingWorkload]) -> Cohort:
+        """A cohort of these queues, once all of these Workloads that can be admitted have been."""
+        cohort = Cohort(queues, pending, self.domains)
         cohort.schedule()
         return cohort
 
     @remembered
+    def scheduled(self, root: str) -> Cohort:
+        return self.schedule(self._members[root], self._pending_in[root])
+
+    @remembered
     def by_newer_versions(self, root: str) -> Cohort | None:
         _, *others = self.readings(self._members[root], self._pending_in[root])
-        if not others:
-            return None
-        cohort = Cohort(others[0], self._pending_in[root], self.domains)
-        cohort.schedule()
-        return cohort
+        return self.schedule(others[0], self._pending_in[root]) if others else None
 
     @remembered
     def by_quota_sizes(self, root: str) -> Cohort | None:
         pending = self._pending_in[root]
         if not self.depends_on_sizes(root, pending):
             return None
-        cohort = Cohort(self._members[root], map(PendingWorkload.by_quota_sizes, pending), self.domains)
-        cohort.schedule()
-        return cohort
+        return self.schedule(self._members[root], map(PendingWorkload.by_quota_sizes, pending))
 
     def depends_on_sizes(self, root: str, pending: Iterable[PendingWorkload]) -> bool:
         return bool(self._topologies_of(root)) and any(one.on_node for other in pending for one in other.pod_sets)
@@ -107,9 +105,7 @@ class Admission:
             return frozenset()
         if any(workload.leaving for queue in self._members[root] for workload in queue.kueue.admitted):
             return frozenset()
-        cohort = Cohort(self._members[root], turned_away, self.domains)
-        cohort.schedule()
-        return frozenset(cohort.assignments)
+        return frozenset(self.schedule(self._members[root], turned_away).assignments)
 
     @remembered
     def shares_a_topology(self, root: str) -> bool:

@@ -197,8 +197,7 @@ class KueueScheduler(KubeScheduler):
             sized, cohort = pending, self._scheduled(pending)
             if count != asked:
                 sized = with_pod_count(pending, count)
-                cohort = Cohort(self.admission.queues_beside(queue), [*others, sized], self.admission.domains)
-                cohort.schedule()
+                cohort = self.admission.schedule(self.admission.queues_beside(queue), [*others, sized])
             assignment = cohort.assignments.get(sized.number)
             if assignment is None or assignment.targets:
                 return True

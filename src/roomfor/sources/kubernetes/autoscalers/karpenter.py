@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from roomfor.model.constraints import Labels, Taint, Term
+from roomfor.model.constraints import Labels, Term
 from roomfor.model.node_pools import (
     INSTANCE_TYPE,
     Closed,
@@ -20,6 +20,7 @@ from roomfor.model.nodes import Node, NodeState
 from roomfor.model.resources import Limits, Resources
 from roomfor.sources.kubernetes.autoscalers import objects
 from roomfor.sources.kubernetes.context import Context
+from roomfor.sources.kubernetes.nodes import binding_taints
 from roomfor.sources.kubernetes.objects import core
 from roomfor.sources.kubernetes.objects.core import condition, seconds
 from roomfor.sources.kubernetes.objects.quantities import limits, resource_name, resources
@@ -92,7 +93,7 @@ class Karpenter:
             weight=spec.weight,
             labels=Labels({**spec.template.metadata.labels, POOL_LABEL: name}),
             requirements=tuple(map(_term, spec.template.spec.requirements)),
-            taints=_taints(spec.template.spec.taints),
+            taints=binding_taints(spec.template.spec.taints),
             limits=Limits({gpus.exact(resource): amount for resource, amount in limits(spec.limits).items()}),
             used=gpus.unified(resources(pool.status.resources)),
             keys=tuple((gpus.exact(resource_name(key)), key) for key in spec.limits),
@@ -130,7 +131,7 @@ class Karpenter:
 
     def _as_node(self, new: NewNode, claim: objects.NodeClaim, node: Node | None, autoscaling: NodeAutoscaling) -> Node:
         size = self._context.gpus.unified(resources(claim.status.allocatable))
-        labels, taints = Labels(claim.metadata.labels), _taints(claim.spec.taints)
+        labels, taints = Labels(claim.metadata.labels), binding_taints(claim.spec.taints)
         room = size - autoscaling.daemons_on(labels, taints)
         note = f"NodeClaim {new.name}, {_NOTES[new.stage]}"
         if node is None:
@@ -177,11 +178,6 @@ def _boot_seconds(claims: Iterable[objects.NodeClaim]) -> dict[str, tuple[float,
             span = (seconds(initialized.last_transition_time) or 0) - (seconds(began) or 0)
             spans[claim.metadata.labels.get(POOL_LABEL, "")].append(max(span, 0))
     return {pool: (min(seen), max(seen)) for pool, seen in spans.items()}
-
-
-def _taints(written: Iterable[core.Taint]) -> tuple[Taint, ...]:
-    binding = (taint for taint in written if taint.effect in ("NoSchedule", "NoExecute"))
-    return tuple(Taint(taint.key, taint.value, taint.effect) for taint in binding)
 
 
 def _term(requirement: objects.NodeRequirement) -> Term:

@@ -38,7 +38,7 @@ def only_on(description: Fact, domains: Collection[str], label: str | None = Non
 def only_where(description: Fact, selectors: Sequence[Selector], nodes: Sequence[Node]) -> DomainRule:
     """By a label's values where that is all that the selectors say, so that a new node can qualify too."""
     terms = [term for selector in selectors for term in selector.terms]
-    plain = all(term.operator == "in" and not term.negated and term.key == terms[0].key for term in terms)
+    plain = all(term.lists_values and term.key == terms[0].key for term in terms)
     if terms and plain and all(len(selector.terms) == 1 for selector in selectors):
         return only_on(description, sorted({value for term in terms for value in term.values}), terms[0].key)
     return only_on(

@@ -238,7 +238,7 @@ class Neighbours:
         def pods_meeting(term: Term) -> int:
             return sum(len(self._pods_by_value(term.key).get(value, ())) for value in term.values)
 
-        listings = (term for term in selector.terms if term.operator == "in" and not term.negated)
+        listings = (term for term in selector.terms if term.lists_values)
         return min(listings, key=pods_meeting, default=None)
 
     def _count(self, key: str, pods: Iterable[PodSummary]) -> Counter[str]:

@@ -182,5 +182,5 @@ def with_pod_slot(demand: Demand) -> Demand:
 
 
 def _pinned_to(selector: Selector) -> str | None:
-    pins = (term for term in selector.terms if term.key == NODE_NAME and term.operator == "in" and not term.negated)
+    pins = (term for term in selector.terms if term.key == NODE_NAME and term.lists_values)
     return next((term.values[0] for term in pins), None)

@@ -99,7 +99,7 @@ class KubeWording(Wording):
         return _ending_pods(change, self) if isinstance(change, StopPods) else node_pools.describe_change(change)
 
     def how_to_ask(self, need: Need) -> list[str]:
-        terms = [term for term in need.selectors[0].terms if term.operator == "in" and not term.negated]
+        terms = [term for term in need.selectors[0].terms if term.lists_values]
         lines = []
         if equal := {term.key: term.values[0] for term in terms if len(term.values) == 1}:
             lines.append(f"nodeSelector: {json.dumps(equal)}")

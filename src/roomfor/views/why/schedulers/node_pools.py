@@ -84,7 +84,9 @@ def pool_outcomes(verdict: Verdict) -> list[PoolOutcome]:
     for cause in (verdict.cause, *verdict.blockers):
         if isinstance(cause, causes.NodeComing):
             outcome = cause.reason.value
-            return [PoolOutcome(new.pool, outcome, f"{_capital(_new_node(new))}.", new.type) for new in cause.nodes]
+            return [
+                PoolOutcome(new.pool, outcome, f"{words.capitalised(_new_node(new))}.", new.type) for new in cause.nodes
+            ]
         if isinstance(cause, causes.PoolsSay | causes.PoolsInDoubt):
             return [
                 PoolOutcome(
@@ -171,7 +173,7 @@ def _stage(new: NewNode) -> str:
 
 
 def _sentences(prospects: Sequence[Prospect]) -> str:
-    sentences = [f"{_capital(_title(one.pool))} {_outcome(one)}." for one in prospects[:_POOLS_DESCRIBED]]
+    sentences = [f"{words.capitalised(_title(one.pool))} {_outcome(one)}." for one in prospects[:_POOLS_DESCRIBED]]
     if more := len(prospects[_POOLS_DESCRIBED:]):
         sentences.append(f"--json has {words.counted(more, 'more pool')}.")
     return " ".join(sentences)
@@ -233,7 +235,7 @@ def _bound(pool: NodePool, term: Term) -> str:
     allowed = bounds(pool, label_of(term))
     if not allowed:
         return f"does not set the label {term.key}"
-    if len(allowed) == 1 and allowed[0].operator == "in" and not allowed[0].negated:
+    if len(allowed) == 1 and allowed[0].lists_values:
         return f"allows only {allowed[0].key}={words.listed(allowed[0].values, 'or', most=8)}"
     return f"requires {words.listed(map(str, allowed))}"
 
@@ -248,7 +250,3 @@ def _kind(pool: NodePool) -> str:
 
 def _title(pool: NodePool) -> str:
     return f"{_noun(pool)} {pool.name}"
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]

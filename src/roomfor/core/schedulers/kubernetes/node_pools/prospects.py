@@ -125,7 +125,7 @@ class Pools:
         return Prospect(pool, Outcome.ADDS, type=instance_type, nodes=nodes, adds=adds, daemons=daemons)
 
     def _daemons(self, pool: NodePool, instance_type: InstanceType | None) -> Resources:
-        pinned = (term for term in pool.requirements if term.operator == "in" and not term.negated)
+        pinned = (term for term in pool.requirements if term.lists_values)
         labels = {"kubernetes.io/os": "linux"} | {term.key: term.values[0] for term in pinned if len(term.values) == 1}
         labels |= {**pool.labels, **(instance_type.labels if instance_type else {})}
         return self.autoscaling.daemons_on(Labels(labels), pool.taints)

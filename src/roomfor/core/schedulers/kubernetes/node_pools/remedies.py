@@ -97,10 +97,10 @@ def _suiting(prospect: Prospect, need: Need) -> Iterator[tuple[Change, NodePool,
 def _widened(prospect: Prospect) -> Iterator[tuple[WidenPool, NodePool]]:
     """Only a longer list of values is offered: a new label or taint would have Karpenter replace the pool's nodes."""
     pool, (term,) = prospect.pool, prospect.terms
-    if term.operator != "in" or term.negated:
+    if not term.lists_values:
         return
     for position, requirement in enumerate(pool.requirements):
-        if requirement.key == requirements.label_of(term) and requirement.operator == "in" and not requirement.negated:
+        if requirement.key == requirements.label_of(term) and requirement.lists_values:
             changed = list(pool.requirements)
             changed[position] = requirements.widened(requirement, term.values[0])
             yield WidenPool(pool, position, term.values[0]), replace(pool, requirements=tuple(changed))

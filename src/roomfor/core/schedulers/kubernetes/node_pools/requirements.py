@@ -61,7 +61,7 @@ def has_been_seen(pool: NodePool, selector: Selector, seen: Iterable[Labels]) ->
 def listed_types(pool: NodePool, selector: Selector) -> set[str] | None:
     """The only instance types that both allow, if either lists them."""
     terms = [term for term in (*pool.requirements, *selector.terms) if label_of(term) == INSTANCE_TYPE]
-    listed = [term for term in terms if term.operator == "in" and not term.negated]
+    listed = [term for term in terms if term.lists_values]
     return {name for name in listed[0].values if all(term.accepts(name) for term in terms)} if listed else None
 
 
